@@ -1,0 +1,66 @@
+"""What likreg raises and warns, and the phrasing that its messages share."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+
+class LikregError(Exception):
+    """Base of every error that likreg raises."""
+
+
+class DataError(LikregError, ValueError):
+    """A bad formula, column, value, level or option."""
+
+
+class ConvergenceError(LikregError):
+    """No maximum was found. `partial` holds the last state."""
+
+    def __init__(self, message: str, partial: Any = None) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class SeparationError(ConvergenceError):
+    """The maximum likelihood estimate is infinite."""
+
+
+class LikregWarning(UserWarning):
+    """A column was aliased, or a parameter is on its boundary."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's line rather than at ours."""
+    package = str(Path(__file__).parent)
+    frame: FrameType | None = sys._getframe()
+    depth = 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, LikregWarning, stacklevel=depth)
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    items = list(items)
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence offering the known names closest to `name`, or nothing."""
+    by_folded = {str(other).casefold(): other for other in known}
+    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=3)
+    return f" Did you mean {' or '.join(repr(by_folded[match]) for match in close)}?" if close else ""
+
+
+def require_choice(what: str, value: object, valid: Collection[Any]) -> None:
+    """Refuse a value that is not among the valid ones, and list them."""
+    if value not in list(valid):
+        choices = listing(map(repr, valid), most=40) or "none"
+        raise DataError(f"Unknown {what} {value!r}.{suggestion(value, valid)} The valid ones are: {choices}.")
