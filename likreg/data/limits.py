@@ -1,0 +1,11 @@
+"""How large a formula and its design may be. Each limit is far above real use, and keeps a refusal quick."""
+
+MAX_LENGTH = 100_000  # characters in a formula
+MAX_NESTING = 50  # levels of parentheses, calls and operators
+MAX_TERMS = 5_000  # in one expanded formula
+MAX_PRODUCTS = 100_000  # pairs of terms multiplied while expanding one formula
+MAX_ORDER = 20  # variables in one interaction
+MAX_WIDTH = 5_000  # columns in one design, and levels in one factor
+MAX_ID_LEVELS = 1_000  # levels in a factor that has a level for every row
+MAX_DEGREE = 25  # of a polynomial or a spline
+MAX_SPLINE_WIDTH = 200

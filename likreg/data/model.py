@@ -1,0 +1,163 @@
+"""A model's data: from formulas and a table, or from arrays, to rows of numbers and what they mean."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from likreg.data.design import Design, Term
+from likreg.data.frames import FREQ, WEIGHTS, no_rows
+from likreg.data.given import ArrayRecipe, aligned, read_arrays
+from likreg.data.memory import MemorySource
+from likreg.data.recipe import Recipe, learn_recipe
+from likreg.data.response import Response, ResponseKind
+from likreg.data.rows import Rows, Source
+from likreg.data.specification import specify
+from likreg.data.tables import Table
+from likreg.data.values import Mask
+from likreg.errors import DataError, require_choice
+
+__all__ = ["Design", "ModelData", "Response", "Term", "from_arrays", "from_formulas"]
+
+_KINDS = get_args(ResponseKind)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelData:
+    """The rows that a model is fitted to, and the means to code new rows in the same way."""
+
+    formulas: tuple[str, ...]  # none for arrays
+    targets: tuple[str, ...]  # the left sides of the later formulas
+    response: Response
+    designs: tuple[Design, ...]
+    source: Source
+    nobs: int  # the sum of the frequencies
+    n_dropped: int  # rows with a missing value
+    weighted: bool  # whether the rows carry precision weights or trials
+    recipe: Recipe | ArrayRecipe
+
+    @property
+    def _rows(self) -> Rows:
+        rows = getattr(self.source, "rows", None)
+        if rows is None:
+            raise DataError("This needs the rows in memory, but they are in a Dask DataFrame. Fit a sample of it.")
+        return rows
+
+    @functools.cached_property
+    def index(self) -> pd.Index:
+        """The rows used, by the table's index or else by position."""
+        rows = self._rows
+        if rows.table is None:
+            return pd.Index(rows.position)
+        return rows.table.index if len(rows) == rows.table.n_rows else rows.table.index[rows.position]
+
+    def new_rows(
+        self, new: Any, *, need_columns: bool = False, need_response: bool = False
+    ) -> tuple[Rows, Mask, pd.Index]:
+        """The complete rows of new data, coded as in training; which input rows they are; and the input's index.
+
+        The weights and the family's columns are read if `new` has them. Unless `need_columns` demands them, a
+        missing value there stays NaN and costs no row.
+        """
+        rows, index = self.recipe.new_rows(new, need_columns, need_response)
+        complete = np.zeros(len(index), dtype=bool)
+        complete[rows.position] = True
+        return rows, complete, index
+
+    def frame(self) -> pd.DataFrame:
+        """The raw variables at the rows used. Text is categorical, and dates and durations are days."""
+        return pd.DataFrame(self.recipe.variables_at(self._rows), index=self.index, copy=False)
+
+
+def from_formulas(
+    formulas: Sequence[str],
+    data: Any,
+    *,
+    response: ResponseKind = "numeric",
+    intercept: bool = True,
+    weights: Any = None,
+    freq_weights: Any = None,
+    columns: Mapping[str, str] | None = None,
+) -> ModelData:
+    """Code a table by formulas: the first for the response, later ones for other parameters.
+
+    `columns` maps a family's keywords to columns of the table. With `intercept=False`, the first formula's factors
+    are coded as if it had an intercept, which is then left out.
+
+    >>> data = from_formulas(["Balance ~ Income * Student"], lr.datasets.credit())
+    >>> data.designs[0].labels
+    ('Intercept', 'Income', 'Student[T.Yes]', 'Income:Student[T.Yes]')
+    """
+    require_choice("kind of response", response, _KINDS)
+    if isinstance(formulas, str) or not formulas or not all(isinstance(formula, str) for formula in formulas):
+        raise DataError("Formulas are strings, as in ['y ~ x', 'sigma ~ z'].")
+    table = Table(data)
+    given = {WEIGHTS: weights, FREQ: freq_weights}
+    arrays = {
+        name: aligned(values, name.strip("()"), table.n_rows, table)
+        for name, values in given.items()
+        if not isinstance(values, str | None)
+    }
+    weights, freq = (name if name in arrays else values for name, values in given.items())
+    spec = specify(tuple(formulas), table.names, response, intercept, weights, freq, tuple((columns or {}).items()))
+    frame, missing = spec.frame(table, arrays)
+    if not len(frame):
+        raise no_rows(frame.n_dropped, {name: int(mask.sum()) for name, mask in missing.items()})
+    recipe = learn_recipe(spec, lambda function: [function(frame)])
+    source = MemorySource(recipe.rows(frame))
+    weighted = spec.has_trials or weights is not None
+    return ModelData(
+        spec.formulas,
+        spec.targets,
+        recipe.response,
+        recipe.designs,
+        source,
+        frame.nobs,
+        frame.n_dropped,
+        weighted,
+        recipe,
+    )
+
+
+def from_arrays(
+    X: Any,
+    y: Any,
+    *,
+    response: ResponseKind = "numeric",
+    intercept: bool = True,
+    weights: Any = None,
+    freq_weights: Any = None,
+    columns: Mapping[str, str] | None = None,
+) -> ModelData:
+    """Use a design matrix as given. A binary `y` may have two columns, successes and failures.
+
+    >>> from_arrays(np.array([[1, 0.5], [1, 2.0], [1, np.nan]]), [3, 4, 5]).n_dropped
+    1
+    """
+    require_choice("kind of response", response, _KINDS)
+    if columns:
+        raise DataError(
+            f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."
+        )
+    recipe, rows, frame = read_arrays(X, y, response, weights, freq_weights)
+    design = recipe.designs[0]
+    if not intercept and design.intercept is not None:
+        raise DataError(
+            f"This family has its own intercepts. Leave out the constant {design.labels[design.intercept]}."
+        )
+    return ModelData(
+        (),
+        (),
+        recipe.response,
+        recipe.designs,
+        MemorySource(rows),
+        frame.nobs,
+        frame.n_dropped,
+        recipe.weighted,
+        recipe,
+    )

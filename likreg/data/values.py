@@ -1,0 +1,186 @@
+"""The few kinds of value that every column becomes: numbers, logicals, dates, durations and factors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from likreg.arrays import Floats
+from likreg.errors import DataError, listing, suggestion
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Codes into the levels that these rows know. Other rows of the same column may know others."""
+
+    codes: NDArray[np.integer]
+    levels: tuple[Any, ...]
+    declared: bool = False  # the order of the levels is the user's
+    guessed: bool = False  # plain text, which nobody has called a factor
+    first: tuple[Any, ...] = ()  # levels that relevel moved to the front
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Factor:
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> dict[Any, int]:
+        """How many rows hold each level that is present."""
+        counts = np.bincount(self.codes, minlength=len(self.levels)).tolist()
+        return {level: count for level, count in zip(self.levels, counts, strict=True) if count}
+
+    def coded_as(self, levels: tuple[Any, ...], label: str) -> NDArray[np.int32]:
+        """Codes into other levels, which must include all that are present."""
+        if self.levels == levels:
+            return self.codes.astype(np.int32)
+        place = {level: i for i, level in enumerate(levels)}
+        lookup = np.array([place.get(level, -1) for level in self.levels], dtype=np.int32)
+        codes = lookup.take(self.codes)
+        if len(codes) and codes.min() < 0:
+            unknown = [level for level in self.counts() if level not in place]
+            raise DataError(
+                f"{label} has the unknown level {listing(map(repr, unknown))}.{suggestion(unknown[0], levels)} "
+                f"Its levels are {listing(map(repr, levels), most=10)}."
+            )
+        return codes
+
+
+def read(column: Any, name: str) -> tuple[Any, Mask | None]:
+    """A column's values, and which are missing. Among floats, the caller looks for NaN."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return (np.asarray(column, np.float64) if dtype.kind == "f" else np.asarray(column)), None
+    array = column.array if isinstance(column, pd.Series | pd.Index) else column
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Factor(array.codes, _levels(dtype.categories), declared=True), array.codes < 0
+    if isinstance(dtype, pd.StringDtype) or dtype.kind in "UT":
+        return _text(array)
+    if isinstance(dtype, pd.SparseDtype):
+        return read(np.asarray(array), name)
+    if dtype.kind in "iub":
+        return array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), pd.isna(array)
+    if isinstance(dtype, pd.ArrowDtype):
+        return read(array.__arrow_array__().to_pandas(date_as_object=False), name)
+    if dtype.kind == "f":
+        return array.to_numpy(np.float64, na_value=np.nan), None
+    if isinstance(dtype, pd.PeriodDtype):
+        return read(array.to_timestamp(), name)
+    if dtype.kind in "Mm":
+        times = np.asarray(array.tz_convert(None) if isinstance(dtype, pd.DatetimeTZDtype) else array)
+        return times, np.isnat(times)
+    if dtype.kind == "c":
+        raise DataError(f"Column {name!r} holds complex numbers.")
+    return _read_objects(np.asarray(array, dtype=object), name)
+
+
+def _read_objects(cells: NDArray[Any], name: str) -> tuple[Any, Mask | None]:
+    missing = pd.isna(cells)
+    cells = np.where(missing, np.array(None), cells)
+    match pd.api.types.infer_dtype(cells[~missing]):
+        case "string":
+            return _text(cells)
+        case "integer" | "boolean" if (typed := pd.array(cells)).dtype.kind != "O":
+            return read(typed, name)
+        case "floating" | "mixed-integer-float" | "decimal" | "integer" | "empty":
+            return cells.astype(np.float64), None
+        case "date" | "datetime" | "datetime64":
+            return read(pd.to_datetime(cells, utc=True), name)
+        case "timedelta" | "timedelta64":
+            return read(pd.to_timedelta(cells), name)
+    if nested := [cell for cell in cells if pd.api.types.is_list_like(cell)]:
+        raise DataError(f"Column {name!r} holds a {type(nested[0]).__name__} in a cell, where one value belongs.")
+    return _text(np.array([None if cell is None else str(cell) for cell in cells], dtype=object))
+
+
+def _text(array: Any) -> tuple[Factor, Mask]:
+    codes, levels = pd.factorize(array.astype(object)) if isinstance(array, np.ndarray) else array.factorize()
+    return Factor(codes, tuple(np.asarray(levels, dtype=object).tolist()), guessed=True), codes < 0
+
+
+def _levels(values: Any) -> tuple[Any, ...]:
+    """Whole numbers are integers, whatever the column's type, so that a missing value changes no label."""
+    return tuple(int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 1e16 else v for v in values.tolist())
+
+
+def spelling(level: Any) -> str:
+    """A level as labels show it."""
+    return str(level).removesuffix(" 00:00:00") if isinstance(level, pd.Timestamp) else str(level)
+
+
+def kind_of(value: Any) -> str:
+    """ "factor", "logical", "date", "duration" or "number"."""
+    if isinstance(value, Factor):
+        return "factor"
+    return {"b": "logical", "M": "date", "m": "duration"}.get(value.dtype.kind, "number")
+
+
+def as_factor(value: Any) -> Factor:
+    """Each distinct value as a level."""
+    if isinstance(value, Factor):
+        return value
+    if value.dtype.kind == "b":
+        return Factor(value.view(np.int8), (False, True))
+    codes, levels = pd.factorize(value)
+    return Factor(codes, _levels(pd.Index(levels) if value.dtype.kind in "Mm" else levels))
+
+
+def as_number(value: Any, label: str) -> Floats:
+    """Float64 before any arithmetic, which small integers would overflow. Times are in days, dates from 1970."""
+    if isinstance(value, Factor):
+        if value.guessed:
+            refuse_disguised_text(value.counts(), label, may_be_factor=False)
+        raise DataError(f"{label} must be numeric, but holds the levels {listing(map(repr, value.counts()))}.")
+    value = np.asarray(value)
+    if value.dtype.kind in "UO":
+        raise DataError(f"{label} is text where a number belongs. A column's name takes backticks, not quotes.")
+    if value.dtype.kind == "M":
+        value = value - np.datetime64("1970-01-01")
+    return value / np.timedelta64(1, "D") if value.dtype.kind == "m" else value.astype(np.float64, copy=False)
+
+
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_FORMATTED = re.compile(r"\s*[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?\s?[%$€£¥]?\)?\s*")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"\s*(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[-/ ]?{_MONTH}[-/ ]?\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?\s*",
+    re.IGNORECASE,
+)
+
+
+def refuse_disguised_text(counts: Mapping[str, int], label: str, *, may_be_factor: bool = True) -> None:
+    """Refuse text that is mostly numbers or dates, by rows or by distinct values. It is seldom meant as a factor."""
+
+    def mostly(cells: list[str]) -> bool:
+        return 2 * len(cells) > len(counts) or 2 * sum(counts[cell] for cell in cells) > sum(counts.values())
+
+    otherwise = f" If the values are categories, write factor({label})." if may_be_factor else ""
+    short = [cell for cell in counts if len(cell) < 50]
+    numbers = [cell for cell in short if _NUMBER.fullmatch(cell) or _FORMATTED.fullmatch(cell)]
+    if mostly(numbers):
+        odd = [cell for cell in counts if len(cell) >= 50 or not _NUMBER.fullmatch(cell)]
+        if not odd:
+            problem = f"numbers stored as text, such as {numbers[0]!r}. Convert it, as with pd.to_numeric."
+        elif formatted := [cell for cell in odd if _FORMATTED.fullmatch(cell)]:
+            problem = (
+                f"numbers with a decimal comma, a thousands separator or a unit, such as {formatted[0]!r}. "
+                "Write them plainly, or read them as such, as with pd.read_csv(decimal=',', thousands='.')."
+            )
+        else:
+            problem = f"mostly numbers, but also {listing(map(repr, odd))}. Correct those cells, or make them missing."
+        raise DataError(f"Column {label!r} holds {problem}{otherwise}")
+    if mostly(dates := [cell for cell in short if _DATE.fullmatch(cell)]):
+        odd = [cell for cell in counts if not _DATE.fullmatch(cell)]
+        raise DataError(
+            f"Column {label!r} holds dates as text, such as {dates[0]!r}{f', but also {odd[0]!r}' if odd else ''}. "
+            f"Convert it, as with pd.to_datetime, to use it as days since 1970-01-01.{otherwise}"
+        )
