@@ -15,7 +15,7 @@ from likreg.data.frames import Frame
 from likreg.data.functions import FACTORS, NUMERIC, OPERATORS
 from likreg.data.syntax import COMPARISONS, Node
 from likreg.data.transforms import BASES, LEARNERS, Total, Transform
-from likreg.data.values import Factor, as_number, kind_of
+from likreg.data.values import Factor, as_number, kind_of, refuse_disguised_text
 from likreg.errors import DataError, suggestion
 
 State = Mapping[Node, Transform]
@@ -182,6 +182,6 @@ def _compare_levels(node: Node, left: Factor, right: Any) -> Any:
         equal = np.array([level in wanted for level in left.levels])[left.codes]
     else:
         if left.guessed:
-            as_number(left, node.args[0].label)
+            refuse_disguised_text(left.counts(), node.args[0].label, may_be_factor=False)
         raise DataError(f"{node.label}: a factor is compared by ==, != or %in% with levels like {left.levels[0]!r}.")
     return ~equal if node.kind == "!=" else equal

@@ -98,6 +98,8 @@ def _relevel(x: Any, ref: Any) -> Factor:
 
 
 FACTORS: dict[str, Callable[..., Factor]] = {
-    **dict.fromkeys(["factor", "as.factor", "C"], _factor),
+    "factor": _factor,
+    "as.factor": _factor,
+    "C": _factor,
     "relevel": _relevel,
 }

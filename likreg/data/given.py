@@ -92,12 +92,12 @@ def aligned(values: Any, name: str, n_rows: int, table: Table | None, most_colum
     if isinstance(values, str):
         raise DataError(f"With a design matrix, give {name} as an array, not as the name {values!r}.")
     labels = None if table is None else table.labels
-    if labels is not None and isinstance(values, pd.Series | pd.DataFrame) and len(values) == n_rows:
-        if not values.index.equals(labels) and values.index.isin(labels).all():
-            raise DataError(
-                f"{name} has the table's row labels in another order. Match them with .reindex(table.index), "
-                "or pass .to_numpy() to go by position."
-            )
+    is_labelled = isinstance(values, pd.Series | pd.DataFrame) and len(values) == n_rows
+    if labels is not None and is_labelled and not values.index.equals(labels) and values.index.isin(labels).all():
+        raise DataError(
+            f"{name} has the table's row labels in another order. Match them with .reindex(table.index), "
+            "or pass .to_numpy() to go by position."
+        )
     column = as_column(values)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]

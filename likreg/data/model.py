@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from likreg.arrays import Array
 from likreg.data.design import Design, Term
 from likreg.data.frames import FREQ, WEIGHTS, no_rows
 from likreg.data.given import ArrayRecipe, aligned, read_arrays
@@ -17,8 +18,8 @@ from likreg.data.memory import MemorySource
 from likreg.data.recipe import Recipe, learn_recipe
 from likreg.data.response import Response, ResponseKind
 from likreg.data.rows import Rows, Source
-from likreg.data.specification import specify
-from likreg.data.tables import Table
+from likreg.data.specification import Specification, specify
+from likreg.data.tables import IN_MEMORY_ONLY, Table, is_dask
 from likreg.data.values import Mask
 from likreg.errors import DataError, require_choice
 
@@ -45,7 +46,7 @@ class ModelData:
     def _rows(self) -> Rows:
         rows = getattr(self.source, "rows", None)
         if rows is None:
-            raise DataError("This needs the rows in memory, but they are in a Dask DataFrame. Fit a sample of it.")
+            raise DataError(IN_MEMORY_ONLY)
         return rows
 
     @functools.cached_property
@@ -68,6 +69,17 @@ class ModelData:
         complete = np.zeros(len(index), dtype=bool)
         complete[rows.position] = True
         return rows, complete, index
+
+    def lazily(
+        self, new: Any, function: Callable[[Rows], Array], names: str | Sequence[Any], *, need_columns: bool = False
+    ) -> Any:
+        """`function` on blocks of a Dask table's rows, not yet computed, with NaN at the incomplete rows.
+
+        One name gives a Dask Series, and a list of names a Dask DataFrame.
+        """
+        from likreg.data.partitioned import lazily
+
+        return lazily(self.recipe, new, function, names, need_columns)
 
     def frame(self) -> pd.DataFrame:
         """The raw variables at the rows used. Text is categorical, and dates and durations are days."""
@@ -96,32 +108,36 @@ def from_formulas(
     require_choice("kind of response", response, _KINDS)
     if isinstance(formulas, str) or not formulas or not all(isinstance(formula, str) for formula in formulas):
         raise DataError("Formulas are strings, as in ['y ~ x', 'sigma ~ z'].")
-    table = Table(data)
+    table = None if is_dask(data) else Table(data)
     given = {WEIGHTS: weights, FREQ: freq_weights}
-    arrays = {
-        name: aligned(values, name.strip("()"), table.n_rows, table)
-        for name, values in given.items()
-        if not isinstance(values, str | None)
-    }
+    arrays = {name: values for name, values in given.items() if not isinstance(values, str | None)}
     weights, freq = (name if name in arrays else values for name, values in given.items())
-    spec = specify(tuple(formulas), table.names, response, intercept, weights, freq, tuple((columns or {}).items()))
+    names = tuple(map(str, data.columns)) if table is None else table.names
+    spec = specify(tuple(formulas), names, response, intercept, weights, freq, tuple((columns or {}).items()))
+    recipe, source, nobs, n_dropped = _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
+    weighted = spec.has_trials or weights is not None
+    return ModelData(
+        spec.formulas, spec.targets, recipe.response, recipe.designs, source, nobs, n_dropped, weighted, recipe
+    )
+
+
+def _in_memory(spec: Specification, table: Table, arrays: Mapping[str, Any]) -> tuple[Recipe, Source, int, int]:
+    arrays = {name: aligned(values, name.strip("()"), table.n_rows, table) for name, values in arrays.items()}
     frame, missing = spec.frame(table, arrays)
     if not len(frame):
         raise no_rows(frame.n_dropped, {name: int(mask.sum()) for name, mask in missing.items()})
     recipe = learn_recipe(spec, lambda function: [function(frame)])
-    source = MemorySource(recipe.rows(frame))
-    weighted = spec.has_trials or weights is not None
-    return ModelData(
-        spec.formulas,
-        spec.targets,
-        recipe.response,
-        recipe.designs,
-        source,
-        frame.nobs,
-        frame.n_dropped,
-        weighted,
-        recipe,
-    )
+    return recipe, MemorySource(recipe.rows(frame)), frame.nobs, frame.n_dropped
+
+
+def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple[Recipe, Source, int, int]:
+    from likreg.data.partitioned import DaskSource, Partitions
+
+    if arrays:
+        raise DataError("With a Dask DataFrame, weights and freq_weights are names of its columns, not arrays.")
+    partitions = Partitions(data, spec)
+    recipe = learn_recipe(spec, partitions.each)
+    return recipe, DaskSource.of(partitions, recipe), partitions.tally["nobs"], partitions.tally["n_dropped"]
 
 
 def from_arrays(

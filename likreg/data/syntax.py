@@ -151,10 +151,10 @@ class _Parser:
             inner = self.expression()
             self.expect(")")
             return self.node(token.start, "group", [inner])
-        if token.text in _PREFIX:
-            inner = self.expression(_PREFIX[token.text])
-            return inner if token.text == "+" else self.node(token.start, token.text, [inner])
-        self.refuse(token)
+        if token.text not in _PREFIX:
+            self.refuse(token)
+        inner = self.expression(_PREFIX[token.text])
+        return inner if token.text == "+" else self.node(token.start, token.text, [inner])
 
     def call(self, start: int, function: str, closer: str) -> Node:
         args: list[Node] = []

@@ -14,6 +14,11 @@ from likreg.data.rows import Rows
 from likreg.data.values import Factor, as_number, read
 from likreg.errors import DataError, listing, suggestion
 
+IN_MEMORY_ONLY = (
+    "This needs a value for every row, but the rows of a Dask DataFrame stay on their workers. "
+    "Use predict(table) for lazy predictions, or fit a sample in memory, such as table.sample(frac=0.01).compute()."
+)
+
 
 class Table:
     """A snapshot: later changes to the user's table do not reach it."""
@@ -29,6 +34,8 @@ class Table:
             self.data, keys = data, data.column_names
         elif isinstance(data, Mapping):
             self.data, keys = {key: _own(column, key) for key, column in data.items()}, list(data)
+        elif is_dask(data):
+            raise DataError("This needs a table in memory, not a Dask DataFrame. Pass table.compute() if it fits.")
         else:
             raise DataError(
                 f"Expected a pandas, polars or Arrow table or a dict of columns, but got {type(data).__name__}."
@@ -62,7 +69,7 @@ class Table:
         return self.index[positions].tolist()
 
 
-def require_columns(wanted: Iterable[str], known: Mapping[str, Any] | frozenset[str]) -> None:
+def require_columns(wanted: Iterable[str], known: Mapping[str, Any]) -> None:
     """Refuse an unknown column, and suggest close names."""
     for name in wanted:
         if name not in known:
@@ -143,6 +150,11 @@ def is_table(data: Any) -> bool:
         or _is_from(data, "polars", "DataFrame", "LazyFrame")
         or _is_from(data, "pyarrow", "Table", "RecordBatch")
     )
+
+
+def is_dask(data: Any) -> bool:
+    """Whether `data` is a Dask DataFrame."""
+    return _is_from(data, "dask.dataframe", "DataFrame")
 
 
 def as_columns(table: Any) -> dict[str, Any]:

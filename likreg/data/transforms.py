@@ -123,7 +123,7 @@ def poly(total: Total, degree: Any = 1, raw: Any = False) -> Transform:
         raise DataError(f"the degree must be less than the number of distinct values, {len(set(distinct))}")
     center = _mean(total)
 
-    def moments(steps: list[tuple[float, float]], x: Floats, freq: Floats) -> tuple[float, float]:
+    def moments(steps: list[tuple[float, float]], x: Floats, freq: Floats) -> tuple[Any, Any]:
         squares = freq * _recur(steps, x - center)[-1] ** 2
         return squares.sum(), squares @ (x - center)
 

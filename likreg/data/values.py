@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from likreg.arrays import Floats
 from likreg.errors import DataError, listing, suggestion
 
-Mask = NDArray[np.bool_]
+Mask: TypeAlias = Any  # an array of booleans, one per row
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,207 @@
+"""Rows in a Dask DataFrame. Each pass rebuilds every partition's rows where they live, and returns only records."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+import pandas as pd
+from dask.base import get_scheduler
+
+from likreg.arrays import Array
+from likreg.data.frames import Frame, no_rows
+from likreg.data.matrix import Indicator, Matrix
+from likreg.data.memory import block_size_for, cut, thinned
+from likreg.data.recipe import Recipe
+from likreg.data.rows import Rows, add
+from likreg.data.specification import Specification
+from likreg.data.tables import IN_MEMORY_ONLY, Table, require_columns
+from likreg.data.tasks import Job, combined, on_each
+from likreg.errors import DataError
+
+T = TypeVar("T")
+
+
+class _Unread(Exception):
+    """A visit asked for a column, such as cluster labels, that the pass did not read."""
+
+
+class _Partition(Table):
+    def __init__(self, data: pd.DataFrame, all_names: tuple[str, ...], title: str) -> None:
+        super().__init__(data)
+        self.all_names, self.title = all_names, title
+
+    def column(self, name: str) -> Any:
+        if name not in self.keys:
+            require_columns([name], dict.fromkeys(self.all_names))
+            raise _Unread(name)
+        return super().column(name)
+
+    def row_names(self, positions: Any) -> list[Any]:
+        return [f"{label} of {self.title}" for label in super().row_names(positions)]
+
+
+@dataclass(eq=False)
+class Partitions:
+    """A Dask DataFrame, of which only the columns in use are read."""
+
+    data: Any
+    spec: Specification
+    extra: tuple[str, ...] = ()
+    tally: Counter[str] = field(default_factory=Counter)  # rows, observations and dropped rows
+
+    def lazily(self, function: Callable[[Table], Any]) -> list[Any]:
+        names, wanted = tuple(map(str, self.data.columns)), {*self.spec.variables, *self.extra}
+        parts = self.data[[key for key in self.data.columns if str(key) in wanted]].to_delayed()
+        numbered = len(parts) == self.data.npartitions  # Dask may join small ones
+        return on_each(
+            lambda part, i: function(_Partition(part, names, f"partition {i}" if numbered else "a partition")), parts
+        )
+
+    def each(self, function: Callable[[Frame], T]) -> list[T]:
+        """The function's result on each partition that has rows. The pass also counts them."""
+        spec = self.spec
+
+        def run(table: Table) -> tuple[list[T], Counter[str], Counter[str]]:
+            frame, missing = spec.frame(table, {})
+            tally = Counter(n_rows=len(frame), nobs=frame.nobs, n_dropped=frame.n_dropped)
+            n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
+            return [function(frame)] if len(frame) else [], tally, n_missing
+
+        results, self.tally, n_missing = combined(_total, self.lazily(run))
+        if not results:
+            raise no_rows(self.tally["n_dropped"], n_missing)
+        return results
+
+
+def _total(*records: Any) -> Any:
+    present = [record for record in records if record is not None]
+    unread = [record for record in present if isinstance(record, _Unread)]
+    return unread[0] if unread else functools.reduce(add, present) if present else None
+
+
+@dataclass(eq=False)
+class _OnWorkers:
+    n_rows: int
+    block_size: int
+
+    def _sum(self, function: Callable[[Rows], T]) -> T:
+        """The sum of `function` over the partitions that have rows."""
+        raise NotImplementedError
+
+    def sum(self, visit: Callable[[Rows], T]) -> T:
+        size = self.block_size
+        return self._sum(lambda rows: functools.reduce(add, map(visit, cut(rows, size))))
+
+    def map(self, visit: Callable[[Rows], T]) -> list[T]:
+        return self.sum(lambda block: [visit(block)])
+
+    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+        raise DataError(IN_MEMORY_ONLY)
+
+
+@dataclass(eq=False)
+class DaskSample(_OnWorkers):
+    """A few rows of a Dask DataFrame, kept together on one worker."""
+
+    held: Any
+
+    def gathered(self, visit: Callable[[Rows], T]) -> T:
+        return on_each(lambda rows, _: visit(rows), [self.held])[0].compute(optimize_graph=False)
+
+    def _sum(self, function: Callable[[Rows], T]) -> T:
+        return self.gathered(function)
+
+    def sample(self, size: int) -> DaskSample:
+        if self.n_rows <= size:
+            return self
+        return DaskSample(size, self.block_size, dask.delayed(thinned)(self.held, size).persist())
+
+
+@dataclass(eq=False)
+class DaskSource(_OnWorkers):
+    """The `Source` for a Dask DataFrame."""
+
+    partitions: Partitions
+    recipe: Recipe
+    samples: dict[Any, DaskSample] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, partitions: Partitions, recipe: Recipe) -> DaskSource:
+        return cls(recipe.n_rows, block_size_for(recipe.n_rows // partitions.data.npartitions), partitions, recipe)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "samples": {}}
+
+    def _lazily(self, function: Callable[[Rows], Any]) -> list[Any]:
+        recipe = self.recipe
+
+        def run(table: Table) -> Any:
+            frame, _ = recipe.spec.frame(table, {})
+            try:
+                return function(recipe.rows(frame)) if len(frame) else None
+            except _Unread as unread:
+                return _Unread(*unread.args)  # a new one, whose traceback holds no rows
+
+        return self.partitions.lazily(run)
+
+    def _sum(self, function: Callable[[Rows], T]) -> T:
+        while isinstance(total := combined(_total, self._lazily(function)), _Unread):
+            self.partitions.extra += total.args
+        return total
+
+    def sample(self, size: int) -> DaskSample:
+        key, share = (size, get_scheduler()), min(size / self.n_rows, 1)
+        if key not in self.samples:
+            parts = self._lazily(lambda rows: _joined(thinned(rows, math.ceil(share * len(rows)))))
+            held = dask.delayed(_joined)(*parts).persist(optimize_graph=False)
+            n_rows = dask.delayed(len)(held).compute()
+            self.samples[key] = DaskSample(n_rows, self.block_size, held)
+        return self.samples[key]
+
+    def gathered(self, visit: Callable[[Rows], T]) -> T:
+        raise DataError(IN_MEMORY_ONLY)
+
+
+def _joined(*parts: Rows | None) -> Rows:
+    """The rows of several partitions as one, without their tables."""
+    some = [rows for rows in parts if rows is not None]
+
+    def join(arrays: Sequence[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    def stack(matrices: Sequence[Matrix]) -> Matrix:
+        groups = zip(*(matrix.indicators for matrix in matrices), strict=True)
+        indicators = tuple(Indicator(join([i.codes for i in same]), same[0].start, same[0].width) for same in groups)
+        return Matrix(join([matrix.dense for matrix in matrices]), indicators)
+
+    return Rows(
+        join([rows.y for rows in some]),
+        tuple(map(stack, zip(*(rows.matrices for rows in some), strict=True))),
+        tuple(map(join, zip(*(rows.offsets for rows in some), strict=True))),
+        {name: join([rows.columns[name] for rows in some]) for name in some[0].columns},
+        None if all(rows.freq is None for rows in some) else join([rows.counts for rows in some]),
+    )
+
+
+def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
+    """`function` of the new rows as a Dask Series, or a DataFrame where `names` is a list. NaN at incomplete rows."""
+    if isinstance(recipe, Recipe):
+        new = new[[key for key in new.columns if str(key) in recipe.spec.variables]]
+    shape = () if isinstance(names, str) else (len(names),)
+
+    def labelled(part: pd.DataFrame) -> Any:
+        rows, index = recipe.new_rows(part, need_columns, False)
+        values = np.full((len(index), *shape), np.nan)
+        if len(rows):
+            blocks = cut(rows, block_size_for(len(rows)))
+            values[rows.position] = np.concatenate([function(block) for block in blocks])
+        return pd.DataFrame(values, index, names) if shape else pd.Series(values, index, name=names)
+
+    return new.map_partitions(Job(labelled), meta=labelled(new._meta))

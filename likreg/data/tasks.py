@@ -1,0 +1,76 @@
+"""Running a function on Dask's workers: in double precision, and with progress shown."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import dask
+from dask.base import get_scheduler
+from tqdm import tqdm
+
+from likreg.arrays import float64
+
+
+class Job:
+    """A function, closures included, that travels to a worker and runs there in float64."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function: Callable[..., Any] | None = function
+        self.needs_jax = "jax" in sys.modules
+
+    @functools.cached_property
+    def pickled(self) -> bytes:
+        return cloudpickle.dumps(self.function)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"function": None, "needs_jax": self.needs_jax, "pickled": self.pickled}
+
+    def __call__(self, *args: Any) -> Any:
+        if self.needs_jax:
+            importlib.import_module("jax")
+        with float64():  # while unpickling too, or a JAX array in the closure would be rounded
+            if self.function is None:
+                self.function = cloudpickle.loads(self.pickled)
+            return self.function(*args)
+
+
+def _call(job: Job, *args: Any) -> Any:
+    return job(*args)
+
+
+def on_each(function: Callable[..., Any], parts: list[Any]) -> list[Any]:
+    """A lazy `function(part, number)` for each part."""
+    job, call = dask.delayed(Job(function), pure=False, traverse=False), dask.delayed(_call, pure=False)
+    return [call(job, part, number) for number, part in enumerate(parts)]
+
+
+def combined(combine: Callable[..., Any], results: list[Any], fan_in: int = 8) -> Any:
+    """Compute `results` and combine them in order, as a tree, so that few are held at once."""
+    level, task = results, dask.delayed(combine, pure=False)
+    while len(level) > 1:
+        level = [task(*level[start : start + fan_in]) for start in range(0, len(level), fan_in)]
+    if not _is_watched():
+        return level[0].compute(optimize_graph=False)
+    with tqdm(total=len(results), desc="likreg: reading partitions", delay=0.5, leave=False) as bar:
+        client: Any = getattr(get_scheduler(), "__self__", None)
+        if not hasattr(client, "gather"):
+            keys = {result.key for result in results}
+            after_each_task = (None, None, None, lambda key, *_: bar.update(key in keys), None)
+            return level[0].compute(optimize_graph=False, callbacks=[after_each_task])
+        from distributed import as_completed
+
+        total, *futures = client.compute([level[0], *results], optimize_graph=False)
+        finished = as_completed(futures)
+        del futures
+        for _ in finished:
+            bar.update()
+        return total.result()
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
