@@ -60,7 +60,7 @@ def test_a_sample_stands_for_all_rows(table):
     for sample, size in [(data.source.sample(200), 200), (data.source.sample(200).sample(50), 50)]:
         assert size <= sample.n_rows == sample.gathered(len) <= size + 4
         assert sample.sum(lambda rows: rows.counts.sum()) == pytest.approx(data.nobs, rel=0.02)
-    assert pickle.loads(pickle.dumps(data)).source.sum(len) == data.nobs
+    assert data.source.gathered(len) == pickle.loads(pickle.dumps(data)).source.sum(len) == data.nobs
 
 
 def test_categories_keep_their_order_unless_partitions_sorted_their_own(table):

@@ -187,10 +187,10 @@ EXPRESSIONS = st.recursive(st.sampled_from([*"xxzkgg.0123", "'a'", "TRUE", "Inf"
 @given(st.just("y") | EXPRESSIONS, EXPRESSIONS)
 def test_any_formula_gives_finite_rows_or_a_data_error(left, right):
     try:
-        rows = model(f"{left} ~ {right}", sample()).source.rows
+        rows = model(f"{left} ~ {right}", sample(), weights=[1] * 11 + [0]).source.rows
     except DataError:
         return
-    assert rows.y.shape == (12,) and np.isfinite(rows.y).all() and np.isfinite(rows.matrices[0].dense).all()
+    assert rows.y.shape == (11,) and np.isfinite(rows.y).all() and np.isfinite(rows.matrices[0].dense).all()
 
 
 @pytest.mark.parametrize("term", ["x", "I(x > 0)", "C(x > 0)", "scale(x)", "center(x)", "offset(x)", "x - 1"])

@@ -138,6 +138,13 @@ def test_disguised_numbers_and_dates_are_refused(cells, message):
     assert len(coded({"y": Y, "x": cells}, "y ~ factor(x)")[0]) == len(set(cells)) - 1
 
 
+@pytest.mark.parametrize("make", [pd.Series, pl.Series, pa.array])
+def test_every_library_s_text_is_checked(make):
+    for table in tables(make(["1", "2", "?", None])):
+        with pytest.raises(DataError, match="mostly numbers"):
+            coded(table)
+
+
 def test_ranges_and_codes_are_ordinary_levels():
     assert len(coded({"y": Y, "x": ["25-34", "35-44", "75+", "<25"]})[0]) == 3
     assert len(coded({"y": Y, "x": ["A1", "May", "nan", "1"]})[0]) == 3

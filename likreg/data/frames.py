@@ -11,7 +11,7 @@ import numpy as np
 from likreg.arrays import Floats
 from likreg.data.memory import in_parallel
 from likreg.data.tables import Table, row_labels
-from likreg.data.values import Mask, as_number, read
+from likreg.data.values import Mask, as_number, pick, read
 from likreg.errors import DataError, listing
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Frame:
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
-        variables = {name: values[rows] for name, values in self.variables.items()}
+        variables = {name: pick(values, rows) for name, values in self.variables.items()}
         freq = None if self.freq is None else self.freq[rows]
         return Frame(variables, self.position[rows], self.table, freq, self.n_dropped)
 

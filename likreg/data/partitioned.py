@@ -27,6 +27,8 @@ from likreg.errors import DataError
 
 T = TypeVar("T")
 
+_MOST_GATHERED = 200_000  # rows: a table this short is its own sample
+
 
 class _Unread(Exception):
     """A visit asked for a column, such as cluster labels, that the pass did not read."""
@@ -106,22 +108,27 @@ class _OnWorkers:
         raise DataError(IN_MEMORY_ONLY)
 
 
-@dataclass(eq=False)
 class DaskSample(_OnWorkers):
-    """A few rows of a Dask DataFrame, kept together on one worker."""
+    """A few rows of a Dask DataFrame, kept together on one worker. A new cluster or process draws them again."""
 
-    held: Any
+    def __init__(self, rows: Any, block_size: int) -> None:
+        self.lazy_rows, self.block_size = rows, block_size
+        self.kept: tuple[Any, Any] | None = None
+        self.n_rows = self.gathered(len)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "kept": None}
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
-        return on_each(lambda rows, _: visit(rows), [self.held])[0].compute(optimize_graph=False)
+        if self.kept is None or self.kept[0] != get_scheduler():
+            self.kept = get_scheduler(), self.lazy_rows.persist(optimize_graph=False)
+        return on_each(lambda rows, _: visit(rows), [self.kept[1]])[0].compute(optimize_graph=False)
 
     def _sum(self, function: Callable[[Rows], T]) -> T:
         return self.gathered(function)
 
     def sample(self, size: int) -> DaskSample:
-        if self.n_rows <= size:
-            return self
-        return DaskSample(size, self.block_size, dask.delayed(thinned)(self.held, size).persist())
+        return self if self.n_rows <= size else DaskSample(dask.delayed(thinned)(self.lazy_rows, size), self.block_size)
 
 
 @dataclass(eq=False)
@@ -130,14 +137,11 @@ class DaskSource(_OnWorkers):
 
     partitions: Partitions
     recipe: Recipe
-    samples: dict[Any, DaskSample] = field(default_factory=dict)
+    samples: dict[int, DaskSample] = field(default_factory=dict)
 
     @classmethod
     def of(cls, partitions: Partitions, recipe: Recipe) -> DaskSource:
         return cls(recipe.n_rows, block_size_for(recipe.n_rows // partitions.data.npartitions), partitions, recipe)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "samples": {}}
 
     def _lazily(self, function: Callable[[Rows], Any]) -> list[Any]:
         recipe = self.recipe
@@ -157,16 +161,17 @@ class DaskSource(_OnWorkers):
         return total
 
     def sample(self, size: int) -> DaskSample:
-        key, share = (size, get_scheduler()), min(size / self.n_rows, 1)
-        if key not in self.samples:
+        size = min(size, self.n_rows)
+        if size not in self.samples:
+            share = size / self.n_rows
             parts = self._lazily(lambda rows: _joined(thinned(rows, math.ceil(share * len(rows)))))
-            held = dask.delayed(_joined)(*parts).persist(optimize_graph=False)
-            n_rows = dask.delayed(len)(held).compute()
-            self.samples[key] = DaskSample(n_rows, self.block_size, held)
-        return self.samples[key]
+            self.samples[size] = DaskSample(dask.delayed(_joined)(*parts), self.block_size)
+        return self.samples[size]
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
-        raise DataError(IN_MEMORY_ONLY)
+        if self.n_rows > _MOST_GATHERED:
+            raise DataError(IN_MEMORY_ONLY)
+        return self.sample(self.n_rows).gathered(visit)
 
 
 def _joined(*parts: Rows | None) -> Rows:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.data.rows import Rows
-from likreg.data.values import Factor, as_number, read
+from likreg.data.values import CodedText, Factor, as_number, read
 from likreg.errors import DataError, listing, suggestion
 
 IN_MEMORY_ONLY = (
@@ -100,9 +100,7 @@ def _from_polars(series: Any) -> Any:
         is_enum, is_text = series.dtype == polars.Enum, series.dtype == polars.String
         levels = series.dtype.categories if is_enum else series.drop_nulls().unique().cast(polars.String).sort()
         codes = series.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        if is_text:
-            return pd.array(levels.to_list(), dtype="str").take(codes, allow_fill=True)
-        return pd.Categorical.from_codes(codes, levels.to_list())
+        return (CodedText if is_text else pd.Categorical).from_codes(codes, levels.to_list())
     if series.dtype.is_integer() and series.has_nulls():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     return series.to_numpy()

@@ -65,7 +65,7 @@ def combined(combine: Callable[..., Any], results: list[Any], fan_in: int = 8) -
         from distributed import as_completed
 
         total, *futures = client.compute([level[0], *results], optimize_graph=False)
-        finished = as_completed(futures)
+        finished = as_completed(futures, loop=client.loop)
         del futures
         for _ in finished:
             bar.update()

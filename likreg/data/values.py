@@ -54,6 +54,35 @@ class Factor:
         return codes
 
 
+class CodedText(pd.Categorical):
+    """Plain text that another library has already coded. Its order means nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picked:
+    """Some rows of a numeric column, not yet copied, so that dropping a row does not double the memory."""
+
+    column: NDArray[Any]
+    rows: NDArray[np.intp]
+    ndim = 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.column.dtype
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        return self.column[self.rows[rows]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.column[self.rows], dtype)
+
+
+def pick(values: Any, rows: NDArray[np.intp]) -> Any:
+    """These rows of any kind of value."""
+    is_plain = isinstance(values, np.ndarray) and values.ndim == 1 and kind_of(values) == "number"
+    return Picked(values, rows) if is_plain else values[rows]
+
+
 def read(column: Any, name: str) -> tuple[Any, Mask | None]:
     """A column's values, and which are missing. Among floats, the caller looks for NaN."""
     dtype = column.dtype
@@ -61,7 +90,8 @@ def read(column: Any, name: str) -> tuple[Any, Mask | None]:
         return (np.asarray(column, np.float64) if dtype.kind == "f" else np.asarray(column)), None
     array = column.array if isinstance(column, pd.Series | pd.Index) else column
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(array.codes, _levels(dtype.categories), declared=True), array.codes < 0
+        is_text = isinstance(array, CodedText)
+        return Factor(array.codes, _levels(dtype.categories), not is_text, is_text), array.codes < 0
     if isinstance(dtype, pd.StringDtype) or dtype.kind in "UT":
         return _text(array)
     if isinstance(dtype, pd.SparseDtype):
@@ -83,6 +113,8 @@ def read(column: Any, name: str) -> tuple[Any, Mask | None]:
 
 
 def _read_objects(cells: NDArray[Any], name: str) -> tuple[Any, Mask | None]:
+    if pd.api.types.infer_dtype(cells) == "string":
+        return _text(cells)
     missing = pd.isna(cells)
     cells = np.where(missing, np.array(None), cells)
     match pd.api.types.infer_dtype(cells[~missing]):
@@ -102,7 +134,9 @@ def _read_objects(cells: NDArray[Any], name: str) -> tuple[Any, Mask | None]:
 
 
 def _text(array: Any) -> tuple[Factor, Mask]:
-    codes, levels = pd.factorize(array.astype(object)) if isinstance(array, np.ndarray) else array.factorize()
+    codes, levels = (
+        pd.factorize(array.astype(object, copy=False)) if isinstance(array, np.ndarray) else array.factorize()
+    )
     return Factor(codes, tuple(np.asarray(levels, dtype=object).tolist()), guessed=True), codes < 0
 
 
@@ -129,7 +163,7 @@ def as_factor(value: Any) -> Factor:
         return value
     if value.dtype.kind == "b":
         return Factor(value.view(np.int8), (False, True))
-    codes, levels = pd.factorize(value)
+    codes, levels = pd.factorize(np.asarray(value))
     return Factor(codes, _levels(pd.Index(levels) if value.dtype.kind in "Mm" else levels))
 
 
