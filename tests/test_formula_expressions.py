@@ -125,6 +125,8 @@ def test_names_that_could_collide(table):
         ("y ~ I(x:z)", "only joins terms"),
         ("y ~ log(poly(z, 2))", "several columns"),
         ("y ~ poly(x, z)", "must be a constant"),
+        ("y ~ factor(z, scale(x))", "must be a constant"),
+        ("y ~ ns(x, df=2, df=3)", "once"),
         ("y ~ poly(x, 2.5)", "whole number"),
         ("y ~ poly(k %% 3, 3)", "distinct values, 3"),
         ("y ~ scale(0*x + 0.1)", "constant"),

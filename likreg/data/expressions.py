@@ -51,10 +51,26 @@ def check(node: Node, *, may_be_basis: bool = False) -> None:
             _signature(_FUNCTIONS[node.value]).bind(*positional, **named)
         except TypeError as error:
             raise DataError(f"{node.label}: {error}.") from None
-        if node.keywords[0] is not None:
-            raise DataError(f"{node.label}: give the first argument without a keyword.")
+        if node.keywords[0] is not None or len(positional) + len(named) < len(node.args):
+            raise DataError(f"{node.label}: give the first argument without a keyword, and each of the others once.")
     for arg in node.args:
         check(arg)
+    for option in options_of(node):
+        if any(_depends_on_rows(part) for part in option.walk()):
+            raise DataError(f"In {node.label}, {option.label} must be a constant. Text goes in quotes.")
+
+
+def options_of(node: Node) -> tuple[Node, ...]:
+    """The last arguments of a call, which must be constants."""
+    if node.kind != "call":
+        return ()
+    return node.args if node.value == "c" else node.args[1:] if node.value in (*LEARNERS, *FACTORS) else ()
+
+
+def _depends_on_rows(node: Node) -> bool:
+    if node.kind == "call":
+        return node.value in LEARNERS or node.value in FACTORS
+    return node.kind == "name" and node.value not in CONSTANTS
 
 
 def _split(call: Node, values: Any) -> tuple[list[Any], dict[str, Any]]:
@@ -90,21 +106,15 @@ def finite_number(node: Node, frame: Frame, state: State) -> Floats:
 
 def learn(call: Node, total: Total) -> Transform:
     """The transform that `call` stands for, fitted to the column that `total` sums over."""
-    positional, named = _split(call, [_option(arg, call) for arg in call.args[1:]])
+    positional, named = _split(call, [_option(arg) for arg in call.args[1:]])
     with _naming(call):
         return LEARNERS[call.value](total, *positional, **named)
 
 
-def _option(node: Node, call: Node) -> Any:
-    if any(part.value in LEARNERS if part.kind == "call" else _is_column(part) for part in node.walk()):
-        raise DataError(f"In {call.label}, {node.label} must be a constant. Text goes in quotes.")
+def _option(node: Node) -> Any:
     with np.errstate(all="ignore"):
         value = _value(node, Frame({}, np.arange(1), None), {})
     return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
-
-
-def _is_column(node: Node) -> bool:
-    return node.kind == "name" and node.value not in CONSTANTS
 
 
 def _per_row(value: Any, node: Node, frame: Frame) -> Any:
@@ -120,7 +130,7 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
         return frame.variables[node.value] if node.value in frame.variables else CONSTANTS[node.value]
     function = node.value if node.kind == "call" else None
     if function == "c":
-        return tuple(_option(arg, node) for arg in node.args)
+        return tuple(_option(arg) for arg in node.args)
     first = _value(node.args[0], frame, state)
     if node.kind == "group" or function == "I":
         return first
@@ -131,7 +141,7 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
     if function in FACTORS:
         if kind_of(first := _per_row(first, node.args[0], frame)) == "number":
             frame.require_finite(first, node.args[0].label)
-        positional, named = _split(node, [_option(arg, node) for arg in node.args[1:]])
+        positional, named = _split(node, [_option(arg) for arg in node.args[1:]])
         with _naming(node):
             return FACTORS[function](first, *positional, **named)
     values = [first, *(_value(arg, frame, state) for arg in node.args[1:])]

@@ -24,6 +24,8 @@ def _log(x: Floats, base: Floats | None = None) -> Floats:
 
 
 def _round(x: Floats, digits: Any = 0) -> Floats:
+    if np.ndim(digits):
+        raise DataError("the digits must be a constant")
     return np.round(x, int(digits))
 
 
@@ -87,6 +89,8 @@ def _factor(x: Any, levels: Any = None) -> Factor:
     x = replace(as_factor(x), guessed=False)
     if levels is None:
         return x
+    if not isinstance(levels, tuple):
+        raise DataError("list the levels, as in levels=c('low', 'high')")
     levels = as_factor(np.array(levels, dtype=object if isinstance(levels[0], str) else float)).levels
     return Factor(x.coded_as(levels, "the column"), levels, declared=True)
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from likreg.arrays import Floats
-from likreg.data.expressions import CONSTANTS, check, finite_number
+from likreg.data.expressions import CONSTANTS, check, finite_number, options_of
 from likreg.data.frames import FREQ, WEIGHTS, Frame, read_columns, select
-from likreg.data.functions import FACTORS
 from likreg.data.response import ResponseKind, require_countable, trials
 from likreg.data.syntax import Node, parse
 from likreg.data.tables import Table, require_columns
@@ -133,6 +132,5 @@ def _variables(nodes: Iterable[Node], known: Mapping[str, None]) -> tuple[str, .
         if node.kind == "name" and (node.value in known or node.value not in CONSTANTS):
             require_columns([node.value], known)
             names[node.value] = None
-        has_options = node.kind == "call" and (node.value in LEARNERS or node.value in FACTORS)
-        names |= dict.fromkeys(_variables(node.args[:1] if has_options else node.args, known))
+        names |= dict.fromkeys(_variables(node.args[: len(node.args) - len(options_of(node))], known))
     return tuple(names)
