@@ -1,0 +1,42 @@
+"""The beta distribution, by its mean and precision: the shapes are mu phi and (1 - mu) phi.
+
+>>> print(np.exp(lr.dist.beta.logpdf(0.5, 0.5, phi=4)).round(10))
+1.5
+"""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+
+from likreg.arrays import Array
+from likreg.dist.calling import on_floats
+from likreg.dist.incomplete import beta_tails, within
+from likreg.dist.logs import Tails, log, log1m, log1p
+from likreg.dist.stirling import beta_kernel
+
+
+@on_floats
+def logpdf(y: Array, mu: Array, phi: Array) -> Array:
+    """The log-density, on 0 < y < 1."""
+    outside = (y <= 0) | (y >= 1)
+    y = jnp.where(outside, 0.5, y)
+    log_y, log_1my = jnp.log(y), log1p(-y)
+    value = beta_kernel(phi, (log(mu), log1m(mu)), (log_y, log_1my)) - log_y - log_1my
+    return jnp.where(outside, -jnp.inf, value)
+
+
+@on_floats
+def logcdf(y: Array, mu: Array, phi: Array) -> Array:
+    """log P(Y <= y)."""
+    return _tails(y, mu, phi)[0]
+
+
+@on_floats
+def logsf(y: Array, mu: Array, phi: Array) -> Array:
+    """log P(Y > y)."""
+    return _tails(y, mu, phi)[1]
+
+
+def _tails(y: Array, mu: Array, phi: Array) -> Tails:
+    a, b = mu * phi, jnp.exp(log1m(mu)) * phi
+    return within(y, y <= 0, y >= 1, 0.5, lambda y: beta_tails(a, b, jnp.log(y), log1p(-y)))

@@ -1,0 +1,25 @@
+"""The categorical distribution of a code 0, 1, ..., by one log-odds per level.
+
+>>> print(np.exp(lr.dist.categorical.logpdf(2, 0.0, 0.0, np.log(2))).round(10))
+0.5
+"""
+
+from __future__ import annotations
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from likreg.arrays import Array
+from likreg.dist.calling import on_floats
+from likreg.dist.logs import log1p
+
+
+@on_floats
+def logpdf(y: Array, *logits: Array) -> Array:
+    """The log-probability, as -log(1 + the odds against y), which keeps its digits when y is nearly certain."""
+    own = functools.reduce(lambda rest, k: jnp.where(y == k, logits[k], rest), range(len(logits)), jnp.inf)
+    lead = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits) - own)  # taken out so that nothing overflows
+    against = sum(jnp.where(y == k, 0.0, jnp.exp(logit - own - lead)) for k, logit in enumerate(logits))
+    return jnp.where(own == jnp.inf, -jnp.inf, -lead - log1p(jnp.exp(-lead) - 1 + against))

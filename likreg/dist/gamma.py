@@ -1,0 +1,43 @@
+"""The gamma distribution, by its mean and shape: the variance is mu² / shape.
+
+>>> print(lr.dist.gamma.logsf(2000.0, 2.0, shape=1).round(8))
+-1000.0
+"""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+
+from likreg.arrays import Array
+from likreg.dist.calling import on_floats
+from likreg.dist.incomplete import gamma_tails, within
+from likreg.dist.logs import Tails, log
+from likreg.dist.stirling import gamma_kernel
+
+
+@on_floats
+def logpdf(y: Array, mu: Array, shape: Array) -> Array:
+    """The log-density, on y > 0."""
+    outside = y <= 0
+    y = jnp.where(outside, 1.0, y)
+    log_y = jnp.log(y)
+    return jnp.where(outside, -jnp.inf, gamma_kernel(shape, log(shape), (y - mu) / mu, log_y - log(mu)) - log_y)
+
+
+@on_floats
+def logcdf(y: Array, mu: Array, shape: Array) -> Array:
+    """log P(Y <= y)."""
+    return _tails(y, mu, shape)[0]
+
+
+@on_floats
+def logsf(y: Array, mu: Array, shape: Array) -> Array:
+    """log P(Y > y)."""
+    return _tails(y, mu, shape)[1]
+
+
+def _tails(y: Array, mu: Array, shape: Array) -> Tails:
+    def inside(y: Array) -> Tails:
+        return gamma_tails(shape, shape * (y / mu), log(shape) + (jnp.log(y) - log(mu)))
+
+    return within(y, y <= 0, y == jnp.inf, 1.0, inside)

@@ -1,0 +1,91 @@
+"""Both log tails of the gamma, beta and t distributions, differentiable in every argument.
+
+After a change of variable each density is log-concave, so a tail is the density at its start times the integral of
+exp(-fall(s)) over s > 0, with `fall` convex. One fixed rule does that integral. Unlike a continued fraction, it costs
+the same at any shape and has no loop for autodiff to pass through.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from likreg.arrays import Array
+from likreg.dist.logs import Tails, log1mexp, log1p
+from likreg.dist.stirling import beta_kernel, gamma_kernel
+
+_NODES = 64
+_FIRST_NODE = -3.6
+_LINEAR_FROM = 300.0  # a fall is a straight line by here, and exp(s) would soon overflow
+
+
+def gamma_tails(shape: Array, x: Array, log_x: Array) -> Tails:
+    """Of a gamma variable of unit scale, at x."""
+    lower = x < shape + 1
+
+    def fall(s: Array) -> Array:
+        step = jnp.where(lower, -s, s)
+        return x * jnp.expm1(step) - shape * step
+
+    area = _log_area(fall, jnp.abs(shape - x) + jnp.sqrt(x), jnp.where(lower, shape, x))
+    log_shape = jnp.log(shape)
+    return _both(lower, gamma_kernel(shape, log_shape, (x - shape) / shape, log_x - log_shape) + area)
+
+
+def beta_tails(a: Array, b: Array, log_x: Array, log_1mx: Array) -> Tails:
+    """Of a beta variable, at x."""
+    x, rest = jnp.exp(log_x), jnp.exp(log_1mx)
+    lower = (b + 1) * x < (a + 1) * rest
+    # Written around the nearer end of (0, 1), the two terms of the fall are as small as they can be.
+    near_zero = x < rest
+    distance, shape = jnp.where(near_zero, x, rest), jnp.where(near_zero, a, b)
+
+    def fall(s: Array) -> Array:
+        step = jnp.where(lower == near_zero, -s, s)
+        curved = jnp.minimum(step, _LINEAR_FROM)
+        return (a + b) * (log1p(distance * jnp.expm1(curved)) + (step - curved)) - shape * step
+
+    area = _log_area(fall, jnp.abs(a * rest - b * x) + jnp.sqrt((a + b) * x * rest), jnp.where(lower, a, b))
+    return _both(lower, beta_kernel(a + b, (-log1p(b / a), -log1p(a / b)), (log_x, log_1mx)) + area)
+
+
+def student_tails(z: Array, df: Array, log_density: Array) -> Tails:
+    """Of a t variable at z, given its log-density there. In u = asinh(z / √df) the density is cosh(u)^-df."""
+    lower = z < 0
+    radius = jnp.sqrt(df + z * z)
+    tanh = jnp.where(lower, -z, z) / radius
+
+    def fall(s: Array) -> Array:
+        curved = jnp.minimum(s, _LINEAR_FROM)
+        grown = jnp.expm1(curved)
+        return df * (log1p(grown / (2 + 2 * grown) * (grown + tanh * (2 + grown))) + (s - curved))
+
+    return _both(lower, log_density + jnp.log(radius) + _log_area(fall, df * (tanh + 1 / radius), df))
+
+
+def _log_area(fall: Callable[[Array], Array], first_rate: Array, last_rate: Array) -> Array:
+    """log ∫ exp(-fall(s)) ds over s > 0, where `fall` rises at about `first_rate` from 0 and `last_rate` far out."""
+    first_rate, last_rate = jax.lax.stop_gradient(jnp.broadcast_arrays(first_rate + 1, last_rate))
+    # The trapezoid rule in u, for s = exp(u - exp(-u)) / first_rate, up to where the fall has passed 40.
+    spacing = (jnp.log(50 * (1 + first_rate / last_rate)) - _FIRST_NODE) / (_NODES - 1)
+    u = _FIRST_NODE + spacing * np.arange(_NODES, dtype=float).reshape(-1, *[1] * spacing.ndim)
+    squeeze = jnp.exp(-u)
+    s = jnp.exp(u - squeeze) / first_rate
+    return jnp.log(jnp.sum(spacing * (1 + squeeze) * s * jnp.exp(-fall(s)), axis=0))
+
+
+def _both(lower: Array, log_tail: Array) -> Tails:
+    other = log1mexp(log_tail)
+    return jnp.where(lower, log_tail, other), jnp.where(lower, other, log_tail)
+
+
+def within(y: Array, below: Array, above: Array, inside: float, tails: Callable[[Array], Tails]) -> Tails:
+    """`tails(y)`, except where y is below or above the support. There they see `inside`, so no derivative is NaN."""
+    logcdf, logsf = tails(jnp.where(below | above, inside, y))
+    return (
+        jnp.where(below, -jnp.inf, jnp.where(above, 0.0, logcdf)),
+        jnp.where(below, 0.0, jnp.where(above, -jnp.inf, logsf)),
+    )

@@ -1,0 +1,50 @@
+"""The inverse Gaussian distribution, by its mean and dispersion: the variance is phi mu³.
+
+>>> print(lr.dist.inverse_gaussian.logpdf(1.0, 1.0, phi=1.0).round(6))
+-0.918939
+"""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+
+from likreg.arrays import Array
+from likreg.dist.calling import on_floats
+from likreg.dist.incomplete import within
+from likreg.dist.logs import LOG_SQRT_2PI, Tails, log, log1mexp, log1p
+from likreg.dist.sigmoids import normal_hazard, normal_tails
+
+
+@on_floats
+def logpdf(y: Array, mu: Array, phi: Array) -> Array:
+    """The log-density, on y > 0."""
+    outside = y <= 0
+    y = jnp.where(outside, 1.0, y)
+    value = -((y / mu - 1) ** 2) / y * (0.5 / phi) - 1.5 * jnp.log(y) - (log(phi) / 2 + LOG_SQRT_2PI)
+    return jnp.where(outside, -jnp.inf, value)
+
+
+@on_floats
+def logcdf(y: Array, mu: Array, phi: Array) -> Array:
+    """log P(Y <= y)."""
+    return _tails(y, mu, phi)[0]
+
+
+@on_floats
+def logsf(y: Array, mu: Array, phi: Array) -> Array:
+    """log P(Y > y)."""
+    return _tails(y, mu, phi)[1]
+
+
+def _tails(y: Array, mu: Array, phi: Array) -> Tails:
+    def inside(y: Array) -> Tails:
+        # F = Φ(a) + exp(2 / (phi mu)) Φ(-b). The second term is φ(a) / hazard(b), which cannot overflow.
+        root = jnp.sqrt(phi * y)
+        a, b = (y / mu - 1) / root, (y / mu + 1) / root
+        lower = a < 0
+        log_normal = normal_tails(jnp.where(lower, a, -a))[0]
+        share = normal_hazard(jnp.where(lower, -a, a)) / normal_hazard(b)
+        tail = log_normal + log1p(jnp.where(lower, share, -share))
+        return jnp.where(lower, tail, log1mexp(tail)), jnp.where(lower, log1mexp(tail), tail)
+
+    return within(y, y <= 0, y == jnp.inf, 1.0, inside)

@@ -1,0 +1,136 @@
+"""Logarithms that survive the tails.
+
+At a predictor of 40 a logistic probability rounds to one, and log(1 - p) is lost. So a link remembers, for each value
+it returns, how to get log(p) and log(1 - p) from the predictor, and `log` and `log1m` look there first.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+
+from likreg.arrays import Array
+from likreg.dist.calling import on_floats
+
+Tails: TypeAlias = tuple[Array, Array]  # log(p) and log(1 - p)
+
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+SERIES_RADIUS = 0.1
+
+_remembered: dict[int, tuple[weakref.ref[Array], Callable[[], Array], Callable[[], Array]]] = {}
+
+
+def remember(value: Array, log: Callable[[], Array], log1m: Callable[[], Array]) -> Array:
+    """Record how to compute log(value) and log(1 - value), for as long as `value` lives."""
+    key, forget = id(value), _remembered.pop
+    _remembered[key] = (weakref.ref(value, lambda _: forget(key, None)), log, log1m)
+    return value
+
+
+@on_floats
+def log(x: Array) -> Array:
+    """log(x), exact even where x has underflowed if x is a parameter as its link gave it.
+
+    >>> print(lr.dist.log(1.0))
+    0.0
+    """
+    record = _remembered.get(id(x))
+    return record[1]() if record else jnp.log(x)
+
+
+@on_floats
+def log1m(x: Array) -> Array:
+    """log(1 - x), exact even where x has rounded to one if x is a parameter as its link gave it.
+
+    >>> print(lr.dist.log1m(1e-20))
+    -1e-20
+    """
+    record = _remembered.get(id(x))
+    return record[2]() if record else log1p(-x)
+
+
+@on_floats
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)) for x <= 0: the log of one tail from the log of the other.
+
+    >>> print(lr.dist.log1mexp(-1e-20).round(4))
+    -46.0517
+    """
+    return _log1mexp(x)
+
+
+@jax.custom_jvp
+def _log1mexp(x: Array) -> Array:
+    return jnp.where(x > -math.log(2), jnp.log(-jnp.expm1(x)), log1p(-jnp.exp(x)))
+
+
+@jax.custom_jvp
+def _odds(x: Array) -> Array:
+    return -jnp.exp(x) / jnp.expm1(x)
+
+
+_log1mexp.defjvps(lambda dx, _, x: -_odds(x) * dx)
+_odds.defjvps(lambda dx, odds, x: (odds * dx) * (1 + odds))
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """log(1 + x), with the rounding of 1 + x undone. XLA's own is some hundred times less accurate near -0.4."""
+    rounded = 1 + x
+    return jnp.where(jnp.abs(x) < SERIES_RADIUS, x + log1pmx_series(x), jnp.log(rounded))
+
+
+log1p.defjvps(lambda dx, _, x: dx / (1 + x))
+
+
+@jax.custom_jvp
+def log1pmx_series(d: Array) -> Array:
+    """log(1 + d) - d for |d| < SERIES_RADIUS, from the series of atanh."""
+    v = d / (2 + d)
+    return v * (v * v * polynomial(v * v, [2 / k for k in range(3, 15, 2)]) - d)
+
+
+log1pmx_series.defjvps(lambda dd, _, d: -d / (1 + d) * dd)
+
+
+@on_floats
+def log1pmx(d: Array, log_ratio: Array) -> Array:
+    """log(1 + d) - d, given log_ratio = log(1 + d), which the caller can compute better than we can near d = -1."""
+    near = jnp.abs(d) < SERIES_RADIUS
+    return jnp.where(near, log1pmx_series(jnp.where(near, d, 0.0)), log_ratio - d)
+
+
+def polynomial(x: Array, coefficients: list[float]) -> Array:
+    """The sum of coefficients[k] x^k."""
+    total: Array = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def times(count: Array, log_value: Array) -> Array:
+    """count * log_value, where a count of zero gives zero even if the log is infinite."""
+    return count * jnp.where((count == 0) & ~jnp.isfinite(log_value), 0.0, log_value)
+
+
+@jax.custom_jvp
+def sharpened(plain: Array, exact: Array) -> Array:
+    """`exact`, differentiated as `plain`: two forms of one function, of which the plain one cancels in value only."""
+    return exact
+
+
+sharpened.defjvp(lambda primals, tangents: (sharpened(*primals), tangents[0]))
+
+
+@on_floats
+def log_between(logcdf_low: Array, logsf_low: Array, logcdf_high: Array, logsf_high: Array) -> Array:
+    """log(F(high) - F(low)), from whichever tail is smaller."""
+    left = logcdf_high < logsf_low
+    larger, smaller = jnp.where(left, logcdf_high, logsf_low), jnp.where(left, logcdf_low, logsf_high)
+    empty = smaller == -jnp.inf
+    return larger + jnp.where(empty, 0.0, _log1mexp(jnp.where(empty, -1.0, smaller - larger)))

@@ -1,0 +1,47 @@
+"""Student's t distribution, by its location, scale and degrees of freedom.
+
+>>> print(np.exp(lr.dist.student_t.logcdf(1.0, 0.0, 1.0, df=1)).round(10))
+0.75
+"""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+
+from likreg.arrays import Array
+from likreg.dist.calling import on_floats
+from likreg.dist.incomplete import student_tails, within
+from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1p, log1pmx, log1pmx_series
+from likreg.dist.stirling import remainder
+
+
+@on_floats
+def logpdf(y: Array, mu: Array, sigma: Array, df: Array) -> Array:
+    """The log-density, as the normal's plus terms that vanish as df grows, so that its slope in df is not lost."""
+    half, inverse = df / 2, 1 / df
+    constant = half * log1pmx(inverse, log1p(inverse)) + remainder(half + 0.5) - remainder(half) - LOG_SQRT_2PI
+    square = ((y - mu) * (1 / sigma)) ** 2
+    ratio = square * inverse
+    near, spread = ratio < SERIES_RADIUS, log1p(ratio)
+    fall = jnp.where(near, square / 2 + half * log1pmx_series(ratio), half * spread)
+    return constant - log(sigma) - fall - spread / 2
+
+
+@on_floats
+def logcdf(y: Array, mu: Array, sigma: Array, df: Array) -> Array:
+    """log P(Y <= y)."""
+    return _tails(y, mu, sigma, df)[0]
+
+
+@on_floats
+def logsf(y: Array, mu: Array, sigma: Array, df: Array) -> Array:
+    """log P(Y > y)."""
+    return _tails(y, mu, sigma, df)[1]
+
+
+def _tails(y: Array, mu: Array, sigma: Array, df: Array) -> Tails:
+    def inside(y: Array) -> Tails:
+        z = (y - mu) / sigma
+        return student_tails(z, df, logpdf(z, 0.0, 1.0, df))
+
+    return within(y, y == -jnp.inf, y == jnp.inf, 0.0, inside)

@@ -1,0 +1,1 @@
+"""The built-in families, each written with `@family` as a user would write it."""

@@ -1,0 +1,134 @@
+"""Links: the maps between a parameter and its linear predictor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+
+from likreg import dist
+from likreg.arrays import Array, is_jax, namespace
+
+if TYPE_CHECKING:
+    from likreg.families.domains import Domain
+
+Map = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Link:
+    """`forward` takes a parameter to its predictor, `inverse` takes it back, and `slope` is the inverse's derivative.
+
+    The last two serve NumPy and JAX alike. A JAX result of `inverse` carries its exact logs: see `lr.dist.log`.
+
+    >>> print(LINKS["logit"].inverse(0.0), LINKS["logit"].slope(0.0))
+    0.5 0.25
+    """
+
+    name: str
+    forward: Map = field(compare=False, repr=False)
+    inverse: Map = field(compare=False, repr=False)
+    slope: Map = field(compare=False, repr=False)
+    reach: tuple[float, float] = (-math.inf, math.inf)  # the values of the parameter on which the link is monotone
+
+    def limits(self, domain: Domain) -> tuple[float, float]:
+        """The open range of the predictor that gives a value inside `domain`."""
+        low, high = max(domain.low, self.reach[0]), min(domain.high, self.reach[1])
+        if low >= high or (self.name == "inverse" and domain.low < 0):  # the inverse link has a second branch
+            return -math.inf, math.inf
+        with np.errstate(divide="ignore"):
+            first, last = sorted(float(self.forward(np.float64(end))) for end in (low, high))
+        return first, last
+
+
+def _exp(eta: Array) -> Array:
+    if not is_jax(eta):
+        return np.exp(eta)
+    return dist.logs.remember(namespace(eta).exp(eta), lambda: eta, lambda: dist.log1mexp(eta))
+
+
+def _probability_link(name: str, quantile: Map, cdf: Map, density: Map, tails: str) -> Link:
+    """The link whose inverse is a distribution function. `tails` names its logs in `dist.sigmoids`."""
+
+    def inverse(eta: Array) -> Array:
+        if not is_jax(eta):
+            return cdf(eta)
+        eta = eta * 1.0
+        log_p, log_q = getattr(dist.sigmoids, tails)(eta)
+        p = dist.sigmoids.logistic(eta)[0] if name == "logit" else namespace(eta).exp(log_p)
+        return dist.logs.remember(p, lambda: log_p, lambda: log_q)
+
+    return Link(name, quantile, inverse, density, (0.0, 1.0))
+
+
+def _logistic_density(eta: Array) -> Array:
+    p, q = dist.sigmoids.logistic(eta) if is_jax(eta) else (scipy.special.expit(eta), scipy.special.expit(-eta))
+    return p * q
+
+
+def _extreme_value_rate(eta: Array) -> Array:
+    xp = namespace(eta)
+    return xp.exp(xp.minimum(eta, 700.0))  # exp(-rate) is zero long before
+
+
+_POSITIVE = (0.0, math.inf)
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in [
+        Link("identity", lambda mu: mu, lambda eta: eta, lambda eta: namespace(eta).ones_like(eta)),
+        Link("log", np.log, _exp, lambda eta: namespace(eta).exp(eta), _POSITIVE),
+        Link("sqrt", np.sqrt, lambda eta: eta * eta, lambda eta: 2 * eta, _POSITIVE),
+        Link("inverse", lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / (eta * eta), _POSITIVE),
+        Link(
+            "inverse_square",
+            lambda mu: 1 / (mu * mu),
+            lambda eta: 1 / namespace(eta).sqrt(eta),
+            lambda eta: -0.5 / (eta * namespace(eta).sqrt(eta)),
+            _POSITIVE,
+        ),
+        _probability_link(
+            "logit",
+            lambda mu: scipy.special.logit(mu),
+            lambda eta: scipy.special.expit(eta),
+            _logistic_density,
+            "logistic_tails",
+        ),
+        _probability_link(
+            "probit",
+            lambda mu: scipy.special.ndtri(mu),
+            lambda eta: scipy.special.ndtr(eta),
+            lambda eta: namespace(eta).exp(-eta * eta / 2) / math.sqrt(2 * math.pi),
+            "normal_tails",
+        ),
+        _probability_link(
+            "cloglog",
+            lambda mu: np.log(-np.log1p(-mu)),
+            lambda eta: -np.expm1(-_extreme_value_rate(eta)),
+            lambda eta: namespace(eta).exp(eta - _extreme_value_rate(eta)),
+            "extreme_value_tails",
+        ),
+        _probability_link(
+            "cauchit",
+            lambda mu: np.sin(np.pi * (mu - 0.5)) / np.sin(np.pi * np.minimum(mu, 1 - mu)),
+            lambda eta: np.arctan2(1.0, -eta) / np.pi,
+            lambda eta: 1 / (math.pi * (1 + eta * eta)),
+            "cauchy_tails",
+        ),
+    ]
+}
+
+
+def rescaled(link: Link, origin: float, unit: float) -> Link:
+    """The link of origin + unit * x, where x has `link`."""
+    low, high = sorted(origin + unit * end for end in link.reach)
+    return Link(
+        f"{link.name} on ({low:g}, {high:g})",
+        lambda mu: link.forward((mu - origin) / unit),
+        lambda eta: origin + unit * link.inverse(eta),
+        lambda eta: unit * link.slope(eta),
+        (low, high),
+    )
