@@ -1,5 +1,71 @@
-"""likreg: write a log-density, get a regression."""
+"""likreg: write a log-density, get a regression.
+
+>>> fit = lr.fit("Balance ~ Limit + Student", lr.datasets.credit())
+>>> print(round(fit.coef["Student[T.Yes]"], 1))
+404.4
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning, SeparationError
 
-__all__ = ["ConvergenceError", "DataError", "LikregError", "LikregWarning", "SeparationError"]
+if TYPE_CHECKING:
+    from likreg import datasets, dist
+    from likreg.api import fit, mle, mle_vs_ols, ols
+    from likreg.families import Family, categorical, censored, family, hurdle, truncated, zero_inflated
+    from likreg.results.comparison import compare, lr_test
+    from likreg.results.fit import Fit
+    from likreg.results.selection import best_subset
+    from likreg.results.study import study
+
+# Names load on first use, so that the command line answers at once and `ols` never waits for JAX.
+_HOMES = {
+    "api": ("fit", "mle", "mle_vs_ols", "ols"),
+    "families": ("Family", "categorical", "censored", "family", "hurdle", "truncated", "zero_inflated"),
+    "results.comparison": ("compare", "lr_test"),
+    "results.fit": ("Fit",),
+    "results.selection": ("best_subset",),
+    "results.study": ("study",),
+}
+
+__all__ = [
+    "ConvergenceError",
+    "DataError",
+    "Family",
+    "Fit",
+    "LikregError",
+    "LikregWarning",
+    "SeparationError",
+    "best_subset",
+    "categorical",
+    "censored",
+    "compare",
+    "datasets",
+    "dist",
+    "family",
+    "fit",
+    "hurdle",
+    "lr_test",
+    "mle",
+    "mle_vs_ols",
+    "ols",
+    "study",
+    "truncated",
+    "zero_inflated",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("datasets", "dist"):
+        return importlib.import_module(f"likreg.{name}")
+    for module, names in _HOMES.items():
+        if name in names:
+            return globals().setdefault(name, getattr(importlib.import_module(f"likreg.{module}"), name))
+    raise AttributeError(f"module 'likreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -31,6 +31,10 @@ class SeparationError(ConvergenceError):
     """The maximum likelihood estimate is infinite."""
 
 
+class Unavailable(LikregError, AttributeError):
+    """This kind of fit has no such quantity, so `hasattr` says no."""
+
+
 class LikregWarning(UserWarning):
     """A column was aliased, or a parameter is on its boundary."""
 

@@ -64,6 +64,9 @@ class Matrix:
     def __getitem__(self, rows: Any) -> Matrix:
         return Matrix(self.dense[rows], tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
 
+    def column(self, position: int) -> Array:
+        return self.times(np.eye(1, self.width, position)[0])
+
     def to_array(self) -> Array:
         """Every column, dense. Call it on a block, not on all rows of large data."""
         if not self.indicators:
@@ -95,12 +98,13 @@ class Matrix:
             total[indicator.columns] = indicator.totals(weights)
         return total
 
-    def gram(self, weights: Array, other: Matrix | None = None) -> Floats:
+    def gram(self, weights: Array | None = None, other: Matrix | None = None) -> Floats:
         """X' diag(w) Z, where Z is X unless `other` is given."""
         other = self if other is None else other
-        dense = np.asarray((self.dense.T * weights) @ other.dense)
+        dense = np.asarray(_cross_product(self.dense, weights, other.dense))
         if not (self.indicators or other.indicators):
             return dense
+        weights = np.ones(len(self)) if weights is None else weights
         gram = np.zeros((self.width, other.width))
         gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
         for right in other.indicators:
@@ -117,3 +121,14 @@ class Matrix:
             gram[left.columns, self.dense_columns] = gram[self.dense_columns, left.columns].T
             gram[left.columns, left.columns] = np.diag(left.totals(weights))
         return gram
+
+
+def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
+    if weights is None:
+        return left.T @ right
+    if left is right and left.size > 50_000:  # a symmetric product is half the work, when the weights have one sign
+        sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
+        if sign:
+            rooted = left * abs(weights[:, None]) ** 0.5
+            return sign * (rooted.T @ rooted)
+    return (left.T * weights) @ right

@@ -48,6 +48,10 @@ class Rows:
         """How many observations each row stands for."""
         return np.ones(len(self)) if self.freq is None else self.freq
 
+    def total(self, values: Array) -> float:
+        """The sum over observations of a value per row."""
+        return float(values.sum() if self.freq is None else values @ self.freq)
+
 
 class Source(Protocol):
     """Where the rows live. Functions travel to the rows, and only their results come back."""

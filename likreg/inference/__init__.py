@@ -1,0 +1,1 @@
+"""What follows from a maximised likelihood, written once for every kind."""

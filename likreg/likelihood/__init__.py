@@ -1,0 +1,1 @@
+"""Log-likelihoods as functions of one unconstrained vector."""

@@ -1,0 +1,1 @@
+"""Finding a maximum, or the reason that there is none."""

@@ -1,0 +1,112 @@
+"""The calls that make a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from likreg.data.model import ModelData, from_arrays, from_formulas
+from likreg.errors import DataError
+from likreg.families import Family, resolve
+from likreg.inference import estimators
+from likreg.likelihood.regression import Regression, regression
+from likreg.likelihood.support import require_support
+from likreg.results.fit import Fit
+from likreg.results.ml_against_ols import MleVsOls
+
+
+def fit(
+    formula: Any,
+    data: Any,
+    family: str | Family = "normal",
+    *,
+    link: str | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    fixed: Mapping[str, float] | None = None,
+    start: Mapping[str, float] | None = None,
+    firth: bool = False,
+    device: Any = None,
+) -> Fit:
+    """Fit a regression by maximum likelihood, from a formula and a table or from a design matrix and a response.
+
+    In a list of formulas, the later ones model other parameters, as in `"sigma ~ z"`. `weights` are precision weights
+    and `freq_weights` repeat rows. `fixed` and `start` map labels to values.
+
+    >>> lr.fit("default ~ balance", lr.datasets.default(), family="binomial").coef.round(4)
+    Intercept   -10.6513
+    balance       0.0055
+    dtype: float64
+    """
+    likelihood = _regression(formula, data, resolve(family).with_link(link), weights, freq_weights, device)
+    return Fit(estimators.of_regression(likelihood, start=start, fixed=fixed, firth=firth))
+
+
+def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> Fit:
+    """Fit a linear model by least squares, in closed form. Its `params["sigma"]` is S.
+
+    >>> print(round(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).r2, 4))
+    0.8123
+    """
+    return Fit(estimators.by_least_squares(_linear_model(formula, data, weights, freq_weights)))
+
+
+def mle(
+    loglik: Callable[[dict[str, Any], Any], Any],
+    start: Mapping[str, Any],
+    data: Any = None,
+    *,
+    constraints: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Maximise any `loglik(params, data)` that is written with `jax.numpy` and returns a value per observation.
+
+    `start` gives each parameter's name and shape. `constraints` gives domains: "real", "positive", "unit",
+    (low, high), "simplex" or "ordered".
+
+    >>> counts = [5, 0, 1, 1, 0, 3, 2, 3, 4, 1]
+    >>> lr.mle(lambda p, y: lr.dist.poisson.logpdf(y, p["rate"]), {"rate": 1.0}, counts,
+    ...        constraints={"rate": "positive"}).params.round(6)
+    rate    2.0
+    dtype: float64
+    """
+    from likreg.likelihood.free_form import free_form, layout_of
+
+    layout, natural = layout_of(start, constraints or {})
+    likelihood = free_form(loglik, layout, data)
+    theta = likelihood.parameters.working(natural)
+    likelihood.check(theta)
+    return Fit(estimators.by_likelihood(likelihood, theta, fixed))
+
+
+def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> MleVsOls:
+    """Fit a normal linear model by the generic optimiser and by QR, neither knowing the other's answer.
+
+    >>> report = lr.mle_vs_ols("Balance ~ Limit + Student", lr.datasets.credit())
+    >>> print(round(report.sigma2_mle / report.s2, 6))
+    0.9925
+    """
+    likelihood = _linear_model(formula, data, weights, freq_weights)
+    return MleVsOls(Fit(estimators.of_regression(likelihood)), Fit(estimators.by_least_squares(likelihood)))
+
+
+def _linear_model(formula: Any, data: Any, weights: Any, freq_weights: Any) -> Regression:
+    likelihood = _regression(formula, data, resolve("normal"), weights, freq_weights)
+    if likelihood.data.targets:
+        raise DataError("Least squares takes one formula. To model sigma, use lr.fit.")
+    return likelihood
+
+
+def _regression(
+    formula: Any, data: Any, family: Family, weights: Any, freq_weights: Any, device: Any = None
+) -> Regression:
+    options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
+    options |= {"response": family.response, "intercept": family.intercept}
+    formulas = [formula] if isinstance(formula, str) else formula
+    by_formula = isinstance(formulas, list | tuple) and any(isinstance(item, str) for item in formulas)
+    if not by_formula and isinstance(data, str):
+        raise DataError("The formula comes first and the table second, as in lr.fit('y ~ x', table).")
+    model: ModelData = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
+    family = family.for_levels(model.response.levels)
+    require_support(model, family)
+    return regression(model, family)

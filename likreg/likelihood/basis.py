@@ -1,0 +1,149 @@
+"""The coordinates in which a design's coefficients are estimated: full rank, and well conditioned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from likreg.arrays import Array, Floats
+from likreg.data.matrix import Matrix
+from likreg.data.rows import Rows, Source
+
+SAMPLE_ROWS = 16384
+# X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price on large data.
+_CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
+_ALIASED = 1e-10  # of a column's own length
+_ROUNDING = 1e-13  # of the lengths of the columns that cancel to form it
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Coefficients are `transform @ theta`, and the columns of `X @ transform` have a mean square near one."""
+
+    transform: Floats
+    mixer: Floats | None  # applied to the dense columns of each block, where scaling alone would lose digits
+    scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
+    thin: bool = False  # some column rests on a few rows, which a sample would misjudge
+
+    @property
+    def kept(self) -> Array:
+        return self.transform.any(axis=1)
+
+    def mixed(self, matrix: Matrix) -> Matrix:
+        return matrix if self.mixer is None else Matrix(matrix.dense @ self.mixer, matrix.indicators)
+
+    def finished(self, gram: Floats, other: Basis) -> Floats:
+        """A cross-product of mixed columns, in working coordinates."""
+        return gram[self._chosen][:, other._chosen] * other.scale * self.scale[:, None]
+
+    @cached_property
+    def _chosen(self) -> Array:
+        return slice(None) if len(self.scale) == len(self.transform) else self.kept
+
+    def columns(self, matrix: Matrix) -> Floats:
+        """X @ transform, dense."""
+        return np.asarray(matrix.times(self.transform))
+
+
+def sample_of(source: Source, width: int) -> Source:
+    """Enough rows to show the shape of a likelihood with `width` columns; all of them, if that saves little."""
+    size = SAMPLE_ROWS * (1 + (width > 15))
+    return source.sample(size) if source.n_rows > 3 * size else source
+
+
+def triangular_factor(source: Source, columns: Callable[[Rows], Array]) -> Floats:
+    """The square R of a QR decomposition of `columns`, by Householder reflections on one block at a time."""
+    factors = source.map(lambda rows: np.linalg.qr(np.asarray(columns(rows)), mode="r"))
+    r = factors[0] if len(factors) == 1 else np.linalg.qr(np.vstack(factors), mode="r")
+    return np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
+
+
+def independent_columns(r: Floats, tolerance: float = _ALIASED) -> tuple[Array, Floats]:
+    """Which columns of a triangular factor are not combinations of earlier ones, and the factor of those."""
+    lengths = np.hypot.reduce(r, axis=0)
+    kept = np.flatnonzero(lengths > 0)
+    while True:
+        factor = r if len(kept) == len(lengths) else np.linalg.qr(r[:, kept], mode="r")
+        left = np.abs(factor.diagonal()) / lengths[kept]
+        sound = int(np.argmax(np.append(left <= tolerance, True)))
+        # Column j of the inverse holds the combination that isolates column j: is it more than rounding?
+        cancelling = np.abs(inverse_of(factor[:sound, :sound] / lengths[kept[:sound]])).sum(axis=0)
+        sound = int(np.argmax(np.append(cancelling * _ROUNDING >= 1, True)))
+        if sound == len(kept):
+            return kept, factor
+        kept = np.delete(kept, sound)
+
+
+def inverse_of(triangular: Floats) -> Floats:
+    return lapack.dtrtri(triangular)[0] if triangular.size else triangular
+
+
+def find_basis(source: Source, sample: Source, formula: int) -> Basis:
+    """Scale the columns if that is enough, which a sample can usually show; else orthogonalise them."""
+    limit = _CONDITION_LIMIT["small" if source.n_rows <= SAMPLE_ROWS else "large"]
+    thin = sample is not source and sample.gathered(lambda rows: _is_thin(rows.matrices[formula]))
+    seen = source if thin else sample
+    gram = seen.sum(lambda rows: rows.matrices[formula].gram()) / seen.n_rows
+    if _condition(gram) < limit:
+        scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
+        return Basis(np.diag(scale), None, scale, thin)
+    dense = sample.gathered(lambda rows: rows.matrices[formula].dense_columns)
+    basis = _orthogonalised(seen, formula, dense, np.ones(len(gram), dtype=bool), thin)
+    if seen is not source and not basis.kept.all():  # only all the rows can prove that a column is aliased
+        return _orthogonalised(source, formula, dense, np.ones(len(gram), dtype=bool), thin)
+    return basis
+
+
+def _orthogonalised(source: Source, formula: int, dense: Array, allowed: Array, thin: bool) -> Basis:
+    """Dense columns are orthogonalised. Indicators keep their codes, so they are only scaled or left out."""
+    width, candidates = len(allowed), np.flatnonzero(allowed[dense])
+    r = triangular_factor(source, lambda rows: rows.matrices[formula].dense[:, candidates])
+    independent, factor = independent_columns(r)
+    kept = candidates[independent]
+    mixer = np.zeros((len(dense), len(dense)))
+    mixer[np.ix_(kept, kept)] = inverse_of(factor) * np.sqrt(source.n_rows)
+    allowed, scale = allowed.copy(), np.ones(width)
+    allowed[np.delete(dense, kept)] = False
+    if len(dense) < width:
+        mixing = Basis(mixer, mixer, scale)
+        gram = source.sum(lambda rows: mixing.mixed(rows.matrices[formula]).gram()) / source.n_rows
+        dependent = allowed & _dependent_in(gram * np.outer(allowed, allowed))
+        if dependent[dense].any():  # later dense columns were mixed with it
+            return _orthogonalised(source, formula, dense, allowed & ~dependent, thin)
+        allowed &= ~dependent
+        scale[allowed] = gram.diagonal()[allowed] ** -0.5
+    transform = np.diag(scale)[:, allowed]
+    transform[dense] = mixer @ transform[dense]
+    return Basis(transform, mixer, scale[allowed], thin)
+
+
+def _dependent_in(gram: Floats) -> Array:
+    """Cholesky in order, passing over the columns that earlier ones explain."""
+    lower, dependent = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
+    for j in range(len(gram)):
+        rest = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
+        dependent[j] = rest[0] <= 1e-11 * gram[j, j]
+        if not dependent[j]:
+            lower[j:, j] = rest / np.sqrt(rest[0])
+    return dependent
+
+
+def _condition(gram: Floats) -> float:
+    """LAPACK's estimate of the condition number once the columns are scaled."""
+    lengths = np.sqrt(gram.diagonal())
+    if not (len(gram) and 1e-140 < lengths.min() <= lengths.max() < 1e140):
+        return np.inf
+    factor, failed = lapack.dpotrf(gram / lengths / lengths[:, None])
+    return np.inf if failed else 1 / max(lapack.dpocon(factor, 1.0)[0], 1e-300)
+
+
+def _is_thin(matrix: Matrix) -> bool:
+    """Whether one row carries a thirtieth of some column."""
+    dense = np.asarray(matrix.dense)
+    peaks = np.maximum(dense.max(axis=0), -dense.min(axis=0)) ** 2
+    rarest = min((indicator.totals(np.ones(len(matrix))).min() for indicator in matrix.indicators), default=np.inf)
+    return bool(rarest <= 30 or (30 * peaks >= np.einsum("ij,ij->j", dense, dense)).any())

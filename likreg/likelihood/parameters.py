@@ -1,0 +1,276 @@
+"""The map from the optimiser's unconstrained vector to labelled parameters on their natural scale."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from likreg.arrays import Array, Floats, namespace
+from likreg.errors import DataError, require_choice
+from likreg.families.domains import Domain
+from likreg.families.links import Link
+
+LINK_REACH = 4.0  # on a log or logit scale, a longer step lands where the curvature says nothing
+
+
+class Segment(Protocol):
+    """Parameters that are transformed together."""
+
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+    @property
+    def size(self) -> int:
+        """The number of working coordinates."""
+
+    @property
+    def bounds(self) -> tuple[float, float]: ...
+
+    @property
+    def has_edge(self) -> bool:
+        """Whether an infinite working coordinate is a legitimate limiting model."""
+
+    def natural(self, theta: Array) -> Array:
+        """Natural values, along the last axis."""
+
+    def jacobian(self, theta: Floats) -> Floats: ...
+
+    def working(self, natural: Floats) -> Floats: ...
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        """The values that reach an edge along `direction`; NaN for those that do not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """A formula's coefficients, `transform @ theta`. An aliased column has a row of zeros."""
+
+    labels: Sequence[str]
+    transform: Floats
+    has_edge: bool = False
+    bounds = (-np.inf, np.inf)
+
+    @property
+    def size(self) -> int:
+        return self.transform.shape[1]
+
+    def natural(self, theta: Array) -> Array:
+        return theta @ self.transform.T
+
+    def jacobian(self, theta: Floats) -> Floats:
+        return self.transform
+
+    def working(self, natural: Floats) -> Floats:
+        kept = self.transform.any(axis=1)
+        return np.linalg.solve(self.transform[kept], natural[kept])
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        change = self.transform @ direction
+        moves = np.abs(change) > 1e-2 * (np.abs(self.transform).sum(axis=1) * np.abs(direction).max(initial=0))
+        return np.where(moves, np.copysign(np.inf, change), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Linked:
+    """Values that each pass through a link."""
+
+    labels: Sequence[str]
+    domain: Domain
+    link: Link
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.domain.low, self.domain.high
+
+    @property
+    def has_edge(self) -> bool:
+        return self.link.name != "identity"
+
+    def natural(self, theta: Array) -> Array:
+        return self.link.inverse(theta)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        return np.eye(self.size) * self.link.slope(theta)
+
+    def working(self, natural: Floats) -> Floats:
+        return np.asarray(self.link.forward(natural), dtype=float)
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        rising = direction * self.link.slope(np.zeros(self.size)) > 0
+        return np.where(direction == 0, np.nan, np.where(rising, self.domain.high, self.domain.low))
+
+
+@dataclass(frozen=True, eq=False)
+class Simplex:
+    """Positive values that sum to one, as log-ratios to the first."""
+
+    labels: Sequence[str]
+    bounds = (0.0, 1.0)
+    has_edge = True
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) - 1
+
+    def natural(self, theta: Array) -> Array:
+        xp = namespace(theta)
+        logits = xp.concatenate([xp.zeros((*theta.shape[:-1], 1)), theta], axis=-1)
+        shares = xp.exp(logits - logits.max(axis=-1, keepdims=True))
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        shares = self.natural(theta)
+        return (np.diag(shares) - np.outer(shares, shares))[:, 1:]
+
+    def working(self, natural: Floats) -> Floats:
+        if abs(natural.sum() - 1) > 1e-6:
+            raise DataError(f"The values of {', '.join(self.labels)} are a simplex and must sum to 1.")
+        return np.log(natural[1:] / natural[0])
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        change = np.concatenate([[0.0], direction])
+        return np.where(change < change.max() - 1e-2 * np.abs(change).max(), 0.0, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """Increasing values, as the first and the logs of the gaps."""
+
+    labels: Sequence[str]
+    bounds = (-np.inf, np.inf)
+    has_edge = True
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def natural(self, theta: Array) -> Array:
+        xp = namespace(theta)
+        return xp.cumsum(xp.concatenate([theta[..., :1], xp.exp(theta[..., 1:])], axis=-1), axis=-1)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        return np.tri(self.size) * np.concatenate([[1.0], np.exp(theta[1:])])
+
+    def working(self, natural: Floats) -> Floats:
+        return np.concatenate([natural[:1], np.log(np.diff(natural))])
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        escapes = np.cumsum(np.concatenate([[0.0], direction[1:] > 0])) > 0
+        return np.where(escapes, np.inf, np.nan)
+
+
+class ParameterMap:
+    """Labels, domains and transforms of all parameters, for either kind of likelihood."""
+
+    def __init__(self, segments: Sequence[Segment], n_main: int | None = None) -> None:
+        self.segments = tuple(segments)
+        self.labels = _unique([label for segment in segments for label in segment.labels])
+        self.n_main = len(self.labels) if n_main is None else n_main  # the first labels are `coef`
+        self.spans = _consecutive([segment.size for segment in segments])  # in working coordinates
+        self.rows = _consecutive([len(segment.labels) for segment in segments])  # among the labels
+        self.size = self.spans[-1].stop
+
+    def natural(self, theta: Array) -> Array:
+        """Natural values along the last axis, for NumPy or JAX. Aliased coefficients are zero."""
+        parts = [segment.natural(theta[..., span]) for segment, span in zip(self.segments, self.spans, strict=True)]
+        return namespace(theta).concatenate(parts, axis=-1)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        """The derivative of the natural values (rows) in the working coordinates (columns)."""
+        jacobian = np.zeros((len(self.labels), self.size))
+        for segment, rows, span in zip(self.segments, self.rows, self.spans, strict=True):
+            jacobian[rows, span] = segment.jacobian(theta[span])
+        return jacobian
+
+    def working(self, natural: Floats) -> Floats:
+        """Working coordinates of natural values, which must lie inside their domains."""
+        parts = []
+        for segment, rows in zip(self.segments, self.rows, strict=True):
+            for label, value in zip(self.labels[rows], natural[rows], strict=True):
+                if not segment.bounds[0] < value < segment.bounds[1]:
+                    low, high = segment.bounds
+                    raise DataError(f"{label} = {value:g} is not inside its domain, ({low:g}, {high:g}).")
+            with np.errstate(all="ignore"):
+                parts.append(segment.working(natural[rows]))
+            if not np.isfinite(parts[-1]).all():
+                raise DataError(f"The values of {', '.join(self.labels[rows])} must be strictly increasing.")
+        return np.concatenate(parts)
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        """The natural values that reach an edge along `direction`; NaN for the others."""
+        pairs = zip(self.segments, self.spans, strict=True)
+        return np.concatenate([segment.limit(theta[span], direction[span]) for segment, span in pairs])
+
+    def position(self, label: str) -> int:
+        """Where a label stands, or an error that lists the valid ones."""
+        require_choice("parameter", label, self.labels)
+        return self.labels.index(label)
+
+    def locate(self, position: int) -> tuple[Segment, slice, int]:
+        """A label's segment, that segment's working coordinates, and the label's place in it."""
+        k = next(k for k, rows in enumerate(self.rows) if position < rows.stop)
+        return self.segments[k], self.spans[k], position - self.rows[k].start
+
+    def pin(self, position: int, value: float) -> tuple[Floats, float] | None:
+        """The constraint `row @ theta = target` that holds one parameter at `value`; None if it is not linear."""
+        segment, span, place = self.locate(position)
+        row = np.zeros(self.size)
+        if isinstance(segment, Coefficients):
+            row[span] = segment.transform[place]
+            return row, value
+        if isinstance(segment, Linked):
+            row[span.start + place] = 1.0
+            return row, float(segment.working(np.array([value]))[0])
+        return None
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """Each label's domain, as a row (low, high)."""
+        return np.repeat([s.bounds for s in self.segments], [len(s.labels) for s in self.segments], axis=0)
+
+    @cached_property
+    def aliased(self) -> Array:
+        """Which labels belong to columns that depend on earlier ones."""
+        aliased = np.zeros(len(self.labels), dtype=bool)
+        for segment, rows in zip(self.segments, self.rows, strict=True):
+            if isinstance(segment, Coefficients):
+                aliased[rows] = ~segment.transform.any(axis=1)
+        return aliased
+
+    @cached_property
+    def has_edge(self) -> Array:
+        """Which working coordinates may run to infinity and leave a model."""
+        has_edge = np.zeros(self.size, dtype=bool)
+        for segment, span in zip(self.segments, self.spans, strict=True):
+            has_edge[span.start + isinstance(segment, Ordered) : span.stop] = segment.has_edge
+        return has_edge
+
+    @cached_property
+    def reach(self) -> Floats:
+        return np.where(self.has_edge, LINK_REACH, np.inf)
+
+
+def _consecutive(sizes: Sequence[int]) -> list[slice]:
+    spans, start = [], 0
+    for size in sizes:
+        spans.append(slice(start, start + size))
+        start += size
+    return spans
+
+
+def _unique(labels: Sequence[str]) -> list[str]:
+    """The first use of a name keeps it; a later one goes in parentheses."""
+    taken: dict[str, None] = {}
+    for label in labels:
+        while label in taken:
+            label = f"({label})"
+        taken[label] = None
+    return list(taken)

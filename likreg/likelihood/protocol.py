@@ -1,0 +1,65 @@
+"""What the optimiser and all inference ask of a likelihood."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from likreg.arrays import Floats
+from likreg.likelihood.parameters import ParameterMap
+
+
+class Evaluation(NamedTuple):
+    """A log-likelihood with its gradient and negative Hessian. The records of disjoint rows add."""
+
+    value: float
+    score: Floats
+    information: Floats
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value + self.score.sum() + self.information.sum()))
+
+
+class Objective(Protocol):
+    """Anything that Newton's method can climb."""
+
+    @property
+    def nobs(self) -> int: ...
+
+    @property
+    def reach(self) -> Floats:
+        """The longest sensible step in each coordinate."""
+
+    def evaluate(self, theta: Floats) -> Evaluation: ...
+
+
+class Likelihood(Protocol):
+    """A log-likelihood in working coordinates `theta`, which `parameters` maps to what the user sees."""
+
+    @property
+    def parameters(self) -> ParameterMap: ...
+
+    @property
+    def nobs(self) -> int: ...
+
+    @property
+    def unit(self) -> float:
+        """The change in value that counts as one. It is 1, except for a quasi-likelihood."""
+
+    def evaluate(self, theta: Floats) -> Evaluation: ...
+
+    def impossible(self, theta: Floats) -> list[object]:
+        """The observations whose log-likelihood is not finite."""
+
+    def score(self, theta: Floats) -> Floats:
+        """The gradient alone, where that is cheaper."""
+
+    def sample(self) -> Sample | None:
+        """A much cheaper likelihood with nearly the same maximum, if there is one."""
+
+
+class Sample(NamedTuple):
+    likelihood: Likelihood
+    faithful: bool  # whether it has nearly the same information, too

@@ -1,0 +1,154 @@
+"""The regression likelihood: a family's log-density, summed over blocks of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from likreg.arrays import Array, Floats, float64
+from likreg.data.model import ModelData
+from likreg.data.rows import Rows, Source
+from likreg.data.tables import row_labels
+from likreg.errors import DataError, listing, require_choice, warn
+from likreg.families.family import Family
+from likreg.likelihood.basis import find_basis, sample_of
+from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
+from likreg.likelihood.predictors import Predictor, Predictors
+from likreg.likelihood.protocol import Evaluation, Sample
+
+if TYPE_CHECKING:
+    from likreg.likelihood.kernel import Kernel
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The `Likelihood` of a family whose parameters follow formulas."""
+
+    data: ModelData
+    predictors: Predictors
+    parameters: ParameterMap
+    source: Source
+    few_rows: Source  # a sample of `source`, or all of it
+    unit: float = 1.0
+    _compiled: list[Kernel] = field(default_factory=list, repr=False)
+
+    @property
+    def family(self) -> Family:
+        return self.predictors.family
+
+    @property
+    def nobs(self) -> int:
+        return self.data.nobs
+
+    @property
+    def kernel(self) -> Kernel:
+        """Made on first use, so that least squares needs no JAX."""
+        if not self._compiled:
+            from likreg.likelihood.kernel import kernel_for
+
+            varying = tuple(predictor.formula is not None for predictor in self.predictors.each)
+            columns = (*self.family.columns, *(["weights"] if self.data.weighted else []))
+            self._compiled.append(kernel_for(self.family, varying, columns, self.source.block_size))
+        return self._compiled[0]
+
+    def visitor(self, theta: Floats, visit: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
+        """`visit(rows, etas)` as a function of a block, for `source.sum`, `map` or `per_row`.
+
+        `visit` may travel to a cluster, so it should hold `predictors` and `kernel`, never this object.
+        """
+        predictors = self.predictors
+
+        def on_block(rows: Rows) -> T:
+            with float64(), np.errstate(all="ignore"):
+                return visit(rows, predictors.at(rows, theta))
+
+        return on_block
+
+    def assemble(self, theta: Floats, derivatives: Callable[[Rows, list[Array]], Sequence[Array]]) -> Evaluation:
+        """Sum any function of the predictors, given each row's value, gradient and Hessian."""
+        predictors = self.predictors
+
+        def record(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
+            value, gradient, hessian = derivatives(rows, etas)
+            return rows.total(value), predictors.score(rows, gradient), predictors.curvature(rows, -hessian)
+
+        return Evaluation(*self.source.sum(self.visitor(theta, record)))
+
+    def evaluate(self, theta: Floats) -> Evaluation:
+        kernel = self.kernel
+        return self.assemble(theta, lambda rows, etas: kernel(rows.y, etas, rows.columns))
+
+    def score(self, theta: Floats) -> Floats:
+        kernel, predictors = self.kernel, self.predictors
+
+        def record(rows: Rows, etas: list[Array]) -> Floats:
+            return predictors.score(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0])
+
+        return self.source.sum(self.visitor(theta, record))
+
+    def sample(self) -> Sample | None:
+        if self.few_rows is self.source:
+            return None
+        return Sample(self.on(self.few_rows), not any(p.basis and p.basis.thin for p in self.predictors.each))
+
+    def impossible(self, theta: Floats) -> list[object]:
+        kernel = self.kernel
+
+        def visit(rows: Rows, etas: list[Array]) -> list[object]:
+            return row_labels(rows, ~np.isfinite(kernel(rows.y, etas, rows.columns)[0]))
+
+        return self.source.sum(self.visitor(theta, visit))
+
+    def is_level(self, position: int) -> bool:
+        """Whether a label only sets the level of a parameter other than the main one."""
+        predictor = self.predictors.each[self.parameters.segments.index(self.parameters.locate(position)[0])]
+        if predictor.formula is None:
+            return not predictor.parameter.main
+        return (
+            predictor.formula > 0
+            and self.data.designs[predictor.formula].intercept == self.parameters.locate(position)[2]
+        )
+
+    def on(self, source: Source) -> Regression:
+        """The same model on other rows, in blocks of the same size."""
+        return replace(self, source=source, few_rows=source)
+
+
+def regression(data: ModelData, family: Family) -> Regression:
+    """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
+    others = [parameter.name for parameter in family.parameters if not parameter.main]
+    for target in data.targets:
+        require_choice(f"parameter of {family.name} to model", target, others)
+        if data.targets.count(target) > 1:
+            raise DataError(f"There are two formulas for {target}.")
+    few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
+    bases = [find_basis(data.source, few_rows, formula) for formula in range(len(data.designs))]
+    shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
+
+    segments: list[Segment] = []
+    formulas = [
+        0 if p.main else 1 + data.targets.index(p.name) if p.name in data.targets else None for p in family.parameters
+    ]
+    for parameter, formula in zip(family.parameters, formulas, strict=True):
+        if formula is None:
+            segments.append(Linked([parameter.label], parameter.domain, parameter.link))
+        else:
+            prefix = f"{parameter.label}." if formula or shared else ""
+            labels = [prefix + label for label in data.designs[formula].labels]
+            has_edge = formula > 0 and parameter.link.name != "identity"
+            segments.append(Coefficients(labels, bases[formula].transform, has_edge))
+    parameters = ParameterMap(segments, formulas.count(0) * len(data.designs[0].labels))
+    if parameters.aliased.any():
+        names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
+        warn(f"No coefficient is estimated for {names}: each is a linear combination of the columns before it.")
+
+    each = tuple(
+        Predictor(parameter, span, formula, None if formula is None else bases[formula])
+        for parameter, span, formula in zip(family.parameters, parameters.spans, formulas, strict=True)
+    )
+    return Regression(data, Predictors(family, each), parameters, data.source, few_rows)

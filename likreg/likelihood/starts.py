@@ -1,0 +1,86 @@
+"""Where a regression starts: every parameter at one constant, so that no user has to supply a value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from likreg.arrays import Array, Floats
+from likreg.data.memory import thinned
+from likreg.data.rows import Rows
+from likreg.families.family import Parameter
+from likreg.likelihood.predictors import Predictor
+from likreg.likelihood.regression import Regression
+
+_NEARLY_AS_GOOD = 0.05  # per row, in log-likelihood
+
+
+def constant_start(likelihood: Regression) -> Floats:
+    """The family's own start values, with a search for any that it does not give."""
+    family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
+    intercepts = [design.intercept for design in likelihood.data.designs]
+
+    def visit(rows: Rows) -> Floats:
+        y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
+        given = family.start(y, **({"weights": 1.0} if family.takes_weights else {}) | columns) if family.start else {}
+        options = [_options(p, y, given.get(p.name)) for p in family.parameters]
+        few = thinned(rows, kernel.size)
+
+        def spread(constants: list[float]) -> list[Array]:
+            pairs = zip(predictors.each, constants, strict=True)
+            return [np.float64(c) if p.formula is None else np.full(len(few), c) for p, c in pairs]
+
+        constants = _search(options, lambda trial: float(kernel(few.y, spread(trial), few.columns)[0].mean()))
+        kernel.check(few.y, spread(constants), few.columns)
+        pairs = zip(predictors.each, constants, strict=True)
+        return np.concatenate([_coordinates(p, constant, rows, intercepts) for p, constant in pairs])
+
+    return likelihood.few_rows.gathered(likelihood.visitor(np.zeros(predictors.size), lambda rows, _: visit(rows)))
+
+
+def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
+    """Candidates on the link's scale, the plainest first, but for the last: the likeliest to be finite."""
+    low, high = parameter.domain.low, parameter.domain.high
+    if given is not None and low < given < high:
+        return [float(parameter.link.forward(np.float64(given)))]
+    mean, spread = y.mean(), y.std()
+    if np.isfinite(low) and np.isfinite(high):
+        natural = [(low + high) / 2, mean]
+    elif low == 0 and parameter.main:
+        natural = [1.0, 1 / mean, spread, mean]
+    elif low == 0:
+        natural = [1.0, 5.0, mean, 1 / mean, 1 / spread, spread**2, (mean / spread) ** 2, spread]
+    else:
+        natural = [0.0, low + 1, high - 1, 0.1, np.log(mean), -np.log(mean), y.min() - spread, y.max() + spread]
+        natural += [mean] if parameter.main else [0.1]
+    return [float(parameter.link.forward(np.float64(value))) for value in natural if low < value < high]
+
+
+def _search(options: list[list[float]], height: Callable[[list[float]], float]) -> list[float]:
+    """One parameter at a time, take the first candidate that is nearly as good as the best."""
+    constants = [candidates[-1] for candidates in options]
+    unsettled = [k for k, candidates in enumerate(options) if len(candidates) > 1]
+    for k in unsettled[::-1] + unsettled[1:]:
+        heights = np.array([height([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]])
+        heights[~np.isfinite(heights)] = -np.inf
+        constants[k] = options[k][np.argmax(heights >= heights.max() - _NEARLY_AS_GOOD)]
+    return constants
+
+
+def _coordinates(predictor: Predictor, constant: float, rows: Rows, intercepts: list[int | None]) -> Floats:
+    """The coefficients that come closest to a constant predictor."""
+    if predictor.formula is None or predictor.basis is None:
+        return np.array([constant])
+    matrix, offset, basis = rows.matrices[predictor.formula], rows.offsets[predictor.formula], predictor.basis
+    if offset is not None:
+        offset = np.asarray(offset)
+        is_log = predictor.parameter.link.name == "log"
+        constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
+    column = intercepts[predictor.formula]
+    if column == 0 and basis.transform[0, 0]:  # the transform is triangular, so this coordinate stands alone
+        theta = np.zeros(basis.transform.shape[1])
+        theta[0] = constant / (float(matrix.dense[0, 0]) * basis.transform[0, 0])
+        return theta
+    gram = basis.finished(basis.mixed(matrix).gram(), basis)
+    return np.linalg.lstsq(gram, predictor.weighted_sum(rows, np.full(len(rows), constant)), rcond=1e-12)[0]

@@ -1,0 +1,37 @@
+"""Refusing a response that the family cannot have produced."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from likreg.data.model import ModelData
+from likreg.data.rows import Rows
+from likreg.data.tables import row_labels
+from likreg.errors import DataError, listing
+from likreg.families.family import Family
+
+
+def require_support(data: ModelData, family: Family) -> None:
+    """Name the first rows that lie outside the family's support."""
+    if data.weighted and not family.takes_weights:
+        raise DataError(
+            f"Precision weights have no meaning for {family.name}. Use freq_weights to repeat rows, or give a family "
+            "of your own a keyword-only argument `weights`."
+        )
+    if (support := family.support) is None:
+        return
+
+    def visit(rows: Rows) -> tuple[int, list[str]]:
+        outside = np.flatnonzero(~np.asarray(support(rows.y, **rows.columns)))
+        if not len(outside):
+            return 0, []
+        first = zip(row_labels(rows, outside[:5]), rows.y[outside[:5]], strict=True)
+        return len(outside), [f"{label} ({value:g})" for label, value in first]
+
+    count, shown = data.source.sum(visit)
+    if count:
+        more = f" and {count - 5:,} more" if count > 5 else ""
+        raise DataError(
+            f"The response {data.response.label} is outside the support of {family.name} in rows "
+            f"{listing(shown[:5])}{more}. It must be {family.support_text}."
+        )

@@ -1,0 +1,97 @@
+"""Tracing a user's function with JAX, and saying what to change when it cannot be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+
+from likreg.errors import LikregError
+
+_BRANCH = "branches in Python (if, and, or, max, min) on an array. Write jnp.where(condition, a, b) or jnp.maximum"
+_ADVICE: list[tuple[type[Exception], str, str]] = [
+    (
+        jax.errors.TracerArrayConversionError,
+        "",
+        "passes a traced value to NumPy or SciPy. Use jax.numpy (jnp.exp for np.exp), jax.scipy or lr.dist",
+    ),
+    (jax.errors.TracerBoolConversionError, "", _BRANCH),
+    (ValueError, "truth value of an array", _BRANCH),
+    (jax.errors.NonConcreteBooleanIndexError, "", "selects by a mask, as in x[x > 0]. Write jnp.where(x > 0, x, 0)"),
+    (jax.errors.JAXTypeError, "", "needs a plain number (math.log, float, range) from a traced value. Use jax.numpy"),
+    (TypeError, "immutable", "assigns into an array. Write x = x.at[i].set(value)"),
+    (TypeError, "ndexer must have integer", "indexes with floats, as data arrive as float64. Index with .astype(int)"),
+    (NotImplementedError, "", "uses a function that JAX cannot differentiate twice. Look for it in lr.dist"),
+]
+_INDEXING = ("gather", "dynamic_slice", "dynamic_update_slice", "scatter")
+
+
+def explained(run: Callable[[], Any]) -> Any:
+    """Call `run`, turning JAX's errors about a user's code into advice."""
+    try:
+        return run()
+    except Exception as error:
+        for kind, phrase, advice in _ADVICE:
+            if isinstance(error, kind) and phrase in str(error):
+                raise LikregError(f"The log-likelihood {advice}.") from error
+        raise
+
+
+def trace(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """`function`, which returns one array, frozen as it is now: later edits of its globals do not reach the result."""
+
+    def program() -> ClosedJaxpr:
+        return explained(lambda: jax.make_jaxpr(lambda *a: jnp.asarray(function(*a)))(*arguments))
+
+    traced = program()
+    if _single_precision(traced):
+        jax.clear_caches()  # JAX may be holding a float32 copy of a float64 constant, from an earlier use
+        traced = program()
+    if _single_precision(traced):
+        raise LikregError(
+            "The log-likelihood uses a float32 value, which would cost half its digits. Make constants with NumPy "
+            "(np.log(2 * np.pi), np.array) rather than jnp outside the function, and cast integers and booleans "
+            "with .astype(float) before taking logs."
+        )
+    replay = jaxpr_as_fun(traced)
+
+    def frozen(*arguments: Any) -> Any:
+        return replay(*jax.tree.leaves(arguments))[0]
+
+    names = (equation.primitive.name for inner in _programs(traced.jaxpr) for equation in inner.eqns)
+    frozen.indexes = any(name.startswith(_INDEXING) for name in names)  # type: ignore[attr-defined]
+    return frozen
+
+
+def check_indices(frozen: Callable[..., Any], *arguments: Any) -> None:
+    """Refuse an index out of range, which JAX would silently clamp."""
+    if not frozen.indexes:  # type: ignore[attr-defined]
+        return
+    from jax.experimental import checkify
+
+    if not hasattr(frozen, "checked"):
+        frozen.checked = jax.jit(checkify.checkify(frozen, errors=checkify.index_checks))  # type: ignore[attr-defined]
+    if problem := frozen.checked(*arguments)[0].get():  # type: ignore[attr-defined]
+        raise LikregError(f"The log-likelihood uses an index out of range; indices start at 0. ({problem.strip()})")
+
+
+def _programs(program: Jaxpr) -> Iterator[Jaxpr]:
+    """A program and all those nested in it."""
+    yield program
+    for equation in program.eqns:
+        for value in equation.params.values():
+            for inner in value if isinstance(value, tuple | list) else [value]:
+                if isinstance(inner, Jaxpr | ClosedJaxpr):
+                    yield from _programs(getattr(inner, "jaxpr", inner))
+
+
+def _single_precision(traced: ClosedJaxpr) -> bool:
+    for program in _programs(traced.jaxpr):
+        for variable in [*program.outvars, *(v for equation in program.eqns for v in equation.invars)]:
+            if getattr(variable.aval, "dtype", None) in (np.float32, np.float16):
+                return True
+    return False

@@ -1,0 +1,9 @@
+"""Predictions and marginal effects."""
+
+from __future__ import annotations
+
+from likreg.results.base import Result
+
+
+class PredictionMembers(Result):
+    pass

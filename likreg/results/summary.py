@@ -1,0 +1,179 @@
+"""A fit's summary, as text like R's and as HTML."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from likreg.arrays import Array, Floats
+from likreg.data.model import ModelData
+from likreg.data.rows import Rows
+from likreg.inference.deviance import unit_deviances
+from likreg.inference.estimate import Estimate
+
+if TYPE_CHECKING:
+    from likreg.results.fit import Fit
+
+_STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Paragraphs and tables of text, which print in a terminal and render in a notebook."""
+
+    parts: tuple[str | pd.DataFrame, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join(part if isinstance(part, str) else _aligned(part) for part in self.parts)
+
+    def _repr_html_(self) -> str:
+        def shown(part: str | pd.DataFrame) -> str:
+            if isinstance(part, str):
+                return f"<p>{html.escape(part.strip()).replace(chr(10), '<br>')}</p>"
+            with pd.option_context("display.max_colwidth", None):
+                return part.to_html(border=0)
+
+        return f"<div>{''.join(map(shown, self.parts))}</div>"
+
+
+def _aligned(table: pd.DataFrame) -> str:
+    cells = [["", *table.columns], *([label, *row] for label, row in zip(table.index, table.to_numpy(), strict=True))]
+    widths = [max(len(str(row[k])) for row in cells) for k in range(len(cells[0]))]
+    flush_left = [not heading for heading in cells[0]]
+    return "\n".join(
+        "  ".join(
+            f"{cell!s:{'<' if left else '>'}{width}}" for cell, width, left in zip(row, widths, flush_left, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def significant(value: float, digits: int = 4) -> str:
+    """At least `digits` significant digits, with no exponent for a number of ordinary size."""
+    if np.isnan(value):
+        return "NA"
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}" if value and np.isfinite(value) else f"{value:g}"
+    return f"{value:.{max(0, digits - 1 - int(np.floor(np.log10(abs(value)))))}f}"
+
+
+def p_text(p_value: float) -> str:
+    return "" if np.isnan(p_value) else "<2e-16" if p_value < 2.2e-16 else f"{p_value:.3g}"
+
+
+def stars(p_value: float) -> str:
+    return next((mark for level, mark in _STARS.items() if p_value < level), "")
+
+
+def summarise(fit: Fit) -> Report:
+    """All that R's summary prints, with the covariance and reference distribution stated."""
+    estimate, covariance = fit._estimate, fit._covariance
+    parts: list[str | pd.DataFrame] = [_heading(estimate)]
+    if estimate.is_glm and (quartiles := _residual_quartiles(estimate)) is not None:
+        weighted = estimate.regression is not None and estimate.regression.data.weighted
+        title = "Deviance residuals" if not estimate.is_linear else "Weighted residuals" if weighted else "Residuals"
+        parts += [f"\n{title}:", quartiles]
+    table, letter = fit.table(), covariance.reference[0]
+    cells = {
+        "Estimate": [significant(value, 6) for value in table.estimate],
+        "Std. Error": [significant(value, 5) for value in table.std_error],
+        f"{letter} value": ["" if np.isnan(value) else f"{value:.3f}" for value in table.statistic],
+        f"Pr(>|{letter}|)": [p_text(value) for value in table.p_value],
+        "": [stars(value) for value in table.p_value],
+    }
+    parts += ["\nEstimates:", pd.DataFrame(cells, table.index), "---\nSignif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"]
+    lines = [*_goodness(fit), f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate)]
+    return Report((*parts, "\n" + "\n".join(lines)))
+
+
+def _heading(estimate: Estimate) -> str:
+    method = "Least squares" if estimate.rss is not None else "Maximum likelihood"
+    method += "" if estimate.objective is estimate.likelihood else " with Firth's penalty"
+    if (regression := estimate.regression) is None:
+        return f"{method}\nObservations: {estimate.nobs}"
+    data, family = regression.data, regression.family
+    method = "Quasi-likelihood" if family.quasi else method
+    lines = [f"{method}: {family.name} family, {family.link_name} link"]
+    for k, formula in enumerate(data.formulas):
+        modelled = [p.parameter for p in regression.predictors.each if p.formula == k]
+        lines.append(f"Formula: {formula}" + (f"  ({modelled[0].link.name} link)" if k else ""))
+    dropped = f" ({data.n_dropped} row{'s' * (data.n_dropped > 1)} dropped for missing values)" * (data.n_dropped > 0)
+    lines.append(f"Observations: {estimate.nobs}{dropped}")
+    if family.response == "binary" and data.response.levels:
+        lines.append(f"Modelled: P({data.response.label} = {data.response.levels[-1]})")
+    return "\n".join(lines)
+
+
+def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
+    regression = estimate.require_regression("A residual")
+    if not hasattr(regression.source, "rows"):
+        return None
+    each, link = unit_deviances(estimate), regression.family.parameters[0].link
+
+    def visit(rows: Rows, etas: list[Array]) -> Floats:
+        signed = np.copysign(np.sqrt(each(rows, etas)), np.asarray(rows.y) - link.inverse(np.asarray(etas[0])))
+        return np.column_stack([signed, rows.counts])
+
+    residuals, counts = regression.source.per_row(regression.visitor(estimate.theta, visit)).T
+    quartiles = _quartiles(residuals, counts)
+    largest = np.abs(quartiles).max()
+    decimals = 4 - int(np.floor(np.log10(largest))) if largest > 0 else 0
+    cells = [f"{value:.{max(decimals, 0)}f}" if decimals < 9 else f"{value:.3e}" for value in quartiles]
+    return pd.DataFrame([cells], [""], ["Min", "1Q", "Median", "3Q", "Max"])
+
+
+def _quartiles(values: Floats, counts: Floats) -> Floats:
+    """R's quartiles of the values, each repeated `counts` times."""
+    shares = np.linspace(0, 1, 5)
+    if (counts == 1).all():
+        return np.quantile(values, shares)
+    order = np.argsort(values)
+    place, ends = shares * (counts.sum() - 1), counts[order].cumsum()
+    below, above = (values[order][np.searchsorted(ends, edge(place), side="right")] for edge in (np.floor, np.ceil))
+    return below + (above - below) * (place % 1)
+
+
+def _goodness(fit: Fit) -> list[str]:
+    estimate, lines = fit._estimate, []
+    if estimate.is_linear:
+        lines.append(f"Residual standard error: {significant(fit.s2**0.5)} on {fit.df_resid} degrees of freedom")
+        if not estimate.fixed and (test := fit.f_test).df:
+            lines.append(f"Multiple R-squared: {fit.r2:.4g},  Adjusted R-squared: {fit.r2_adj:.4g}")
+            lines.append(
+                f"F-statistic{' (classical)' * fit._covariance.robust}: {significant(test.statistic)} on {test.df:g} "
+                f"and {fit.df_resid} DF,  p-value: {p_text(test.p_value)}"
+            )
+    elif estimate.is_glm:
+        lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {fit._df_null} degrees of freedom")
+        lines.append(f"Residual deviance: {significant(fit.deviance, 5)} on {fit.df_resid} degrees of freedom")
+        if estimate.has_dispersion:
+            lines.append(f"Dispersion (Pearson): {significant(estimate.dispersion, 6)}")
+    if hasattr(fit, "loglik"):
+        lines.append(f"Log-likelihood: {fit.loglik:.3f} with {fit.n_params} parameter{'s' * (fit.n_params != 1)}")
+        lines[-1] += f",  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}"
+    return lines
+
+
+def _notes(estimate: Estimate) -> list[str]:
+    parameters = estimate.likelihood.parameters
+    notes = {
+        "Reference levels": [] if estimate.regression is None else _references(estimate.regression.data),
+        "Fixed": [f"{label} = {value:g}" for label, value in estimate.fixed.items()],
+        "Aliased, so not estimated": [parameters.labels[k] for k in np.flatnonzero(parameters.aliased)],
+        "On the boundary": [boundary.description for boundary in estimate.optimum.boundaries],
+    }
+    return [f"{title}: {', '.join(items)}" for title, items in notes.items() if items]
+
+
+def _references(data: ModelData) -> list[str]:
+    """For each factor that stands alone in a formula, the level that has no column."""
+    found = {}
+    for design in data.designs:
+        for name, levels in design.variables.items():
+            if levels and any(label == f"{name}[T.{levels[-1]}]" for label in design.labels):
+                found[name] = f"{name} = {levels[0]}"
+    return list(found.values())

@@ -1,0 +1,98 @@
+"""Saying why there is no maximum, and what to try."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from likreg.arrays import Array, Floats
+from likreg.errors import ConvergenceError, SeparationError, listing
+from likreg.likelihood.regression import Regression
+from likreg.likelihood.restricted import Restricted
+from likreg.solvers.newton import EPSILON, Climb, Ending
+from likreg.solvers.quadratic import Quadratic
+
+
+@dataclass(frozen=True)
+class Partial:
+    """Where the optimiser stopped. It is not an estimate."""
+
+    params: pd.Series
+    loglik: float
+    theta: Floats
+
+
+def _partial(objective: Restricted, theta: Floats, value: float) -> Partial:
+    parameters, theta = objective.likelihood.parameters, objective.space.embed(theta)
+    return Partial(pd.Series(parameters.natural(theta), parameters.labels), value * objective.likelihood.unit, theta)
+
+
+def moved_by(objective: Restricted, top: Quadratic, step: Floats) -> list[str]:
+    """The labels of the parameters that take a real part in a step."""
+    parameters, space = objective.likelihood.parameters, objective.space
+    step = np.where(top.shares(step) > 0.1, step, 0)
+    jacobian = parameters.jacobian(np.zeros(parameters.size)) @ space.basis
+    moves = np.abs(jacobian @ step) > 1e-3 * (np.abs(jacobian) @ np.abs(step))
+    return [label for label, moved in zip(parameters.labels, moves, strict=True) if moved]
+
+
+def is_exact(theta: Array, information: Array, nobs: float) -> Array:
+    """Whether the likelihood is so sharp that the last digits of theta matter: the residuals are only rounding."""
+    return ((EPSILON * theta) ** 2 * np.abs(information.diagonal(0, -2, -1))).sum(axis=-1) > 1e-2 * nobs
+
+
+def bad_start(objective: Restricted, theta: Floats, value: float) -> ConvergenceError:
+    partial = _partial(objective, theta, value)
+    start = listing((f"{label} = {number:g}" for label, number in partial.params.items()), most=8)
+    if np.isfinite(value):
+        what = "derivatives are not finite at the start"
+        advice = "Guard the argument of sqrt, log or a power with jnp.where, or give another start."
+    else:
+        what = f"value is {value} at the start"
+        advice = "Give a start at which every observation is possible, declare each parameter's domain, and check "
+        advice += "the data for missing values and for values outside the support."
+    where = objective.likelihood.impossible(objective.space.embed(theta))
+    rows = f", in rows {listing(where)}" if where else ""
+    return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
+
+
+def separation(objective: Restricted, top: Quadratic, labels: list[str]) -> SeparationError:
+    likelihood = objective.likelihood
+    message = f"The maximum likelihood estimate is infinite for {listing(labels, most=20)}: "
+    if isinstance(likelihood, Regression):
+        message += "some rows can be predicted perfectly (separation). Merge the levels or drop the terms at fault"
+        message += ", or pass firth=True." if likelihood.family.allows_firth else "."
+    else:
+        message += "the likelihood keeps rising as they grow. Constrain them, hold them with fixed=, or add a penalty."
+    return SeparationError(message, _partial(objective, top.theta, top.at.value))
+
+
+def no_maximum(objective: Restricted, last: Climb) -> ConvergenceError:
+    top, parameters = last.top, objective.likelihood.parameters
+    far_out = np.where(parameters.has_edge[objective.space.kept] & (np.abs(top.theta) > 20), top.theta, 0)
+    if is_exact(top.theta, top.at.information, objective.nobs) or (
+        far_out.any() and last.ending is not Ending.UNSETTLED
+    ):
+        names = listing(moved_by(objective, top, far_out)) or "its spread"
+        reason = (
+            f"the likelihood grows without limit as {names} goes to its edge, because the model fits some or all "
+            "rows exactly. Use fewer parameters or hold that one with fixed=; lr.ols returns an exact linear fit."
+        )
+    elif last.ending is Ending.UNSETTLED:
+        values, vectors = top.eigen
+        flat = vectors[:, np.abs(values) <= max(1e-10, np.abs(values).min())].T / top.scale
+        flat = flat if np.abs(values).min() < 1e-6 else top.newton[None]
+        names = listing({label: None for step in flat for label in moved_by(objective, top, step)}, most=20)
+        reason = (
+            f"the data do not identify {names}: the likelihood is flat, or without curvature, in their direction. "
+            "Hold one with fixed=, drop it, or centre the variables that go with them."
+        )
+    else:
+        reason = (
+            f"{last.ending.value}, mostly in {listing(moved_by(objective, top, top.newton))}. Check that it is "
+            "bounded and smooth (no abs, max or clip at the optimum, no support that moves with a parameter), "
+            "declare each parameter's domain, or try another start."
+        )
+    return ConvergenceError(f"No maximum was found: {reason}", _partial(objective, top.theta, top.at.value))

@@ -1,0 +1,135 @@
+"""The one optimiser: Newton's method, damped where its quadratic model fails."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from likreg.arrays import Floats
+from likreg.likelihood.protocol import Evaluation, Objective
+from likreg.solvers.quadratic import Quadratic, tolerance_for
+
+EPSILON = float(np.finfo(float).eps)
+_CLOSE = 1e-2  # the decrement below which the gain may be lost in the value's rounding
+_SUSPECT = 1e-4  # below this, a true maximum is two steps away
+
+
+class Ending(Enum):
+    MAXIMUM = "at a maximum"
+    UNSETTLED = "the likelihood has flattened out, but its curvature keeps changing or is singular"
+    STALLED = "no step raises the likelihood, although its score is not zero"
+    EXHAUSTED = "the likelihood was still rising at the iteration limit"
+
+
+class Climb(NamedTuple):
+    top: Quadratic
+    ending: Ending
+
+
+def climb(
+    objective: Objective,
+    theta: Floats,
+    at: Evaluation,
+    *,
+    damping: float = 0.0,
+    patient: bool = False,
+    good_enough: float = 0.0,
+    iterations: int = 1000,
+) -> Climb:
+    """Climb from `theta`, where the objective is `at`.
+
+    A small decrement proves nothing, as it also vanishes on the way to infinity. The curvature must settle too.
+    When it does not, the climb ends early for a diagnosis, unless `patient`. A decrement of `good_enough` ends it
+    without proof.
+    """
+    tolerance = tolerance_for(objective.nobs)
+    here, before, unsettled = Quadratic(theta, at), None, 0
+    for _ in range(iterations):
+        if here.decrement < good_enough and here.upward is None:
+            return Climb(here, Ending.MAXIMUM)
+        if here.decrement <= tolerance and (here.plainly_at_rest or here.steady_since(before)):
+            return _arrived(here)
+        flattened = here.decrement < _SUSPECT
+        if flattened and (escaped := _off_saddle(objective, here)) is not None:
+            here, before, unsettled = escaped, None, 0
+            continue
+        unsettled = unsettled + 1 if flattened and not here.steady_since(before, 0.1) else 0
+        if unsettled > (200 if patient else 3) or (here.decrement <= tolerance and not here.concave):
+            return Climb(here, Ending.UNSETTLED)
+
+        if here.concave and here.decrement < _CLOSE and (trial := _moved(objective, here, here.newton)) is not None:
+            steady = trial.steady_since(here)
+            if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
+                return _arrived(here)
+            if (steady and trial.decrement <= here.decrement / 4) or trial.at.value >= _less_rounding(here.at.value):
+                here, before, damping = trial, here, 0.0
+                continue
+        moved, damping = _damped_step(objective, here, damping)
+        if moved is None:
+            return Climb(here, Ending.UNSETTLED if flattened and not here.concave else Ending.STALLED)
+        here, before = moved, None
+    return Climb(here, Ending.EXHAUSTED)
+
+
+def _arrived(here: Quadratic) -> Climb:
+    return Climb(here, Ending.MAXIMUM if here.identified else Ending.UNSETTLED)
+
+
+def _less_rounding(value: float) -> float:
+    return value - 8 * EPSILON * abs(value)
+
+
+def _within_reach(objective: Objective, step: Floats) -> Floats:
+    excess = (np.abs(step) / objective.reach).max()
+    return step / excess if excess > 1 else step
+
+
+def _moved(objective: Objective, here: Quadratic, step: Floats) -> Quadratic | None:
+    """The model after a step; None outside the likelihood's domain."""
+    theta = here.theta + _within_reach(objective, step)
+    at = objective.evaluate(theta)
+    return Quadratic(theta, at) if at.finite else None
+
+
+def _damped_step(objective: Objective, here: Quadratic, damping: float) -> tuple[Quadratic | None, float]:
+    """Raise the damping until a step gains, and set the next damping by how well the gain was predicted."""
+    for failures in range(40):
+        step = _within_reach(objective, here.step(damping))
+        theta, promised = here.theta + step, here.promise(step)
+        if not promised > 0 or (theta == here.theta).all():
+            break
+        at = objective.evaluate(theta)
+        kept = (at.value - here.at.value) / promised
+        if at.finite and kept > 1e-4:
+            damping *= max(0.1, 1 - (2 * min(kept, 1) - 1) ** 3)
+            moved = Quadratic(theta, at)
+            return moved, 0.0 if damping and moved.concave and damping < 0.05 * moved.eigen[0][0] else damping
+        damping += (damping + here.curvature_along(step)) * 2.0**failures
+    return None, 0.0
+
+
+def _off_saddle(objective: Objective, here: Quadratic) -> Quadratic | None:
+    """A clearly higher point along the upward curve, where the score gives no lead."""
+    if (direction := here.upward) is None:
+        return None
+    direction = _within_reach(objective, direction / np.sqrt(-here.eigen[0][0]))
+    for length in 0.25 ** np.arange(12):
+        for side in (1, -1):
+            trial = _moved(objective, here, side * length * direction)
+            if trial is not None and _less_rounding(trial.at.value) > here.at.value:
+                return trial
+    return None
+
+
+def _is_rounding(objective: Objective, here: Quadratic) -> bool:
+    """Whether a score that Newton's step did not shrink is no more than what the last digits of theta make it."""
+    if here.decrement < 1e-14:
+        return True
+    for signs in np.random.default_rng(0).choice([-1, 1], (3, len(here.theta))):
+        nudged = objective.evaluate(here.theta + 4 * EPSILON * signs * np.abs(here.theta))
+        noise = Quadratic(here.theta, here.at._replace(score=nudged.score - here.at.score))
+        if 100 * noise.decrement > here.decrement:
+            return True
+    return False
