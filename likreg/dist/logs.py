@@ -128,6 +128,14 @@ sharpened.defjvp(lambda primals, tangents: (sharpened(*primals), tangents[0]))
 
 
 @on_floats
+def log_sum(a: Array, b: Array) -> Array:
+    """log(exp(a) + exp(b)), with finite derivatives where either or both are -inf."""
+    larger, smaller = jnp.where(a > b, a, b), jnp.where(a > b, b, a)
+    empty = smaller == -jnp.inf
+    return larger + jnp.where(empty, 0.0, log1p(jnp.exp(jnp.where(empty, 0.0, smaller - larger))))
+
+
+@on_floats
 def log_between(logcdf_low: Array, logsf_low: Array, logcdf_high: Array, logsf_high: Array) -> Array:
     """log(F(high) - F(low)), from whichever tail is smaller."""
     left = logcdf_high < logsf_low

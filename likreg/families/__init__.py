@@ -2,8 +2,20 @@
 
 from __future__ import annotations
 
+from likreg.families.combinators import censored, hurdle, truncated, zero_inflated
 from likreg.families.decorator import categorical, family
 from likreg.families.family import Family, Parameter
-from likreg.families.registry import FAMILIES, resolve
+from likreg.families.lookup import NAMES, resolve
 
-__all__ = ["FAMILIES", "Family", "Parameter", "categorical", "family", "resolve"]
+__all__ = [
+    "NAMES",
+    "Family",
+    "Parameter",
+    "categorical",
+    "censored",
+    "family",
+    "hurdle",
+    "resolve",
+    "truncated",
+    "zero_inflated",
+]

@@ -16,7 +16,7 @@ from likreg.errors import DataError, LikregError, listing, require_choice, sugge
 from likreg.families.domains import Domain, as_domain
 from likreg.families.family import Family, Parameter, Piece
 from likreg.families.links import LINKS, Link
-from likreg.families.pieces import count, is_count, quantile_from, sampler_from
+from likreg.families.pieces import count, interior, is_count, quantile_from, sampler_from
 
 # Each piece, and what it takes before the names.
 _OF_PARAMETERS = {
@@ -105,6 +105,10 @@ def _build(function: Callable[..., Array], spec: dict[str, Any]) -> Family:
     parameters = _parameters({key: as_domain(domains[key]) for key in names}, options)
 
     fields = {key: options[key] for key in _FLAGS if key in options}
+    if "discrete" not in spec and not _is_built_in(function):
+        fields["as_counts"] = lambda: _build(function, spec | {"discrete": True})
+    elif options.get("discrete"):
+        options.setdefault("support", "positive")
     if not callable(options.get("support", callable)):
         fields = _support_on(as_domain(options.pop("support")), options.get("discrete", False)) | fields
     if "span" in options:
@@ -131,8 +135,11 @@ def _build(function: Callable[..., Array], spec: dict[str, Any]) -> Family:
 
 def _key(function: Callable[..., Any]) -> str:
     """A built-in family is the same in every process. A user's is new each time it is defined."""
-    built_in = getattr(function, "__module__", "").startswith("likreg.families.builtin")
-    return function.__qualname__ if built_in else uuid.uuid4().hex
+    return function.__qualname__ if _is_built_in(function) else uuid.uuid4().hex
+
+
+def _is_built_in(function: Callable[..., Any]) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("likreg.families.builtin")
 
 
 def _parameter_names(name: str, positional: list[str], domains: Collection[str], open_ended: bool) -> list[str]:
@@ -238,8 +245,8 @@ def _then(piece: Any, outer: Callable[[Array], Array]) -> Piece:
 
 def _everywhere(piece: Piece, span: Domain | None, discrete: bool, below: float, above: float) -> Piece:
     """A distribution function for any y, from one that was written for the values that y can take."""
-    low, high = (span.low, span.high) if span else (-np.inf, np.inf)
-    inside = np.clip(0.0, low, high) if discrete else float(Domain(low, high).link.inverse(0.0))
+    span = span or as_domain("real")
+    low, high, inside = span.low, span.high, interior(span, discrete)
 
     def extended(y: Array, **values: Array) -> Array:
         xp, weights = namespace(y, *values.values()), values.get("weights", 1.0)

@@ -44,7 +44,8 @@ class Family:
     """What `lr.family` makes. Calling it calls the log-density.
 
     A piece takes its first argument, if any, and then by name all parameters, the data columns and `weights`. It
-    ignores the names it has no use for. `start`, `support` and `atom` get no parameters. A missing piece is None.
+    ignores the names it has no use for. `start`, `support`, `atom` and `recorded` need no parameters.
+    A missing piece is None.
     """
 
     name: str
@@ -65,11 +66,13 @@ class Family:
     start: Piece | None = None
     margins: Piece | None = None  # a row's likelihood never falls along d iff margins(y) @ d >= 0
     atom: Piece | None = None  # where a family that is not discrete has a point mass
+    recorded: Piece | None = None  # the value that a response stands for: its bound, if it is censored
     support: Piece | None = None
     support_text: str = "the values that its support= accepts"
     span: Domain = Domain(-float("inf"), float("inf"))  # the response lies between these ends
 
     discrete: bool = False
+    as_counts: Callable[[], Family] | None = None  # the family with discrete=True, if it has not said which it is
     glm: bool = False  # an exponential dispersion family whose first parameter is its mean
     dispersion: str | None = None  # the parameter that Pearson's estimate replaces
     quasi: bool = False
@@ -107,6 +110,11 @@ class Family:
         shared = ("name", "key", "response", "intercept", "links", "by_levels", "level_link")
         return replace(made, levels=tuple(levels), **{name: getattr(self, name) for name in shared})
 
+    def values(self, etas: Sequence[Array], columns: Mapping[str, Array]) -> dict[str, Array]:
+        """What the pieces take, from each parameter's predictor and the rows' columns."""
+        natural = {p.name: p.link.inverse(eta) for p, eta in zip(self.parameters, etas, strict=True)}
+        return ({"weights": 1.0} if self.takes_weights else {}) | dict(columns) | natural
+
     def require(self, piece: str, purpose: str) -> Piece:
         """The piece, or an error that says what `purpose` needs."""
         found = getattr(self, piece)
@@ -130,7 +138,7 @@ class Family:
         return self.logpdf(y, **dict(zip(names, args, strict=False)), **values)
 
     def _identity(self) -> Hashable:
-        return self.key, self.parameters, self.level_link, self.levels
+        return self.key, self.discrete, self.parameters, self.level_link, self.levels
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._identity() == other._identity()

@@ -9,6 +9,7 @@ import numpy as np
 
 from likreg import dist
 from likreg.arrays import Array, Floats, is_jax, namespace
+from likreg.families.domains import Domain
 
 _SIGN_BIT = np.int64(-(2**63))
 
@@ -51,6 +52,11 @@ def just_below(y: Array, weights: Array, discrete: bool) -> Array:
     return xp.where(y > 0, y * (1 - 2.0**-53), y * (1 + 2.0**-52)) - 1e-300
 
 
+def interior(span: Domain, discrete: bool) -> float:
+    """Some value that the response can take."""
+    return float(np.clip(0.0, span.low, span.high) if discrete else span.link.inverse(0.0))
+
+
 def average(y: Floats, weights: Array = 1.0) -> float:
     return float(np.mean(y) if np.ndim(weights) == 0 else np.average(y, weights=weights))
 
@@ -67,6 +73,7 @@ def quantile_from(cdf: Callable[..., Array], discrete: bool) -> Callable[..., Fl
     def quantile(q: Array, **values: Array) -> Floats:
         shape = np.broadcast_shapes(np.shape(q), *map(np.shape, values.values()))
         low, high = np.full(shape, _rank(-1e150)), np.full(shape, _rank(1e150))
+        weights = values.get("weights", 1.0)
         with np.errstate(all="ignore"):
             for _ in range(64):
                 middle = (low >> 1) + (high >> 1) + (low & high & 1)
@@ -75,7 +82,9 @@ def quantile_from(cdf: Callable[..., Array], discrete: bool) -> Callable[..., Fl
                 # A formula that was written for the support alone may be NaN outside it.
                 reached = np.where(np.isnan(probability), y > 0, probability >= q)
                 low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        y, weights = _from_rank(high), values.get("weights", 1.0)
+                if discrete and np.all((_from_rank(high) - _from_rank(low)) * weights < 0.4):
+                    break
+        y = _from_rank(high)
         known = np.isfinite(q + sum(np.where(np.isnan(value), np.nan, 0.0) for value in values.values()))
         return np.where(known, np.rint(y * weights) / weights + 0.0 if discrete else y, np.nan)
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+from dataclasses import replace
+
 from likreg.errors import DataError, require_choice
 from likreg.families.builtin import continuous, counts, levels
 from likreg.families.family import Family
+from likreg.families.probing import settled
 
-FAMILIES: dict[str, Family] = {
+_PLAIN = {
     member.name: member
     for member in [
         continuous.normal,
@@ -23,6 +27,12 @@ FAMILIES: dict[str, Family] = {
         levels.ordinal,
     ]
 }
+_COMBINED = {
+    "zero_inflated_poisson": ("zero_inflated", "poisson"),
+    "zero_inflated_negative_binomial": ("zero_inflated", "negative_binomial"),
+    "hurdle_poisson": ("hurdle", "poisson"),
+}
+NAMES = (*_PLAIN, *_COMBINED)
 
 
 def resolve(family: str | Family) -> Family:
@@ -32,8 +42,16 @@ def resolve(family: str | Family) -> Family:
     <family gamma(mu, shape), inverse link>
     """
     if isinstance(family, Family):
-        return family
+        return settled(family) if family.as_counts and family.cdf else family
     if callable(family):
         raise DataError(f"{getattr(family, '__name__', family)} is not a family yet: decorate it with @lr.family(...).")
-    require_choice("family", family, FAMILIES)
-    return FAMILIES[family]
+    require_choice("family", family, NAMES)
+    return _PLAIN[family] if family in _PLAIN else _combined(family)
+
+
+@functools.cache
+def _combined(name: str) -> Family:
+    from likreg.families import combinators  # which take names too, and so import this module
+
+    combinator, base = _COMBINED[name]
+    return replace(getattr(combinators, combinator)(base), name=name)

@@ -1,0 +1,72 @@
+"""The mean and variance of a truncated family, from its density alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from likreg.arrays import Array, is_jax
+from likreg.families.family import Family, Piece
+
+_NODES = np.linspace(-5, 5, 161)
+
+
+def moments(base: Family, logpdf: Piece, low: Array, high: Array, values: dict[str, Array]) -> tuple[Array, Array]:
+    """Of the density `logpdf` between `low` and `high`. The moments of `base` only say where to look."""
+    if not is_jax(*values.values()):
+        with jax.enable_x64(True):
+            arrays = {k: v if k == "weights" and np.ndim(v) == 0 else jnp.array(v, float) for k, v in values.items()}
+            mean, variance = moments(base, logpdf, low, high, arrays)
+        return np.asarray(mean), np.asarray(variance)
+    shape = jnp.broadcast_shapes(*map(jnp.shape, values.values()))
+    unbounded = jnp.isinf(jnp.maximum(low, base.span.low)) | jnp.isinf(jnp.minimum(high, base.span.high))
+    latent = base.require("mean", "The mean")(**values)
+    latent_variance = base.variance(**values) if base.variance else jnp.nan
+    low, high = jnp.maximum(low, base.span.low), jnp.minimum(high, base.span.high)
+    centre = jnp.broadcast_to(jnp.clip(latent, low, high), shape)
+    rough = jnp.abs(latent) + jnp.abs(jnp.where(jnp.isfinite(low), low, high))
+    scale = jnp.where(jnp.isfinite(latent_variance), jnp.sqrt(latent_variance), jnp.where(rough > 0, rough, 1.0))
+    centre, scale = jax.lax.stop_gradient((centre, scale))
+
+    def terms(y: Array, width: Array) -> Array:
+        mass = width * jnp.exp(logpdf(y, **values))
+        counted = (mass > 0) & (mass < jnp.inf) & (y >= low) & (y <= high)
+        return jnp.where(counted, jnp.stack([mass, mass * (y - centre), mass * (y - centre) ** 2]), 0.0)
+
+    if base.discrete:
+        total, first, second = _summed(terms, centre, scale, values.get("weights", 1.0))
+    else:
+        total, first, second = _integrated(terms, centre, scale, low, high)
+    variance = jnp.where(unbounded & (latent_variance == jnp.inf), jnp.inf, second / total - (first / total) ** 2)
+    return centre + first / total, variance
+
+
+def _integrated(terms: Callable[[Array, Array], Array], centre: Array, scale: Array, low: Array, high: Array) -> Array:
+    """A double-exponential rule on each side of the centre, which copes with a singular end and a heavy tail."""
+
+    def add(sums: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
+        side, u = node
+        end, free = jnp.where(side > 0, high, low), scale * jnp.exp(jnp.sinh(u))
+        room = jnp.abs(end - centre)
+        squeeze = 1 / (1 + free / room)
+        y = jnp.where(free < room, centre + side * free * squeeze, end - side * room * squeeze)
+        return sums + terms(y, free * jnp.cosh(u) * squeeze**2), None
+
+    nodes = np.repeat([-1.0, 1.0], len(_NODES)), np.tile(_NODES, 2)
+    return jax.lax.scan(add, jnp.zeros((3, *centre.shape)), nodes)[0]
+
+
+def _summed(terms: Callable[[Array, Array], Array], centre: Array, scale: Array, weights: Array) -> Array:
+    """Outwards from the centre, until all the probability is found and the terms have died away."""
+    middle = jnp.round(centre * weights)
+
+    def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        k, sums, _ = state
+        new = terms((middle + k) / weights, 1.0) + terms((middle - k - 1) / weights, 1.0)
+        unfinished = (sums[0] < 1 - 1e-9) | (new[2] > 1e-17 * sums[2])
+        return k + 1, sums + new, jnp.any(unfinished & (k < 1000 * (1 + scale * weights)))
+
+    return jax.lax.while_loop(lambda state: state[2], add, (0.0, jnp.zeros((3, *centre.shape)), True))[1]

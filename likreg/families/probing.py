@@ -1,0 +1,41 @@
+"""Whether a user's family is one of counts, when it does not say. Zeros, bounds and the cdf all depend on that."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from likreg.arrays import Floats
+from likreg.families.family import Family
+
+_COUNTS = np.arange(4000.0)
+_PREDICTORS = (-2.3, 0.3, 2.3)  # far enough apart that a continuous density cannot sum to one at all three
+
+
+@functools.lru_cache(maxsize=256)
+def settled(family: Family) -> Family:
+    """The family as one of counts if its density sums to one over 0, 1, 2, ..., and otherwise as it is."""
+    if family.as_counts is None or not all(abs(_density(family, _COUNTS, eta).sum() - 1) < 1e-6 for eta in _PREDICTORS):
+        return family
+    return replace(family.as_counts(), key=family.key, parameters=family.parameters)
+
+
+def is_ambiguous_at_zero(family: Family) -> bool:
+    """Whether a family that is not known to be one of counts is positive at zero, yet does not integrate to one."""
+    if family.as_counts is None or _density(family, np.zeros(len(_COUNTS)), 0.3)[0] == 0:
+        return False
+    logs, step = np.linspace(-30, 30, len(_COUNTS), retstep=True)
+    right, left = (step * np.sum(_density(family, side * np.exp(logs), 0.3) * np.exp(logs)) for side in (1, -1))
+    return min(abs(right - 1), abs(right + left - 1)) > 1e-3
+
+
+def _density(family: Family, y: Floats, eta: float) -> Floats:
+    values = {p.name: p.domain.link.inverse(np.float64(eta)) for p in family.parameters}
+    try:
+        with np.errstate(all="ignore"):
+            density = np.exp(family.logpdf(y, **values, **dict.fromkeys(family.columns, np.ones_like(y))))
+    except Exception:  # made-up values need not suit the function, and the fit will report a real fault
+        return np.full(len(y), np.nan)
+    return np.where(np.isfinite(density), density, 0.0)
