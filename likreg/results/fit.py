@@ -10,7 +10,7 @@ from likreg.results.summary import Report, summarise
 from likreg.results.testing import TestingMembers
 
 
-class Fit(TestingMembers, PredictionMembers, DiagnosticMembers, SimulationMembers, LinearMembers):
+class Fit(TestingMembers, DiagnosticMembers, PredictionMembers, SimulationMembers, LinearMembers):
     """What `fit`, `ols` and `mle` return. It is immutable, and offers all that its likelihood can support."""
 
     def summary(self) -> Report:
