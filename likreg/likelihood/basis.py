@@ -14,7 +14,7 @@ from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows, Source
 
 SAMPLE_ROWS = 16384
-# X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price on large data.
+# X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price.
 _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 _ALIASED = 1e-10  # of a column's own length
 _ROUNDING = 1e-13  # of the lengths of the columns that cancel to form it

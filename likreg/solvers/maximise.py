@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,9 @@ from likreg.solvers.boundaries import Boundary, at_infinity, at_wall, inside_wal
 from likreg.solvers.newton import Climb, Ending, climb
 from likreg.solvers.separation import infinite_coefficients
 
-_DAMPINGS = (0.0, 1.0, 100.0, 0.01, 1e4)  # each takes another path from the same start
+# Other paths to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
+# parameters ran off together along a ridge.
+_RESTARTS = ((1.0, 1.0), (0.01, 1.0), (1.0, 0.01), (0.03, 1.0), (100.0, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +44,8 @@ def maximise(
     With `supremum`, only the value matters: infinite or unidentified parameters are then no error.
     """
     objective = Restricted(likelihood, Subspace.whole(len(start)) if space is None else space)
-    theta, at = _first_point(objective, start[objective.space.kept])
     failed: list[tuple[Climb, Exception]] = []
-    for damping in _DAMPINGS if likelihood.sample() is None else _DAMPINGS[:2]:
+    for theta, at, damping in _paths(objective, start[objective.space.kept]):
         outcome = _settle(objective, theta, at, damping, supremum)
         if isinstance(outcome, Optimum):
             # A lower hill is no answer when another path showed that the likelihood's top is out of reach.
@@ -57,6 +59,15 @@ def maximise(
 
 def _walls(likelihood: Likelihood) -> Walls | None:
     return Walls.of(likelihood) if isinstance(likelihood, Regression) else None
+
+
+def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
+    theta, at = _first_point(objective, start)
+    yield theta, at, 0.0
+    for damping, factor in _RESTARTS if objective.likelihood.sample() is None else _RESTARTS[:1]:
+        moved = np.where(np.isfinite(objective.reach), theta, theta * factor)
+        if (there := at if factor == 1 else objective.evaluate(moved)).finite:
+            yield moved, there, damping
 
 
 def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluation]:
