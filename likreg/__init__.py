@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from likreg.families import Family, categorical, censored, family, hurdle, truncated, zero_inflated
     from likreg.results.comparison import compare, lr_test
     from likreg.results.fit import Fit
-    from likreg.results.selection import best_subset
     from likreg.results.study import study
+    from likreg.selection import best_subset
+
+__version__ = "0.1.0"
 
 # Names load on first use, so that the command line answers at once and `ols` never waits for JAX.
 _HOMES = {
@@ -27,7 +29,7 @@ _HOMES = {
     "families": ("Family", "categorical", "censored", "family", "hurdle", "truncated", "zero_inflated"),
     "results.comparison": ("compare", "lr_test"),
     "results.fit": ("Fit",),
-    "results.selection": ("best_subset",),
+    "selection": ("best_subset",),
     "results.study": ("study",),
 }
 

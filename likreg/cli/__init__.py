@@ -2,40 +2,53 @@
 
 from __future__ import annotations
 
-import argparse
+import io
+import os
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
-from likreg.errors import LikregError
+from likreg.cli.arguments import parse
+from likreg.errors import LikregError, LikregWarning
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="likreg", description="Regression by maximum likelihood.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("demo")
-    fit = commands.add_parser("fit")
-    fit.add_argument("file")
-    fit.add_argument("formulas", nargs="+")
-    fit.add_argument("--family", default="normal")
-    fit.add_argument("--json", action="store_true")
-    options = parser.parse_args(arguments)
+    options = parse(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        if options.command == "demo":
-            from likreg.cli.demo import demo
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", LikregWarning)
+            warnings.showwarning = _show_warning
+            if options.command == "demo":
+                from likreg.cli.demo import demo
 
-            demo()
-        else:
-            import json
+                demo()
+            else:
+                from likreg.cli.fitting import run
 
-            import pandas as pd
-
-            import likreg as lr
-
-            result = lr.fit(options.formulas, pd.read_csv(options.file), options.family)
-            record = {"params": json.loads(result.table().to_json(orient="index", double_precision=15))}
-            print(json.dumps(record | {"loglik": result.loglik, "nobs": result.nobs}) if options.json else result)
-    except (LikregError, OSError) as error:
-        print(f"likreg: error: {error}", file=sys.stderr)
+                run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else error)
+    except MemoryError:
+        return _fail("There is not enough memory. In Python, lr.fit takes a Dask DataFrame of any size.")
+    except LikregError as error:
+        return _fail(str(error).replace("firth=True", "--firth"))
     return 0
+
+
+def _fail(message: object) -> int:
+    print(f"likreg: error: {message}", file=sys.stderr)
+    return 1
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"likreg: warning: {message}", file=sys.stderr)

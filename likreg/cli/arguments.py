@@ -1,0 +1,102 @@
+"""The commands, their options and their help."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+from likreg import __version__
+
+_EXAMPLES = """examples:
+  likreg fit sales.csv "log(sales) ~ price + region"
+  likreg fit sales.xlsx "sales ~ price" "sigma ~ region" --cluster shop
+  likreg fit claims.dta "claims ~ age + offset(log(years))" --family poisson --json
+  likreg fit sales.csv "sales ~ price" --predict next-year.csv > forecast.csv
+"""
+_FAMILIES = (
+    "normal (the default), student_t, poisson, quasipoisson, binomial, quasibinomial, gamma, inverse_gaussian, "
+    "negative_binomial, beta, multinomial, ordinal, zero_inflated_poisson, zero_inflated_negative_binomial or "
+    "hurdle_poisson"
+)
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="likreg", description="Regression by maximum likelihood.")
+    parser.add_argument("--version", action="version", version=f"likreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+    commands.add_parser("demo", help="fit the Credit data by ML and by OLS, then a Poisson sample")
+    fit = commands.add_parser(
+        "fit",
+        help="fit a model to a file",
+        usage="%(prog)s FILE FORMULA [FORMULA ...] [options]",
+        description="Fit a model to a file, and print its summary.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    fit.add_argument("file", metavar="FILE", help="CSV, TSV, Parquet, Excel or Stata; - is standard input")
+    fit.add_argument("formulas", metavar="FORMULA", nargs="+", help='"y ~ x", then any others, such as "sigma ~ z"')
+    for add_options in (_model, _inference, _output, _file):
+        add_options(fit)
+    options = parser.parse_args(arguments)
+    if options.command == "fit" and (conflict := _conflict(options)):
+        fit.error(conflict)
+    return options
+
+
+def _model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("--family", default="normal", metavar="NAME", help=_FAMILIES)
+    add("--link", metavar="NAME", help="such as log, identity or probit (default: the family's)")
+    add("--weights", metavar="COLUMN", help="precision weights, or the trials of a binomial proportion")
+    add("--freq-weights", metavar="COLUMN", help="how many times each row counts")
+    add("--firth", action="store_true", help="Firth's penalty, which keeps estimates finite under separation")
+    add("--ols", action="store_true", help="closed-form least squares in place of maximum likelihood")
+
+
+def _inference(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("standard errors").add_argument
+    add("--cov", metavar="KIND", help="observed, expected, opg, HC0, HC1, HC2, HC3, HAC or cluster")
+    add("--lags", type=int, metavar="N", help="the lags of HAC (Newey-West) errors")
+    add("--cluster", action="append", metavar="COLUMN", help="cluster by this column; give it twice for two ways")
+
+
+def _output(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--compare-ols", action="store_true", help="set maximum likelihood beside least squares")
+    add("--predict", metavar="FILE", help="print this file's rows with their predictions, as CSV")
+    add("--plot", metavar="IMAGE", help="save diagnostic plots, as .png, .svg or .pdf")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def _file(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the file (a message says when one of these is needed)")
+    add = group.add_argument
+    add("--format", choices=["csv", "excel", "parquet", "stata"], help="(default: by the extension, else csv)")
+    add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one with the model's columns)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
+    order = group.add_mutually_exclusive_group().add_argument
+    order("--day-first", action="store_const", const=True, help="01/02/2024 is 1 February")
+    order("--month-first", action="store_const", const=False, dest="day_first", help="01/02/2024 is 2 January")
+    add("--missing", action="append", metavar="TEXT", help="one more mark for a missing value; '' leaves only blanks")
+    add("--totals", choices=["skip", "keep"], help="what to do with rows that look like totals")
+    add("--case", choices=["merge", "keep"], help="what to do with levels that differ only in letter case")
+
+
+def _conflict(options: argparse.Namespace) -> str | None:
+    if options.cluster and options.cov not in (None, "cluster"):
+        return f"--cluster cannot go with --cov {options.cov}"
+    if options.cov == "cluster" and not options.cluster:
+        return "--cov cluster needs --cluster COLUMN"
+    if options.lags is not None and (options.cluster or options.cov not in (None, "HAC")):
+        return "--lags is for --cov HAC"
+    if options.cov == "HAC" and options.lags is None:
+        return "--cov HAC needs --lags N"
+    is_linear = options.family == "normal" and options.link in (None, "identity") and len(options.formulas) == 1
+    if (options.ols or options.compare_ols) and (options.firth or not is_linear):
+        return "--ols and --compare-ols are for the normal family, with the identity link and one formula"
+    if options.predict and options.compare_ols and not options.json:
+        return "--predict prints CSV, so it goes with --compare-ols only under --json"
+    if options.file == options.predict == "-":
+        return "standard input can be only one of the two files"
+    return None

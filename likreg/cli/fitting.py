@@ -1,0 +1,129 @@
+"""`likreg fit`: from files and options to a fit, and from the fit to what is printed."""
+
+from __future__ import annotations
+
+import json
+import math
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import likreg as lr
+from likreg.data.files import FileOptions, read_table
+from likreg.data.syntax import Node, parse
+from likreg.errors import require_choice
+from likreg.results.formats import as_csv
+
+_FACTOR_CALLS = ("factor", "as.factor", "C", "relevel")
+_IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
+
+
+def run(options: Namespace) -> None:
+    if options.plot:
+        require_choice("kind of image", Path(options.plot).suffix.lower(), _IMAGES)
+    formulas, table = _read(options)
+    weights = {"weights": options.weights, "freq_weights": options.freq_weights}
+    comparison = lr.mle_vs_ols(formulas, table, **weights) if options.compare_ols else None
+    if options.ols:
+        fit = lr.ols(formulas, table, **weights)
+    else:
+        fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **weights)
+    fit = _with_covariance(fit, options)
+    predictions = _predictions(fit, table, options) if options.predict else None
+    if options.plot:
+        import matplotlib
+
+        matplotlib.use("Agg")
+        fit.plot().savefig(options.plot, dpi=150)
+
+    if options.json:
+        record = _record(fit)
+        if comparison is not None:
+            variances = {"sigma2_mle": comparison.sigma2_mle, "s2": comparison.s2}
+            record["mle_vs_ols"] = {"params": comparison.table.to_dict("index"), **variances}
+        if predictions is not None:
+            record["predictions"] = predictions[1].to_dict("records")
+        print(json.dumps(_finite(record), indent=2, allow_nan=False))
+    elif predictions is not None:
+        print(as_csv(pd.concat(predictions, axis=1)), end="")
+    else:
+        print(fit.summary())
+        if dates := [name for name in _variables(fit) if table[name].dtype.kind == "M"]:
+            print(f"In days since 1970-01-01: {', '.join(dates)}")
+        if comparison is not None:
+            print(f"\n{comparison}")
+
+
+def _read(options: Namespace) -> tuple[list[str], pd.DataFrame]:
+    """The formulas, with the clusters taken out of any `.`, and the table."""
+    (response, main), *others = sides = [parse(formula) for formula in options.formulas]
+    rights = [main, *(right for _, right in others)]
+    names = _names([response, *rights]) + [name for name in (options.weights, options.freq_weights) if name]
+    clusters = [name for name in options.cluster or () if name not in names]
+    calls = [node for side in (response, *rights) for node in side.walk() if node.kind == "call"]
+    factors = [node.args[0] for node in calls if node.value in _FACTOR_CALLS and node.args]
+    removed = _names(part for right in rights if right.kind == "sum" for part in right.args if part.kind == "-")
+    categories = {*clusters, *_names(node for node in factors if node.kind == "name")}
+    categories |= {name for name in removed if names.count(name) == 1}
+    table = read_table(options.file, names + clusters, _file_options(options), categories=categories)
+    without = "".join(f" - `{name}`" for name in clusters)
+    has_dot = ["." in _names([right]) for _, right in sides]
+    return [formula + without * dot for formula, dot in zip(options.formulas, has_dot, strict=True)], table
+
+
+def _names(expressions: Iterable[Node]) -> list[str]:
+    return [node.value for expression in expressions for node in expression.walk() if node.kind == "name"]
+
+
+def _file_options(options: Namespace, **changes: Any) -> FileOptions:
+    return FileOptions(**{field.name: getattr(options, field.name) for field in fields(FileOptions)} | changes)
+
+
+def _with_covariance(fit: lr.Fit, options: Namespace) -> lr.Fit:
+    if options.cluster:
+        return fit.with_cov("cluster", by=options.cluster[0] if len(options.cluster) == 1 else options.cluster)
+    if options.lags is not None:
+        return fit.with_cov("HAC", lags=options.lags)
+    return fit.with_cov(options.cov) if options.cov else fit
+
+
+def _variables(fit: lr.Fit) -> list[str]:
+    designs = fit._estimate.require_regression("A prediction").data.designs
+    return list(dict.fromkeys(name for design in designs for name in design.variables))
+
+
+def _predictions(fit: lr.Fit, training: pd.DataFrame, options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The second file's rows, and what is predicted for them."""
+    own = {} if options.predict in ("-", options.file) else {"format": None, "sheet": None}
+    try:
+        new = read_table(options.predict, _variables(fit), _file_options(options, **own), like=training)
+        means = fit.predict(new)
+    except lr.DataError as error:
+        raise lr.DataError(f"In the file to predict: {error}") from None
+    if isinstance(means, pd.DataFrame):
+        return new, means.rename(columns="P({})".format)
+    return new, fit.predict_interval(new)
+
+
+def _record(fit: lr.Fit) -> dict[str, Any]:
+    record = {"params": fit.table().to_dict("index")}
+    record |= {name: getattr(fit, name, None) for name in ("loglik", "nobs", "aic", "bic", "df_resid")}
+    record |= {name: getattr(fit, name) for name in ("r2", "r2_adj", "s2") if fit._estimate.is_linear}
+    return record | {
+        "n_dropped": fit._estimate.require_regression("A count of rows").data.n_dropped,
+        "covariance": fit._covariance.label,
+        "reference": fit._covariance.reference,
+    }
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,119 @@
+"""From a column of text to numbers, dates, logicals or levels."""
+
+from __future__ import annotations
+
+import contextlib
+import unicodedata
+from collections import defaultdict
+
+import pandas as pd
+
+from likreg.data.files.dates import dates, look_like_dates, numbers_or_dates
+from likreg.data.files.numbers import Notation, as_floats, bare, quoted, readings
+from likreg.data.files.options import FileOptions
+from likreg.errors import DataError, listing, warn
+
+_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
+_PLAIN = str.maketrans("０１２３４５６７８９．－", "0123456789.-", "\0\u200b\ufeff")
+
+
+def clean_text(cell: str) -> str:
+    """With single spaces, composed accents and narrow digits, so that cells that look the same are the same."""
+    return " ".join(unicodedata.normalize("NFC", cell).translate(_PLAIN).split())
+
+
+def clean(cells: pd.Series) -> pd.Series:
+    """`clean_text` for a column, at speed."""
+    cells = cells.fillna("").astype(str).str.strip()
+    untidy = cells[cells.str.contains(r"[^ -~]|  ")]
+    if untidy.empty:
+        return cells
+    return cells.mask(cells.index.isin(untidy.index), untidy.map({cell: clean_text(cell) for cell in untidy.unique()}))
+
+
+def typed(
+    column: pd.Series, notation: Notation, options: FileOptions, is_category: bool, known: pd.Series | None
+) -> pd.Series:
+    """One kind of value for the whole column, or an error that points at the cell that prevents it."""
+    cells = column[~column.isin(["", *(options.missing or ()), *(_MISSING if options.missing != [""] else ())])]
+    values = None
+    # As numbers, the codes 01 and 1 would merge, and so would long identifiers.
+    if known is None and not (is_category and cells.str.fullmatch(r"0\d+|\d{16,}").any()):
+        with contextlib.suppress(DataError) if is_category else contextlib.nullcontext():
+            values = _values(cells, notation, options)
+    if values is None:
+        if (
+            not {"", "NA"} & {*(options.missing or ())}
+            and (column == "NA").any()
+            and len(cells)
+            and cells.str.fullmatch("[A-Z]{2}").all()
+        ):
+            raise DataError(
+                f"{quoted(column, (column == 'NA').idxmax())}, which may be a code like {cells.iloc[0]!r} or a missing "
+                "value. Say which with --missing '' or --missing NA."
+            )
+        values = _levels(cells, options.case, known)
+    return values.reindex(column.index)
+
+
+def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
+    """Numbers, dates or logicals, or None for a column that is plainly text."""
+    if notation.point_is_decimal or cells.empty:
+        with contextlib.suppress(ValueError):
+            as_floats(cells.head(10))
+            return numbers_or_dates(as_floats(cells))
+    distinct = cells.drop_duplicates()  # each keeps the row where it first appears
+    codes = pd.Index(distinct).get_indexer(cells)
+
+    def spread(values: pd.Series) -> pd.Series:
+        return values.iloc[codes].set_axis(cells.index)
+
+    def mostly(mask: pd.Series) -> bool:
+        return bool(mask.mean() > 0.5 or mask.to_numpy()[codes].mean() > 0.5)
+
+    if distinct.str.lower().isin(["true", "false"]).all():
+        return spread((distinct.str.lower() == "true").astype("boolean"))
+    by_mark = readings(distinct)
+    is_number = by_mark["."].notna() | by_mark[","].notna()
+    if is_number.all():
+        return numbers_or_dates(spread(notation.values(distinct, by_mark)))
+    is_date = look_like_dates(distinct)
+    if is_date.all():
+        return spread(dates(distinct, options.day_first))
+    otherwise = f"If the values are categories, write factor({cells.name})."
+    units = bare(distinct).str.replace(r"^[-+]?\d[\d.,]* ?", "", regex=True)
+    has_unit = (units != bare(distinct)) & units.str.fullmatch(r"[^\d\s+-]\D{0,11}[23]?")
+    if mostly(is_number | has_unit) and has_unit.sum() > max(1, 2 * units[has_unit].nunique() - 1):
+        raise DataError(f"{quoted(distinct, has_unit.idxmax())}, a number with a unit. Remove the units. {otherwise}")
+    for kind, fits in (("numbers", is_number), ("dates", is_date)):
+        if mostly(fits):
+            raise DataError(
+                f"{quoted(distinct, fits.idxmin())}, among {kind}. Correct or delete it, or make it missing with "
+                f"--missing={distinct[fits.idxmin()][:60]!r}. {otherwise}"
+            )
+    return None
+
+
+def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.Series:
+    """One spelling for a word that is typed in several letter cases. In a short code, case may be the meaning."""
+    if case == "keep":
+        return cells
+    settled = [] if known is None else known.dropna().unique().tolist()
+    spellings = defaultdict(list)
+    for level in dict.fromkeys([*settled, *cells.value_counts().index]):
+        spellings[level.casefold()].append(level)
+    merged = {}
+    for word, (usual, *others) in spellings.items():
+        forms = (word, word.upper(), word.title(), word.capitalize())
+        if not others:
+            continue
+        if case is None and not ((len(word) > 2 or word == "no") and all(other in forms for other in others)):
+            raise DataError(
+                f"{quoted(cells, (cells == others[0]).idxmax())}, which differs from {usual!r} only in letter case. "
+                "Say whether they are one level with --case merge or --case keep."
+            )
+        merged |= dict.fromkeys(others, usual)
+    if merged and case is None:
+        changes = listing(f"{other!r} as {usual!r}" for other, usual in merged.items())
+        warn(f"In column {cells.name!r}, read {changes}. To tell them apart, pass --case keep.")
+    return cells.replace(merged) if merged else cells

@@ -1,0 +1,75 @@
+"""Dates in their common spellings."""
+
+from __future__ import annotations
+
+import re
+
+import pandas as pd
+
+from likreg.data.files.numbers import quoted
+from likreg.errors import DataError, warn
+
+_TIME = r"(?:,?[T ]\d\d?:\d\d.*)?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_YEAR_FIRST = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}|(?:19|20)\d\d-(?:0\d|1[0-2])"
+_YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d){_TIME}"
+_NAMED = (
+    rf"(?:[a-z]+day,? )?(?:\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH},?[-/ ]?(?:\d{{4}}|\d\d)"
+    rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
+)
+
+
+def look_like_dates(cells: pd.Series) -> pd.Series:
+    return cells.str.fullmatch(f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})", case=False)
+
+
+def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
+    """A column's dates, given that each cell looks like one."""
+    is_unclear = cells.str.fullmatch(_YEAR_LAST)
+    text = cells.where(~is_unclear, _year_first(cells[is_unclear], day_first)) if is_unclear.any() else cells
+    is_standard = text.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?").all()
+    times = pd.to_datetime(text, format="ISO8601" if is_standard else "mixed", errors="coerce", utc=True)
+    if times.isna().any():
+        order = {None: "", True: " with --day-first", False: " with --month-first"}[day_first]
+        raise DataError(f"{quoted(cells, times.isna().idxmax())}, which is not a date{order}. Correct it.")
+    return times.dt.tz_localize(None)
+
+
+def _year_first(cells: pd.Series, day_first: bool | None) -> pd.Series:
+    parts = cells.str.extract(r"(\d+)[-/.](\d+)[-/.](\d+)(.*)")
+    first, second, year = (parts[k].astype(int) for k in range(3))
+    if day_first is None:
+        if (first > 12).any() and (second > 12).any():
+            other = (second > 12).idxmax()
+            raise DataError(
+                f"{quoted(cells, (first > 12).idxmax())}, but {cells[other]!r} in row {other}. "
+                "Write the day and the month in one order."
+            )
+        if max(first.max(), second.max()) <= 12 and (first != second).any():
+            raise DataError(
+                f"{quoted(cells, (first != second).idxmax())}, in which the day or the month may come first. "
+                "Say which with --day-first or --month-first."
+            )
+        day_first = (first > 12).any()
+    if (year < 100).any():
+        warn(f"Column {cells.name!r} has two-digit years, which are read as 1969 to 2068.")
+        year = year.where(year >= 100, year + 1900 + 100 * (year < 69))
+    day, month = (parts[0], parts[1]) if day_first else (parts[1], parts[0])
+    return year.astype(str) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
+
+
+def numbers_or_dates(values: pd.Series) -> pd.Series:
+    """In a column that calls itself a date, 45322 is a spreadsheet's count of days and 20240131 spells one out."""
+    if not re.search(r"(?i:(?<![a-z])date(?![a-z]))|Date(?![a-z])", str(values.name)):
+        return values
+    if values.min() >= 20_000 and values.max() < 60_000:
+        times = pd.to_datetime(values, unit="D", origin="1899-12-30")
+    elif values.min() > 1800_00_00 and values.max() < 2200_00_00 and not (values % 1).any():
+        times = pd.to_datetime(values.astype("Int64").astype(str), format="%Y%m%d", errors="coerce")
+    else:
+        return values
+    if times.count() < values.count():
+        return values
+    row = values.first_valid_index()
+    warn(f"Column {values.name!r} is read as dates: {values[row]:.0f} is {times[row]:%Y-%m-%d}.")
+    return times

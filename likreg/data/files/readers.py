@@ -1,0 +1,97 @@
+"""From a path to a table of cells."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from likreg.data.files.layout import HEAD, below_header, find_header
+from likreg.data.files.options import FileOptions
+from likreg.errors import DataError, listing, require_choice
+
+_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".dta": "stata"}
+_FORMATS |= dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel")
+_SEPARATORS = ",;\t| "
+
+
+class Sheet(NamedTuple):
+    table: pd.DataFrame
+    separator: str | None = None  # of a text file
+
+
+def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
+    """Libraries get the bytes and never the path, so that no path is taken for a pattern or an address."""
+    kind = options.format or _FORMATS.get(Path(path).suffix.lower(), "csv")
+    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    name = "Standard input" if path == "-" else path
+    if not content or content.isspace():
+        raise DataError(f"{name} is empty.")
+    if options.sheet is not None and kind != "excel":
+        raise DataError(f"--sheet is for workbooks, but {name} is read as {kind}.")
+    try:
+        if kind == "csv":
+            return _text(content.decode(options.encoding).removeprefix("\ufeff"), wanted)
+        if kind == "excel":
+            return _workbook(content, wanted, options.sheet)
+        table = {"parquet": pd.read_parquet, "stata": pd.read_stata}[kind](io.BytesIO(content))
+    except DataError:
+        raise
+    except UnicodeError:
+        raise DataError(
+            f"{name} is not {options.encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16, "
+            "or its format with --format."
+        ) from None
+    except Exception as error:  # each library has its own classes for a damaged file
+        raise DataError(f"{name} cannot be read as {kind}: {str(error).strip()}") from None
+    table = table.reset_index(drop=table.index.names == [None]).infer_objects().rename(columns=str)
+    return Sheet(table.set_axis(pd.RangeIndex(1, len(table) + 1)))
+
+
+def _text(text: str, wanted: Sequence[str]) -> Sheet:
+    """The separator is the one that sets the model's column names apart."""
+    top = text[: 1 << 22].splitlines()[:HEAD]
+    tops = {
+        mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in top] for mark in _SEPARATORS
+    }
+    headers = {mark: find_header(rows, wanted) for mark, rows in tops.items()}
+    separator = max(headers, key=lambda mark: (headers[mark].matches, mark != " ", headers[mark].width))
+    cells = pd.read_csv(
+        io.StringIO(text, newline=None),
+        sep=separator,
+        header=None,
+        names=range(max(map(len, tops[separator])) + 1),
+        dtype=str,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    return Sheet(below_header(cells, wanted, separator), separator)
+
+
+def _workbook(content: bytes, wanted: Sequence[str], chosen: str | None) -> Sheet:
+    """The sheet is the one that has the model's columns."""
+    book = pd.read_excel(io.BytesIO(content), None, engine="calamine", header=None, dtype=object, na_filter=False)
+    if chosen is not None:
+        require_choice("sheet", chosen, book)
+        book = {chosen: book[chosen]}
+    headers = {name: find_header(cells.head(HEAD).map(_as_text).to_numpy(), wanted) for name, cells in book.items()}
+    best = max(headers, key=lambda name: (headers[name].matches, headers[name].width))
+    if len(rivals := [name for name in book if headers[name].matches == headers[best].matches > 0]) > 1:
+        raise DataError(f"The sheets {listing(map(repr, rivals))} have the model's columns. Choose one with --sheet.")
+    return Sheet(below_header(book[best].map(_as_text).astype(str), wanted, None))
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, datetime.date):
+        return cell.isoformat().removesuffix("T00:00:00")
+    if isinstance(cell, datetime.timedelta):
+        cell = cell / datetime.timedelta(days=1)
+    text = str(cell)
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text  # not thousands
