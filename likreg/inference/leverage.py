@@ -1,0 +1,69 @@
+"""Hat values, found row by row and never through the n x n projection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from likreg.arrays import Array, Floats
+from likreg.data.matrix import Matrix
+from likreg.data.rows import Rows
+from likreg.inference.estimate import Estimate
+from likreg.inference.expected import NoExpectation, RowWeights, glm_weights, has_glm_weights, row_information
+from likreg.likelihood.predictors import Predictors
+
+
+def leverages(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
+    """One observation's hat value for each row, as a function for `Regression.visitor`.
+
+    It is the row's share of the information about the main formula's coefficients, so the values sum to their number.
+    For a GLM they are R's. Where a family has no expected information, the observed one stands in.
+    """
+    likelihood = estimate.require_regression("Leverage")
+    family = likelihood.family
+    if has_glm_weights(family):
+        return _shares(estimate, lambda rows, etas: glm_weights(family, rows, etas)[None, None])
+    try:
+        return _shares(estimate, row_information(likelihood))
+    except NoExpectation:
+        kernel = likelihood.kernel
+        return _shares(estimate, lambda rows, etas: -np.asarray(kernel(rows.y, etas, rows.columns)[2]))
+
+
+def _shares(estimate: Estimate, weights: RowWeights) -> Callable[[Rows, list[Array]], Floats]:
+    likelihood, size, space = estimate.require_regression("Leverage"), estimate.main_size, estimate.space
+    main = Predictors(likelihood.family, tuple(p for p in likelihood.predictors.each if p.parameter.main))
+    basis, free = main.each[0].basis, space.basis[:size, space.kept < size]
+    assert basis is not None
+    if estimate.is_linear and estimate.optimum.space.size == space.size:
+        information = estimate.information[: estimate.rank, : estimate.rank]
+    else:
+        visitor = likelihood.visitor(estimate.theta, lambda rows, etas: main.curvature(rows, weights(rows, etas)))
+        information = free.T @ likelihood.source.sum(visitor) @ free
+    inverse = free @ np.linalg.inv(information) @ free.T
+    to_mixed = np.eye(len(basis.kept))[:, basis.kept] * basis.scale
+    blocks = {
+        (j, k): to_mixed @ inverse[left.span, right.span] @ to_mixed.T
+        for j, left in enumerate(main.each)
+        for k, right in enumerate(main.each)
+    }
+
+    def hat_values(rows: Rows, etas: list[Array]) -> Floats:
+        matrix, each = basis.mixed(rows.matrices[0]), weights(rows, etas)
+        return np.sum([each[pair] * _quadratic_forms(matrix, block) for pair, block in blocks.items()], axis=0)
+
+    return hat_values
+
+
+def _quadratic_forms(matrix: Matrix, square: Floats) -> Floats:
+    """x' square x for each row x. Factors stay codes."""
+    dense, columns = np.asarray(matrix.dense), matrix.dense_columns
+    if not matrix.indicators:
+        return np.einsum("ji,ji->i", square @ dense.T, dense.T)
+    forms = np.einsum("ij,ij->i", matrix.times(square[:, columns]), dense)
+    padded = np.pad(square, (0, 1))
+    hot = [np.where(i.codes < i.width, i.start + i.codes.astype(np.intp), matrix.width) for i in matrix.indicators]
+    for left in hot:
+        forms += np.einsum("ji,ij->i", padded[columns][:, left], dense) + sum(padded[left, right] for right in hot)
+    return forms

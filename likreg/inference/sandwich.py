@@ -1,0 +1,87 @@
+"""The middle matrices of sandwich covariances, in all working coordinates."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from likreg.arrays import Floats
+from likreg.data.tables import row_labels
+from likreg.errors import DataError, LikregError, listing
+from likreg.inference.estimate import Estimate
+from likreg.inference.leverage import leverages
+from likreg.inference.scores import Block, scores_of
+
+
+def outer_product(estimate: Estimate, theta: Floats | None = None) -> Floats:
+    """The sum of the observations' squared scores."""
+    return scores_of(estimate, theta).sum(Block.outer)
+
+
+def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
+    """The squared scores, each over (1 - leverage) to a power."""
+    if not estimate.is_glm:
+        raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
+    hat_values = leverages(estimate)
+
+    def visit(block: Block) -> tuple[Floats, list[object]]:
+        left = 1 - hat_values(block.rows, block.etas)
+        return block.outer(1 / left**power), row_labels(block.rows, left < 1e-9) if left.min() < 1e-9 else []
+
+    meat, alone = scores_of(estimate).sum(visit)
+    if alone:
+        raise DataError(
+            f"{kind} is undefined, because rows {listing(alone)} have a leverage of one: each alone determines a "
+            "coefficient, as the only row of a level does. Drop those rows or merge their levels."
+        )
+    return meat
+
+
+def newey_west(estimate: Estimate, lags: int) -> Floats:
+    """Bartlett-weighted autocovariances of the scores, with the rows used taken as consecutive in time."""
+
+    def visit(block: Block) -> tuple[Floats, Floats, Floats]:
+        scores, freq, beyond = block.dense(), block.rows.freq, 0.0
+        if freq is not None:  # the copies beyond `lags` meet only each other
+            copies = np.minimum(np.asarray(freq), lags)
+            beyond = (lags + 1) * (scores.T * (np.asarray(freq) - copies)) @ scores
+            scores = np.repeat(scores, copies.astype(np.intp), axis=0)
+        return _bartlett(scores, lags) + beyond, scores[:lags].copy(), _last(scores, lags)
+
+    (meat, _, before), *rest = scores_of(estimate).map(visit)
+    for own, head, tail in rest:
+        across = _bartlett(np.vstack([before, head]), lags) - _bartlett(before, lags) - _bartlett(head, lags)
+        meat, before = meat + own + across, _last(np.vstack([before, tail]), lags)
+    return meat
+
+
+def _last(scores: Floats, count: int) -> Floats:
+    return scores[max(len(scores) - count, 0) :].copy()
+
+
+def _bartlett(scores: Floats, lags: int) -> Floats:
+    """Two rows share as many windows of `lags + 1` rows as Bartlett's weight asks, so one product serves all lags."""
+    running = np.pad(scores, ((lags + 1, lags), (0, 0))).cumsum(axis=0)
+    windows = running[lags + 1 :] - running[: -lags - 1]
+    return windows.T @ windows / (lags + 1)
+
+
+def made_semidefinite(estimate: Estimate, meat: Floats) -> tuple[Floats, bool]:
+    """The sandwich with its negative eigenvalues at zero, and whether the main coefficients had any.
+
+    Eigenvalues are taken against the model-based covariance, so units do not matter. The other parameters are mended
+    given the main coefficients, and so never change their block.
+    """
+    space = estimate.optimum.space
+    main = int((space.kept < estimate.main_size).sum())
+    root = space.basis @ np.linalg.cholesky(estimate.inverse_information[np.ix_(space.kept, space.kept)])
+    white = root.T @ meat @ root
+    block, negative = _clipped(white[:main, :main])
+    slopes = white[main:, :main] @ np.linalg.pinv(block, rcond=1e-10, hermitian=True)
+    explained = slopes @ block @ slopes.T
+    rest = explained + _clipped(white[main:, main:] - explained)[0]
+    return root @ np.block([[block, block @ slopes.T], [slopes @ block, rest]]) @ root.T, negative
+
+
+def _clipped(matrix: Floats) -> tuple[Floats, bool]:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 0)) @ vectors.T, bool((values < -1e-9 * values.max(initial=0)).any())
