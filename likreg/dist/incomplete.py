@@ -17,7 +17,7 @@ from likreg.arrays import Array
 from likreg.dist.logs import Tails, log1mexp, log1p
 from likreg.dist.stirling import beta_kernel, gamma_kernel
 
-_NODES = 64
+_NODES = 80
 _FIRST_NODE = -3.6
 _LINEAR_FROM = 300.0  # a fall is a straight line by here, and exp(s) would soon overflow
 

@@ -80,9 +80,8 @@ _odds.defjvps(lambda dx, odds, x: (odds * dx) * (1 + odds))
 
 @jax.custom_jvp
 def log1p(x: Array) -> Array:
-    """log(1 + x), with the rounding of 1 + x undone. XLA's own is some hundred times less accurate near -0.4."""
-    rounded = 1 + x
-    return jnp.where(jnp.abs(x) < SERIES_RADIUS, x + log1pmx_series(x), jnp.log(rounded))
+    """log(1 + x). JAX 0.10's own loses two digits."""
+    return jnp.where(jnp.abs(x) < SERIES_RADIUS, x + log1pmx_series(x), jnp.log(1 + x))
 
 
 log1p.defjvps(lambda dx, _, x: dx / (1 + x))
@@ -95,14 +94,14 @@ def log1pmx_series(d: Array) -> Array:
     return v * (v * v * polynomial(v * v, [2 / k for k in range(3, 15, 2)]) - d)
 
 
-log1pmx_series.defjvps(lambda dd, _, d: -d / (1 + d) * dd)
+# Beyond the radius the result is thrown away, but its slope must not be infinite at d = -1.
+log1pmx_series.defjvps(lambda dd, _, d: -d / jnp.where(d > -0.5, 1 + d, 1.0) * dd)
 
 
 @on_floats
 def log1pmx(d: Array, log_ratio: Array) -> Array:
     """log(1 + d) - d, given log_ratio = log(1 + d), which the caller can compute better than we can near d = -1."""
-    near = jnp.abs(d) < SERIES_RADIUS
-    return jnp.where(near, log1pmx_series(jnp.where(near, d, 0.0)), log_ratio - d)
+    return jnp.where(jnp.abs(d) < SERIES_RADIUS, log1pmx_series(d), log_ratio - d)
 
 
 def polynomial(x: Array, coefficients: list[float]) -> Array:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from likreg.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import beta_tails, within
-from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1p, log1pmx, log1pmx_series
+from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1p, log1pmx_series
 from likreg.dist.sigmoids import logistic_tails
 from likreg.dist.stirling import remainder
 
@@ -19,20 +19,19 @@ from likreg.dist.stirling import remainder
 @on_floats
 def logpdf(y: Array, mu: Array, theta: Array) -> Array:
     """The log-probability, in terms that each settle as theta grows, so that its slope in theta is not lost."""
-    inverse = 1 / theta
-    residual = (y - mu) / (1 + mu * inverse)
-    excess = residual * inverse  # (y + theta) / (mu + theta) - 1
-    near = jnp.abs(excess) < SERIES_RADIUS
-    direct = jnp.log((y + theta) / (mu + theta))
-    series = log1pmx_series(jnp.where(near, excess, 0.0))
-    log_ratio = jnp.where(near, series + excess, direct)
-
-    count = jnp.where(y > 0, y, 1.0)
+    inverse, count = 1 / theta, jnp.where(y > 0, y, 1.0)
     log_count = jnp.log(count)
-    divergence = theta * jnp.where(near, series, direct - excess)
-    positive = count * log1pmx(-residual / count, log(mu) - log_count + log_ratio) - log1p(y * inverse) / 2
-    positive += (remainder(y + theta) - remainder(theta)) - (remainder(count) + log_count / 2 + LOG_SQRT_2PI)
-    return jnp.where(y < 0, -jnp.inf, divergence + jnp.where(y > 0, positive, residual))
+    residual = (y - mu) / (1 + mu * inverse)
+    # The core is theta log(1 + a) + y log(1 + b), and theta a + y b = 0. Where a or b is small, its share of that
+    # sum is taken out by hand.
+    a, b = residual * inverse, -residual / count
+    small_a, small_b = jnp.abs(a) < SERIES_RADIUS, (jnp.abs(b) < SERIES_RADIUS) & (y > 0)
+    first = jnp.where(small_a, log1pmx_series(a), jnp.log((y + theta) / (mu + theta)))
+    second = jnp.where(small_b, log1pmx_series(b), log(mu) - log_count + jnp.where(small_a, first + a, first))
+    core = theta * first + jnp.where(small_a == small_b, 0.0, jnp.where(small_a, residual, -residual))
+    stirling = (remainder(y + theta) - remainder(theta)) - log1p(y * inverse) / 2
+    rest = count * second + stirling - (remainder(count) + log_count / 2 + LOG_SQRT_2PI)
+    return jnp.where(y < 0, -jnp.inf, core + jnp.where(y > 0, rest, 0.0))
 
 
 @on_floats

@@ -98,7 +98,8 @@ def beta_kernel(total: Array, log_mean: Tails, log_x: Tails) -> Array:
     """log(x^a (1 - x)^b / B(a, b)), where a + b = total and a / total is the mean."""
     mean, rest = jnp.exp(log_mean[0]), jnp.exp(log_mean[1])
     gap = jnp.exp(log_x[0]) * rest - jnp.exp(log_x[1]) * mean  # x - mean, accurate near either end
-    divergence = mean * log1pmx(gap / mean, log_x[0] - log_mean[0])
-    divergence += rest * log1pmx(-gap / rest, log_x[1] - log_mean[1])
+    near = jnp.abs(gap) < SERIES_RADIUS * jnp.minimum(mean, rest)
+    divergence = mean * jnp.where(near, log1pmx_series(gap / mean), log_x[0] - log_mean[0])
+    divergence += rest * jnp.where(near, log1pmx_series(-gap / rest), log_x[1] - log_mean[1])
     remainders = remainder(total) - remainder(total * mean) - remainder(total * rest)
     return total * divergence + (log_mean[0] + log_mean[1] + log(total)) / 2 - LOG_SQRT_2PI + remainders

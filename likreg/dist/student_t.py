@@ -19,7 +19,8 @@ from likreg.dist.stirling import remainder
 def logpdf(y: Array, mu: Array, sigma: Array, df: Array) -> Array:
     """The log-density, as the normal's plus terms that vanish as df grows, so that its slope in df is not lost."""
     half, inverse = df / 2, 1 / df
-    constant = half * log1pmx(inverse, log1p(inverse)) + remainder(half + 0.5) - remainder(half) - LOG_SQRT_2PI
+    upper, lower = remainder(jnp.stack([half + 0.5, half]))  # one call compiles faster than two
+    constant = half * log1pmx(inverse, log1p(inverse)) + (upper - lower) - LOG_SQRT_2PI
     square = ((y - mu) * (1 / sigma)) ** 2
     ratio = square * inverse
     near, spread = ratio < SERIES_RADIUS, log1p(ratio)

@@ -1,0 +1,281 @@
+"""Every density and log tail, and its first two derivatives in the predictors, against mpmath."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import mpmath as mp
+import numpy as np
+import pytest
+
+from likreg import dist
+from likreg.families.links import LINKS
+
+EPS = np.finfo(float).eps
+INVERSES = {"identity": lambda eta: eta, "log": mp.exp, "logit": lambda eta: 1 / (1 + mp.exp(-eta))}
+
+
+@pytest.fixture(autouse=True)
+def many_digits():
+    with mp.workdps(110), jax.enable_x64(True):
+        yield
+
+
+def fraction(terms):
+    """1 / (b0 + a1 / (b1 + ...)) from the pairs (a, b), by Lentz's method."""
+    _, value = next(terms)
+    c, d = value, 0
+    for a, b in terms:
+        c, d = b + a / c, 1 / (b + a * d)
+        value *= c * d
+        if abs(c * d - 1) < 1e-95:
+            break
+    return 1 / value
+
+
+def both(tail, lower):
+    return (mp.log(tail), mp.log1p(-tail))[:: 1 if lower else -1]
+
+
+def gamma_tails(a, x):
+    front = mp.exp(a * mp.log(x) - x - mp.loggamma(a))
+    if x < a + 30:
+        return both(front * mp.hyp1f1(1, a + 1, x, maxterms=10**6) / a, lower=True)
+    return both(front * fraction((k * (a - k), x + 2 * k + 1 - a) for k in itertools.count()), lower=False)
+
+
+def beta_tails(a, b, x):
+    if x > (a + 1) / (a + b + 2):
+        return beta_tails(b, a, 1 - x)[::-1]
+
+    def numerator(k):
+        m = k // 2
+        return (-(a + m) * (a + b + m) if k % 2 else m * (b - m)) * x / ((a + k - 1) * (a + k)) if k else 0
+
+    front = mp.exp(a * mp.log(x) + b * mp.log1p(-x) - log_beta(a, b)) / a
+    return both(front * fraction((numerator(k), mp.mpf(1)) for k in itertools.count()), lower=True)
+
+
+def log_beta(a, b):
+    return mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)
+
+
+def student_tails(y, mu, sigma, df):
+    z = (y - mu) / sigma
+    return both(mp.exp(beta_tails(df / 2, mp.mpf(0.5), df / (df + z * z))[0]) / 2 if z else mp.mpf(0.5), z < 0)
+
+
+def inverse_gaussian_tails(y, mu, phi):
+    a, b = (y / mu - 1) / mp.sqrt(phi * y), (y / mu + 1) / mp.sqrt(phi * y)
+    second = mp.exp(2 / (phi * mu)) * mp.ncdf(-b)
+    return both(mp.ncdf(a) + second if a < 0 else mp.ncdf(-a) - second, a < 0)
+
+
+def grid(*axes):
+    return list(itertools.product(*axes))
+
+
+def around(means, sd, zs, whole=False):
+    """(y, mean) with y some standard deviations from each mean."""
+    pairs = [(mu + z * sd(mu), mu) for mu in means for z in zs]
+    return [(float(round(y)) if whole else y, mu) for y, mu in pairs if y > 0]
+
+
+ZS = (-30, -3, -0.4, 0.01, 1.1, 8, 300)
+SIZES = (1e-3, 0.3, 1, 2, 7.9, 8.1, 20, 1e3, 1e6, 1e8, 1e10, 1e15)
+TRIALS = {"binomial_12": 12.0, "binomial_huge": 1e10, "binomial_large": 1e4}
+
+
+def binomial(trials):
+    return lambda y, p: (
+        y * mp.log(p) + (trials - y) * mp.log1p(-p) - log_beta(y + 1, trials - y + 1) - mp.log(trials + 1)
+    )
+
+
+# name: links, reference, points (y, *parameters)
+DENSITIES = {
+    "normal": (
+        ("identity", "log"),
+        lambda y, mu, sigma: -(((y - mu) / sigma) ** 2) / 2 - mp.log(sigma * mp.sqrt(2 * mp.pi)),
+        grid([-1e6, 0, 2.5], [0, 1e5], [1e-30, 0.7, 1e30]),
+    ),
+    "student_t": (
+        ("identity", "log", "log"),
+        lambda y, mu, sigma, df: (
+            -(df + 1) / 2 * mp.log1p(((y - mu) / sigma) ** 2 / df) - log_beta(df / 2, 0.5) - mp.log(sigma * mp.sqrt(df))
+        ),
+        grid([-1e9, -40, 0, 1e-5, 0.9, 6], [0], [1.5], SIZES),
+    ),
+    "poisson": (
+        ("log",),
+        lambda y, mu: y * mp.log(mu) - mu - mp.loggamma(y + 1),
+        grid([0, 1, 2.5, 7, 8, 9, 170, 1e9], [1e-100, 1e-8, 0.9, 8.3, 1e4, 1e100])
+        + around([30, 1e3, 1e8, 1e15], np.sqrt, ZS, whole=True),
+    ),
+    "binomial_12": (("logit",), binomial(12), grid([0, 1, 6, 11, 12], [1e-40, 1e-9, 0.1, 0.5, 0.93, 1 - 1e-12])),
+    "binomial_huge": (
+        ("logit",),
+        binomial(10**10),
+        [(y, mu / 1e10) for y, mu in around([3, 1e4, 4e9], np.sqrt, ZS, whole=True)],
+    ),
+    "gamma": (
+        ("log", "log"),
+        lambda y, mu, a: a * mp.log(a * y / mu) - a * y / mu - mp.loggamma(a) - mp.log(y),
+        grid([1e-60, 1e-3, 1.85, 2.5, 1e8], [2], SIZES)
+        + [(*point, a) for a in (50, 1e6, 1e12) for point in around([1], lambda _, a=a: a**-0.5, ZS)],
+    ),
+    "inverse_gaussian": (
+        ("log", "log"),
+        lambda y, mu, phi: -((y - mu) ** 2) / (2 * phi * mu**2 * y) - mp.log(2 * mp.pi * phi * y**3) / 2,
+        grid([1e-9, 0.5, 2.1, 1e7], [1e-4, 2, 1e6], [1e-10, 0.4, 1e8]),
+    ),
+    "negative_binomial": (
+        ("log", "log"),
+        lambda y, mu, t: t * mp.log(t / (t + mu)) + y * mp.log(mu / (t + mu)) - log_beta(t, y + 1) - mp.log(t + y),
+        grid([0, 1, 7, 40, 1e4, 1e9], [1e-30, 1e-3, 3, 41.5, 1.01e4, 1e9 + 2e4], SIZES),
+    ),
+    "beta": (
+        ("logit", "log"),
+        lambda y, mu, phi: (
+            (mu * phi - 1) * mp.log(y) + ((1 - mu) * phi - 1) * mp.log1p(-y) - log_beta(mu * phi, (1 - mu) * phi)
+        ),
+        grid([1e-30, 0.02, 0.5, 0.52, 1 - 1e-10], [1e-12, 0.03, 0.5, 1 - 1e-9], (4, 6, 16, *SIZES)),
+    ),
+    "categorical": (
+        ("identity",) * 3,
+        lambda y, *etas: -mp.log1p(sum(mp.exp(eta - etas[int(y)]) for k, eta in enumerate(etas) if k != y)),
+        grid([0, 1, 2], [0], [-800, -30, 0, 1.5, 800], [0, 2, 40]),
+    ),
+}
+TAILS = {
+    "normal": (
+        ("identity", "log"),
+        lambda y, mu, sigma: both(mp.ncdf(-abs(y - mu) / sigma), y < mu),
+        grid([-1e8, -1e5, -1e3, -37.6, -20.1, -10.1, -9.9, -3, 0, 0.5, 7.9, 9.9, 10.1, 30, 1e4], [0], [1]),
+    ),
+    "student_t": (
+        ("identity", "log", "log"),
+        student_tails,
+        grid([-1e9, -40, -3, 0, 1e-5, 0.9, 9], [0], [1.5], [0.05, 1, 4.5, 60, 1e6, 1e15]),
+    ),
+    "poisson": (
+        ("log",),
+        lambda y, mu: gamma_tails(y + 1, mu)[::-1],
+        grid([0, 1, 7, 170], [1e-60, 1e-3, 0.9, 8.3, 1e4, 1e30]) + around([30, 1e5], np.sqrt, ZS, whole=True),
+    ),
+    "binomial_12": (
+        ("logit",),
+        lambda y, p: beta_tails(12 - y, y + 1, 1 - p),
+        grid([0, 1, 6, 11], [1e-20, 0.1, 0.5, 0.93, 1 - 1e-12]),
+    ),
+    "binomial_large": (
+        ("logit",),
+        lambda y, p: beta_tails(10**4 - y, y + 1, 1 - p),
+        [(y, mu / 1e4) for y, mu in around([3, 4e3], np.sqrt, ZS[:-1], whole=True)],
+    ),
+    "gamma": (
+        ("log", "log"),
+        lambda y, mu, a: gamma_tails(a, a * y / mu),
+        grid([1e-60, 1e-3, 1.85, 5, 2500, 1e8], [2], [1e-3, 0.3, 1, 7.9, 1e3])
+        + [(*point, a) for a in (50, 1e5) for point in around([1], lambda _, a=a: a**-0.5, ZS)],
+    ),
+    "inverse_gaussian": (
+        ("log", "log"),
+        inverse_gaussian_tails,
+        grid([1e-6, 0.5, 2, 2.1, 30, 1e3], [2], [1e-8, 1e-2, 0.4, 50]),
+    ),
+    "negative_binomial": (
+        ("log", "log"),
+        lambda y, mu, theta: beta_tails(theta, y + 1, theta / (theta + mu)),
+        grid([0, 7, 1e3], [1e-9, 3, 1.01e3, 1e7], [1e-3, 0.3, 8.1, 1e3, 1e8, 1e15]),
+    ),
+    "beta": (
+        ("logit", "log"),
+        lambda y, mu, phi: beta_tails(mu * phi, (1 - mu) * phi, y),
+        grid([1e-30, 0.02, 0.5, 0.52, 1 - 1e-10], [0.03, 0.5, 0.99], [0.1, 4, 16, 1e4]),
+    ),
+}
+
+
+def exact_derivatives(function, etas):
+    """Value, gradient and Hessian of each output, by central differences in many digits."""
+    step, unit = mp.mpf(10) ** -22, np.eye(len(etas), dtype=int)
+
+    def at(direction):
+        return np.array(
+            function([mp.mpf(eta) + step * int(k) for eta, k in zip(etas, direction, strict=True)]), ndmin=1
+        )
+
+    here, up, down = at(0 * unit[0]), [at(e) for e in unit], [at(-e) for e in unit]
+    bend = [u + d - 2 * here for u, d in zip(up, down, strict=True)]
+    hessian = np.empty((len(etas), len(etas), len(here)), dtype=object)
+    for i, j in itertools.combinations_with_replacement(range(len(etas)), 2):
+        mixed = (
+            bend[i] if i == j else (at(unit[i] + unit[j]) + at(-unit[i] - unit[j]) - 2 * here - bend[i] - bend[j]) / 2
+        )
+        hessian[i, j] = hessian[j, i] = mixed / step**2
+    gradient = [(u - d) / (2 * step) for u, d in zip(up, down, strict=True)]
+    return [np.array(part, dtype=float) for part in (here, gradient, hessian)]
+
+
+def compare(name, table, outputs, rtol, atol):
+    links, reference, points = table[name]
+    module = getattr(dist, "binomial" if name in TRIALS else name)
+    y, *parameters = np.array(points, dtype=float).T
+    etas = np.array([LINKS[link].forward(values) for link, values in zip(links, parameters, strict=True)])
+
+    def ours(shift, y, etas):
+        values = [LINKS[link].inverse(eta + shift[k]) for k, (link, eta) in enumerate(zip(links, etas, strict=True))]
+        trials = [TRIALS[name]] if name in TRIALS else []
+        return jnp.stack([getattr(module, output)(y, *values, *trials) for output in outputs], axis=-1)
+
+    orders = [ours, jax.jacfwd(ours), jax.jacfwd(jax.jacfwd(ours))]
+    found = jax.jit(lambda *a: [order(*a) for order in orders])(np.zeros(len(links)), y, etas)
+    value, gradient, hessian = (np.moveaxis(np.asarray(part), 1, -1) for part in found)
+    wrong = []
+    for row, point in enumerate(points):
+
+        def theirs(at, row=row):
+            return reference(mp.mpf(y[row]), *(INVERSES[link](eta) for link, eta in zip(links, at, strict=True)))
+
+        f, g, h = exact_derivatives(theirs, etas[:, row])
+        # Rounding a parameter moves each order by the next one, and no formula can undo that.
+        rounding = 4 * EPS * (1 + np.abs(etas[:, row, None]))
+        moved = [
+            (rounding * abs(g)).sum(0),
+            (rounding * abs(h)).sum(1),
+            rounding.max() * (abs(h).sum(0) + abs(h).sum(1)[:, None]),
+        ]
+        for order, (got, want) in enumerate([(value[row], f), (gradient[row], g), (hessian[row], h)]):
+            allowed = rtol[order] * abs(want) + moved[order] + atol(order, point, f) + 1e-300
+            if not (abs(got - want) <= allowed).all():
+                wrong.append(
+                    f"order {order} at {point}: {np.max(abs(got - want) / allowed):.2g} {got.ravel()} is not {want.ravel()}"
+                )
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("name", DENSITIES)
+def test_density(name):
+    # A slope in theta or df is as small as 1 / theta, and must keep its digits even so.
+    vanishing = name in ("student_t", "negative_binomial")
+    compare(
+        name,
+        DENSITIES,
+        ["logpdf"],
+        (1e-12, 1e-10, 1e-9),
+        lambda order, point, f: (1e-13 + EPS * abs(f)) / max(1, vanishing * order and point[-1]),
+    )
+
+
+@pytest.mark.parametrize("name", TAILS)
+def test_both_log_tails(name):
+    # The log of a probability near one is tiny, and the allowance shrinks with it. A slope that is far smaller
+    # than the value is only good to the value's rounding.
+    compare(
+        name,
+        TAILS,
+        ["logcdf", "logsf"],
+        (1e-10, 1e-9, 1e-8),
+        lambda order, _, f: 1e-11 * np.minimum(1, abs(f)) + 1e-14 * abs(f),
+    )
