@@ -1,0 +1,63 @@
+"""A Monte Carlo study's sampling distributions, against theory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from likreg.plots.style import GREY, colour, footnote, literal, panels
+
+_TAIL = 0.002  # the share at either end that may lie outside the plot, so that one wild estimate cannot flatten it
+
+
+def sampling_distributions(
+    estimates: pd.DataFrame, errors: pd.DataFrame, truth: Mapping[str, float], labels: Sequence[str], ax: Any
+) -> Figure:
+    """A panel for each parameter: each estimator's histogram, and the normal law that its standard errors claim."""
+    figure, axes = panels(ax, len(labels), columns=2 if len(labels) == 4 else 3)
+    colours = {name: colour(k) for k, name in enumerate(estimates.columns.unique("estimator"))}
+    for panel, label in zip(axes, labels, strict=True):
+        own = [frame.xs(label, axis=1, level="parameter") for frame in (estimates, errors)]
+        _panel(panel, own[0], own[1], truth.get(label), colours)
+        panel.set(xlabel=f"estimate of {literal(label)}", ylabel="density")
+    entries = [Line2D([], [], color=shade, linewidth=4, label=literal(name)) for name, shade in colours.items()]
+    entries.append(Line2D([], [], color=GREY, linestyle="--", label="normal theory"))
+    entries += [Line2D([], [], color="black", linewidth=1, label="truth")] * bool(truth)
+    if ax is None:
+        figure.legend(handles=entries, loc="outside upper center", ncols=min(len(entries), 5), frameon=False)
+    else:
+        axes[0].legend(handles=entries, frameon=False, fontsize="small")
+    return figure
+
+
+def _panel(ax: Axes, estimates: pd.DataFrame, errors: pd.DataFrame, truth: float | None, colours: Any) -> None:
+    finite = {name: column[np.isfinite(column)].to_numpy() for name, column in estimates.items()}
+    finite = {name: values for name, values in finite.items() if len(values)}
+    if not finite:
+        footnote(ax, "no finite estimates")
+        return
+    quantiles = np.array([np.quantile(values, [_TAIL, 0.25, 0.75, 1 - _TAIL]) for values in finite.values()])
+    far = 4 * (quantiles[:, 2] - quantiles[:, 1])
+    low = np.maximum(quantiles[:, 0], quantiles[:, 1] - far).min()
+    high = np.minimum(quantiles[:, 3], quantiles[:, 2] + far).max()
+    bins = int(np.clip(np.sqrt(len(estimates)), 8, 50))
+    edges = np.histogram_bin_edges([], bins, (low, high))
+    grid = np.linspace(edges[0], edges[-1], 300)
+    for name, values in finite.items():
+        heights = np.histogram(values, edges)[0] / np.diff(edges) / estimates[name].count()
+        ax.stairs(heights, edges, fill=True, color=colours[name], alpha=0.15)
+        ax.stairs(heights, edges, color=colours[name])
+        if 0 < (spread := errors[name].median()) < np.inf:
+            z = (grid - (values.mean() if truth is None else truth)) / spread
+            ax.plot(grid, np.exp(-z * z / 2) / spread / np.sqrt(2 * np.pi), "--", color=colours[name], linewidth=1.2)
+    if truth is not None and np.isfinite(truth):
+        ax.axvline(truth, color="black", linewidth=1)
+    hidden = 1 - ((estimates >= edges[0]) & (estimates <= edges[-1])).mean().min()
+    if hidden > 0.01:
+        footnote(ax, f"up to {hidden:.0%} of replicates failed or lie outside the plot")

@@ -1,0 +1,1 @@
+"""Refitting a model many times: simulation, the bootstrap and Monte Carlo studies."""

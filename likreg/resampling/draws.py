@@ -1,0 +1,120 @@
+"""The ways to draw a replicate: responses from the fitted model or from its residuals, and rows with replacement."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from likreg.arrays import Array, Floats, float64
+from likreg.data.rows import Rows
+from likreg.errors import DataError, LikregError
+from likreg.inference.clusters import _reader, groupings
+from likreg.inference.estimate import Estimate
+from likreg.inference.leverage import leverages
+from likreg.likelihood.regression import Regression
+from likreg.resampling.replicates import Draw, one_row_each, require_reps, rows_of, seeded
+
+
+def simulate(estimate: Estimate, reps: int, seed: Any) -> Floats:
+    """Responses from the fitted model, a row for each replicate."""
+    return seeded(from_model(one_row_each(estimate)), estimate.nobs, seed)(0, require_reps(reps))
+
+
+def _fitted_values(estimate: Estimate, likelihood: Regression) -> dict[str, Array]:
+    """What the family's pieces take, at the estimate as it is reported: least squares has S for sigma."""
+    rows, family = rows_of(likelihood), likelihood.family
+    with float64(), np.errstate(all="ignore"):
+        etas = [np.asarray(eta) for eta in likelihood.predictors.at(rows, estimate.theta)]
+        values = family.values(etas, {name: np.asarray(column) for name, column in rows.columns.items()})
+    return values if estimate.rss is None else values | {family.parameters[-1].name: estimate.values[-1]}
+
+
+def from_model(estimate: Estimate) -> Draw:
+    likelihood = estimate.require_regression("Drawing responses")
+    family, n = likelihood.family, estimate.nobs
+    sample, values = family.require("sample", "simulation"), _fitted_values(estimate, likelihood)
+
+    def draw(rng: np.random.Generator, count: int) -> Floats:
+        # A user's sampler is written for one value per row, so the replicates are laid end to end.
+        tiled = {name: np.tile(value, count) if np.ndim(value) else value for name, value in values.items()}
+        drawn = np.asarray(sample(rng, **tiled), dtype=float)
+        if drawn.shape != (count * n,):
+            raise LikregError(f"sample= of {family.name} must draw one value for each value of its first parameter.")
+        return drawn.reshape(count, n)
+
+    return draw
+
+
+def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Draw:
+    """The fitted mean, plus residuals drawn with replacement or, if `wild`, kept in place with random signs."""
+    what = f"The {'wild' if wild else 'residual'} bootstrap"
+    likelihood = estimate.require_regression(what)
+    family, rows, n = likelihood.family, rows_of(likelihood), estimate.nobs
+    if family.discrete or family.quasi or family.atom or np.isfinite([family.span.low, family.span.high]).any():
+        raise LikregError(
+            f"{what} adds errors to the fitted mean, which would give responses that {family.name} cannot have. "
+            "Use kind='pairs' or kind='parametric'."
+        )
+    values = _fitted_values(estimate, likelihood)
+    mean = family.require("mean", what)(**values)
+    residuals = np.asarray(rows.y) - mean
+    # A fit shrinks its own residuals, those of rows with leverage the most.
+    left = np.ones(n)
+    if estimate.is_linear and clusters is None:
+        left -= likelihood.source.per_row(likelihood.visitor(estimate.theta, leverages(estimate)))
+    residuals = np.where(left > 1e-10, residuals / np.sqrt(np.maximum(left, 1e-10)), 0)
+    if wild:
+        codes = np.arange(n) if clusters is None else clusters
+        units = int(codes.max()) + 1
+        return lambda rng, count: mean + residuals * (2.0 * rng.integers(2, size=(count, units)) - 1)[:, codes]
+
+    with np.errstate(all="ignore"):
+        spread = np.sqrt(family.variance(**values)) if family.variance else np.nan
+    if not np.all((spread > 0) & np.isfinite(spread)):
+        if likelihood.data.targets:
+            raise LikregError(f"{what} needs a finite variance= to put the residuals on one scale. Use kind='wild'.")
+        spread = values.get("weights", 1.0) ** -0.5
+    pool = (residuals / spread)[left > 1e-10]
+    pool = pool - pool.mean() if len(pool) else np.zeros(1)
+    return lambda rng, count: mean + spread * pool[rng.integers(len(pool), size=(count, n))]
+
+
+def frequencies(estimate: Estimate) -> Floats:
+    """How many observations each row, or each term of a user's likelihood, stands for."""
+    if isinstance(estimate.likelihood, Regression):
+        return np.asarray(rows_of(estimate.likelihood).counts)
+    estimate.likelihood.require_terms()
+    return np.ones(estimate.nobs)
+
+
+def from_rows(estimate: Estimate, clusters: Array | None) -> Draw:
+    """How often each row counts, when observations or whole clusters are drawn with replacement."""
+    freq = frequencies(estimate)
+    if clusters is None and (freq != 1).any():
+        return lambda rng, count: rng.multinomial(estimate.nobs, freq / freq.sum(), count).astype(float)
+    units = len(freq) if clusters is None else int(clusters.max()) + 1
+
+    def draw(rng: np.random.Generator, count: int) -> Floats:
+        picks = rng.integers(units, size=(count, units)) + units * np.arange(count)[:, None]
+        times = np.bincount(picks.ravel(), minlength=count * units).reshape(count, units)
+        return times if clusters is None else times[:, clusters] * freq
+
+    return draw
+
+
+def cluster_codes(estimate: Estimate, by: Any) -> Array:
+    """Each row's cluster, numbered from 0, from a column's name or from an array."""
+    first, *others = groupings(by)
+    if others:
+        raise DataError("The bootstrap draws one kind of cluster. For two, use with_cov('cluster', by=[...]).")
+    positions = np.arange(len(frequencies(estimate)))
+    rows = Rows(None, (), (), position=positions) if estimate.regression is None else rows_of(estimate.regression)
+    labels, missing = _reader(estimate, first)(rows)
+    if missing.any():
+        raise DataError(f"by is missing in {missing.sum():,} of the rows used. Fill it in, or drop those rows.")
+    codes, names = pd.factorize(labels)
+    if len(names) < 2:
+        raise DataError("by gives one cluster, and the bootstrap needs two or more.")
+    return codes

@@ -1,0 +1,77 @@
+"""The standard errors of a whole batch, under the covariances that allow it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from likreg.arrays import Floats
+from likreg.inference.covariance import Covariance
+from likreg.inference.estimate import Estimate
+from likreg.inference.least_squares import has_closed_form, row_gradients
+from likreg.inference.leverage import leverages
+from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
+from likreg.resampling.layout import Layout
+from likreg.resampling.replicates import Batch, rows_of
+
+_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+
+
+def batched_errors(
+    estimate: Estimate, cov: Covariance, layout: Layout | None, batch: Batch, theta: Floats, inverse: Floats
+) -> tuple[Floats, float] | None:
+    """The errors and the reference's degrees of freedom, for new responses. None if `cov` needs a fit at a time."""
+    space, parameters = estimate.space, estimate.likelihood.parameters
+    matrices = inverse if space.is_whole else space.basis @ inverse @ space.basis.T
+    if cov.kind == "default":
+        if estimate.has_dispersion and layout is not None:
+            scale = np.ones(theta.shape)
+            scale[:, : estimate.main_size] = np.sqrt(_dispersion_ratios(estimate, layout, batch, theta))
+            matrices = matrices * scale[:, None] * scale[:, :, None]
+    elif cov.kind in _LEVERAGE_POWERS and layout is not None and has_closed_form(estimate):
+        matrices = matrices @ _linear_meats(estimate, cov.kind, layout, batch, theta) @ matrices
+    elif cov.kind != "observed":
+        return None
+    errors = np.where(parameters.aliased, np.nan, np.sqrt(_natural_variances(parameters, theta, matrices)))
+    if estimate.rss is not None:
+        errors[:, -1] *= estimate.nobs / estimate.df_resid  # of S, as in `Estimate.jacobian`
+    return errors[:, estimate.shown], cov.df
+
+
+def _dispersion_ratios(estimate: Estimate, layout: Layout, batch: Batch, theta: Floats) -> Floats:
+    if estimate.is_linear or estimate.df_resid <= 0:
+        return np.array([[estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan]])
+    family = estimate.require_regression("A dispersion").family
+    mean, variance = (family.require(piece, "Pearson's statistic") for piece in ("mean", "variance"))
+    values = family.values(layout.etas(theta), layout.columns)
+    squares = (batch.responses - mean(**values)) ** 2
+    return np.where(squares > 0, squares / variance(**values), 0).sum(axis=1, keepdims=True) / estimate.df_resid
+
+
+def _linear_meats(estimate: Estimate, kind: str, layout: Layout, batch: Batch, theta: Floats) -> Floats:
+    """The squared scores of a linear model, whose leverages are the same for every response.
+
+    The terms between sigma and the coefficients are left out, as they reach no standard error.
+    """
+    likelihood = estimate.require_regression("A sandwich")
+    left = 1 - likelihood.source.per_row(likelihood.visitor(estimate.theta, leverages(estimate)))
+    factors = left ** -_LEVERAGE_POWERS[kind] * (estimate.nobs / estimate.df_resid if kind == "HC1" else 1)
+    rows = replace(rows_of(likelihood), y=batch.responses, columns=layout.columns)
+    in_mean, in_sigma = row_gradients(replace(estimate, rss=None))(rows, layout.etas(theta))
+    meats = np.zeros((len(theta), layout.size, layout.size))
+    meats[:, :-1, :-1], meats[:, -1, -1] = layout.gram(in_mean**2 * factors), in_sigma**2 @ factors
+    return meats
+
+
+def _natural_variances(parameters: ParameterMap, theta: Floats, matrices: Floats) -> Floats:
+    variances = []
+    for segment, span in zip(parameters.segments, parameters.spans, strict=True):
+        block, own = matrices[:, span, span], theta[:, span]
+        if isinstance(segment, Linked):
+            variances.append(block.diagonal(0, 1, 2) * segment.link.slope(own) ** 2)
+            continue
+        is_constant = isinstance(segment, Coefficients)
+        jacobians = np.array([segment.jacobian(point) for point in (own[:1] if is_constant else own)])
+        variances.append((jacobians @ block * jacobians).sum(axis=2))
+    return np.concatenate(variances, axis=1)

@@ -1,0 +1,169 @@
+"""Monte Carlo studies: how estimators, and their standard errors and intervals, behave when the truth is known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from likreg.arrays import Array, Floats
+from likreg.errors import DataError, require_choice
+from likreg.inference.wald import COLUMNS, critical_value, wald_columns
+from likreg.resampling.monte_carlo import on_responses, on_tables
+from likreg.resampling.refits import Refits
+from likreg.resampling.replicates import require_reps
+from likreg.results.base import Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """What `lr.study` returns: every replicate's estimates and standard errors, under each estimator."""
+
+    _refits: Mapping[str, Refits]
+    _bounds: Mapping[str, pd.DataFrame]  # each estimator's parameters, with their domains
+    _truth: Mapping[str, float]
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """A row for each replicate, NaN where it failed, and a column for each (estimator, parameter)."""
+        return self._by_replicate("values")
+
+    @property
+    def std_errors(self) -> pd.DataFrame:
+        """The standard error that each replicate reported, laid out like `estimates`."""
+        return self._by_replicate("errors")
+
+    def _by_replicate(self, field: str) -> pd.DataFrame:
+        frames = {
+            name: pd.DataFrame(getattr(refits, field), columns=self._bounds[name].index, copy=True)
+            for name, refits in self._refits.items()
+        }
+        return pd.concat(frames, axis=1, names=["estimator", "parameter"]).rename_axis("replicate")
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """A row for each estimator and each parameter in `truth`. A column `x_mcse` is the Monte Carlo error of `x`.
+
+        `coverage` is that of the fit's own Wald interval at `level`, and `rejection` the rate at which its test
+        rejects zero. Failed replicates are counted in `failed`, and take no part in the other columns.
+        """
+        critical_value(level)
+        rows = {}
+        for name, refits in self._refits.items():
+            bounds, kept = self._bounds[name], ~refits.failed
+            counts = {"failed": int(refits.failed.sum()), "boundary": int(refits.boundary.sum())}
+            for k, label in enumerate(bounds.index):
+                if label in self._truth or not self._truth:
+                    values, errors, df = refits.values[kept, k], refits.errors[kept, k], refits.df[kept]
+                    wald = _wald(values, errors, df, level, bounds.to_numpy()[k])
+                    rows[name, label] = _performance(values, wald, self._truth.get(label, np.nan), level) | counts
+        index = pd.MultiIndex.from_tuples(rows, names=["estimator", "parameter"])
+        return pd.DataFrame(list(rows.values()), index)
+
+    def plot(self, parameters: str | Sequence[str] | None = None, ax: Any = None) -> Any:
+        """Each sampling distribution, beside the normal law that the estimator's own standard errors claim."""
+        from likreg.plots.study import sampling_distributions
+
+        known = list(self.estimates.columns.unique("parameter"))
+        chosen = [parameters] if isinstance(parameters, str) else list(parameters or self._truth or known)
+        for label in chosen:
+            require_choice("parameter", label, known)
+        return sampling_distributions(self.estimates, self.std_errors, self._truth, chosen, ax)
+
+    def __repr__(self) -> str:
+        return self._brief().to_string(float_format="{:.4g}".format)
+
+    def _repr_html_(self) -> str:
+        return self._brief().to_html(border=0, float_format="{:.4g}".format)
+
+    def _brief(self) -> pd.DataFrame:
+        return self.table()[["truth", "bias", "sd", "rmse", "mean_se", "coverage", "rejection", "failed"]]
+
+
+def study(
+    fits: Mapping[str, Result],
+    responses: Any,
+    truth: Mapping[str, float] | None = None,
+    *,
+    reps: int | None = None,
+    seed: Any = None,
+) -> Study:
+    """Refit each fit, with its covariance, to each row of `responses`, shape (reps, nobs).
+
+    For a random design, pass a function `draw(rng)` that returns a whole table, with `reps` and `seed`.
+
+    >>> fit = lr.fit("Cards ~ Age", lr.datasets.credit(), family="poisson")
+    >>> result = lr.study({"ML": fit}, fit.simulate(2000, seed=1), truth=fit.params)
+    >>> bool(abs(result.table().coverage["ML", "Age"] - 0.95) < 0.02)
+    True
+    """
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Result) for fit in fits.values())):
+        raise DataError("study takes a dict that names each fit, as in {'ML': lr.fit(...), 'OLS': lr.ols(...)}.")
+    bounds = {name: pd.DataFrame(fit._estimate.bounds, fit._estimate.labels) for name, fit in fits.items()}
+    truth = _read_truth(truth, list({label: None for frame in bounds.values() for label in frame.index}))
+    named = {name: (fit._estimate, fit._covariance) for name, fit in fits.items()}
+    if callable(responses):
+        return Study(on_tables(named, responses, require_reps(reps), seed), bounds, truth)
+    if reps is not None or seed is not None:
+        raise DataError("reps and seed go with a function that draws tables. Given responses need neither.")
+    responses = _read_responses(responses)
+    return Study({name: on_responses(name, each, responses) for name, each in named.items()}, bounds, truth)
+
+
+def _read_truth(truth: Any, labels: list[str]) -> dict[str, float]:
+    try:
+        values = {label: float(value) for label, value in ({} if truth is None else truth).items()}
+    except (AttributeError, TypeError, ValueError):
+        raise DataError(f"truth must map labels to numbers, as in truth={{{labels[0]!r}: 1.0}}.") from None
+    for label in values:
+        require_choice("parameter", label, labels)
+    return values
+
+
+def _read_responses(responses: Any) -> Floats:
+    try:
+        numbers = np.asarray(responses, dtype=float)
+    except (TypeError, ValueError):
+        raise DataError("responses must be numbers, shape (reps, nobs), with any levels coded 0, 1, ...") from None
+    if numbers.ndim != 2 or not len(numbers):
+        raise DataError(f"responses must have a row for each replicate, (reps, nobs), but has shape {numbers.shape}.")
+    return numbers
+
+
+def _wald(values: Floats, errors: Floats, df: Floats, level: float, bounds: Floats) -> pd.DataFrame:
+    """The row that each replicate's own `table()` would show, for those that have a standard error."""
+    columns = np.full((len(values), len(COLUMNS)), np.nan)
+    for each in np.unique(df[~np.isnan(df)]):
+        some = df == each
+        columns[some] = wald_columns(values[some, None], errors[some, None], each, level, bounds[None])[:, 0]
+    return pd.DataFrame(columns[~np.isnan(errors)], columns=COLUMNS)
+
+
+@np.errstate(all="ignore")
+def _performance(values: Floats, wald: pd.DataFrame, truth: float, level: float) -> dict[str, float]:
+    """Each measure is a mean over the replicates, or the root of one, which gives its Monte Carlo error."""
+    mean, mean_error = _mean(values)
+    variance, variance_error = _mean((values - mean) ** 2 * len(values) / np.float64(len(values) - 1))
+    square, square_error = _mean((values - truth) ** 2)
+    _, errors, _, p_values, low, high = wald.to_numpy().T
+    measures = {
+        "bias": (mean - truth, mean_error),
+        "sd": (np.sqrt(variance), variance_error / np.sqrt(variance) / 2),
+        "rmse": (np.sqrt(square), square_error / np.sqrt(square) / 2),
+        "mean_se": _mean(errors),
+        "coverage": _mean(np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high))),
+        "rejection": _mean(np.where(np.isnan(p_values), np.nan, p_values < 1 - level)),
+    }
+    row = {"truth": truth, "mean": mean}
+    for name, (value, error) in measures.items():
+        row |= {name: value, f"{name}_mcse": error}
+    return row
+
+
+def _mean(values: Array) -> tuple[float, float]:
+    """A mean and its standard error."""
+    if len(values) < 2:
+        return (values[0] if len(values) else np.nan), np.nan
+    return values.mean(), values.std(ddof=1) / np.sqrt(len(values))
