@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from likreg import DataError
-from likreg.data import design, tasks
+from likreg.data import design, partitioned, tasks
 from likreg.data.model import from_formulas
 from likreg.data.tables import raw_column
 
@@ -29,6 +29,12 @@ def table():
     table.loc[[3, 700], "z"] = np.nan
     table.loc[100:119, "y"] = np.nan
     return table
+
+
+@pytest.fixture(autouse=True, params=["kept", "rebuilt"])
+def storage(request, monkeypatch):
+    if request.param == "rebuilt":
+        monkeypatch.setattr(partitioned, "_MOST_KEPT", 0)
 
 
 def spread(table):
@@ -71,9 +77,16 @@ def test_categories_keep_their_order_unless_partitions_sorted_their_own(table):
 
 
 def test_only_needed_columns_are_read(table, tmp_path):
-    dd.from_pandas(table, npartitions=3).to_parquet(tmp_path)
-    source = from_formulas(["y ~ x"], dd.read_parquet(tmp_path)).source
-    assert set(source.map(lambda rows: rows.table.names)) == {("y", "x")}
+    log = tmp_path / "reads"
+
+    def part(i, columns=None):
+        with log.open("a") as file:
+            file.write(",".join(columns) + " ")
+        return table[500 * i : 500 * (i + 1)][columns]
+
+    source = from_formulas(["y ~ x"], dd.from_map(part, range(3), meta=table[:0])).source
+    assert source.sum(len) == source.sum(len) == 1480
+    assert log.read_text().split() == ["y,x"] * (6 if source.kept else 9)
     by_firm = source.sum(lambda rows: np.bincount(raw_column(rows, "firm"), rows.y, 7))
     assert_allclose(by_firm, table.groupby("firm").y.sum())
     with pytest.raises(DataError, match="Did you mean 'firm'"):

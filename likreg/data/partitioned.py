@@ -1,4 +1,4 @@
-"""Rows in a Dask DataFrame. Each pass rebuilds every partition's rows where they live, and returns only records."""
+"""Rows in a Dask DataFrame. Each partition's rows are built where it lives, and only records come back."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import dask
 import numpy as np
 import pandas as pd
-from dask.base import get_scheduler
+from dask.sizeof import sizeof
 
 from likreg.arrays import Array
 from likreg.data.frames import Frame, no_rows
@@ -22,12 +22,19 @@ from likreg.data.recipe import Recipe
 from likreg.data.rows import Rows, add
 from likreg.data.specification import Specification
 from likreg.data.tables import IN_MEMORY_ONLY, Table, require_columns
-from likreg.data.tasks import Job, combined, on_each
+from likreg.data.tasks import Job, Kept, combined, on_each
 from likreg.errors import DataError
 
 T = TypeVar("T")
 
+_MOST_KEPT = 500_000_000  # bytes of rows that stay on the workers between passes
 _MOST_GATHERED = 200_000  # rows: a table this short is its own sample
+
+
+@sizeof.register(Rows)
+def _bytes(rows: Rows) -> int:
+    """So that a scheduler sends tasks to the rows, rather than rows to the tasks."""
+    return sum(8 * len(rows) * (matrix.dense.shape[1] + len(matrix.indicators) + 2) for matrix in rows.matrices)
 
 
 class _Unread(Exception):
@@ -45,6 +52,10 @@ class _Partition(Table):
             raise _Unread(name)
         return super().column(name)
 
+    def only(self, names: tuple[str, ...]) -> _Partition:
+        """The same rows, holding on to these columns alone."""
+        return _Partition(self.data[[self.keys[name] for name in names]].copy(), self.all_names, self.title)
+
     def row_names(self, positions: Any) -> list[Any]:
         return [f"{label} of {self.title}" for label in super().row_names(positions)]
 
@@ -58,7 +69,7 @@ class Partitions:
     extra: tuple[str, ...] = ()
     tally: Counter[str] = field(default_factory=Counter)  # rows, observations and dropped rows
 
-    def lazily(self, function: Callable[[Table], Any]) -> list[Any]:
+    def lazily(self, function: Callable[[_Partition], Any]) -> list[Any]:
         names, wanted = tuple(map(str, self.data.columns)), {*self.spec.variables, *self.extra}
         parts = self.data[[key for key in self.data.columns if str(key) in wanted]].to_delayed()
         numbered = len(parts) == self.data.npartitions  # Dask may join small ones
@@ -109,26 +120,22 @@ class _OnWorkers:
 
 
 class DaskSample(_OnWorkers):
-    """A few rows of a Dask DataFrame, kept together on one worker. A new cluster or process draws them again."""
+    """A few rows of a Dask DataFrame, kept together on one worker."""
 
-    def __init__(self, rows: Any, block_size: int) -> None:
-        self.lazy_rows, self.block_size = rows, block_size
-        self.kept: tuple[Any, Any] | None = None
+    def __init__(self, kept: Kept, block_size: int) -> None:
+        self.kept, self.block_size = kept, block_size
         self.n_rows = self.gathered(len)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "kept": None}
-
     def gathered(self, visit: Callable[[Rows], T]) -> T:
-        if self.kept is None or self.kept[0] != get_scheduler():
-            self.kept = get_scheduler(), self.lazy_rows.persist(optimize_graph=False)
-        return on_each(lambda rows, _: visit(rows), [self.kept[1]])[0].compute(optimize_graph=False)
+        return combined(_total, on_each(lambda rows, _: visit(rows), self.kept.parts()))
 
     def _sum(self, function: Callable[[Rows], T]) -> T:
         return self.gathered(function)
 
     def sample(self, size: int) -> DaskSample:
-        return self if self.n_rows <= size else DaskSample(dask.delayed(thinned)(self.lazy_rows, size), self.block_size)
+        if self.n_rows <= size:
+            return self
+        return DaskSample(Kept([dask.delayed(thinned)(self.kept.lazy[0], size)]), self.block_size)
 
 
 @dataclass(eq=False)
@@ -137,35 +144,54 @@ class DaskSource(_OnWorkers):
 
     partitions: Partitions
     recipe: Recipe
+    kept: Kept | None = None
     samples: dict[int, DaskSample] = field(default_factory=dict)
 
     @classmethod
     def of(cls, partitions: Partitions, recipe: Recipe) -> DaskSource:
         return cls(recipe.n_rows, block_size_for(recipe.n_rows // partitions.data.npartitions), partitions, recipe)
 
-    def _lazily(self, function: Callable[[Rows], Any]) -> list[Any]:
-        recipe = self.recipe
+    def _rows(self) -> list[Any]:
+        """Each partition's rows, or None where it has none, not yet computed."""
+        recipe, extra = self.recipe, self.partitions.extra
 
-        def run(table: Table) -> Any:
+        def build(table: _Partition) -> Rows | None:
             frame, _ = recipe.spec.frame(table, {})
+            return replace(recipe.rows(frame), table=table.only(extra)) if len(frame) else None
+
+        return self.partitions.lazily(build)
+
+    def _parts(self) -> list[Any]:
+        """Rows that are few enough are built once."""
+        if 8 * self.n_rows * sum(len(design.labels) + 2 for design in self.recipe.designs) > _MOST_KEPT:
+            return self._rows()
+        self.kept = self.kept or Kept(self._rows())
+        return self.kept.parts()
+
+    def _sum(self, function: Callable[[Rows], T]) -> T:
+        def run(rows: Rows | None, _: int) -> Any:
             try:
-                return function(recipe.rows(frame)) if len(frame) else None
+                return None if rows is None else function(rows)
             except _Unread as unread:
                 return _Unread(*unread.args)  # a new one, whose traceback holds no rows
 
-        return self.partitions.lazily(run)
-
-    def _sum(self, function: Callable[[Rows], T]) -> T:
-        while isinstance(total := combined(_total, self._lazily(function)), _Unread):
+        while isinstance(total := combined(_total, on_each(run, self._parts())), _Unread):
             self.partitions.extra += total.args
+            self.kept = None
         return total
 
     def sample(self, size: int) -> DaskSample:
         size = min(size, self.n_rows)
         if size not in self.samples:
             share = size / self.n_rows
-            parts = self._lazily(lambda rows: _joined(thinned(rows, math.ceil(share * len(rows)))))
-            self.samples[size] = DaskSample(dask.delayed(_joined)(*parts), self.block_size)
+
+            def thin(rows: Rows | None, _: int) -> Rows | None:
+                return None if rows is None else _joined(thinned(rows, math.ceil(share * len(rows))))
+
+            def draw(parts: list[Any]) -> Any:
+                return dask.delayed(_joined)(*on_each(thin, parts))
+
+            self.samples[size] = DaskSample(Kept([draw(self._rows())], [draw(self._parts())]), self.block_size)
         return self.samples[size]
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:

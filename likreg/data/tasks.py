@@ -14,6 +14,7 @@ from dask.base import get_scheduler
 from tqdm import tqdm
 
 from likreg.arrays import float64
+from likreg.data.memory import _cores
 
 
 class Job:
@@ -39,6 +40,27 @@ class Job:
             return self.function(*args)
 
 
+class Kept:
+    """Lazy results, computed once and left on the workers. A new cluster or process computes them again."""
+
+    def __init__(self, lazy: list[Any], shortcut: list[Any] | None = None) -> None:
+        """`shortcut` gives the same results from what the workers hold now."""
+        self.lazy = lazy
+        self.held = _persisted(shortcut) if shortcut else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kept, (self.lazy,)
+
+    def parts(self) -> list[Any]:
+        if self.held is None or self.held[0] != get_scheduler():
+            self.held = _persisted(self.lazy)
+        return self.held[1]
+
+
+def _persisted(lazy: list[Any]) -> tuple[Any, list[Any]]:
+    return get_scheduler(), list(dask.persist(*lazy, optimize_graph=False))
+
+
 def _call(job: Job, *args: Any) -> Any:
     return job(*args)
 
@@ -49,6 +71,7 @@ def on_each(function: Callable[..., Any], parts: list[Any]) -> list[Any]:
     return [call(job, part, number) for number, part in enumerate(parts)]
 
 
+@_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
 def combined(combine: Callable[..., Any], results: list[Any], fan_in: int = 8) -> Any:
     """Compute `results` and combine them in order, as a tree, so that few are held at once."""
     level, task = results, dask.delayed(combine, pure=False)
