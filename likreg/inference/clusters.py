@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.arrays import Array, Floats
+from likreg.data.given import aligned
 from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows
 from likreg.data.tables import as_column, raw_column, require_columns, row_labels
@@ -73,8 +74,9 @@ def _reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, Array
             raise DataError("With a Dask DataFrame, by= names its columns; it cannot be an array.")
         return lambda rows: (found := raw_column(rows, way), pd.isna(found))
     elif every.table is not None:
-        labels = every.table.column(way) if isinstance(way, str) else _in_table_order(way, every.table)
-        _require_length(labels, every.table.n_rows)
+        labels = (
+            every.table.column(way) if isinstance(way, str) else aligned(way, "by", every.table.n_rows, every.table)
+        )
     elif isinstance(way, str):
         raise DataError(f"This model was fitted to arrays, so it has no column {way!r}. Pass the labels themselves.")
     else:
@@ -84,14 +86,6 @@ def _reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, Array
         _require_length(labels, max(least, len(labels)) if may_have_zero_weights else least)
     codes = pd.factorize(labels)[0]
     return lambda rows: (found := codes[rows.position], found < 0)
-
-
-def _in_table_order(labels: Any, table: Any) -> Any:
-    if not isinstance(labels, pd.Series) or table.labels is None or labels.index.equals(table.labels):
-        return labels
-    if len(labels) == table.n_rows:
-        raise DataError("The Series in by= has another index than the table. Align it, or pass by.to_numpy().")
-    return labels
 
 
 def _require_length(labels: Any, n_rows: int) -> None:

@@ -30,14 +30,14 @@ _ADVICE: list[tuple[type[Exception], str, str]] = [
 _INDEXING = ("gather", "dynamic_slice", "dynamic_update_slice", "scatter")
 
 
-def explained(run: Callable[[], Any]) -> Any:
+def explained(run: Callable[[], Any], subject: str = "The log-likelihood") -> Any:
     """Call `run`, turning JAX's errors about a user's code into advice."""
     try:
         return run()
     except Exception as error:
         for kind, phrase, advice in _ADVICE:
             if isinstance(error, kind) and phrase in str(error):
-                raise LikregError(f"The log-likelihood {advice}.") from error
+                raise LikregError(f"{subject} {advice}.") from error
         raise
 
 
