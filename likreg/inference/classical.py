@@ -17,7 +17,7 @@ from likreg.inference.estimate import Estimate, pearson_statistic
 from likreg.inference.expected import NoExpectation, expected_information
 from likreg.inference.hypothesis import Hypothesis, reduced
 from likreg.inference.sandwich import outer_product
-from likreg.inference.surface import Surface
+from likreg.inference.supremum import Surface
 from likreg.inference.terms import rows_of, terms_of
 from likreg.inference.wald import Test, chi_square_or_f
 from likreg.solvers.maximise import Optimum

@@ -12,7 +12,7 @@ from likreg.errors import ConvergenceError, warn
 from likreg.families.domains import Domain
 from likreg.inference.estimate import Estimate
 from likreg.inference.hypothesis import holding
-from likreg.inference.surface import Surface, off_boundaries
+from likreg.inference.supremum import Surface, off_boundaries
 from likreg.inference.wald import critical_value
 from likreg.likelihood.parameters import LINK_REACH, Linked
 from likreg.likelihood.protocol import Evaluation

@@ -1,143 +1,141 @@
-"""The likelihood's supremum under a hypothesis: what LR tests, score tests and profiles all stand on."""
+"""The fitted model as a function of rows: its mean or any parameter, with slopes and estimation error."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Floats
-from likreg.errors import ConvergenceError, DataError, LikregError, listing
+from likreg.arrays import Array, Floats
+from likreg.data.rows import Rows
+from likreg.errors import DataError, listing, require_choice
+from likreg.families.domains import Domain
+from likreg.families.family import Family
+from likreg.inference.estimable import Aliasing, aliasing
 from likreg.inference.estimate import Estimate
-from likreg.inference.hypothesis import Hypothesis
-from likreg.inference.least_squares import SumOfSquares, has_closed_form
-from likreg.likelihood.parameters import LINK_REACH, Coefficients, Linked
-from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.restricted import Subspace
-from likreg.solvers.boundaries import Boundary
-from likreg.solvers.constrained import maximise_given
-from likreg.solvers.maximise import Optimum, maximise
+from likreg.likelihood.predictors import Predictors
+
+OfPredictors = Callable[[Sequence[Array]], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """What an estimate maximised, Firth's penalty included."""
+    """It holds no rows, so it can travel to them."""
 
-    estimate: Estimate
+    predictors: Predictors
+    theta: Floats
+    scales: tuple[float, ...]  # for each predictor, the change that one observation could detect
+    aliasings: Mapping[int, Aliasing]  # by formula
+    columns: Mapping[str, str]  # that the family read in the fit, by keyword
 
-    def __post_init__(self) -> None:
-        if self.estimate.rss == 0:
-            raise LikregError("The fit is exact, so its likelihood has no maximum to compare others with.")
+    @property
+    def family(self) -> Family:
+        return self.predictors.family
 
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        return SumOfSquares.of(self.estimate) if has_closed_form(self.estimate) else self.estimate.objective
+    def etas(self, rows: Rows) -> list[Floats]:
+        """Each predictor, with a value for every row."""
+        return [np.broadcast_to(np.asarray(eta), len(rows)) for eta in self.predictors.at(rows, self.theta)]
 
-    @cached_property
-    def dispersion(self) -> float:
-        """What a quasi-likelihood is divided by to act as a likelihood."""
-        regression = self.estimate.regression
-        return self.estimate.dispersion_ratio if regression is not None and regression.family.quasi else 1.0
+    def values(self, rows: Rows, etas: Sequence[Array]) -> dict[str, Array]:
+        """What the family's pieces take. A column that new rows lack is NaN."""
+        absent = {key: np.full(len(rows), np.nan) for key in self.columns if key not in rows.columns}
+        return self.family.values(etas, {key: np.asarray(column) for key, column in rows.columns.items()} | absent)
 
-    def drop(self, value: float) -> float:
-        """The likelihood ratio statistic of a point with this value."""
-        return 2 * (self.estimate.optimum.value - value) / self.dispersion
+    def estimable(self, rows: Rows, only: int | None = None) -> Array:
+        """Which rows have predictors (or `only` that one) that no aliased coefficient could change."""
+        known = np.ones(len(rows), dtype=bool)
+        for formula, aliased in self.aliasings.items():
+            if only is None or formula == self.predictors.each[only].formula:
+                known &= aliased.spares(np.asarray(rows.matrices[formula].to_array()))
+        return known
 
-    def better(self, theta: Floats, value: float) -> str:
-        """What to tell the user if a point is higher than their estimate; else nothing."""
-        top, parameters = self.estimate.optimum.value, self.likelihood.parameters
-        if value - top < 1e-6 * self.dispersion + 1e-12 * abs(top):
-            return ""
-        pairs = zip(parameters.labels, parameters.natural(theta), strict=True)
-        start = listing((f"{label!r}: {number:.6g}" for label, number in pairs), most=30)
-        return (
-            f"The estimate is only a local maximum: the log-likelihood is higher by {value - top:.4g} at "
-            f"{{{start}}}. Refit with these as start=."
-        )
+    def slopes(self, function: OfPredictors, etas: Sequence[Floats]) -> Floats:
+        """Central differences in each predictor, along a new first axis. A family's pieces need not be JAX code."""
+        slopes = []
+        for k, (predictor, eta) in enumerate(zip(self.predictors.each, etas, strict=True)):
+            link, domain = predictor.parameter.link, predictor.parameter.domain
+            step: Array = 5e-5 * (self.scales[k] if link.name == "identity" else min(self.scales[k], 1.0))
+            for wall in filter(np.isfinite, link.limits(domain)):
+                step = np.minimum(step, 5e-5 * np.abs(eta - wall))
+            step = np.maximum(step, 1e-12 * np.abs(eta))
+            up, down = ([*etas[:k], eta + sign * step, *etas[k + 1 :]] for sign in (1, -1))
+            slopes.append(((function(up) - function(down)).T / (up[k] - down[k])).T)
+        return np.stack(slopes)
 
-    def under(self, hypothesis: Hypothesis, near: Optimum | None = None) -> Optimum:
-        """The supremum where the hypothesis holds, sought from the estimate or from another optimum."""
-        parameters, estimate = self.likelihood.parameters, self.estimate
-        near = near or estimate.optimum
-        start = off_boundaries(self.likelihood, near.theta, near.boundaries)
-        linear, curved, edges = _by_kind(self.likelihood, hypothesis)
+    def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
+        """The covariance (K, K, n) of some predictors in each row, from that of the working coordinates."""
+        each = [self.predictors.each[k] for k in which]
+        columns = [predictor.columns(rows) for predictor in each]
+        result = np.empty((len(each), len(each), len(rows)))
+        for j, left in enumerate(each):
+            for k, right in enumerate(each[j:], j):
+                block = matrix[left.span, right.span]
+                result[j, k] = result[k, j] = np.einsum("ij,ij->i", columns[j] @ block, columns[k])
+        return result
 
-        def solve(space: Subspace, theta: Floats) -> Optimum:
-            if curved:
-                rows, targets = map(np.array, zip(*curved, strict=True))
-                slopes = rows @ parameters.jacobian(estimate.theta)
-                spread = np.sqrt(np.einsum("ij,jk,ik->i", slopes, estimate.inverse_information, slopes))
-                return maximise_given(self.likelihood, theta, space, rows, targets, spread)
-            return maximise(self.likelihood, theta, space, supremum=True)
-
-        rows = np.array([row for row, _ in linear]).reshape(-1, parameters.size)
-        targets = np.array([target for _, target in linear])
-        shift = self._shift(rows, targets - rows @ start)
-        try:
-            optimum = solve(estimate.space.where(rows, targets), start + shift)
-        except ConvergenceError:  # the guess may be impossible, or too far out, so go there in steps
-            theta = start
-            for share in np.arange(1, 9) / 8:
-                space = estimate.space.where(rows, targets * share + rows @ start * (1 - share))
-                optimum = solve(space, theta + shift / 8)
-                theta = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries)
-        if not edges:
-            return optimum
-
-        space, outward = estimate.space.where(rows, targets), np.array(edges)
-        theta, change = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries), np.inf
-        with contextlib.suppress(ConvergenceError):
-            for step in range(12):
-                theta = theta + LINK_REACH * np.linalg.pinv(outward).sum(axis=1) * np.abs(outward).max()
-                further = solve(space.holding(outward, theta), theta)
-                before, change = change, abs(further.value - optimum.value) if step > 1 else np.inf
-                if before < min(change, 1e-3):  # a density that has run out of digits
-                    return optimum
-                optimum, theta = further, off_boundaries(self.likelihood, further.theta, further.boundaries)
-                if change < 1e-9 + 1e-14 * abs(optimum.value):
-                    return optimum
-        named = listing(f"{parameters.labels[k]} = {hypothesis.pins[k]:g}" for k in hypothesis.edges)
-        raise DataError(f"The likelihood has no finite limit at {named}, so the data rule it out without a test.")
-
-    def _shift(self, rows: Floats, gaps: Floats) -> Floats:
-        """The step that closes the gaps at the least cost to the quadratic model."""
-        leaning = self.estimate.inverse_information @ rows.T
-        scale = np.sqrt(np.einsum("ij,ji->i", rows, leaning))
-        scale[~(scale > 0)] = 1
-        step = leaning @ (np.linalg.pinv(rows @ leaning / scale / scale[:, None]) @ (gaps / scale) / scale)
-        return np.clip(step, -self.likelihood.parameters.reach, self.likelihood.parameters.reach)
+    def quantity(self, parameter: str | None, purpose: str) -> Quantity:
+        """The mean, or one of the family's parameters."""
+        parameters = self.family.parameters
+        if parameter is not None:
+            labels = [p.label for p in parameters]
+            require_choice(f"parameter of {self.family.name}", parameter, labels)
+            return Quantity(self, labels.index(parameter))
+        mean = self.family.require("mean", f"{purpose}, unless you give parameter=,")
+        probe = {p.name: np.full(1, np.nan) for p in parameters} | {key: np.full(1, np.nan) for key in self.columns}
+        with np.errstate(all="ignore"):
+            returned = mean(**{"weights": 1.0} | probe)
+        return Quantity(self, next((k for k, p in enumerate(parameters) if returned is probe[p.name]), None))
 
 
-def _by_kind(
-    likelihood: Likelihood, hypothesis: Hypothesis
-) -> tuple[list[tuple[Floats, float]], list[tuple[Floats, float]], list[Floats]]:
-    """The constraints that are linear in working coordinates, those that are not, and the ways out to edges."""
-    parameters = likelihood.parameters
-    linear, curved, edges = [], [], []
-    jacobian = parameters.jacobian(np.zeros(parameters.size))
-    for k, value in hypothesis.pins.items():
-        if k in hypothesis.edges and isinstance(parameters.locate(k)[0], Coefficients | Linked):
-            edges.append(jacobian[k] / np.abs(jacobian[k]).max() * (1 if value == parameters.bounds[k, 1] else -1))
-        elif (pin := parameters.pin(k, value)) is not None:
-            linear.append(pin)
-        else:
-            curved.append((np.eye(1, len(jacobian), k)[0], value))
-    straight = [isinstance(s, Coefficients) or not s.has_edge for s in parameters.segments for _ in s.labels]
-    for row, target in zip(hypothesis.rows, hypothesis.targets, strict=True):
-        if row[~np.array(straight)].any():
-            curved.append((row, target))
-        else:
-            linear.append((row @ jacobian, target))
-    return linear, curved, edges
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """The mean or a parameter, by row. A categorical response's mean has a column for each level."""
+
+    surface: Surface
+    predictor: int | None  # the one that gives it through a link; None where the mean is any other function
+
+    @property
+    def levels(self) -> tuple[Any, ...] | None:
+        return self.surface.family.levels if self.predictor is None else None
+
+    @property
+    def domain(self) -> Domain:
+        family = self.surface.family
+        if self.predictor is not None:
+            return family.parameters[self.predictor].domain
+        return Domain(0.0, 1.0) if self.levels else family.span
+
+    def at(self, rows: Rows, etas: Sequence[Array]) -> Floats:
+        family = self.surface.family
+        if self.predictor is not None:
+            return np.array(family.parameters[self.predictor].link.inverse(etas[self.predictor]))
+        mean = np.asarray(family.require("mean", "A mean")(**self.surface.values(rows, etas)), dtype=float)
+        absent = [name for key, name in self.surface.columns.items() if key not in rows.columns]
+        if absent and len(rows) and np.isnan(mean).all():
+            raise DataError(f"The mean of {family.name} needs the column {listing(map(repr, absent))} in the new rows.")
+        return mean if mean.ndim else np.full(len(rows), mean)
+
+    def slopes(self, rows: Rows, etas: Sequence[Floats]) -> Floats:
+        """The derivative in each predictor, along a new first axis."""
+        if self.predictor is None:
+            return self.surface.slopes(lambda moved: self.at(rows, moved), etas)
+        slopes = np.zeros((len(etas), len(rows)))
+        slopes[self.predictor] = self.surface.family.parameters[self.predictor].link.slope(etas[self.predictor])
+        return slopes
 
 
-def off_boundaries(likelihood: Likelihood, theta: Floats, boundaries: Sequence[Boundary]) -> Floats:
-    """A start from which the optimiser can see whether a limiting model is still the best. At the limit all is flat."""
-    has_edge = likelihood.parameters.has_edge
-    for boundary in boundaries:
-        far = boundary.held.T @ (boundary.held @ (theta * has_edge)) * has_edge
-        theta = theta - far * max(0.0, 1 - LINK_REACH / max(np.abs(far).max(), 1.0))
-    return theta
+def surface_of(estimate: Estimate, purpose: str) -> Surface:
+    """The surface at the estimates as they are reported, so that least squares has S for sigma."""
+    regression, theta = estimate.require_regression(purpose), estimate.theta.copy()
+    if estimate.rss is not None:
+        with np.errstate(divide="ignore"):
+            theta[-1] = np.log(estimate.values[-1])
+    precision = np.zeros(len(theta))
+    precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
+    scales = tuple(float(precision[p.span].max(initial=0) or 1.0) ** -0.5 for p in regression.predictors.each)
+    bases = {p.formula: p.basis for p in regression.predictors.each if p.formula is not None and p.basis is not None}
+    aliasings = {k: aliasing(regression.source, k, basis) for k, basis in bases.items() if not basis.kept.all()}
+    columns = dict(regression.family.columns) | ({"weights": "weights"} if regression.data.weighted else {})
+    return Surface(regression.predictors, theta, scales, aliasings, columns)
