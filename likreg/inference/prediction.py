@@ -18,7 +18,7 @@ from likreg.data.tables import is_dask
 from likreg.errors import DataError, LikregError, require_choice
 from likreg.inference.covariance import Covariance
 from likreg.inference.estimate import Estimate
-from likreg.inference.surface import Quantity, Surface
+from likreg.inference.fitted import FittedModel, Quantity
 from likreg.inference.wald import critical_value
 
 ByRow = Callable[[Rows], Floats]
@@ -48,55 +48,53 @@ def labelled(values: Floats, index: pd.Index, names: Any) -> Any:
     return pd.Series(values, index, name=names) if isinstance(names, str) else pd.DataFrame(values, index, names)
 
 
-def _estimable(function: ByRow, surface: Surface, only: int | None = None) -> ByRow:
-    if not surface.aliasings:
+def _estimable(function: ByRow, model: FittedModel, only: int | None = None) -> ByRow:
+    if not model.aliasings:
         return function
-    return lambda rows: np.where(surface.estimable(rows, only), function(rows).T, np.nan).T
+    return lambda rows: np.where(model.estimable(rows, only), function(rows).T, np.nan).T
 
 
-def predict(estimate: Estimate, surface: Surface, new: Any, parameter: str | None, quantile: Any) -> Any:
+def predict(estimate: Estimate, model: FittedModel, new: Any, parameter: str | None, quantile: Any) -> Any:
     """The mean, a parameter or quantiles of the response."""
     data = estimate.require_regression("A prediction").data
     if quantile is not None:
         if parameter is not None:
             raise DataError("Give parameter= or quantile=, not both.")
-        return _quantiles(data, surface, new, quantile)
-    quantity = surface.quantity(parameter, "A prediction")
+        return _quantiles(data, model, new, quantile)
+    quantity = model.quantity(parameter, "A prediction")
     names = list(quantity.levels) if quantity.levels else parameter or data.response.label
-    if quantity.predictor is not None and surface.predictors.each[quantity.predictor].formula is None:
+    if quantity.predictor is not None and model.predictors.each[quantity.predictor].formula is None:
         label = estimate.likelihood.parameters.labels[estimate.likelihood.parameters.rows[quantity.predictor].start]
         # As reported: on a boundary, the working coordinate stops short of the limit.
         value = estimate.fixed[label] if label in estimate.fixed else estimate.values[estimate.labels.get_loc(label)]
         return by_row(data, new, lambda rows: np.full(len(rows), value), names)
-    function = _estimable(lambda rows: quantity.at(rows, surface.etas(rows)), surface, quantity.predictor)
+    function = _estimable(lambda rows: quantity.at(rows, model.etas(rows)), model, quantity.predictor)
     return by_row(data, new, function, names)
 
 
-def _distribution(surface: Surface, piece: str, purpose: str) -> Callable[..., Floats]:
-    if surface.family.levels:
+def _distribution(model: FittedModel, piece: str, purpose: str) -> Callable[..., Floats]:
+    if model.family.levels:
         raise LikregError(f"{purpose} needs a numeric response. For each level's probability, use predict().")
-    return surface.family.require(piece, purpose)
+    return model.family.require(piece, purpose)
 
 
-def _quantiles(data: ModelData, surface: Surface, new: Any, given: Any) -> Any:
+def _quantiles(data: ModelData, model: FittedModel, new: Any, given: Any) -> Any:
     shares = list(given) if np.ndim(given) == 1 else [given]
     if not (shares and all(isinstance(share, Real) and 0 < share < 1 for share in shares)):
         raise DataError(f"quantile must lie between 0 and 1, as in quantile=0.9 or [0.1, 0.9], but is {given!r}.")
-    quantile, several = _distribution(surface, "quantile", "A quantile"), np.ndim(given) == 1
+    quantile, several = _distribution(model, "quantile", "A quantile"), np.ndim(given) == 1
 
     def function(rows: Rows) -> Floats:
-        values = surface.values(rows, surface.etas(rows))
+        values = model.values(rows, model.etas(rows))
         found = [quantile(np.full(len(rows), share), **values) for share in shares]
         return np.column_stack(found) if several else found[0]
 
-    return by_row(
-        data, new, _estimable(function, surface), shares if several else data.response.label, need_columns=True
-    )
+    return by_row(data, new, _estimable(function, model), shares if several else data.response.label, need_columns=True)
 
 
 def predict_interval(
     estimate: Estimate,
-    surface: Surface,
+    model: FittedModel,
     covariance: Covariance,
     new: Any,
     kind: str,
@@ -107,33 +105,33 @@ def predict_interval(
     require_choice("kind of interval", kind, ["confidence", "prediction"])
     data, reach = estimate.require_regression("An interval").data, critical_value(level, covariance.df)
     if kind == "confidence":
-        quantity = surface.quantity(parameter, "A confidence interval")
+        quantity = model.quantity(parameter, "A confidence interval")
         matrix = covariance.matrix.copy()
         if estimate.rss is not None:
             matrix[-1, -1] *= estimate.dispersion_ratio  # of log S, as in the table
         names = pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else ENDS
         function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, reach)
-        return by_row(data, new, _estimable(function, surface, quantity.predictor), names)
+        return by_row(data, new, _estimable(function, model, quantity.predictor), names)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
     if estimate.is_linear:
-        function = _linear_prediction(surface, covariance.matrix, reach, estimate.dispersion)
+        function = _linear_prediction(model, covariance.matrix, reach, estimate.dispersion)
     else:
         # A spread that was estimated beside p coefficients is too small, by about (n - p) / n in the variance.
-        shrunk = not surface.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
+        shrunk = not model.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
         widening = np.sqrt(estimate.nobs / estimate.df_resid) if shrunk else 1.0
-        function = _any_prediction(surface, covariance.matrix, critical_value(level) * widening)
-    return by_row(data, new, _estimable(function, surface), ENDS, need_columns=True)
+        function = _any_prediction(model, covariance.matrix, critical_value(level) * widening)
+    return by_row(data, new, _estimable(function, model), ENDS, need_columns=True)
 
 
 def _through_link(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
-    surface, k = quantity.surface, quantity.predictor or 0
-    link = surface.family.parameters[k].link
+    model, k = quantity.model, quantity.predictor or 0
+    link = model.family.parameters[k].link
     low, high = link.limits(quantity.domain)
 
     def function(rows: Rows) -> Floats:
-        eta = surface.etas(rows)[k]
-        half = reach * np.sqrt(np.maximum(surface.covariances(rows, matrix, [k])[0, 0], 0))
+        eta = model.etas(rows)[k]
+        half = reach * np.sqrt(np.maximum(model.covariances(rows, matrix, [k])[0, 0], 0))
         centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
         if link.name == "inverse":  # an end that passes the pole is infinite
             ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)
@@ -144,12 +142,12 @@ def _through_link(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
 
 def _by_delta_method(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
     """On the log or logit scale where the mean is bounded, so that the interval stays in its range."""
-    surface, link = quantity.surface, quantity.domain.link
+    model, link = quantity.model, quantity.domain.link
 
     def function(rows: Rows) -> Floats:
-        etas = surface.etas(rows)
+        etas = model.etas(rows)
         mean, slopes = quantity.at(rows, etas), quantity.slopes(rows, etas)
-        covariances = surface.covariances(rows, matrix, range(len(etas)))
+        covariances = model.covariances(rows, matrix, range(len(etas)))
         half = reach * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", slopes, covariances, slopes), 0))
         centre = link.forward(mean)
         ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
@@ -159,31 +157,31 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
     return function
 
 
-def _linear_prediction(surface: Surface, matrix: Floats, reach: float, s2: float) -> ByRow:
+def _linear_prediction(model: FittedModel, matrix: Floats, reach: float, s2: float) -> ByRow:
     def function(rows: Rows) -> Floats:
-        mean, variance = surface.etas(rows)[0], surface.covariances(rows, matrix, [0])[0, 0]
+        mean, variance = model.etas(rows)[0], model.covariances(rows, matrix, [0])[0, 0]
         half = reach * np.sqrt(variance + s2 / np.asarray(rows.columns.get("weights", 1.0)))
         return np.column_stack([mean, mean - half, mean + half])
 
     return function
 
 
-def _any_prediction(surface: Surface, matrix: Floats, reach: float) -> ByRow:
+def _any_prediction(model: FittedModel, matrix: Floats, reach: float) -> ByRow:
     """Each end lies `reach` standard deviations out, jointly in the new response's normal score and the estimates.
 
     The distance is shared between the two in proportion to how much each moves that end. This is the first-order
     reliability method: exact where the predictors only shift a normal response, at any leverage.
     """
-    family = surface.family
-    quantile, cdf = (_distribution(surface, piece, "A prediction interval") for piece in ("quantile", "cdf"))
-    mean = surface.quantity(None, "A prediction") if family.mean else None
+    family = model.family
+    quantile, cdf = (_distribution(model, piece, "A prediction interval") for piece in ("quantile", "cdf"))
+    mean = model.quantity(None, "A prediction") if family.mean else None
     is_shape = np.array([not p.main and p.link.name != "identity" for p in family.parameters])[:, None]
 
     def end(rows: Rows, etas: list[Floats], covariances: Floats, z: float) -> Floats:
-        values = surface.values(rows, etas)
+        values = model.values(rows, etas)
         y: Array = quantile(np.full(len(rows), special.ndtr(z)), **values)
         y = np.where(cdf(y, **values) < 1 - 1e-9, y, family.below(y, values.get("weights", 1.0)))
-        slopes = surface.slopes(lambda moved: -special.ndtri(cdf(y, **surface.values(rows, moved))), etas)
+        slopes = model.slopes(lambda moved: -special.ndtri(cdf(y, **model.values(rows, moved))), etas)
         slopes = np.where(np.isfinite(slopes), slopes, 0)
         pull = np.einsum("jkn,kn->jn", covariances, slopes)
         score = z / np.sqrt(1 + np.maximum((pull * slopes).sum(axis=0), 0))
@@ -194,12 +192,12 @@ def _any_prediction(surface: Surface, matrix: Floats, reach: float) -> ByRow:
             np.clip(eta + step, *p.link.limits(p.domain))
             for eta, step, p in zip(etas, shift, family.parameters, strict=True)
         ]
-        return quantile(special.ndtr(score), **surface.values(rows, moved))
+        return quantile(special.ndtr(score), **model.values(rows, moved))
 
     def function(rows: Rows) -> Floats:
-        etas = surface.etas(rows)
-        covariances = surface.covariances(rows, matrix, range(len(etas)))
-        centre = mean.at(rows, etas) if mean else quantile(np.full(len(rows), 0.5), **surface.values(rows, etas))
+        etas = model.etas(rows)
+        covariances = model.covariances(rows, matrix, range(len(etas)))
+        centre = mean.at(rows, etas) if mean else quantile(np.full(len(rows), 0.5), **model.values(rows, etas))
         return np.column_stack([centre, *(end(rows, etas, covariances, z) for z in (-reach, reach))])
 
     return function

@@ -10,42 +10,49 @@ from scipy import special
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
-from likreg.errors import require_choice
+from likreg.errors import DataError, require_choice
 from likreg.families.family import Family
 from likreg.inference.deviance import require_glm, unit_deviances
 from likreg.inference.estimate import Estimate
-from likreg.inference.prediction import by_row, labelled
-from likreg.inference.surface import Surface
+from likreg.inference.fitted import FittedModel
+from likreg.inference.prediction import ByRow, by_row, labelled
+from likreg.likelihood.predictors import Predictors
 
 KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
 _FAR_TAIL = 1e-10
 
 
-def residuals(estimate: Estimate, surface: Surface, kind: str, seed: Any = 0) -> Any:
+def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> Any:
     """One residual for each row used. In a GLM, Pearson and deviance residuals leave the dispersion out, as R's do."""
     require_choice("kind of residual", kind, KINDS)
     data = estimate.require_regression("A residual").data
     if kind in ("standardized", "studentized"):
-        return labelled(_for_leverage(estimate, surface, kind), data.index, kind)
+        return labelled(_for_leverage(estimate, model, kind), data.index, kind)
+    levels = None if kind == "quantile" else model.family.levels
+    return by_row(data, None, residuals_of_block(estimate, model, kind, seed), list(levels) if levels else kind)
+
+
+def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> ByRow:
+    """The kinds that need no leverage, as a function of a block."""
     if kind == "quantile":
-        return labelled(_normal_scores(estimate, surface, seed), data.index, kind)
-    family, levels = surface.family, surface.family.levels
+        return _normal_scores(estimate, model, seed)
+    family, levels = model.family, model.family.levels
     mean = family.require("mean", f"A {kind} residual")
     variance = family.require("variance", "A Pearson residual") if kind == "pearson" and not levels else None
-    deviances = unit_deviances(estimate) if kind == "deviance" else None
+    deviances, theta = unit_deviances(estimate) if kind == "deviance" else None, estimate.theta
     unit = {family.dispersion: 1.0} if estimate.has_dispersion and family.dispersion else {}
 
     def function(rows: Rows) -> Floats:
-        y, values = np.asarray(rows.y), surface.values(rows, surface.etas(rows))
+        y, values = np.asarray(rows.y), model.values(rows, model.etas(rows))
         fitted = mean(**values)
         gap = (y[:, None] == np.arange(len(levels)) if levels else y) - fitted
         if deviances:
-            return np.copysign(np.sqrt(deviances(rows, surface.predictors.at(rows, estimate.theta))), gap)
+            return np.copysign(np.sqrt(deviances(rows, model.predictors.at(rows, theta))), gap)
         if kind == "response":
             return gap
         return np.where(gap == 0, 0, gap / np.sqrt(variance(**values | unit) if variance else fitted * (1 - fitted)))
 
-    return by_row(data, None, function, list(levels) if levels else kind)
+    return function
 
 
 def _dispersion(estimate: Estimate) -> float:
@@ -56,17 +63,20 @@ def _leverages(estimate: Estimate) -> tuple[Floats, Floats]:
     """Each row's leverage h, and 1 - h, which is NaN for a row that is fitted exactly whatever its response."""
     from likreg.inference.leverage import leverages
 
-    h = np.asarray(leverages(estimate))
+    regression = estimate.require_regression("Leverage")
+    h = regression.source.per_row(regression.visitor(estimate.theta, leverages(estimate)))
     return h, np.where(h < 1 - 1e-10, 1 - h, np.nan)
 
 
 @np.errstate(all="ignore")
-def _for_leverage(estimate: Estimate, surface: Surface, kind: str) -> Floats:
+def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
+    if kind == "standardized" and not estimate.is_glm and not model.family.levels:
+        return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(_leverages(estimate)[1])
     regression = require_glm(estimate, f"A {kind} residual (unlike a quantile residual)")
-    (h, rest), signed = _leverages(estimate), residuals(estimate, surface, "deviance").to_numpy()
+    (h, rest), signed = _leverages(estimate), residuals(estimate, model, "deviance").to_numpy()
     if kind == "standardized":
         return signed / np.sqrt(_dispersion(estimate) * rest)
-    pearson = residuals(estimate, surface, "pearson").to_numpy()
+    pearson = residuals(estimate, model, "pearson").to_numpy()
     deleted = np.copysign(np.sqrt(signed**2 + h * pearson**2 / rest), signed)
     if not estimate.has_dispersion:
         return deleted
@@ -75,29 +85,47 @@ def _for_leverage(estimate: Estimate, surface: Surface, kind: str) -> Floats:
 
 
 @np.errstate(all="ignore")
-def influence(estimate: Estimate, surface: Surface) -> pd.DataFrame:
+def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
     """Leverage and Cook's distance, for one observation of each row."""
-    data = require_glm(estimate, "Influence").data
-    (h, rest), pearson = _leverages(estimate), residuals(estimate, surface, "pearson").to_numpy()
-    cooks = (pearson / rest) ** 2 * h / (_dispersion(estimate) * estimate.rank)
-    return labelled(np.column_stack([h, cooks]), data.index, ["leverage", "cooks_distance"])
+    data, (h, rest) = estimate.require_regression("Influence").data, _leverages(estimate)
+    if estimate.is_glm:
+        pull = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / _dispersion(estimate)
+    else:
+        pull = _squared_scores(estimate)
+    return labelled(np.column_stack([h, pull / rest**2 / estimate.rank]), data.index, ["leverage", "cooks_distance"])
 
 
-def _normal_scores(estimate: Estimate, surface: Surface, seed: Any) -> Floats:
+def _squared_scores(estimate: Estimate) -> Floats:
+    """The size of each row's score for the main coefficients, measured by their information."""
+    regression, space, size = estimate.require_regression("Influence"), estimate.optimum.space, estimate.main_size
+    main, kernel = space.kept < size, regression.kernel
+    predictors = Predictors(regression.family, tuple(p for p in regression.predictors.each if p.parameter.main))
+    whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
+
+    def visit(rows: Rows, etas: list[Array]) -> Floats:
+        scores = predictors.row_scores(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0]) @ whiten
+        return np.einsum("ij,ij->i", scores, scores)
+
+    return regression.source.per_row(regression.visitor(estimate.theta, visit))
+
+
+def _normal_scores(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:
     """Dunn and Smyth's residuals: the cdf at the response, drawn uniformly within any jump, as a normal deviate."""
-    regression, family = estimate.require_regression("A residual"), surface.family
-    family.require("cdf", "A quantile residual")
+    model.family.require("cdf", "A quantile residual")
     if estimate.is_linear:
-        with np.errstate(all="ignore"):
-            return residuals(estimate, surface, "pearson").to_numpy() / np.exp(surface.theta[-1])
+        pearson = residuals_of_block(estimate, model, "pearson")
+        return lambda rows: pearson(rows) / np.exp(model.theta[-1])
+    try:
+        stream = int(np.random.default_rng(seed).integers(2**63))
+    except (TypeError, ValueError):
+        raise DataError(f"seed must be a whole number from 0, None or a NumPy generator, but is {seed!r}.") from None
 
     def function(rows: Rows) -> Floats:
-        return _jump(family, np.asarray(rows.y), surface.values(rows, surface.etas(rows)))
-
-    before, after, sign = by_row(regression.data, None, function, ["before", "after", "sign"]).to_numpy().T
-    share = np.random.default_rng(seed).random(len(sign))
-    with np.errstate(divide="ignore"):
+        before, after, sign = _jump(model.family, np.asarray(rows.y), model.values(rows, model.etas(rows)))
+        share = np.random.default_rng([stream, int(rows.position[0])]).random(len(rows))
         return sign * special.ndtri_exp(np.minimum(np.logaddexp(before + np.log1p(-share), after + np.log(share)), 0))
+
+    return function
 
 
 def _jump(family: Family, y: Floats, values: dict[str, Array]) -> Floats:
@@ -112,4 +140,4 @@ def _jump(family: Family, y: Floats, values: dict[str, Array]) -> Floats:
         if piece and far.any():
             there = {name: value[far] if np.ndim(value) else value for name, value in values.items()}
             logs[:, far] = [piece(point[far], **there) for point in points]
-    return np.column_stack([*logs, np.where(is_upper, -1.0, 1.0)])
+    return np.stack([*logs, np.where(is_upper, -1.0, 1.0)])

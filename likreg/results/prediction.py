@@ -5,15 +5,17 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from likreg.inference import prediction
-from likreg.inference.surface import Surface, surface_of
+from likreg.inference.fitted import FittedModel, fitted_model
 from likreg.results.base import Result
 
 
 class PredictionMembers(Result):
     @cached_property
-    def _surface(self) -> Surface:
-        return surface_of(self._estimate, "Anything computed from fitted values")
+    def _model(self) -> FittedModel:
+        return fitted_model(self._estimate, "Anything computed from fitted values")
 
     def predict(self, new: Any = None, *, parameter: str | None = None, quantile: Any = None) -> Any:
         """The mean of each row of `new`, or of the rows fitted; or else a `parameter`, or one or more quantiles.
@@ -25,7 +27,7 @@ class PredictionMembers(Result):
         1      NaN
         Name: Balance, dtype: float64
         """
-        return prediction.predict(self._estimate, self._surface, new, parameter, quantile)
+        return prediction.predict(self._estimate, self._model, new, parameter, quantile)
 
     def predict_interval(
         self, new: Any = None, kind: str = "confidence", level: float = 0.95, *, parameter: str | None = None
@@ -36,4 +38,19 @@ class PredictionMembers(Result):
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        return prediction.predict_interval(self._estimate, self._surface, self._covariance, new, kind, level, parameter)
+        return prediction.predict_interval(self._estimate, self._model, self._covariance, new, kind, level, parameter)
+
+    def effects(self, level: float = 0.95, *, parameter: str | None = None) -> pd.DataFrame:
+        """Each variable's average effect on the mean, or on a `parameter`, through every term that it enters.
+
+        A number's effect is a slope. A factor's is the change from its first level to each other one.
+
+        >>> fit = lr.fit("default ~ I(balance / 1000) + student", lr.datasets.default(), family="binomial")
+        >>> fit.effects().estimate.round(5)
+        balance           0.00012
+        student[T.Yes]   -0.01465
+        Name: estimate, dtype: float64
+        """
+        from likreg.inference.effects import effects
+
+        return effects(self._estimate, self._model, self._covariance, level, parameter)

@@ -1,0 +1,117 @@
+"""The four residual plots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import special
+
+from likreg.arrays import Array, Floats
+from likreg.plots.points import MAX_POINTS, largest, scatter, thin, trend
+from likreg.plots.style import GREY, colour, footnote, literal, panels
+from likreg.plots.variables import Variables
+
+if TYPE_CHECKING:
+    from likreg.results.fit import Fit
+
+PANELS = ("residuals", "qq", "scale", "leverage")
+
+
+def diagnostics(which: Sequence[str], fit: Fit, ax: Any, *, seed: Any = 0) -> Figure:
+    """Some of the `PANELS`. `seed` draws the quantile residuals of a discrete or censored response."""
+    drawing = _Panels(fit, seed)
+    figure, axes = panels(ax, len(which))
+    for name, each in zip(which, axes, strict=True):
+        getattr(drawing, name)(each)
+    if len(drawing.scores) > MAX_POINTS:
+        footnote(axes[-1], thin(len(drawing.scores), keep=[0])[1] + " Curves use every row.")
+    return figure
+
+
+@dataclass(frozen=True, eq=False)
+class _Panels:
+    fit: Fit
+    seed: Any
+
+    @cached_property
+    def kind(self) -> str:
+        """Quantile residuals are normal under any family, where the others form stripes and curves."""
+        estimate = self.fit._estimate
+        family = estimate.require_regression("A residual plot").family
+        usual = estimate.is_linear or (not family.cdf and family.variance and not family.levels)
+        return "standardized" if usual else "quantile"
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.fit.residuals(self.kind, seed=self.seed).to_numpy()
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind.capitalize()} residual"
+
+    @cached_property
+    def variables(self) -> Variables:
+        return Variables(self.fit._estimate.require_regression("A residual plot").data)
+
+    @cached_property
+    def fitted(self) -> tuple[Floats, str]:
+        family = self.fit._model.family
+        parameter = None if family.mean and not family.levels else family.parameters[0].label
+        label = f"Fitted {parameter or self.variables.data.response.label}"
+        return self.fit.predict(parameter=parameter).to_numpy(), literal(label)
+
+    def residuals(self, ax: Axes) -> None:
+        plain = self.fit._estimate.is_linear and not self.variables.data.weighted
+        y = self.fit.residuals().to_numpy() if plain else self.scores
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        self._cloud(ax, self.fitted[0], y, np.abs(y))
+        ax.set(title="Residuals against fitted", xlabel=self.fitted[1], ylabel="Residual" if plain else self.name)
+
+    def scale(self, ax: Axes) -> None:
+        y = np.sqrt(np.abs(self.scores))
+        self._cloud(ax, self.fitted[0], y, y)
+        ax.set(title="Spread against fitted", xlabel=self.fitted[1], ylabel=f"√|{self.name}|")
+
+    def qq(self, ax: Axes) -> None:
+        order = np.argsort(self.scores)[: np.count_nonzero(~np.isnan(self.scores))]
+        counts, expected = self.variables.counts[order], np.full(len(self.scores), np.nan)
+        expected[order] = special.ndtri((counts.cumsum() - counts / 2) / counts.sum())
+        ax.axline((0, 0), slope=1, color=colour(1), linewidth=1.5)
+        self._cloud(ax, expected, self.scores, np.abs(self.scores), smooth=False, keep=np.r_[order[:300], order[-300:]])
+        ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel=self.name)
+
+    def leverage(self, ax: Axes) -> None:
+        h, cooks = self.fit.influence().to_numpy().T
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        self._cloud(ax, h, self.scores, cooks, smooth=False, keep=largest(h, 50))
+        ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel=self.name)
+        ax.ticklabel_format(axis="x", scilimits=(-2, 3))
+        if self.kind != "standardized":
+            return
+        grid, top = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:], max(map(abs, ax.get_ylim()))
+        ax.autoscale(False)
+        for distance, dashes in ((0.5, "--"), (1, ":")):
+            curve = np.sqrt(distance * self.fit._estimate.rank * (1 - grid) / grid)
+            if curve[-1] < top:
+                ax.plot(grid, curve, dashes, color=colour(1), label=f"Cook's distance {distance}")
+                ax.plot(grid, -curve, dashes, color=colour(1))
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend(frameon=False, fontsize="small")
+
+    def _cloud(self, ax: Axes, x: Floats, y: Floats, notable: Floats, smooth: bool = True, keep: Array = ()) -> None:
+        """The points, with the three most `notable` named by their index."""
+        drawn, _ = thin(len(x), np.union1d(largest(notable, 50), np.asarray(keep, dtype=int)))
+        scatter(ax, x[drawn], y[drawn], len(drawn), color=colour(0))
+        if smooth:
+            ax.plot(*trend(x, y, self.variables.counts), color=colour(1), linewidth=1.8)
+        named = largest(notable, 3)
+        for k, row in enumerate(named[np.argsort(x[named])]):
+            offset, side = ((-3, 0), "right") if k % 2 == 0 else ((3, 0), "left")
+            options: dict[str, Any] = {"textcoords": "offset points", "fontsize": "x-small", "color": GREY}
+            ax.annotate(literal(self.variables.data.index[row]), (x[row], y[row]), offset, ha=side, **options)
