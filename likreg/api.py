@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from likreg.data.model import ModelData, from_arrays, from_formulas
@@ -109,4 +110,8 @@ def _regression(
     model: ModelData = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
     family = family.for_levels(model.response.levels)
     require_support(model, family)
+    if device is not None:
+        from likreg.data.device import on_device
+
+        model = replace(model, source=on_device(model.source, device))
     return regression(model, family)

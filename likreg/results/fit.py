@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from likreg.results.diagnostics import DiagnosticMembers
+from likreg.results.interop import InteropMembers
 from likreg.results.linear import LinearMembers
 from likreg.results.prediction import PredictionMembers
 from likreg.results.simulation import SimulationMembers
@@ -10,7 +13,8 @@ from likreg.results.summary import Report, summarise
 from likreg.results.testing import TestingMembers
 
 
-class Fit(TestingMembers, DiagnosticMembers, PredictionMembers, SimulationMembers, LinearMembers):
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(TestingMembers, DiagnosticMembers, PredictionMembers, SimulationMembers, LinearMembers, InteropMembers):
     """What `fit`, `ols` and `mle` return. It is immutable, and offers all that its likelihood can support."""
 
     def summary(self) -> Report:

@@ -136,9 +136,10 @@ def _labelled_as_summaries(table: pd.DataFrame) -> pd.Series:
 def _summarises(summaries: pd.DataFrame, observed: pd.DataFrame, notation: Notation) -> bool:
     for k in range(observed.shape[1]):
         given = notation.roughly(summaries.iloc[:, k])
-        if given.any() and (values := notation.roughly(observed.iloc[:, k])).nunique() > 1:
-            if np.isclose(given.to_numpy()[:, None], [values.sum(), values.mean()], rtol=1e-4).any():
-                return True
+        if not given.any() or (values := notation.roughly(observed.iloc[:, k])).nunique() < 2:
+            continue
+        if np.isclose(given.to_numpy()[:, None], [values.sum(), values.mean()], rtol=1e-4).any():
+            return True
     return False
 
 

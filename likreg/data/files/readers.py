@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime
 import io
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
         if kind == "csv":
             return _text(content.decode(options.encoding).removeprefix("\ufeff"), wanted)
         if kind == "excel":
-            return _workbook(content, wanted, options.sheet)
+            return _workbook(content, wanted, options.sheet, options.decimal)
         table = {"parquet": pd.read_parquet, "stata": pd.read_stata}[kind](io.BytesIO(content))
     except DataError:
         raise
@@ -75,7 +76,7 @@ def _text(text: str, wanted: Sequence[str]) -> Sheet:
     return Sheet(below_header(cells, wanted, separator), separator)
 
 
-def _workbook(content: bytes, wanted: Sequence[str], chosen: str | None) -> Sheet:
+def _workbook(content: bytes, wanted: Sequence[str], chosen: str | None, decimal: str | None) -> Sheet:
     """The sheet is the one that has the model's columns."""
     book = pd.read_excel(io.BytesIO(content), None, engine="calamine", header=None, dtype=object, na_filter=False)
     if chosen is not None:
@@ -85,13 +86,15 @@ def _workbook(content: bytes, wanted: Sequence[str], chosen: str | None) -> Shee
     best = max(headers, key=lambda name: (headers[name].matches, headers[name].width))
     if len(rivals := [name for name in book if headers[name].matches == headers[best].matches > 0]) > 1:
         raise DataError(f"The sheets {listing(map(repr, rivals))} have the model's columns. Choose one with --sheet.")
-    return Sheet(below_header(book[best].map(_as_text).astype(str), wanted, None))
+    return Sheet(below_header(book[best].map(_as_text, decimal=decimal).astype(str), wanted, None))
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: Any, decimal: str | None = None) -> str:
+    """A workbook's own numbers and dates, spelt so that they can be read in only one way."""
     if isinstance(cell, datetime.date):
         return cell.isoformat().removesuffix("T00:00:00")
     if isinstance(cell, datetime.timedelta):
         cell = cell / datetime.timedelta(days=1)
-    text = str(cell)
-    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text  # not thousands
+    if not isinstance(cell, float):
+        return str(cell)
+    return re.sub(r"\.\d{3}$", r"\g<0>0", str(cell)).replace(".", decimal or ".")

@@ -1,0 +1,71 @@
+"""How a fit travels: through pickle, and into maketables."""
+
+from __future__ import annotations
+
+import importlib
+import pickle
+import sys
+from typing import Any
+
+import pandas as pd
+
+import likreg
+from likreg.arrays import float64
+from likreg.errors import LikregError
+from likreg.results.base import Result
+
+_STATISTICS = {"N": "nobs", "ll": "loglik", "aic": "aic", "bic": "bic", "r2": "r2", "adj_r2": "r2_adj"}
+_STATISTICS |= {"deviance": "deviance", "null_deviance": "null_deviance", "df_resid": "df_resid"}
+
+
+class InteropMembers(Result):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle saves the functions that pickle cannot name: lambdas, and those of a script or a notebook."""
+        import cloudpickle
+
+        try:
+            state = cloudpickle.dumps((type(self), self._estimate, self._chosen))
+        except (TypeError, pickle.PicklingError) as error:
+            raise LikregError(
+                f"The fit cannot be pickled, as its likelihood or table holds an object that cannot: {error}"
+            ) from error
+        return _restore, (_versions(), state, self._estimate.rss is None)
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        names = ["b", "se", "t", "p", "ci95l", "ci95u"]
+        return self.table().set_axis(names, axis=1).rename_axis("Coefficient")
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        regression = self._estimate.regression
+        return "Likelihood" if regression is None else regression.data.response.label
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "r2" if self._estimate.is_linear else "ll" if hasattr(self, "loglik") else "deviance", "se_type"]
+
+    def __maketables_stat__(self, key: str) -> Any:
+        if key == "se_type":
+            return self._covariance.label
+        try:
+            return getattr(self, _STATISTICS[key]) if key in _STATISTICS else None
+        except LikregError:
+            return None
+
+
+def _versions() -> str:
+    return f"likreg {likreg.__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
+
+
+def _restore(versions: str, state: bytes, uses_jax: bool) -> Result:
+    if versions != _versions():
+        raise LikregError(
+            f"This fit was pickled by {versions}, and cannot be loaded by {_versions()}. Fit the model again, or "
+            "load it there and save its table()."
+        )
+    if uses_jax:
+        importlib.import_module("jax")  # so that the arrays which a likelihood closes over load in double precision
+    with float64():
+        kind, estimate, chosen = pickle.loads(state)
+    return kind(estimate, chosen)

@@ -1,0 +1,156 @@
+"""scikit-learn estimators for any family. They need the extra `likreg[sklearn]`."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any, Self
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from likreg.api import fit, ols
+from likreg.arrays import Floats
+from likreg.errors import DataError, SeparationError, warn
+from likreg.families import Family, resolve
+from likreg.results.fit import Fit
+
+__all__ = ["Classifier", "Regressor"]
+
+
+class _Estimator(BaseEstimator):
+    family: Any
+    link: str | None
+    fit_intercept: bool
+
+    def _design(self, X: Floats, family: Family) -> pd.DataFrame:
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+        design = pd.DataFrame(X, columns=names)
+        if self.fit_intercept and family.intercept:
+            design.insert(0, "(Intercept)" if "Intercept" in design else "Intercept", 1.0)
+        return design
+
+    def _keep(self, result: Fit) -> None:
+        """An aliased column has no part in predictions, so its coefficient is zero."""
+        self.result_ = result
+        width = len(result._estimate.require_regression("An estimator").data.designs[0].labels)
+        rows = result.coef.fillna(0).to_numpy().reshape(-1, width)
+        self.coef_ = rows[:, width - self.n_features_in_ :]
+        self.intercept_ = rows[:, 0] * (width > self.n_features_in_)
+
+    def _means(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        family = self.result_._estimate.require_regression("An estimator").family
+        return self.result_.predict(self._design(X, family)).to_numpy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"family": cloudpickle.dumps(self.family)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"family": pickle.loads(state["family"])})
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """Predicts a family's mean. `result_` is the fit, with all its inference.
+
+    >>> credit = lr.datasets.credit()
+    >>> Regressor("poisson").fit(credit[["Rating"]], credit.Cards).predict(pd.DataFrame({"Rating": [300]})).round(2)
+    array([2.93])
+    """
+
+    def __init__(self, family: str | Family = "normal", link: str | None = None, fit_intercept: bool = True) -> None:
+        self.family, self.link, self.fit_intercept = family, link, fit_intercept
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        family = resolve(self.family).with_link(self.link)
+        if family.response in ("nominal", "ordered"):
+            raise DataError(f"{family.name} models classes, so it belongs in a Classifier.")
+        design = self._design(X, family)
+        # Least squares has the same coefficients, and still has them when the fit is exact.
+        self._keep(ols(design, y) if family == resolve("normal") else fit(design, y, family))
+        self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        return self._means(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = _is_positive(self.family)
+        return tags
+
+
+def _is_positive(family: str | Family) -> bool:
+    try:
+        support = resolve(family).support
+    except DataError:  # `fit` reports it
+        return False
+    return support is not None and not support(np.array([-1.0]), weights=1.0).any()
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """Predicts the likeliest class. The family defaults to binomial for two classes, and multinomial for more.
+
+    >>> default = lr.datasets.default()
+    >>> Classifier().fit(default[["balance"]], default.default).predict(pd.DataFrame({"balance": [500, 2500]}))
+    array(['No', 'Yes'], dtype=object)
+    """
+
+    def __init__(self, family: str | Family | None = None, link: str | None = None, fit_intercept: bool = True) -> None:
+        self.family, self.link, self.fit_intercept = family, link, fit_intercept
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError("A classifier needs at least two classes, but y has one class.")
+        family = resolve(self.family or ("binomial" if len(self.classes_) == 2 else "multinomial")).with_link(self.link)
+        if _is_binary(family) and len(self.classes_) > 2:
+            raise DataError(f"Only binary classification is supported. {family.name} takes two classes.")
+        response = codes if _is_binary(family) else pd.Categorical.from_codes(codes, self.classes_, ordered=True)
+        design = self._design(X, family)
+        try:
+            result = fit(design, response, family)
+        except SeparationError:
+            warn(
+                "The classes are separated, so the MLE is infinite. The fit is shrunk by giving every row a little "
+                "of every other class. Its predictions can be used, but not its standard errors."
+            )
+            result = _smoothed(design, response, codes, family)
+        self._keep(result)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        means = self._means(X)
+        return means if means.ndim == 2 else np.column_stack([1 - means, means])
+
+    def predict(self, X: Any) -> Any:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        named = self.family in ("binomial", "quasibinomial")
+        tags.classifier_tags.multi_class = not (_is_binary(self.family) if isinstance(self.family, Family) else named)
+        return tags
+
+
+def _is_binary(family: Family) -> bool:
+    return family.response not in ("nominal", "ordered")
+
+
+def _smoothed(design: pd.DataFrame, response: Any, codes: Any, family: Family) -> Fit:
+    """As if each row had been seen n times, and once more with each other class: one extra observation per class."""
+    n, n_classes = len(codes), codes.max() + 1
+    classes = np.repeat(np.arange(n_classes), n)
+    examples = np.unique(codes, return_index=True)[1]
+    counts = np.where(classes == np.tile(codes, n_classes), n, 1)
+    return fit(
+        pd.concat([design] * n_classes, ignore_index=True), response[examples[classes]], family, freq_weights=counts
+    )

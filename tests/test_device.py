@@ -1,0 +1,92 @@
+"""device= runs the same engine on JAX arrays. A CPU device stands in for a GPU."""
+
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import likreg as lr
+
+CREDIT = lr.datasets.credit()
+CPU = jax.devices("cpu")[0]
+MODELS = {
+    "linear": ("Balance ~ Limit + Rating + Student", {"weights": "Cards"}),
+    "poisson": ("Cards ~ Age + offset(log(Education))", {"family": "poisson", "freq_weights": "Cards"}),
+    "two formulas": (["Balance ~ Limit", "sigma ~ Limit"], {}),
+    "firth": ("Student ~ Income", {"family": "binomial", "firth": True}),
+    "multinomial": ("Ethnicity ~ Income", {"family": "multinomial"}),
+    "walls": ("Cards ~ Age", {"family": "poisson", "link": "identity"}),
+}
+
+
+def on_both(formula, data, **options):
+    return lr.fit(formula, data, **options), lr.fit(formula, data, device=CPU, **options)
+
+
+def assert_agree(fits, member):
+    host, device = map(member, fits)
+    assert not isinstance(device, jax.Array) and np.asarray(device).dtype == np.float64
+    np.testing.assert_allclose(device, host, rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_fits(name):
+    formula, options = MODELS[name]
+    fits = on_both(formula, CREDIT, **options)
+    assert repr(fits[0]) == repr(fits[1])
+    assert_agree(fits, lambda fit: fit.table())
+    assert_agree(fits, lambda fit: fit.predict())
+
+
+@pytest.mark.parametrize("name", ["linear", "poisson"])
+def test_inference(name):
+    formula, options = MODELS[name]
+    fits = on_both(formula, CREDIT, **options)
+    for kind in ("expected", "opg", "HC3"):
+        assert_agree(fits, lambda fit, kind=kind: fit.with_cov(kind).se)
+    assert_agree(fits, lambda fit: fit.with_cov("cluster", by="Age").se)
+    assert_agree(fits, lambda fit: fit.with_cov("HAC", lags=2).se)
+    assert_agree(fits, lambda fit: fit.confint(method="profile"))
+    assert_agree(fits, lambda fit: fit.anova())
+    assert_agree(fits, lambda fit: fit.test("Intercept = 0", method="score").statistic)
+    assert_agree(fits, lambda fit: fit.effects())
+    assert_agree(fits, lambda fit: fit.residuals("studentized"))
+    assert_agree(fits, lambda fit: fit.influence())
+    assert_agree(fits, lambda fit: pickle.loads(pickle.dumps(fit)).with_cov("HC0").se)
+
+
+def test_studies():
+    fits = on_both("Cards ~ Age", CREDIT, family="poisson")
+    assert_agree(fits, lambda fit: fit.bootstrap(20, seed=1).params)
+    assert_agree(
+        fits, lambda fit: lr.study({"ml": fit}, fit.simulate(20, seed=1), truth={"Age": 0}).table().astype(float)
+    )
+
+
+def test_many_blocks_and_a_compact_factor():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"x": rng.normal(size=60_000), "g": rng.integers(25, size=60_000)})
+    fits = on_both("y ~ x + factor(g)", d.assign(y=rng.poisson(np.exp(d.x / 3))), family="poisson")
+    assert_agree(fits, lambda fit: fit.with_cov("HC1").table())
+    blocks = fits[1]._estimate.likelihood.source.blocks
+    assert len(blocks) > 1 and blocks[0].matrices[0].indicators
+    for array in (blocks[0].y, blocks[-1].matrices[0].dense):
+        assert (array.device, array.dtype) == (CPU, np.float64)
+
+
+def test_separation_is_found():
+    with pytest.raises(lr.SeparationError):
+        lr.fit("I(Limit > 5000) ~ Limit", CREDIT, "binomial", device="cpu")
+
+
+def test_an_unknown_device():
+    with pytest.raises(lr.DataError, match="'cpu', 'gpu'"):
+        lr.fit("Balance ~ Limit", CREDIT, device="cuda")
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="there is an accelerator")
+def test_no_gpu():
+    with pytest.raises(lr.DataError, match="finds no GPU"):
+        lr.fit("Balance ~ Limit", CREDIT, device="gpu")

@@ -1,0 +1,109 @@
+"""Fits in other processes, threads and libraries."""
+
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import maketables
+import numpy as np
+import pandas as pd
+import pytest
+
+import likreg as lr
+
+CREDIT = lr.datasets.credit()
+FORMULA = "Balance ~ Limit + Student"
+
+
+def fits_of_every_kind():
+    @lr.family(mu="real", scale="positive")
+    def gumbel(y, mu, scale):
+        z = (y - mu) / scale
+        return -z - jnp.exp(-z) - jnp.log(scale)
+
+    with jax.enable_x64(True):
+        exposure = jnp.asarray(1 / 3)
+    return [
+        lr.ols(FORMULA, CREDIT).with_cov("cluster", by="Age"),
+        lr.fit("Ethnicity ~ ns(Age, 2)", CREDIT, "multinomial"),
+        lr.fit("Student ~ Income", CREDIT, "binomial", firth=True),
+        lr.fit(FORMULA, CREDIT, lr.censored("normal", left=0), fixed={"sigma": 200}),
+        lr.fit([FORMULA, "scale ~ Student"], CREDIT, gumbel),
+        lr.mle(lambda p, y: lr.dist.poisson.logpdf(y, jnp.exp(p["a"]) * exposure), {"a": 0.0}, CREDIT.Cards),
+    ]
+
+
+def test_fits_of_every_kind_work_in_a_new_process():
+    fits = fits_of_every_kind()
+    code = """if True:
+        import pickle, sys
+        fits = pickle.load(sys.stdin.buffer)
+        import jax
+        assert not jax.config.jax_enable_x64
+        pickle.dump([(fit, fit.with_cov("opg").table()) for fit in fits], sys.stdout.buffer)"""
+    done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(fits), stdout=subprocess.PIPE, check=True)
+    for fit, (back, table) in zip(fits, pickle.loads(done.stdout), strict=True):
+        assert repr(back) == repr(fit)
+        pd.testing.assert_frame_equal(table, fit.with_cov("opg").table(), rtol=1e-11)
+
+
+def test_a_script_s_family_in_a_spawned_worker(tmp_path):
+    script = """
+import multiprocessing, pickle, sys
+import likreg as lr
+
+@lr.family(mu="positive")
+def counts(y, mu):
+    return lr.dist.poisson.logpdf(y, mu)
+
+def fitted(formula):
+    return lr.fit(formula, lr.datasets.credit(), counts)
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pickle.dump(pool.apply(fitted, ["Cards ~ Age"]), sys.stdout.buffer)
+"""
+    (tmp_path / "script.py").write_text(script)
+    fit = pickle.loads(
+        subprocess.run([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE, check=True).stdout
+    )
+    np.testing.assert_allclose(fit.with_cov("HC0").se, lr.fit("Cards ~ Age", CREDIT, "poisson").with_cov("HC0").se)
+
+
+def test_another_version_is_refused(monkeypatch):
+    saved = pickle.dumps(lr.ols(FORMULA, CREDIT))
+    monkeypatch.setattr(lr, "__version__", "99.0")
+    with pytest.raises(lr.LikregError, match="cannot be loaded by likreg 99.0"):
+        pickle.loads(saved)
+
+
+def test_what_cannot_be_pickled_is_named():
+    with pytest.raises(lr.LikregError, match="lock"):
+        pickle.dumps(lr.ols(FORMULA, CREDIT.assign(lock=threading.Lock())))
+
+
+def test_threads():
+    def errors(start):
+        fit = lr.fit("Cards ~ Age + Limit", CREDIT[start:], "poisson", link="sqrt")
+        assert jnp.ones(1).dtype == np.float32
+        return fit.with_cov("HC1").se.to_numpy()
+
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_allclose(list(pool.map(errors, range(12))), list(map(errors, range(12))), rtol=1e-12)
+
+
+def test_notebook_html_escapes_labels():
+    html = lr.ols("y ~ g", {"y": [1, 2, 4, 7], "g": ["!", "<b>"] * 2})._repr_html_()
+    assert "<table" in html and "g[T.&lt;b&gt;]" in html and "<b>" not in html
+
+
+def test_maketables():
+    linear = lr.ols(FORMULA, CREDIT).with_cov("HC1")
+    counts = [lr.fit("Cards ~ Limit", CREDIT, family) for family in ("poisson", "quasipoisson")]
+    latex = maketables.ETable([linear, *counts]).make(type="tex")
+    for part in ("Balance", "404.404", f"{linear.se.iloc[2]:.3f}", "400", "0.812", f"{counts[0].loglik:.3f}", "HC1"):
+        assert part in latex

@@ -1,0 +1,246 @@
+"""Files as people save them give the clean file's table, or a message that names the cause."""
+
+import io
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import likreg as lr
+from likreg.data.files import FileOptions, read_table
+
+CLEAN = "y,x,g\n1200.5,1,North\n-2.25,2,None\n3.5,,North\n4.75,4,South\n"
+TABLE = pd.DataFrame(
+    {"y": [1200.5, -2.25, 3.5, 4.75], "x": [1, 2, np.nan, 4], "g": ["North", "None", "North", "South"]}
+)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("files") / "it's [a]*.csv"
+
+    def read(text, wanted=("y", "x", "g"), categories=(), like=None, **options):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(str(path), wanted, FileOptions(**options), categories=categories, like=like)
+
+    return read
+
+
+def column(cells, separator=";"):
+    return f"v{separator}k\n" + "".join(f'"{cell}"{separator}a\n' for cell in cells)
+
+
+def assert_is_the_table(table):
+    pd.testing.assert_frame_equal(table[["y", "x", "g"]].reset_index(drop=True), TABLE, check_column_type=False)
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",,", ",NA,").replace(",", "  "),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "line ends": CLEAN.replace("\n", "\r", 1).replace("\n", "\r\n", 2),
+    "title": "Results for y, by x and g, 2024\n\n" + CLEAN,
+    "padded title": "Results,,\n,,\n" + CLEAN,
+    "title with another separator": "Sales, by shop, by year, in euros\n" + EUROPEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n , ,\n"),
+    "padded cells": CLEAN.replace(",", " , ").replace("North", "North\u00a0"),
+    "trailing separator": CLEAN.replace("\n", ",\n").replace("g,", "g"),
+    "NA": CLEAN.replace(",,", ",NA,"),
+    "dot": CLEAN.replace(",,", ",.,"),
+    "header case": CLEAN.replace("y,x,g", "Y,X,G"),
+    "repeated header": CLEAN.replace("3.5", "y,x,g\n3.5"),
+    "decimal comma": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1200", "1.200"),
+    "thousands spaces": EUROPEAN.replace("1200", "1\u202f200"),
+    "accounting": CLEAN.replace("1200.5", '"$1,200.50"').replace("-2.25", "($2.25)"),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "mess in an unused column": "y,x,g,z\n" + "".join(f'{row},"1,234"\n' for row in CLEAN.split()[1:]),
+}
+NOTED = {
+    "footer": (CLEAN + "\nSource: a survey\n", "note below the table, in row 7"),
+    "level case": (CLEAN.replace("3.5,,North", "3.5,,NORTH"), "'NORTH' as 'North'"),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_table(read, name):
+    assert_is_the_table(read(SAME[name]))
+
+
+@pytest.mark.parametrize("name", NOTED)
+def test_the_same_table_with_a_warning(read, name):
+    with pytest.warns(lr.LikregWarning, match=NOTED[name][1]):
+        assert_is_the_table(read(NOTED[name][0]))
+
+
+def test_totals(read):
+    rows = "g,y\nA,1\nB,2\nC,4\nD,8\n"
+    with pytest.warns(lr.LikregWarning, match="rows 6, 7"):
+        assert read(rows + "Total,15\nAverage,3.75\n").y.tolist() == [1, 2, 4, 8]
+    for last in ("Total,3\n", ",15\n", "Subtotal,15\nE,3\n"):
+        with pytest.raises(lr.DataError, match="Row 6 .* --totals skip"):
+            read(rows + last)
+        with pytest.warns(lr.LikregWarning, match="row 6"):
+            assert 6 not in read(rows + last, totals="skip").index
+        assert 6 in read(rows + last, totals="keep").index
+    assert len(read("g,y\nAverage,1\nGood,2\nPoor,3\nAverage,2\n")) == 4
+
+
+def test_rows_are_numbered_as_in_the_file(read):
+    assert read("Title\n\n" + CLEAN.replace("3.5", "\n3.5")).index.tolist() == [4, 5, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "options", "values"),
+    [
+        (["1,234", "12"], "'1,234' in row 2.*--decimal", {"decimal": ","}, [1.234, 12]),
+        (["12", "1.234"], "'1.234' in row 3.*--decimal", {"decimal": ","}, [12, 1234]),
+        (["1,234", "12"], "--decimal", {"decimal": "."}, [1234, 12]),
+        (["1", "2", "?"], r"'\?' in row 4, among numbers", {"missing": ["?"]}, [1, 2, np.nan]),
+        (
+            ["01/02/2024", "03/04/2024"],
+            "--day-first",
+            {"day_first": True},
+            pd.to_datetime(["2024-02-01", "2024-04-03"]),
+        ),
+        (["01/02/2024"], "'01/02/2024' in row 2", {"day_first": False}, pd.to_datetime(["2024-01-02"])),
+        (["EU", "NA"], "'NA' in row 3", {"missing": [""]}, ["EU", "NA"]),
+        (["AA", "Aa", "aa"], "--case", {"case": "keep"}, ["AA", "Aa", "aa"]),
+        (["M", "m", "M"], "'m' in row 3", {"case": "merge"}, ["M", "M", "M"]),
+    ],
+)
+def test_an_ambiguity_stops_until_an_option_settles_it(read, cells, message, options, values):
+    with pytest.raises(lr.DataError, match=f"Column 'v'.*{message}"):
+        read(column(cells), ["v"])
+    assert read(column(cells), ["v"], **options).v.equals(pd.Series(values, range(2, len(cells) + 2)).pipe(as_read))
+    assert len(read(column(cells), ["k"])) == len(cells)
+
+
+def as_read(values):
+    return values.astype(float) if values.dtype.kind == "i" else values
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1.5", "2,5"], "one decimal mark"),
+        (["$1", "€2"], "one unit"),
+        (["1%", "2"], "one unit"),
+        (["1.5 kg", "2 kg", "3 kg"], "with a unit"),
+        (["13/01/2024", "01/13/2024"], "one order"),
+        (["2024-02-30", "2024-02-01"], "not a date"),
+        (["2024-13-01", "2024/02/01"], "not a date"),
+        (["2024-02-03", "2024-02-01", "soon"], "among dates"),
+    ],
+)
+def test_a_column_at_odds_with_itself_is_never_a_factor(read, cells, message):
+    with pytest.raises(lr.DataError, match=message):
+        read(column(cells), ["v"])
+    assert read(column(cells), ["v"], categories=["v"]).v.tolist() == cells
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%d/%m/%Y %H:%M"]
+)
+def test_dates(read, spelling):
+    dates = pd.to_datetime(["2024-01-02", "1950-12-31"])
+    assert read(column(dates.strftime(spelling)), ["v"]).v.tolist() == dates.tolist()
+
+
+@pytest.mark.parametrize("cell", ["45322", "20240131"])
+def test_numbers_in_a_column_called_date(read, cell):
+    with pytest.warns(lr.LikregWarning, match="read as dates"):
+        assert read(f"start_date\n{cell}\n", ["start_date"]).start_date.tolist() == [pd.Timestamp("2024-01-31")]
+    assert read(f"updates\n{cell}\n", ["updates"]).updates.tolist() == [float(cell)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["Yes", "No"], ["Yes", "No"]),
+        (["TRUE", "false"], [True, False]),
+        (["18-24", "25-34", "65+"], ["18-24", "25-34", "65+"]),
+        (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
+        (["14.891", "106.025"], [14.891, 106.025]),
+        (["12.5%", "50%"], [0.125, 0.5]),
+    ],
+)
+def test_kinds(read, cells, values):
+    assert read(column(cells, ","), ["v"]).v.tolist() == values
+
+
+@given(st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=4), st.sampled_from([".,", ",.", ", ", ".'"]))
+def test_any_notation_gives_the_numbers_back(read, cents, marks):
+    cells = [f"{value / 100:,.2f}".translate(str.maketrans(".,", marks)) for value in cents]
+    assert read(column(cells), ["v"]).v.tolist() == [value / 100 for value in cents]
+
+
+def test_codes_stay_distinct(read):
+    for cells in (["01", "1"], ["12345678901234567890", "12345678901234567891"]):
+        assert read(column(cells), ["v"], categories=["v"]).v.tolist() == cells
+    assert read(column(["10", "9"]), ["v"], categories=["v"]).v.tolist() == [10, 9]
+
+
+def test_a_second_file_follows_the_first(read):
+    like = pd.DataFrame({"v": ["North", "1", "South"]})
+    assert read(column(["1"]), ["v"], like=like).v.tolist() == ["1"]
+    with pytest.warns(lr.LikregWarning):
+        assert read(column(["north"]), ["v"], like=like).v.tolist() == ["North"]
+
+
+@pytest.mark.parametrize("before", [2, 500])
+@pytest.mark.parametrize("row", ["1,2,5", "1,2,5,6,7"])
+def test_a_row_with_too_many_cells_is_named(read, before, row):
+    with pytest.raises(lr.DataError, match=f"(Row|line) {before + 2}"):
+        read("y,x\n" + "1,2\n" * before + f"{row}\n3,4\n")
+
+
+def test_encoding_is_never_guessed(read):
+    with pytest.raises(lr.DataError, match="--encoding"):
+        read("y,g\n1,Zürich\n".encode("cp1252"))
+    assert read("y,g\n1,Zürich\n".encode("cp1252"), encoding="cp1252").g.tolist() == ["Zürich"]
+
+
+@pytest.mark.parametrize("kind", ["excel", "parquet", "stata"])
+def test_other_formats(read, kind):
+    content = io.BytesIO()
+    getattr(TABLE.assign(g=TABLE.g + " "), f"to_{kind}")(content)
+    assert_is_the_table(read(content.getvalue(), format=kind))
+    with pytest.raises(lr.DataError, match=f"cannot be read as {kind}"), warnings.catch_warnings(action="ignore"):
+        read(CLEAN, format=kind)
+
+
+def test_a_declared_order_survives(read):
+    levels = pd.Categorical(["low", "high"], ["low", "high"], ordered=True)
+    assert read(pd.DataFrame({"g": levels}).to_parquet(), format="parquet").g.cat.categories.tolist() == ["low", "high"]
+
+
+def workbook(**sheets):
+    content = io.BytesIO()
+    with pd.ExcelWriter(content, engine="openpyxl") as writer:
+        for name, table in sheets.items():
+            pd.DataFrame([["A title"]]).to_excel(writer, sheet_name=name, header=False, index=False)
+            table.to_excel(writer, sheet_name=name, index=False, startrow=2, startcol=1)
+    return content.getvalue()
+
+
+def test_sheets(read):
+    assert_is_the_table(read(workbook(notes=pd.DataFrame({"about": ["this"]}), data=TABLE), format="excel"))
+    twice = workbook(old=TABLE.head(2), new=TABLE)
+    with pytest.raises(lr.DataError, match="'old', 'new'.*--sheet"):
+        read(twice, format="excel")
+    assert_is_the_table(read(twice, format="excel", sheet="new"))
+
+
+def test_a_workbook_s_own_numbers_are_never_thousands(read):
+    content = workbook(data=pd.DataFrame({"y": [1.234, 2.125], "x": [1.234, "2,125"]}))
+    assert read(content, ["y"], format="excel").y.tolist() == [1.234, 2.125]
+    assert read(content, format="excel", decimal=",").x.tolist() == [1.234, 2.125]
