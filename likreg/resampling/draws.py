@@ -96,7 +96,7 @@ def from_rows(estimate: Estimate, clusters: Array | None) -> Draw:
         return lambda rng, count: rng.multinomial(estimate.nobs, freq / freq.sum(), count).astype(float)
     units = len(freq) if clusters is None else int(clusters.max()) + 1
 
-    def draw(rng: np.random.Generator, count: int) -> Floats:
+    def draw(rng: np.random.Generator, count: int) -> Array:
         picks = rng.integers(units, size=(count, units)) + units * np.arange(count)[:, None]
         times = np.bincount(picks.ravel(), minlength=count * units).reshape(count, units)
         return times if clusters is None else times[:, clusters] * freq

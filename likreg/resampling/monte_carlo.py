@@ -82,9 +82,9 @@ def on_tables(
                 except DataError as error:  # by chance, as when a level is not drawn, or else every time
                     refusals.setdefault(name, error)
                 advance(1)
-            for name, error in refusals.items():
+            for name, refusal in refusals.items():
                 if (k == 50 or k == reps - 1) and results[name].failed.all():
-                    raise DataError(f"{name} cannot be fitted to what draw returns. {error}") from error
+                    raise DataError(f"{name} cannot be fitted to what draw returns. {refusal}") from refusal
     return results
 
 
