@@ -249,9 +249,7 @@ def compare(name, table, outputs, rtol, atol):
         for order, (got, want) in enumerate([(value[row], f), (gradient[row], g), (hessian[row], h)]):
             allowed = rtol[order] * abs(want) + moved[order] + atol(order, point, f) + 1e-300
             if not (abs(got - want) <= allowed).all():
-                wrong.append(
-                    f"order {order} at {point}: {np.max(abs(got - want) / allowed):.2g} {got.ravel()} is not {want.ravel()}"
-                )
+                wrong.append(f"order {order} at {point}: {got.ravel()} is off by {(got - want).ravel()}")
     assert not wrong, "\n".join(wrong)
 
 

@@ -19,7 +19,9 @@ from likreg.dist.logs import log1p
 @on_floats
 def logpdf(y: Array, *logits: Array) -> Array:
     """The log-probability, as -log(1 + the odds against y), which keeps its digits when y is nearly certain."""
-    own = functools.reduce(lambda rest, k: jnp.where(y == k, logits[k], rest), range(len(logits)), jnp.inf)
+    own: Array = jnp.inf
+    for k, logit in enumerate(logits):
+        own = jnp.where(y == k, logit, own)
     lead = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits) - own)  # taken out so that nothing overflows
     against = sum(jnp.where(y == k, 0.0, jnp.exp(logit - own - lead)) for k, logit in enumerate(logits))
     return jnp.where(own == jnp.inf, -jnp.inf, -lead - log1p(jnp.exp(-lead) - 1 + against))

@@ -43,7 +43,7 @@ def as_domain(spec: Any) -> Domain:
     if isinstance(spec, str) and spec in _NAMED:
         return Domain(*_NAMED[spec])
     try:
-        low, high = () if isinstance(spec, str) else spec
+        low, high = [spec] if isinstance(spec, str) else spec
         domain = Domain(-math.inf if low is None else float(low), math.inf if high is None else float(high))
     except (TypeError, ValueError):
         raise DataError(

@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from likreg.arrays import Array
+import numpy as np
+
+from likreg.arrays import Array, is_jax
 from likreg.errors import LikregError, require_choice
 from likreg.families.domains import Domain
 from likreg.families.links import LINKS, Link
@@ -131,10 +133,11 @@ class Family:
         """The point at which the cdf is P(Y < y)."""
         return just_below(y, weights, self.discrete)
 
-    def __call__(self, y: Array, *args: Array, **values: Array) -> Array:
+    def __call__(self, y: Array, /, *args: Array, **values: Array) -> Array:
         names = [parameter.name for parameter in self.parameters]
         if len(args) > len(names):
             raise TypeError(f"{self.name} takes y and {', '.join(names)}, but was given {len(args)} parameters.")
+        y = y if is_jax(y) else np.asarray(y, dtype=float)
         return self.logpdf(y, **dict(zip(names, args, strict=False)), **values)
 
     def _identity(self) -> Hashable:

@@ -70,7 +70,7 @@ def spread(y: Floats, weights: Array = 1.0) -> float:
 def quantile_from(cdf: Callable[..., Array], discrete: bool) -> Callable[..., Floats]:
     """The least y whose cdf reaches q, by bisecting the floats in their order: 64 steps at any scale."""
 
-    def quantile(q: Array, **values: Array) -> Floats:
+    def quantile(q: Array, /, **values: Array) -> Floats:
         shape = np.broadcast_shapes(np.shape(q), *map(np.shape, values.values()))
         low, high = np.full(shape, _rank(-1e150)), np.full(shape, _rank(1e150))
         weights = values.get("weights", 1.0)
@@ -101,7 +101,7 @@ def _from_rank(rank: Array) -> Floats:
 
 
 def sampler_from(quantile: Callable[..., Floats]) -> Callable[..., Floats]:
-    def sample(rng: np.random.Generator, **values: Array) -> Floats:
+    def sample(rng: np.random.Generator, /, **values: Array) -> Floats:
         return quantile(rng.random(np.broadcast_shapes(*map(np.shape, values.values()))), **values)
 
     return sample

@@ -28,7 +28,7 @@ def is_ambiguous_at_zero(family: Family) -> bool:
         return False
     logs, step = np.linspace(-30, 30, len(_COUNTS), retstep=True)
     right, left = (step * np.sum(_density(family, side * np.exp(logs), 0.3) * np.exp(logs)) for side in (1, -1))
-    return min(abs(right - 1), abs(right + left - 1)) > 1e-3
+    return bool(min(abs(right - 1), abs(right + left - 1)) > 1e-3)
 
 
 def _density(family: Family, y: Floats, eta: float) -> Floats:

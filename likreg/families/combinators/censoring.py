@@ -32,7 +32,7 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
     base, bounds = base_family(family, "censored"), Bounds.read(left, right, "censored")
     logcdf, logsf = base.require("logcdf", "Censoring"), base.require("logsf", "Censoring")
 
-    def logpdf(y: Array, **values: Array) -> Array:
+    def logpdf(y: Array, /, **values: Array) -> Array:
         xp, (low, high) = namespace(y, *values.values()), bounds.of(values)
         seen = possible(base, y)
         edge = xp.where(y <= low, low, xp.where(y >= high, base.below(high, values.get("weights", 1.0)), seen))
@@ -44,23 +44,23 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
         return result
 
     def stepped(piece: Any, under: float, over: float) -> Piece:
-        def of_censored(y: Array, **values: Array) -> Array:
+        def of_censored(y: Array, /, **values: Array) -> Array:
             xp, (low, high) = namespace(y, *values.values()), bounds.of(values)
             return xp.where(y < low, under, xp.where(y >= high, over, piece(y, **values)))
 
         return of_censored
 
     def clipped(piece: Any) -> Piece:
-        return lambda first, **values: np.clip(piece(first, **values), *bounds.of(values))
+        return lambda first, /, **values: np.clip(piece(first, **values), *bounds.of(values))
 
-    def recorded(y: Array, **columns: Array) -> Array:
+    def recorded(y: Array, /, **columns: Array) -> Array:
         return np.clip(y if base.recorded is None else base.recorded(y, **columns), *bounds.of(columns))
 
-    def atom(y: Array, **columns: Array) -> Array:
+    def atom(y: Array, /, **columns: Array) -> Array:
         low, high = bounds.of(columns)
         return (y <= low) | (y >= high) | is_atom(base, y, columns)
 
-    def support(y: Floats, **columns: Array) -> Array:
+    def support(y: Floats, /, **columns: Array) -> Array:
         low, high = bounds.of(columns)
         # A bound with no probability beyond it censors nothing.
         left_of = (y <= low) & ((low > base.span.low) | (low == base.span.low) & is_atom(base, low, columns))
@@ -78,7 +78,7 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
         logsf=stepped(logsf, 0.0, -np.inf),
         quantile=clipped(base.quantile),
         sample=clipped(base.sample),
-        start=lambda y, **columns: start_on(base, recorded(y, **columns), True, columns),
+        start=lambda y, /, **columns: start_on(base, recorded(y, **columns), True, columns),
         recorded=recorded,
         atom=atom,
         support=support,

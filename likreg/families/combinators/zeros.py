@@ -10,7 +10,7 @@ from likreg import dist
 from likreg.arrays import Array, Floats, namespace
 from likreg.errors import DataError
 from likreg.families.combinators.common import base_family, derived, in_support, is_atom, possible, start_on
-from likreg.families.combinators.truncation import without_zero
+from likreg.families.combinators.nonzero import without_zero
 from likreg.families.domains import Domain, as_domain
 from likreg.families.family import Family, Parameter, Piece
 from likreg.families.pieces import complement
@@ -54,7 +54,7 @@ def _base(family: str | Family, combinator: str) -> Family:
 def _with_zeros(base: Family, rest: Family, name: str) -> Family:
     own_zeros = rest is base and (base.discrete or base.atom is not None)
 
-    def logpdf(y: Array, zero: Array, **values: Array) -> Array:
+    def logpdf(y: Array, /, zero: Array, **values: Array) -> Array:
         xp = namespace(y, zero, *values.values())
         drawn = dist.log1m(zero) + rest.logpdf(y if rest.recorded else possible(rest, y), **values)
         at_zero = dist.log(zero)
@@ -65,28 +65,30 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         return xp.where(y == 0, at_zero, xp.where(outside, -np.inf, drawn))
 
     def log_tail(piece: Any, lower: bool) -> Piece:
-        def tail(y: Array, zero: Array, **values: Array) -> Array:
+        def tail(y: Array, /, zero: Array, **values: Array) -> Array:
             xp = namespace(y, zero, *values.values())
             extra = xp.where((y >= 0) == lower, dist.log(zero), -np.inf)
             return dist.logs.log_sum(extra, dist.log1m(zero) + piece(y, **values))
 
         return tail
 
-    def start(y: Floats, **columns: Array) -> dict[str, float]:
+    def start(y: Floats, /, **columns: Array) -> dict[str, float]:
         share = (np.sum(y == 0) + 0.5) / (len(y) + 1)
-        return start_on(base, y, (y != 0) | own_zeros, columns) | {"zero": float(share / 2 if own_zeros else share)}
+        return start_on(base, y, (y != 0) | (own_zeros or not y.any()), columns) | {
+            "zero": float(share / 2 if own_zeros else share)
+        }
 
-    def quantile(q: Array, zero: Array, **values: Array) -> Floats:
+    def quantile(q: Array, /, zero: Array, **values: Array) -> Floats:
         of_rest = rest.require("quantile", "A quantile")
         above = np.where(q > zero, of_rest(np.clip((q - zero) / (1 - zero), 0, 1), **values), 0.0)
         below = of_rest(np.minimum(q / (1 - zero), 1), **values) if rest.span.low < 0 else 0.0
         return np.where(below < 0, below, np.maximum(above, 0.0))
 
-    def sample(rng: np.random.Generator, zero: Array, **values: Array) -> Floats:
+    def sample(rng: np.random.Generator, /, zero: Array, **values: Array) -> Floats:
         y = rest.require("sample", "Simulation")(rng, **values)
         return np.where(rng.random(np.broadcast(y, zero).shape) < zero, 0.0, y)
 
-    mean, variance, cdf = rest.mean, rest.variance, rest.cdf
+    mean, variance, cdf, recorded = rest.mean, rest.variance, rest.cdf, rest.recorded
     return derived(
         rest,
         f"{name}({base.name})",
@@ -95,15 +97,15 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         logpdf=logpdf,
         mean=mean and (lambda zero, **values: complement(zero) * mean(**values)),
         variance=mean and variance and (lambda zero, **v: complement(zero) * (variance(**v) + zero * mean(**v) ** 2)),
-        cdf=cdf and (lambda y, zero, **values: zero * (y >= 0) + (1 - zero) * cdf(y, **values)),
+        cdf=cdf and (lambda y, /, zero, **values: zero * (y >= 0) + (1 - zero) * cdf(y, **values)),
         logcdf=rest.logcdf and log_tail(rest.logcdf, True),
         logsf=rest.logsf and log_tail(rest.logsf, False),
         quantile=rest.quantile and quantile,
         sample=rest.sample and sample,
         start=start,
-        recorded=rest.recorded and (lambda y, **columns: np.where(y == 0, 0.0, base.recorded(y, **columns))),
-        atom=lambda y, **columns: (y == 0) | is_atom(base, y, columns),
-        support=lambda y, **columns: (y == 0) | in_support(base, y, columns),
+        recorded=recorded and (lambda y, /, **columns: np.where(y == 0, 0.0, recorded(y, **columns))),
+        atom=lambda y, /, **columns: (y == 0) | is_atom(base, y, columns),
+        support=lambda y, /, **columns: (y == 0) | in_support(base, y, columns),
         support_text=base.support_text if base.discrete else f"0, and {base.support_text}",
         span=Domain(min(base.span.low, 0.0), max(base.span.high, 0.0)),
     )
