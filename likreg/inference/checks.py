@@ -186,7 +186,8 @@ def _overdispersion(estimate: Estimate, model: FittedModel) -> Finding | None:
         "or quasi family, or with_cov('HC1')."
     )
     test = Test("Pearson moment, z", z, np.nan, float(special.ndtr(-z)))
-    return Finding(test, f"The variance is {ratio:.2f} times the model's: no sign of overdispersion.", failed)
+    under = " It is too small for this family, so the default errors are too large." * (1 - test.p_value < LEVEL / 2)
+    return Finding(test, f"The variance is {ratio:.2f} times the model's: no sign of overdispersion.{under}", failed)
 
 
 def _excess_zeros(estimate: Estimate, model: FittedModel) -> Finding | None:

@@ -63,8 +63,9 @@ class _Panels:
     def fitted(self) -> tuple[Floats, str]:
         family = self.fit._model.family
         parameter = None if family.mean and not family.levels else family.parameters[0].label
-        label = f"Fitted {parameter or self.variables.data.response.label}"
-        return self.fit.predict(parameter=parameter).to_numpy(), literal(label)
+        return self.fit.predict(parameter=parameter).to_numpy(), literal(
+            f"Fitted {parameter or self.variables.modelled}"
+        )
 
     def residuals(self, ax: Axes) -> None:
         plain = self.fit._estimate.is_linear and not self.variables.data.weighted
@@ -91,7 +92,7 @@ class _Panels:
         ax.axhline(0, color=GREY, linewidth=0.8)
         self._cloud(ax, h, self.scores, cooks, smooth=False, keep=largest(h, 50))
         ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel=self.name)
-        ax.ticklabel_format(axis="x", scilimits=(-2, 3))
+        ax.ticklabel_format(axis="x", scilimits=(-4, 3))
         if self.kind != "standardized":
             return
         grid, top = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:], max(map(abs, ax.get_ylim()))
@@ -110,8 +111,8 @@ class _Panels:
         scatter(ax, x[drawn], y[drawn], len(drawn), color=colour(0))
         if smooth:
             ax.plot(*trend(x, y, self.variables.counts), color=colour(1), linewidth=1.8)
-        named = largest(notable, 3)
-        for k, row in enumerate(named[np.argsort(x[named])]):
-            offset, side = ((-3, 0), "right") if k % 2 == 0 else ((3, 0), "left")
+        named, middle = largest(notable, 3), np.mean(ax.get_xlim())
+        for k, row in enumerate(named[np.argsort(y[named])]):
+            side, offset = ("right", (-4, 5 * k - 8)) if x[row] > middle else ("left", (4, 5 * k - 8))
             options: dict[str, Any] = {"textcoords": "offset points", "fontsize": "x-small", "color": GREY}
             ax.annotate(literal(self.variables.data.index[row]), (x[row], y[row]), offset, ha=side, **options)

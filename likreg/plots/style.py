@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -57,8 +59,6 @@ class Picture(Figure):
     """A figure that shows itself, in a notebook that has not loaded pyplot too."""
 
     def _repr_png_(self) -> bytes:
-        import io
-
         image = io.BytesIO()
         self.savefig(image, format="png")
         return image.getvalue()
@@ -75,4 +75,11 @@ class Picture(Figure):
 def footnote(ax: Axes, text: str) -> None:
     """Small print under the axes."""
     options: dict[str, Any] = {"ha": "right", "va": "top", "fontsize": "x-small", "color": GREY}
-    ax.annotate(literal(text), (1, 0), (0, -2), xycoords=(ax, ax.xaxis.label), textcoords="offset points", **options)
+    ax.annotate(
+        literal(textwrap.fill(text, int(ax.bbox.width / ax.figure.dpi * 19))),
+        (1, 0),
+        (0, -2),
+        xycoords=(ax, ax.xaxis.label),
+        textcoords="offset points",
+        **options,
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from likreg.results.diagnostics import DiagnosticMembers
 from likreg.results.interop import InteropMembers
 from likreg.results.linear import LinearMembers
+from likreg.results.plotting import PlottingMembers
 from likreg.results.prediction import PredictionMembers
 from likreg.results.simulation import SimulationMembers
 from likreg.results.summary import Report, summarise
@@ -14,7 +15,15 @@ from likreg.results.testing import TestingMembers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(TestingMembers, DiagnosticMembers, PredictionMembers, SimulationMembers, LinearMembers, InteropMembers):
+class Fit(
+    TestingMembers,
+    DiagnosticMembers,
+    PredictionMembers,
+    PlottingMembers,
+    SimulationMembers,
+    LinearMembers,
+    InteropMembers,
+):
     """What `fit`, `ols` and `mle` return. It is immutable, and offers all that its likelihood can support."""
 
     def summary(self) -> Report:

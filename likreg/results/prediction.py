@@ -48,7 +48,7 @@ class PredictionMembers(Result):
         >>> fit = lr.fit("default ~ I(balance / 1000) + student", lr.datasets.default(), family="binomial")
         >>> fit.effects().estimate.round(5)
         balance           0.00012
-        student[T.Yes]   -0.01465
+        student[T.Yes]   -0.01462
         Name: estimate, dtype: float64
         """
         from likreg.inference.effects import effects

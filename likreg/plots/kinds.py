@@ -1,0 +1,49 @@
+"""The kinds of plot that a fit has, and the one that suits it when none is named."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from likreg.errors import require_choice
+from likreg.plots import coefficients, data, diagnostics, likelihood
+
+if TYPE_CHECKING:
+    from likreg.results.fit import Fit
+
+KINDS: dict[str, Callable[..., Figure]] = {
+    "fit": data.fitted,
+    "box": data.box,
+    "diagnostics": partial(diagnostics.diagnostics, diagnostics.PANELS),
+    **{name: partial(diagnostics.diagnostics, [name]) for name in diagnostics.PANELS},
+    "profile": likelihood.profile,
+    "contour": likelihood.contour,
+    "coefficients": coefficients.coefficients,
+}
+
+
+def plot(fit: Fit, kind: str | None, ax: Any, options: dict[str, Any]) -> Figure:
+    kind = _default(fit, ax, options) if kind is None else kind
+    require_choice("kind of plot", kind, KINDS)
+    for option in options:
+        require_choice(f"option of plot({kind!r})", option, list(inspect.signature(KINDS[kind]).parameters)[2:])
+    return KINDS[kind](fit, ax, **options)
+
+
+def _default(fit: Fit, ax: Any, options: dict[str, Any]) -> str:
+    regression = fit._estimate.regression
+    if "param" in options or (regression is None and not fit._covariance.robust):
+        return "profile"
+    if regression is None or not hasattr(regression.source, "rows"):
+        return "coefficients"
+    family = regression.family
+    if {"x", "by"} & set(options):
+        return "fit"
+    if (family.cdf or (family.mean and family.variance)) and not family.levels:
+        return "residuals" if ax is not None and np.size(ax) == 1 else "diagnostics"
+    return "fit" if any(design.variables for design in regression.data.designs) else "coefficients"
