@@ -62,6 +62,8 @@ SAME = {
     "thousands spaces": EUROPEAN.replace("1200", "1\u202f200"),
     "accounting": CLEAN.replace("1200.5", '"$1,200.50"').replace("-2.25", "($2.25)"),
     "typographic minus": CLEAN.replace("-", "−"),
+    "cells of several lines": "y,z,x,g\n"
+    + "".join(row.replace(",", ',"a\nb",', 1) + "\n" for row in CLEAN.split()[1:]),
     "mess in an unused column": "y,x,g,z\n" + "".join(f'{row},"1,234"\n' for row in CLEAN.split()[1:]),
 }
 NOTED = {
@@ -135,6 +137,10 @@ def as_read(values):
         (["$1", "€2"], "one unit"),
         (["1%", "2"], "one unit"),
         (["1.5 kg", "2 kg", "3 kg"], "with a unit"),
+        (["1.5 kg", "2.5 lb"], "with a unit"),
+        (["EUR 1", "EUR 2"], "with a unit"),
+        (["1", "<5", "<5", ">9", "<2"], "among numbers"),
+        (["1", "2", "x", "y"], "among numbers"),
         (["13/01/2024", "01/13/2024"], "one order"),
         (["2024-02-30", "2024-02-01"], "not a date"),
         (["2024-13-01", "2024/02/01"], "not a date"),
@@ -153,6 +159,13 @@ def test_a_column_at_odds_with_itself_is_never_a_factor(read, cells, message):
 def test_dates(read, spelling):
     dates = pd.to_datetime(["2024-01-02", "1950-12-31"])
     assert read(column(dates.strftime(spelling)), ["v"]).v.tolist() == dates.tolist()
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%d-%b-%y", "%m/%d/%y %H:%M"])
+def test_two_digit_years(read, spelling):
+    dates = pd.to_datetime(["2068-01-02", "1969-12-31"])
+    with pytest.warns(lr.LikregWarning, match="1969 to 2068"):
+        assert read(column(dates.strftime(spelling)), ["v"]).v.tolist() == dates.tolist()
 
 
 @pytest.mark.parametrize("cell", ["45322", "20240131"])

@@ -106,7 +106,7 @@ def test_compare_states_each_covariance():
     small, large = lr.ols("Balance ~ Limit", CREDIT), lr.fit("Balance ~ Limit + Student", CREDIT).with_cov("HC1")
     both = lr.compare({"small": small, "large": large})
     for text in (repr(both), both.to_html(), both.to_latex(), both.to_markdown()):
-        assert all(part in text for part in ("404.4", "HC1", "observed information", f"{large.aic:.2f}"))
+        assert all(part in text for part in ("404.4", "HC1", "classical", f"{large.aic:.2f}"))
     saved = pd.read_csv(io.StringIO(both.to_csv()), index_col=[0, 1])
     np.testing.assert_allclose(saved.std_error["large"], large.se, rtol=1e-12)
     assert saved.covariance["large"].str.contains("HC1").all()

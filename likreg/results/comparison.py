@@ -74,9 +74,12 @@ def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
     """Set fits side by side. Likelihoods and information criteria are shown only if they can be compared.
 
     >>> credit = lr.datasets.credit()
-    >>> lr.compare({"small": lr.ols("Balance ~ Limit", credit), "large": lr.ols("Balance ~ Limit + Age", credit)})
-    ...
-    Age ... -2.291***
+    >>> print(lr.compare({"small": lr.ols("Balance ~ 1", credit), "large": lr.ols("Balance ~ Limit", credit)}))
+                   small       large
+    Intercept   520.0***   -292.8***
+                 (22.99)     (26.68)
+    Limit                  0.1716***
+                          (0.005066)
     ...
     """
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
@@ -120,7 +123,9 @@ def _statistics(fit: Fit) -> dict[str, str]:
         "Observations": str(fit.nobs),
         "R-squared": f"{fit.r2:.4f}" if estimate.is_linear else "",
         **{title: f"{getattr(fit, name):.2f}" if hasattr(fit, name) else "" for title, name in _CRITERIA.items()},
-        "Covariance": fit._covariance.label,
+        "Covariance": "classical"
+        if estimate.is_linear and fit._covariance.kind == "default"
+        else fit._covariance.label,
         "Reference": fit._covariance.reference,
     }
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 import pandas as pd
 
 from likreg.data.files.dates import dates, look_like_dates, numbers_or_dates
-from likreg.data.files.numbers import Notation, as_floats, bare, quoted, readings
+from likreg.data.files.numbers import Notation, bare, quoted, readings
 from likreg.data.files.options import FileOptions
 from likreg.errors import DataError, listing, warn
 
@@ -58,10 +58,8 @@ def typed(
 
 def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
     """Numbers, dates or logicals, or None for a column that is plainly text."""
-    if notation.point_is_decimal or cells.empty:
-        with contextlib.suppress(ValueError):
-            as_floats(cells.head(10))
-            return numbers_or_dates(as_floats(cells))
+    if (plain := notation.plain(cells)) is not None:
+        return numbers_or_dates(plain)
     distinct = cells.drop_duplicates()  # each keeps the row where it first appears
     codes = pd.Index(distinct).get_indexer(cells)
 
@@ -69,7 +67,7 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
         return values.iloc[codes].set_axis(cells.index)
 
     def mostly(mask: pd.Series) -> bool:
-        return bool(mask.mean() > 0.5 or mask.to_numpy()[codes].mean() > 0.5)
+        return bool(mask.mean() >= 0.5 or mask.to_numpy()[codes].mean() > 0.5)
 
     if distinct.str.lower().isin(["true", "false"]).all():
         return spread((distinct.str.lower() == "true").astype("boolean"))
@@ -81,17 +79,27 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
     if is_date.all():
         return spread(dates(distinct, options.day_first))
     otherwise = f"If the values are categories, write factor({cells.name})."
-    units = bare(distinct).str.replace(r"^[-+]?\d[\d.,]* ?", "", regex=True)
-    has_unit = (units != bare(distinct)) & units.str.fullmatch(r"[^\d\s+-]\D{0,11}[23]?")
-    if mostly(is_number | has_unit) and has_unit.sum() > max(1, 2 * units[has_unit].nunique() - 1):
+    has_unit = _have_units(distinct) & ~is_number
+    if mostly(is_number | has_unit) and has_unit.sum() > 1:
         raise DataError(f"{quoted(distinct, has_unit.idxmax())}, a number with a unit. Remove the units. {otherwise}")
-    for kind, fits in (("numbers", is_number), ("dates", is_date)):
-        if mostly(fits):
+    is_bound = distinct.str.fullmatch(r"[<>≤≥~]=? ?-?[\d.,]+") & is_number.any()
+    for kind, fits, alike in (("numbers", is_number, is_bound), ("dates", is_date, False)):
+        if mostly(fits | alike):
             raise DataError(
                 f"{quoted(distinct, fits.idxmin())}, among {kind}. Correct or delete it, or make it missing with "
                 f"--missing={distinct[fits.idxmin()][:60]!r}. {otherwise}"
             )
     return None
+
+
+def _have_units(cells: pd.Series) -> pd.Series:
+    """As in 12 kg or EUR 3, unlike 18-24, 2nd or Q3. After a whole number, a word is a unit only if it recurs."""
+    cells = bare(cells)
+    units = cells.str.replace(r"^[-+]?\d[\d.,]* ?", "", regex=True)
+    follows = (units != cells) & units.str.fullmatch(r"[^\d\s+-]\D{0,11}[23]?") & ~units.isin(["st", "nd", "rd", "th"])
+    return (follows & (units.duplicated(keep=False) | cells.str.contains(r"\d[.,]\d"))) | cells.str.fullmatch(
+        r"(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|Rs\.?|kr\.?) ?-?\d[\d.,]*"
+    )
 
 
 def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.Series:
@@ -102,7 +110,7 @@ def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.S
     spellings = defaultdict(list)
     for level in dict.fromkeys([*settled, *cells.value_counts().index]):
         spellings[level.casefold()].append(level)
-    merged = {}
+    merged: dict[str, str] = {}
     for word, (usual, *others) in spellings.items():
         forms = (word, word.upper(), word.title(), word.capitalize())
         if not others:

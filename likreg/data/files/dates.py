@@ -25,8 +25,9 @@ def look_like_dates(cells: pd.Series) -> pd.Series:
 
 def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
     """A column's dates, given that each cell looks like one."""
-    is_unclear = cells.str.fullmatch(_YEAR_LAST)
-    text = cells.where(~is_unclear, _year_first(cells[is_unclear], day_first)) if is_unclear.any() else cells
+    text, is_unclear = _with_centuries(cells), cells.str.fullmatch(_YEAR_LAST)
+    if is_unclear.any():
+        text = text.where(~is_unclear, _year_first(text[is_unclear], day_first))
     is_standard = text.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?").all()
     times = pd.to_datetime(text, format="ISO8601" if is_standard else "mixed", errors="coerce", utc=True)
     if times.isna().any():
@@ -35,9 +36,18 @@ def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
     return times.dt.tz_localize(None)
 
 
+def _with_centuries(cells: pd.Series) -> pd.Series:
+    before = rf"(?i)^(\d\d?(?:[-/.]\d\d?[-/.]|[-/. ]*{_MONTH}[-/, ]*))"
+    full = cells.str.replace(rf"{before}(69|[789]\d)({_TIME})$", r"\g<1>19\2\3", regex=True)
+    full = full.str.replace(rf"{before}(\d\d)({_TIME})$", r"\g<1>20\2\3", regex=True)
+    if not full.equals(cells):
+        warn(f"Column {cells.name!r} has two-digit years, which are read as 1969 to 2068.")
+    return full
+
+
 def _year_first(cells: pd.Series, day_first: bool | None) -> pd.Series:
     parts = cells.str.extract(r"(\d+)[-/.](\d+)[-/.](\d+)(.*)")
-    first, second, year = (parts[k].astype(int) for k in range(3))
+    first, second = parts[0].astype(int), parts[1].astype(int)
     if day_first is None:
         if (first > 12).any() and (second > 12).any():
             other = (second > 12).idxmax()
@@ -51,11 +61,8 @@ def _year_first(cells: pd.Series, day_first: bool | None) -> pd.Series:
                 "Say which with --day-first or --month-first."
             )
         day_first = (first > 12).any()
-    if (year < 100).any():
-        warn(f"Column {cells.name!r} has two-digit years, which are read as 1969 to 2068.")
-        year = year.where(year >= 100, year + 1900 + 100 * (year < 69))
     day, month = (parts[0], parts[1]) if day_first else (parts[1], parts[0])
-    return year.astype(str) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
+    return parts[2] + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
 
 
 def numbers_or_dates(values: pd.Series) -> pd.Series:

@@ -67,6 +67,18 @@ class Notation:
             return self.given == "."
         return "," not in self.shown and (self.separator != ";" or bool(self.shown))
 
+    def plain(self, cells: pd.Series) -> pd.Series | None:
+        """The quick way, for a column of nothing but numbers with the file's decimal mark."""
+        if self.given == "," or (self.given is None and self.separator == ";" and self.shown == {","}):
+            cells = cells.str.replace(".", "?").str.replace(",", ".")
+        elif not (self.point_is_decimal or cells.empty):
+            return None
+        try:
+            as_floats(cells.head(10))  # text fails here, before the whole column is copied
+            return as_floats(cells)
+        except ValueError:
+            return None
+
     def roughly(self, column: pd.Series) -> pd.Series:
         """The cells that look like numbers, and NaN for the rest."""
         if column.dtype != "str":

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import datetime
 import io
+import itertools
 import re
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow
 
 from likreg.data.files.layout import HEAD, below_header, find_header
 from likreg.data.files.options import FileOptions
@@ -57,23 +60,30 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
 
 def _text(text: str, wanted: Sequence[str]) -> Sheet:
     """The separator is the one that sets the model's column names apart."""
-    top = text[: 1 << 22].splitlines()[:HEAD]
-    tops = {
-        mark: [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in top] for mark in _SEPARATORS
-    }
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    tops = {mark: _first_rows(text, mark) for mark in _SEPARATORS}
     headers = {mark: find_header(rows, wanted) for mark, rows in tops.items()}
     separator = max(headers, key=lambda mark: (headers[mark].matches, mark != " ", headers[mark].width))
     cells = pd.read_csv(
-        io.StringIO(text, newline=None),
+        io.BytesIO(text.encode()),
         sep=separator,
         header=None,
-        names=range(max(map(len, tops[separator])) + 1),
-        dtype=str,
+        names=range(max(map(len, tops[separator]), default=0) + 1),
+        dtype=pd.ArrowDtype(pyarrow.large_string()),  # which makes no Python object per cell
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
     )
-    return Sheet(below_header(cells, wanted, separator), separator)
+    return Sheet(below_header(cells.astype(str), wanted, separator), separator)
+
+
+def _first_rows(text: str, separator: str) -> list[list[str]]:
+    lines = (line.group() for line in re.finditer(".*\n?", text))
+    rows = []
+    with contextlib.suppress(csv.Error):  # under a wrong separator, a cell can pass the csv module's limit on length
+        for row in itertools.islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD):
+            rows.append(row)
+    return rows
 
 
 def _workbook(content: bytes, wanted: Sequence[str], chosen: str | None, decimal: str | None) -> Sheet:
