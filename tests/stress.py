@@ -106,7 +106,7 @@ def _response(rng, family, link, signal):
 def loglik(case, params):
     """The log-likelihood by SciPy. `params` is in likreg's order, and may be at a limit."""
     family, y, width = case.family, case.y, case.x.shape[1]
-    eta, rest = case.x @ params[:width], params[width:]
+    eta, rest = (case.x @ params[:width].astype(np.longdouble)).astype(float), params[width:]
     if family == "multinomial":
         etas = np.column_stack([0 * eta, eta, case.x @ rest])
         return special.log_softmax(etas, axis=1)[np.arange(len(y)), y.astype(int)].sum()
@@ -171,12 +171,12 @@ def judge_maximum(case, fit):
     top = loglik(case, params)
     if not case.family.startswith("quasi") and not abs(top - fit.loglik) < 1e-7 * (1 + abs(top)):
         return f"the log-likelihood is {top}, not {fit.loglik}"
-    free = np.isfinite(fit.se.to_numpy())
-    errors = fit.with_cov("observed").se.to_numpy()[free]
-    sizes, axes = np.linalg.eigh(fit.with_cov("observed").vcov.to_numpy()[free][:, free] / errors / errors[:, None])
+    # The axes of the covariance, taken before the units make it too ill-conditioned to hold them.
+    covariance, known = fit.with_cov("observed")._covariance.matrix, np.isfinite(fit.se.to_numpy())
+    errors = np.sqrt(covariance.diagonal()).clip(1e-300)
+    sizes, axes = np.linalg.eigh(covariance / errors / errors[:, None])
     for size, axis in zip(sizes, axes.T, strict=True):
-        step = np.zeros(len(params))
-        step[free] = axis * errors * max(size, 0) ** 0.5  # one standard error, along which the curvature is one
+        step = known * (fit._estimate.jacobian @ (axis * errors * max(size, 0) ** 0.5))  # its curvature is one
         if size > 1e-12 and not any(_is_top(case, params, step * h, h, top) for h in (1e-2, 1e-3, 1e-4, 1e-5)):
             return "the slope is not zero, or the curvature is not the information"
     return None
@@ -207,6 +207,14 @@ def best_nearby(case, params):
     return -found.fun - loglik(case, params)
 
 
+def has_run_off(case, error):
+    """Under zero inflation a zero's mean may also go to infinity, which the linear programme does not cover."""
+    params, width = error.partial.params.to_numpy(), case.x.shape[1]
+    if not case.family.startswith("zero"):
+        return False
+    return (case.x @ params[:width]).max() > 30 and best_nearby(case, params) < 1e-3
+
+
 def judge_error(case, error):
     """A ConvergenceError is right where the search ended on a path to infinity, or on a flat ridge."""
     params, width = error.partial.params.to_numpy(), case.x.shape[1]
@@ -215,11 +223,15 @@ def judge_error(case, error):
     if case.family == "hurdle_poisson" and np.linalg.matrix_rank(np.linalg.qr(case.x)[0][case.y > 0], 1e-9) < width:
         return True  # too few positive counts to identify the coefficients
     mu = INVERSE[case.link](case.x @ params[:width])
-    if case.link == "inverse" and case.family == "inverse_gaussian" or case.family.startswith("zero"):
-        return bool(mu.min() < 1e-12 or mu.max() > 1e12 * case.y.max())
-    if case.link in ("identity", "log") and case.family.endswith(("poisson", "binomial")):
-        curved = case.y > 0 if case.link == "identity" else case.y == 0  # the other rows' terms are linear
-        return np.linalg.matrix_rank(np.linalg.qr(case.x)[0][curved], 1e-9) < width
+    if case.link == "inverse" and case.family == "inverse_gaussian":
+        return bool(mu.max() > 1e12 * case.y.max())
+    if case.family.endswith(("poisson", "binomial")):
+        # Saturated rows, and rows whose term is linear in the predictor, give no curvature.
+        weights = mu * (1 - mu) if case.family in ("binomial", "quasibinomial") else mu
+        weights = case.y if case.link == "identity" else weights
+        weights = 1 - case.y if (case.family, case.link) == ("binomial", "log") else weights
+        q = np.linalg.qr(case.x)[0]
+        return has_run_off(case, error) or np.linalg.cond(q.T * weights @ q) > 1e11
     return False
 
 
@@ -231,8 +243,8 @@ def judge(seed):
         warnings.simplefilter("always")
         try:
             fit = case.fit()
-        except lr.SeparationError:
-            return "separation", None if is_separated(case) else "there is no separation"
+        except lr.SeparationError as error:
+            return "separation", None if is_separated(case) or has_run_off(case, error) else "there is no separation"
         except lr.ConvergenceError as error:
             return "no maximum", None if judge_error(case, error) and not is_separated(case) else str(error)
     if is_separated(case):

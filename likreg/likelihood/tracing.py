@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr
 
 from likreg.errors import LikregError
 
@@ -57,10 +57,10 @@ def trace(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
             "(np.log(2 * np.pi), np.array) rather than jnp outside the function, and cast integers and booleans "
             "with .astype(float) before taking logs."
         )
-    replay = jaxpr_as_fun(traced)
+    constants = [np.array(constant) for constant in traced.consts]
 
     def frozen(*arguments: Any) -> Any:
-        return replay(*jax.tree.leaves(arguments))[0]
+        return jax.core.eval_jaxpr(traced.jaxpr, constants, *jax.tree.leaves(arguments))[0]
 
     names = (equation.primitive.name for inner in _programs(traced.jaxpr) for equation in inner.eqns)
     frozen.indexes = any(name.startswith(_INDEXING) for name in names)  # type: ignore[attr-defined]

@@ -48,7 +48,7 @@ class _Augmented:
                 change = segment.jacobian(theta[span] + nudge) - segment.jacobian(theta[span] - nudge)
                 bend[span.start + k, span] = pull @ self.rows[:, rows] @ change / 2e-5
         return Evaluation(
-            at.value - (self.multipliers + pull) @ gaps / 2,
+            at.value - float((self.multipliers + pull) @ gaps) / 2,
             at.score - pull @ slopes,
             at.information + self.stiffness * slopes.T @ slopes + (bend + bend.T) / 2,
         )

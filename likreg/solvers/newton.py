@@ -49,17 +49,20 @@ def climb(
     for _ in range(iterations):
         if here.decrement < good_enough and here.upward is None:
             return Climb(here, Ending.MAXIMUM)
-        if here.decrement <= tolerance and (here.plainly_at_rest or here.steady_since(before)):
+        at_rest = here.plainly_at_rest and unsettled < 2 and not patient
+        if here.decrement <= tolerance and (at_rest or here.steady_since(before)):
             return _arrived(here)
         flattened = here.decrement < _SUSPECT
         if flattened and (escaped := _off_saddle(objective, here)) is not None:
             here, before, unsettled = escaped, None, 0
             continue
-        unsettled = unsettled + 1 if flattened and not here.steady_since(before, 0.1) else 0
-        if unsettled > (200 if patient else 3) or (here.decrement <= tolerance and not here.concave):
+        unsettled = unsettled + 1 if here.decrement < _CLOSE and not here.steady_since(before, 0.1) else 0
+        if flattened and (unsettled > (250 if patient else 3) or (here.decrement <= tolerance and not here.concave)):
             return Climb(here, Ending.UNSETTLED)
 
         if here.concave and here.decrement < _CLOSE and (trial := _moved(objective, here, here.newton)) is not None:
+            if unsettled > 3 and (trial.theta == here.theta).all():  # only the digits ran out
+                return Climb(here, Ending.UNSETTLED)
             steady = trial.steady_since(here)
             if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
                 return _arrived(here)
@@ -68,7 +71,7 @@ def climb(
                 continue
         moved, damping = _damped_step(objective, here, damping)
         if moved is None:
-            return Climb(here, Ending.UNSETTLED if flattened and not here.concave else Ending.STALLED)
+            return Climb(here, Ending.UNSETTLED if flattened and not here.well_conditioned else Ending.STALLED)
         here, before = moved, None
     return Climb(here, Ending.EXHAUSTED)
 
@@ -124,12 +127,10 @@ def _off_saddle(objective: Objective, here: Quadratic) -> Quadratic | None:
 
 
 def _is_rounding(objective: Objective, here: Quadratic) -> bool:
-    """Whether a score that Newton's step did not shrink is no more than what the last digits of theta make it."""
-    if here.decrement < 1e-14:
+    """Whether the gain that Newton's step failed to collect is within the noise of theta's last digits."""
+    if here.decrement < max(1e-14, 8 * EPSILON * abs(here.at.value)):
         return True
-    for signs in np.random.default_rng(0).choice([-1, 1], (3, len(here.theta))):
-        nudged = objective.evaluate(here.theta + 4 * EPSILON * signs * np.abs(here.theta))
-        noise = Quadratic(here.theta, here.at._replace(score=nudged.score - here.at.score))
-        if 100 * noise.decrement > here.decrement:
-            return True
-    return False
+    nudges = np.random.default_rng(0).choice([-4, 4], (3, len(here.theta))) * EPSILON * np.abs(here.theta)
+    return any(
+        10 * abs(objective.evaluate(here.theta + nudge).value - here.at.value) > here.decrement for nudge in nudges
+    )

@@ -70,9 +70,13 @@ class Quadratic:
         return bool(is_steady(self.pivots, earlier.pivots, within))
 
     @property
+    def well_conditioned(self) -> bool:
+        return bool(self._least_pivot > 1e-6)
+
+    @property
     def plainly_at_rest(self) -> bool:
         """Well conditioned, with a next step far too short to be part of a walk to infinity."""
-        return self._least_pivot > 1e-6 and bool((np.abs(self.newton) <= 1e-4 * np.abs(self.theta)).all())
+        return self.well_conditioned and bool((np.abs(self.newton) <= 1e-4 * np.abs(self.theta)).all())
 
     @property
     def identified(self) -> bool:

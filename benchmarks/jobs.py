@@ -1,0 +1,248 @@
+"""The jobs: for each, likreg's way, its peers' ways, and the ratio to beat."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import designs
+import numpy as np
+import peers
+import pyfixest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+
+import likreg as lr
+
+Way = Callable[[], Any]
+CREDIT = "Balance ~ Limit + Student"
+
+
+class Job(NamedTuple):
+    goal: float
+    likreg: Way
+    peers: dict[str, Way]
+    tolerance: float = 1e-2  # in standard errors, and relative for those: peers stop sooner than likreg does
+
+
+def glm(family: str, n: int, width: int, raw: bool) -> Job:
+    x, eta = designs.design(n, width, raw)
+    y, model = designs.response(family, eta), {"poisson": sm.Poisson, "binomial": sm.Logit}[family]
+    ways: dict[str, Way] = {
+        "glum": lambda: peers.glum_fit(x, y, family, fit_intercept=False),
+        "rustystats": lambda: peers.rustystats(x, y, family),
+        "statsmodels": lambda: peers.statsmodels(model(y, x, check_rank=False).fit(disp=0)),
+    }
+    return Job(4, lambda: peers.likreg(lr.fit(x, y, family)), ways)
+
+
+def linear(method: str, goal: float, raw: bool, kind: str = "") -> Job:
+    x, eta = designs.design(1_000_000, 20, raw)
+    table, formula = designs.as_table(x, designs.response("normal", eta))
+    table["firm"] = np.random.default_rng(3).integers(5000, size=len(table))
+    own, fixest, stats = {
+        "": ({"kind": "default"}, "iid", {}),
+        "HC3": ({"kind": "HC3"}, "HC3", {"cov_type": "HC3"}),
+        "cluster": (
+            {"kind": "cluster", "by": "firm"},
+            {"CRV1": "firm"},
+            {"cov_type": "cluster", "cov_kwds": {"groups": table.firm}},
+        ),
+    }[kind]
+    ways: dict[str, Way] = {
+        "pyfixest": lambda: peers.fixest(pyfixest.feols(formula, table, vcov=fixest, lean=True, copy_data=False)),
+        "statsmodels": lambda: peers.statsmodels(smf.ols(formula, table).fit(**stats)),
+    }
+    return Job(goal, lambda: peers.likreg(getattr(lr, method)(formula, table).with_cov(**own)), ways)
+
+
+def factors(raw: bool) -> Job:
+    table, formula = designs.factors(1_000_000, raw)
+    ways: dict[str, Way] = {
+        "glum": lambda: peers.glum_fit(table, table.y, "poisson", formula=formula[3:], drop_first=True)[:, -3:],
+        "pyfixest": lambda: peers.fixest_poisson(formula, table),
+    }
+    return Job(3, lambda: peers.likreg(lr.fit(formula, table, "poisson"))[:, -3:], ways)
+
+
+def other_family(family: str, n: int, goal: float, raw: bool) -> Job:
+    x, eta = designs.design(n, 20, raw)
+    y = designs.response(family, eta)
+    model, keep = {"negative_binomial": (sm.NegativeBinomial, slice(-1)), "multinomial": (sm.MNLogit, slice(None))}[
+        family
+    ]
+    ways: dict[str, Way] = {
+        f"statsmodels ({method})": lambda method=method: peers.statsmodels(  # type: ignore[misc]
+            model(y, x, check_rank=False).fit(method=method, maxiter=100, disp=0), keep
+        )
+        for method in ("newton", "bfgs")
+    }
+    return Job(goal, lambda: peers.likreg(lr.fit(x, y, family)), ways)
+
+
+def user_family() -> Job:
+    x, eta = designs.design(100_000, 10)
+    y, family = (
+        designs.response("student_t", eta),
+        lr.family(mu="real", sigma="positive", df="positive")(peers.student_t),
+    )
+    return Job(4, lambda: peers.likreg(lr.fit(x, y, family)), {"JAX and SciPy": lambda: peers.student_t_by_hand(x, y)})
+
+
+def twin(n: int, width: int) -> Job:
+    @lr.family(mu="positive")
+    def counts(y: Any, mu: Any) -> Any:
+        return lr.dist.poisson.logpdf(y, mu)
+
+    x, eta = designs.design(n, width)
+    y = designs.response("poisson", eta)
+    return Job(
+        1 / 1.3, lambda: peers.likreg(lr.fit(x, y, counts)), {"built-in": lambda: peers.likreg(lr.fit(x, y, "poisson"))}
+    )
+
+
+def credit(varied: bool) -> Job:
+    table, names = lr.datasets.credit(), ["Income", "Limit", "Rating", "Cards", "Age", "Education"]
+
+    def way(fit: Callable[[str, Any], Any]) -> Way:
+        # No formula comes twice, and the first call, which is checked, is the same for all.
+        count, terms = itertools.count(), itertools.cycle(itertools.permutations(names, 2))
+
+        def run() -> Any:
+            k, (first, second) = next(count), next(terms)
+            return fit(f"Balance ~ {first} + I({second} + {k}) + Student", table.iloc[: 400 - k % 200])
+
+        return run if varied else lambda: fit(CREDIT, table)
+
+    ways = {
+        "statsmodels": way(lambda *given: peers.statsmodels(smf.ols(*given).fit())[:, [0, *range(2, 3 + varied), 1]])
+    }
+    return Job(1 if varied else 2, way(lambda *given: peers.likreg(lr.fit(*given))), ways)
+
+
+def small_poisson() -> Job:
+    x, eta = designs.design(400, 4)
+    y = designs.response("poisson", eta)
+    ways: dict[str, Way] = {
+        "statsmodels GLM": lambda: peers.statsmodels(sm.GLM(y, x, sm.families.Poisson()).fit()),
+        "statsmodels Poisson": lambda: peers.statsmodels(sm.Poisson(y, x).fit(disp=0)),
+    }
+    return Job(1, lambda: peers.likreg(lr.fit(x, y, "poisson")), ways)
+
+
+def new_process(method: str, goal: float) -> Job:
+    def way(code: str) -> Way:
+        code += "; print(fit.summary()); print([[fit.params.iloc[0].item()], [se.iloc[0].item()]])"
+        return lambda: json.loads(subprocess.check_output([sys.executable, "-c", code]).splitlines()[-1])
+
+    path = Path(lr.datasets.__file__).with_name("credit.csv")
+    own = f"import likreg as lr; fit = lr.{method}({CREDIT!r}, lr.datasets.credit()); se = fit.se"
+    other = "import pandas as pd, statsmodels.formula.api as smf; "
+    other += f"fit = smf.ols({CREDIT!r}, pd.read_csv({str(path)!r})).fit(); se = fit.bse"
+    return Job(goal, way(own), {"statsmodels": way(other)})
+
+
+class Timed(NamedTuple):
+    """An answer from a peer that has timed itself."""
+
+    answer: Any
+    seconds: float
+
+
+def profiles() -> Job:
+    x, eta = designs.design(10_000, 10)
+    table, formula = designs.as_table(x, designs.response("binomial", eta))
+    fit = lr.fit(formula, table, "binomial")
+    script = """fit <- glm(y ~ ., binomial, read.csv(commandArgs(TRUE))); ends <- suppressMessages(confint(fit))
+    cat(system.time(suppressMessages(confint(fit)))[[3]], ends[, 1], ends[, 2] - ends[, 1])"""
+
+    def in_r() -> Timed:
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_csv(f"{folder}/data.csv", index=False)
+            seconds, *ends = map(
+                float, subprocess.check_output(["Rscript", "-e", script, f"{folder}/data.csv"]).split()
+            )
+        return Timed(np.reshape(ends, (2, -1)), seconds)
+
+    def own() -> Any:
+        ends = fit.confint(method="profile")
+        return np.array([ends.conf_low, ends.conf_high - ends.conf_low])
+
+    return Job(5, own, {"R": in_r} if shutil.which("Rscript") else {})
+
+
+def study() -> Job:
+    x, eta = designs.design(400, 4)
+    fit = lr.fit(x, designs.response("poisson", eta), "poisson")
+    responses = np.asarray(fit.simulate(5000, seed=1))
+
+    def own() -> Any:
+        table = lr.study({"ML": fit}, responses, truth=fit.params.to_dict()).table()
+        return np.array([table.bias + fit.params.to_numpy(), table.mean_std_error])
+
+    def loop(model: Callable[[Any], Any]) -> Way:
+        return lambda: np.mean([peers.statsmodels(model(y)) for y in responses], axis=0)
+
+    ways = {
+        "statsmodels GLM": loop(lambda y: sm.GLM(y, x, sm.families.Poisson()).fit()),
+        "statsmodels Poisson": loop(lambda y: sm.Poisson(y, x).fit(disp=0)),
+    }
+    return Job(50, own, ways)
+
+
+def bootstrap() -> Job:
+    x, eta = designs.design(1000, 8)
+    y = designs.response("binomial", eta)
+    fit = lr.fit(x, y, "binomial")
+
+    def spread(draws: Any) -> Any:
+        return np.array([np.mean(draws, axis=0), np.std(draws, axis=0)])
+
+    def loop(model: Callable[[Any, Any], Any]) -> Way:
+        picks = np.random.default_rng(0).integers(1000, size=(2000, 1000))
+        return lambda: spread([model(y[rows], x[rows]).params for rows in picks])
+
+    ways = {
+        "statsmodels GLM": loop(lambda y, x: sm.GLM(y, x, sm.families.Binomial()).fit()),
+        "statsmodels Logit": loop(lambda y, x: sm.Logit(y, x).fit(disp=0)),
+    }
+    return Job(15, lambda: spread(fit.bootstrap(2000, seed=0).params.to_numpy()), ways, tolerance=0.15)
+
+
+def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
+    large: dict[str, Callable[..., Job]] = {
+        "Poisson 1,000,000 x 20": functools.partial(glm, "poisson", 1_000_000, 20),
+        "Logit 1,000,000 x 50": functools.partial(glm, "binomial", 1_000_000, 50),
+        "Logit 200,000 x 200": functools.partial(glm, "binomial", 200_000, 200),
+        "Linear 1,000,000 x 20, formula, fit": functools.partial(linear, "fit", 2),
+        "Linear 1,000,000 x 20, formula, ols": functools.partial(linear, "ols", 3),
+        "Poisson 1,000,000, five factors, formula": factors,
+        "Negative binomial 1,000,000 x 20": functools.partial(other_family, "negative_binomial", 1_000_000, 10),
+        "Multinomial 200,000 x 20, five classes": functools.partial(other_family, "multinomial", 200_000, 4),
+    }
+    for name, make in large.items():
+        yield name, functools.partial(make, False)
+        yield f"{name}, raw", functools.partial(make, True)
+    yield from {
+        "Student-t user family 100,000 x 10": user_family,
+        "User's Poisson 1,000,000 x 20": lambda: twin(1_000_000, 20),
+        "User's Poisson 400 x 4": lambda: twin(400, 4),
+        "Credit, formula": lambda: credit(False),
+        "Credit, new formula and row count": lambda: credit(True),
+        "Poisson 400 x 4": small_poisson,
+        "New process, fit": lambda: new_process("fit", 0.8),
+        "New process, ols": lambda: new_process("ols", 1.3),
+        "Linear 1,000,000 x 20 with HC3": lambda: linear("ols", 2, False, "HC3"),
+        "Linear 1,000,000 x 20 with clusters": lambda: linear("ols", 2, False, "cluster"),
+        "Profile intervals, logit 10,000 x 10": profiles,
+        "Study, 5,000 Poisson fits 400 x 4": study,
+        "Bootstrap, 2,000 logit refits 1,000 x 8": bootstrap,
+    }.items()
