@@ -22,7 +22,7 @@ class _Values(dict[str, Array]):
     """The parameters by label. Asking for an unknown one lists the valid ones."""
 
     def __missing__(self, label: str) -> Array:
-        return require_choice("parameter", label, self)  # type: ignore[func-returns-value]
+        require_choice("parameter", label, self)
 
 
 def delta_method(

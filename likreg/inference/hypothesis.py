@@ -70,7 +70,7 @@ def holding(estimate: Estimate, values: dict[str, float]) -> Hypothesis:
 def reduced(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
     """Leave out what is redundant, and refuse what is contradictory or impossible."""
     parameters = estimate.likelihood.parameters
-    for k in np.flatnonzero(rows.any(axis=0) & parameters.aliased):
+    for k in np.flatnonzero(rows.any(axis=0) & parameters.aliased).tolist():
         raise DataError(f"{parameters.labels[k]} is aliased: it has no estimate, so nothing about it can be tested.")
     infinite: dict[int, float] = {}
     for row, target in zip(rows[np.isinf(targets)], targets[np.isinf(targets)], strict=True):
@@ -82,10 +82,10 @@ def reduced(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
 
     space = _given(estimate)
     solved, pins, kept = space.where(rows, targets), {}, []
-    for k in np.flatnonzero(~solved.basis.any(axis=1)):
+    for k in np.flatnonzero(~solved.basis.any(axis=1)).tolist():
         narrower = space.where(_units([k], len(space.origin)), solved.origin[[k]])
         if narrower.size < space.size:
-            pins[int(k)], space = float(solved.origin[k]), narrower
+            pins[k], space = float(solved.origin[k]), narrower
     for j in range(len(rows) if space.size > solved.size else 0):
         if (narrower := space.where(rows[j], targets[j])).size < space.size:
             space = narrower

@@ -81,6 +81,7 @@ class Profile:
 
     def _point(self, t: float, theta: Floats, value: float, at: Evaluation, space: Subspace) -> Point:
         """The slope is the constraint's Lagrange multiplier."""
+        assert self.row is not None
         basis = self.surface.estimate.space.basis
         across = basis @ (self.row @ basis)
         tangent = across / (self.row @ across)
