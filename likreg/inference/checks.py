@@ -164,7 +164,7 @@ def _shape(estimate: Estimate, model: FittedModel) -> Finding | None:
 def _is_count(estimate: Estimate, model: FittedModel) -> bool:
     family = model.family
     is_yes_or_no = family.response == "binary" and not estimate.require_regression("A check").data.weighted
-    return family.discrete and not family.levels and not family.atom and not is_yes_or_no
+    return family.discrete and not family.levels and not family.recorded and not is_yes_or_no
 
 
 def _overdispersion(estimate: Estimate, model: FittedModel) -> Finding | None:

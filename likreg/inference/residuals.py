@@ -43,7 +43,7 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
     unit = {family.dispersion: 1.0} if estimate.has_dispersion and family.dispersion else {}
 
     def function(rows: Rows) -> Floats:
-        y, values = np.asarray(rows.y), model.values(rows, model.etas(rows))
+        y, values = _response(family, rows), model.values(rows, model.etas(rows))
         fitted = mean(**values)
         gap = (y[:, None] == np.arange(len(levels)) if levels else y) - fitted
         if deviances:
@@ -53,6 +53,12 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
         return np.where(gap == 0, 0, gap / np.sqrt(variance(**values | unit) if variance else fitted * (1 - fitted)))
 
     return function
+
+
+def _response(family: Family, rows: Rows) -> Floats:
+    """A response beyond a censoring bound says no more than the bound does."""
+    y = np.asarray(rows.y)
+    return family.recorded(y, **{k: np.asarray(v) for k, v in rows.columns.items()}) if family.recorded else y
 
 
 def _dispersion(estimate: Estimate) -> float:
@@ -121,7 +127,7 @@ def _normal_scores(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:
         raise DataError(f"seed must be a whole number from 0, None or a NumPy generator, but is {seed!r}.") from None
 
     def function(rows: Rows) -> Floats:
-        before, after, sign = _jump(model.family, np.asarray(rows.y), model.values(rows, model.etas(rows)))
+        before, after, sign = _jump(model.family, _response(model.family, rows), model.values(rows, model.etas(rows)))
         share = np.random.default_rng([stream, int(rows.position[0])]).random(len(rows))
         return sign * special.ndtri_exp(np.minimum(np.logaddexp(before + np.log1p(-share), after + np.log(share)), 0))
 
