@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[Any]  # of float64
 Array: TypeAlias = Any  # a NumPy array, a number, a JAX array or a tracer
 
 

@@ -42,6 +42,17 @@ def test_a_family_needs_no_start(unit):
     assert_allclose(fit.params / unit - [1000, 0], stats.gumbel_r.fit(Y), rtol=1e-6)
 
 
+def test_collinear_parameters_keep_their_standard_errors():
+    table = {"y": Y, "t": np.linspace(2015, 2020, 50)}
+
+    def loglik(p, d):
+        return lr.dist.normal.logpdf(d["y"], p["b"][0] + p["b"][1] * d["t"] + p["b"][2] * d["t"] ** 2, p["s"])
+
+    fit = lr.mle(loglik, {"b": np.zeros(3), "s": 1}, table, constraints={"s": "positive"})
+    want = lr.fit("y ~ t + I(t^2)", table).with_cov("observed")
+    assert_allclose([fit.params, fit.se], [want.params, want.se], rtol=1e-7)
+
+
 def test_a_curved_valley_is_followed_from_afar():
     x = np.linspace(50, 125, 16)
     y = 0.0056 * np.exp(6181 / (x + 345)) + np.random.default_rng(1).normal(size=16)

@@ -13,6 +13,7 @@ import pandas as pd
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.errors import LikregError
+from likreg.likelihood.basis import inverse_of
 from likreg.likelihood.parameters import Coefficients
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression import Regression
@@ -130,7 +131,12 @@ class Estimate:
 
     @cached_property
     def inverse_information(self) -> Floats:
-        return self.inverse_of(self.information)
+        if isinstance(self.likelihood, Regression) or not self.information.size:
+            return self.inverse_of(self.information)
+        # No design says how to condition a free-form likelihood. Differentiating again along the axes that whiten
+        # its information recovers the digits that collinear parameters cost.
+        axes = self.optimum.space.basis @ inverse_of(np.linalg.cholesky(self.information).T)
+        return axes @ np.linalg.solve(self.likelihood.evaluate(self.theta, axes).information, axes.T)
 
     @property
     def n_params(self) -> int:

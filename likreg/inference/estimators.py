@@ -78,7 +78,7 @@ def _by_label(parameters: ParameterMap, given: Any, option: str) -> dict[str, fl
         return {}
     if not hasattr(given, "items"):
         raise DataError(f"{option} must map labels to values, as in {option}={{{parameters.labels[-1]!r}: 1.0}}.")
-    values = {}
+    values: dict[str, float] = {}
     for name, value in given.items():
         labels = [name] if name in parameters.labels else [k for k in parameters.labels if k.startswith(f"{name}[")]
         labels = labels or [parameters.labels[parameters.position(name)]]

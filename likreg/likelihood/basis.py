@@ -57,19 +57,23 @@ def sample_of(source: Source, width: int) -> Source:
 
 def triangular_factor(source: Source, columns: Callable[[Rows], Array]) -> Floats:
     """The square R of a QR decomposition of `columns`, by Householder reflections on one block at a time."""
-    factors = source.map(lambda rows: np.linalg.qr(np.asarray(columns(rows)), mode="r"))
-    r = factors[0] if len(factors) == 1 else np.linalg.qr(np.vstack(factors), mode="r")
+    factors = source.map(lambda rows: _r_of(np.asarray(columns(rows))))
+    r = factors[0] if len(factors) == 1 else _r_of(np.vstack(factors))
     return np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
 
 
-def independent_columns(r: Floats, tolerance: float = _ALIASED) -> tuple[Array, Floats]:
+def _r_of(matrix: Floats) -> Array:
+    return np.linalg.qr(matrix, mode="r")
+
+
+def independent_columns(r: Floats) -> tuple[Array, Floats]:
     """Which columns of a triangular factor are not combinations of earlier ones, and the factor of those."""
     lengths = np.hypot.reduce(r, axis=0)
     kept = np.flatnonzero(lengths > 0)
     while True:
-        factor = r if len(kept) == len(lengths) else np.linalg.qr(r[:, kept], mode="r")
+        factor = r if len(kept) == len(lengths) else _r_of(r[:, kept])
         left = np.abs(factor.diagonal()) / lengths[kept]
-        sound = int(np.argmax(np.append(left <= tolerance, True)))
+        sound = int(np.argmax(np.append(left <= _ALIASED, True)))
         # Column j of the inverse holds the combination that isolates column j: is it more than rounding?
         cancelling = np.abs(inverse_of(factor[:sound, :sound] / lengths[kept[:sound]])).sum(axis=0)
         sound = int(np.argmax(np.append(cancelling * _ROUNDING >= 1, True)))

@@ -31,12 +31,15 @@ class Program:
             return jnp.sum(terms(theta, arrays) * counts)
 
         def over(differentiate: Callable[..., Any]) -> Callable[..., Any]:
-            def evaluate(theta: Array, *rest: Any) -> tuple[Array, Array, Array]:
-                def column(along: Array) -> tuple[Array, Array]:
-                    return jax.jvp(lambda at: differentiate(total)(at, *rest), (theta,), (along,))
+            def evaluate(theta: Array, arrays: list[Array], counts: Array, directions: Array = None) -> Any:
+                directions = jnp.eye(len(theta)) if directions is None else directions
 
-                scores, hessian = jax.lax.map(column, jnp.eye(len(theta)), batch_size=min(len(theta), 16))
-                return total(theta, *rest), scores[0], -(hessian + hessian.T) / 2
+                def column(along: Array) -> tuple[Array, Array]:
+                    return jax.jvp(lambda at: differentiate(total)(at, arrays, counts), (theta,), (along,))
+
+                scores, changes = jax.lax.map(column, directions.T, batch_size=min(len(theta), 16))
+                hessian = changes @ directions
+                return total(theta, arrays, counts), scores[0] @ directions, -(hessian + hessian.T) / 2
 
             return jax.jit(evaluate)
 
@@ -65,10 +68,13 @@ class FreeForm:
     def __reduce__(self) -> tuple[Any, ...]:
         return free_form, (self.loglik, self.layout, self.data)
 
-    def evaluate(self, theta: Floats) -> Evaluation:
+    def evaluate(self, theta: Floats, directions: Floats | None = None) -> Evaluation:
+        """The derivatives are along the columns of `directions`, by default the coordinates."""
+        along = np.eye(len(theta)) if directions is None else directions
+
         def by(mode: Callable[..., Any]) -> Evaluation:
             with jax.enable_x64(True):
-                value, score, information = explained(lambda: mode(theta, self.arrays, self.counts))
+                value, score, information = explained(lambda: mode(theta, self.arrays, self.counts, along))
                 return Evaluation(float(value), np.asarray(score), np.asarray(information))
 
         try:
@@ -136,7 +142,9 @@ def free_form(loglik: Loglik, layout: Layout, data: Any) -> FreeForm:
                 # Shaping first lets a link remember the exact logs of the very value that the user gets.
                 own = theta[span].reshape(shape) if isinstance(segment, Linked) else theta[span]
                 named[name] = segment.natural(own)
-            result = jnp.asarray(loglik(named, tree.unflatten([given.get(k, leaf) for k, leaf in enumerate(leaves)])))
+            result = jnp.asarray(
+                loglik(named, jax.tree.unflatten(tree, [given.get(k, leaf) for k, leaf in enumerate(leaves)]))
+            )
             _refuse_broadcast(result.shape)
             return result.sum(axis=tuple(range(1, result.ndim)))
 

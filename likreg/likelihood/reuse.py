@@ -54,7 +54,7 @@ def _names(code: CodeType) -> tuple[str, ...]:
     return (*code.co_names, *nested)
 
 
-def _fingerprint(value: Any, seen: dict[int, tuple[int, Any]]) -> Hashable:
+def _fingerprint(value: Any, seen: dict[int, tuple[int, Any]]) -> Any:
     """A key that changes whenever `value` could behave differently."""
     if isinstance(value, _PLAIN):
         return type(value), repr(value)

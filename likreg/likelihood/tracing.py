@@ -79,7 +79,7 @@ def check_indices(frozen: Callable[..., Any], *arguments: Any) -> None:
         raise LikregError(f"The log-likelihood uses an index out of range; indices start at 0. ({problem.strip()})")
 
 
-def _programs(program: Jaxpr) -> Iterator[Jaxpr]:
+def _programs(program: Any) -> Iterator[Jaxpr]:
     """A program and all those nested in it."""
     yield program
     for equation in program.eqns:

@@ -85,8 +85,9 @@ class _Barrier:
         push = self.inner.space.reduce(self.walls.barrier(self.inner.space.embed(theta)))
         if not push.finite:
             return push
+        own, k = self.inner.evaluate(theta), self.strength
         return Evaluation(
-            *(own + self.strength * more for own, more in zip(self.inner.evaluate(theta), push, strict=True))
+            own.value + k * push.value, own.score + k * push.score, own.information + k * push.information
         )
 
 

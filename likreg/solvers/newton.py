@@ -66,7 +66,8 @@ def climb(
             steady = trial.steady_since(here)
             if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
                 return _arrived(here)
-            if (steady and trial.decrement <= here.decrement / 4) or trial.at.value >= _less_rounding(here.at.value):
+            converging = steady and trial.decrement <= here.decrement / 4
+            if converging or trial.at.value >= here.at.value - _rounding(objective, here):
                 here, before, damping = trial, here, 0.0
                 continue
         moved, damping = _damped_step(objective, here, damping)
@@ -80,8 +81,9 @@ def _arrived(here: Quadratic) -> Climb:
     return Climb(here, Ending.MAXIMUM if here.identified else Ending.UNSETTLED)
 
 
-def _less_rounding(value: float) -> float:
-    return value - 8 * EPSILON * abs(value)
+def _rounding(objective: Objective, here: Quadratic) -> float:
+    """How far the value can be off: by its own last digits, and by those of theta in each row."""
+    return 8 * EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
 
 
 def _within_reach(objective: Objective, step: Floats) -> Floats:
@@ -121,7 +123,7 @@ def _off_saddle(objective: Objective, here: Quadratic) -> Quadratic | None:
     for length in 0.25 ** np.arange(12):
         for side in (1, -1):
             trial = _moved(objective, here, side * length * direction)
-            if trial is not None and _less_rounding(trial.at.value) > here.at.value:
+            if trial is not None and trial.at.value > here.at.value + _rounding(objective, here):
                 return trial
     return None
 
