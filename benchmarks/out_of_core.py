@@ -2,7 +2,8 @@
 
     python benchmarks/out_of_core.py [--rows 50000000] [--peer-rows 2000000] [--folder DIR]
 
-Each fit runs in a new process, so its time includes compilation and its peak memory is its own.
+Each fit runs in a new process, so its peak memory is its own. Times include reading the files. The large fit's
+includes compilation; in the comparison, every package is first warmed up on one file.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 NAMES = [f"x{j}" for j in range(1, 21)]
 TRUTH = np.r_[-0.5, np.linspace(-0.4, 0.4, len(NAMES))]
@@ -57,22 +59,22 @@ def dask_glm_fit(solver: str) -> Callable[[Any], Any]:
     def fit(table: Any) -> Any:
         X = table.assign(one=1.0)[["one", *NAMES]].to_dask_array().persist().compute_chunk_sizes()
         y = table["y"].astype(float).to_dask_array().persist().compute_chunk_sizes()
-        return getattr(algorithms, solver)(X, y, family=families.Logistic, tol=1e-8, normalize=False), None
+        with threadpool_limits(1, "blas"):  # as likreg does: Dask's threads already fill the cores
+            return getattr(algorithms, solver)(X, y, family=families.Logistic, tol=1e-8, normalize=False), None
 
     return fit
 
 
-def measure(paths: list[str], threads: int, prepare: Callable[..., Any], *options: Any) -> tuple[Any, float, float]:
+def measure(paths: list[str], threads: int, warm: bool, prepare: Callable[..., Any], *options: Any) -> Any:
     fit = prepare(*options)
     with dask.config.set(scheduler="threads", num_workers=threads):
+        if warm:
+            fit(dd.read_parquet(paths[:1]))
         start = time.perf_counter()
         answer = fit(dd.read_parquet(paths))
         seconds = time.perf_counter() - start
-    return (
-        answer,
-        seconds,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return answer, seconds, peak
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -88,15 +90,15 @@ def main() -> None:
     parser.add_argument("--folder", help="where to put the temporary files (160 bytes a row)")
     options = parser.parse_args()
 
-    def run(name: str, paths: list[str], *fit: Any) -> tuple[Any, float]:
-        answer, seconds, peak = in_new_process(measure, paths, options.threads, *fit)
+    def run(name: str, paths: list[str], *fit: Any, warm: bool = True) -> tuple[Any, float]:
+        answer, seconds, peak = in_new_process(measure, paths, options.threads, warm, *fit)
         n_rows = min(options.rows, len(paths) * FILE_ROWS)
         print(f"{name:<18}{n_rows:>12,} rows{seconds:>9.1f} s{peak / 1e9:>7.2f} GB peak", flush=True)
         return answer, seconds
 
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         paths = in_new_process(write, Path(folder), options.rows)
-        (estimate, se), _ = run("likreg", paths, likreg_fit)
+        (estimate, se), _ = run("likreg", paths, likreg_fit, warm=False)
         distance = np.abs((estimate - TRUTH) / se).max()
         print(f"  at most {distance:.1f} standard errors from the true coefficients")
         if not distance < 5:

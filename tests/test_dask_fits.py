@@ -1,0 +1,141 @@
+"""Fits of a Dask DataFrame equal those in memory, on the local scheduler and on a cluster of two processes."""
+
+import logging
+import os
+import pickle
+
+import dask
+import dask.dataframe as dd
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+
+import likreg as lr
+from likreg.data import partitioned, tasks
+from likreg.data.model import from_formulas
+
+
+def simulate(n):
+    """Sorted rows, missing values, and a level that only the last partition holds."""
+    rng = np.random.default_rng(0)
+    x, z = np.sort(rng.normal(size=n)), rng.uniform(1, 2, n)
+    table = pd.DataFrame({"x": x, "z": z, "g": rng.choice(list("bcd"), n), "firm": rng.integers(30, size=n)})
+    table = table.assign(y=x + z * rng.gumbel(size=n), k=rng.poisson(z * np.exp(0.3 * x)), f=rng.integers(3, size=n))
+    table["town"] = rng.choice(list("abcdefghijklmnopqrst"), n)
+    table.loc[n - 25 :, "g"] = "a"
+    table.loc[[3, n // 2], "x"] = np.nan
+    return table
+
+
+TABLE = simulate(2000)
+
+
+def spread(table):
+    """Uneven partitions, of which two are empty."""
+    edges = [0, 0, len(table) // 3, len(table) // 3, len(table) - 100, len(table)]
+    return dd.from_map(lambda i: table[edges[i] : edges[i + 1]], range(5), meta=table[:0])
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def scheduler(request):
+    if request.param == "cluster":
+        request.getfixturevalue("client")
+    with dask.config.set(scheduler="distributed" if request.param == "cluster" else "threads"):
+        yield
+
+
+def assert_same(got, want):
+    assert list(got.params.index) == list(want.params.index) and got.nobs == want.nobs
+    assert_allclose((got.params - want.params) / want.se, 0, atol=1e-6)
+    assert_allclose(got.se, want.se, rtol=1e-7)
+    assert_allclose(got.loglik, want.loglik, rtol=1e-11)
+
+
+@pytest.mark.filterwarnings("ignore:.*not positive semi-definite")  # two-way clusters, in memory too
+def test_poisson_and_its_inference(scheduler):
+    formula, options = "k ~ scale(x) + g + offset(log(z))", {"family": "poisson", "freq_weights": "f"}
+    got, want = lr.fit(formula, spread(TABLE), **options), lr.fit(formula, TABLE, **options)
+    assert_same(got, want)
+    kinds = {"expected": {}, "opg": {}, "HC1": {}, "HC3": {}, "cluster": {"by": ["firm", "town"]}}
+    for kind, more in kinds.items():
+        assert_allclose(got.with_cov(kind, **more).vcov, want.with_cov(kind, **more).vcov, rtol=1e-6, atol=1e-12)
+    for method in ("wald", "lr", "score"):
+        statistics = [fit.test("g[T.b] = 0.1", method=method).statistic for fit in (got, want)]
+        assert_allclose(*statistics, rtol=1e-5)
+    assert_allclose(got.predict(spread(TABLE)).compute(), want.predict(TABLE), rtol=1e-7)
+    assert "scale(x)" in str(got.summary())
+    with pytest.raises(lr.DataError, match="stay on their workers"):
+        got.residuals()
+
+
+def test_least_squares(scheduler):
+    got, want = (lr.ols("y ~ poly(x, 2) + g", table, weights="z") for table in (spread(TABLE), TABLE))
+    assert_same(got, want)
+    assert_allclose([got.r2, got.s2], [want.r2, want.s2], rtol=1e-10)
+    assert "poly(x, 2)[2]" in str(got.summary())
+
+
+def test_a_user_family_and_its_profile(scheduler):
+    @lr.family(mu="real", scale="positive")
+    def gumbel(y, mu, scale):
+        z = (y - mu) / scale
+        return -z - jnp.exp(-z) - jnp.log(scale)
+
+    assert_same(*(lr.fit(["y ~ x", "scale ~ z"], table, family=gumbel) for table in (spread(TABLE), TABLE)))
+    got, want = (lr.fit("k ~ 1", table, family="poisson") for table in (spread(TABLE), TABLE))
+    assert_allclose(got.confint(method="profile"), want.confint(method="profile"), rtol=1e-6)
+
+
+def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypatch):
+    with jax.enable_x64(True):
+        exact = jnp.asarray(2.0**24 + 1)
+    monkeypatch.setattr(tasks, "_is_watched", lambda: True)
+    source = from_formulas(["y ~ x"], spread(TABLE)).source
+    for rows in (source, source.sample(100)):
+        seen = rows.map(lambda block: (float(exact + jnp.zeros(len(block))[0]), os.getpid()))
+        assert all(value == 2**24 + 1 and process != os.getpid() for value, process in seen)
+
+
+@pytest.mark.parametrize(("most_kept", "fatal_read"), [(0, 5), (1e9, 2)])
+def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitioned, "_MOST_KEPT", most_kept)
+    client.wait_for_workers(2, timeout=60)
+    table, files, size = simulate(60_000), tmp_path / "table", 15_000
+    files.mkdir()
+    for i in range(4):
+        table[i * size : (i + 1) * size].to_parquet(files / f"{i}.parquet")
+
+    def read(i):
+        """The first read settles the levels. Where rows are not kept, the fifth is in a Newton step."""
+        with open(tmp_path / f"reads of {i}", "a") as log:
+            log.write("|")
+        if i == 3 and len((tmp_path / "reads of 3").read_text()) == fatal_read:
+            os._exit(1)
+        return pd.read_parquet(files / f"{i}.parquet")
+
+    before = set(client.run(os.getpid).values())
+    got = lr.fit("k ~ x + g", dd.from_map(read, range(4), meta=table[:0]), family="poisson")
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    assert_same(got, lr.fit("k ~ x + g", table, family="poisson"))
+
+
+def test_a_fit_outlives_its_cluster(client, tmp_path):
+    table = simulate(60_000)
+    dd.from_pandas(table, npartitions=3).to_parquet(tmp_path)
+    saved = pickle.dumps(lr.fit("k ~ x + z", dd.read_parquet(tmp_path), family="poisson"))
+    assert len(saved) < 200_000
+    fits = pickle.loads(saved), lr.fit("k ~ x + z", table, family="poisson")
+    with dask.config.set(scheduler="threads"):
+        assert_allclose(*(fit.test("z = 0.6", method="lr").statistic for fit in fits), rtol=1e-6)
