@@ -40,7 +40,7 @@ def groupings(by: Any) -> tuple[Any, ...]:
 
 def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats, int]]:
     """The outer product of the clusters' scores and their number: for each way and, with two, for their cells."""
-    readers = [_reader(estimate, way) for way in ways]
+    readers = [label_reader(estimate, way) for way in ways]
     names = [repr(way) if isinstance(way, str) else "by" for way in ways]
 
     def visit(block: Block) -> _Totals:
@@ -61,7 +61,7 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
     return [(_cross_product(each), each.shape[0]) for each in [*margins, sums]]
 
 
-def _reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, Array]]:
+def label_reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, Array]]:
     """A function that gives a block's labels, and which of them are missing."""
     likelihood = estimate.likelihood
     if not isinstance(likelihood, Regression):

@@ -30,7 +30,7 @@ def sampling_distributions(
     entries.append(Line2D([], [], color=GREY, linestyle="--", label="normal theory"))
     entries += [Line2D([], [], color="black", linewidth=1, label="truth")] * bool(truth)
     if ax is None:
-        figure.legend(handles=entries, loc="outside upper center", ncols=min(len(entries), 5), frameon=False)
+        figure.legend(handles=entries, loc="outside upper center", ncols=3 if len(labels) == 1 else 6, frameon=False)
     else:
         axes[0].legend(handles=entries, frameon=False, fontsize="small")
     return figure

@@ -10,7 +10,7 @@ import pandas as pd
 from likreg.arrays import Array, Floats, float64
 from likreg.data.rows import Rows
 from likreg.errors import DataError, LikregError
-from likreg.inference.clusters import _reader, groupings
+from likreg.inference.clusters import groupings, label_reader
 from likreg.inference.estimate import Estimate
 from likreg.inference.leverage import leverages
 from likreg.likelihood.regression import Regression
@@ -111,7 +111,7 @@ def cluster_codes(estimate: Estimate, by: Any) -> Array:
         raise DataError("The bootstrap draws one kind of cluster. For two, use with_cov('cluster', by=[...]).")
     positions = np.arange(len(frequencies(estimate)))
     rows = Rows(None, (), (), position=positions) if estimate.regression is None else rows_of(estimate.regression)
-    labels, missing = _reader(estimate, first)(rows)
+    labels, missing = label_reader(estimate, first)(rows)
     if missing.any():
         raise DataError(f"by is missing in {missing.sum():,} of the rows used. Fill it in, or drop those rows.")
     codes, names = pd.factorize(labels)
