@@ -127,6 +127,16 @@ def test_a_response_beyond_its_bound_is_recorded_at_it():
     np.testing.assert_array_equal(tobit([-1, 4], 1.0, 2.0), tobit([0, 3], 1.0, 2.0))
 
 
+def test_a_truncated_mean_follows_an_edit_to_the_family():
+    sigma = np.ones(2)
+    own = lr.family(
+        mu="real", mean=lambda mu: mu, logcdf=lambda y, mu: lr.dist.normal.logcdf(y, mu, sigma[:1]), discrete=False
+    )
+    half = lr.truncated(own(lambda y, mu: lr.dist.normal.logpdf(y, mu, sigma[:1])), right=0)
+    for sigma[0] in (1.0, 2.0):
+        np.testing.assert_allclose(half.mean(mu=np.zeros(2)), -sigma[0] * np.sqrt(2 / np.pi), rtol=1e-9)
+
+
 def test_equal_arguments_give_equal_families():
     assert len({lr.censored("normal", 0), lr.censored("normal", left=0.0)}) == 1
     assert lr.censored("normal", 0) not in (

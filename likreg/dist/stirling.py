@@ -15,6 +15,7 @@ from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1pmx, l
 
 _SHIFT = 8  # the series is exact to rounding from here; smaller arguments are moved up by this much
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
+_BERNOULLI |= {18: 43867 / 798, 20: -174611 / 330}
 
 
 @on_floats

@@ -27,7 +27,8 @@ def is_ambiguous_at_zero(family: Family) -> bool:
     if family.as_counts is None or _density(family, np.zeros(len(_COUNTS)), 0.3)[0] == 0:
         return False
     logs, step = np.linspace(-30, 30, len(_COUNTS), retstep=True)
-    right, left = (step * np.sum(_density(family, side * np.exp(logs), 0.3) * np.exp(logs)) for side in (1, -1))
+    with np.errstate(over="ignore"):
+        right, left = (step * np.sum(_density(family, side * np.exp(logs), 0.3) * np.exp(logs)) for side in (1, -1))
     return bool(min(abs(right - 1), abs(right + left - 1)) > 1e-3)
 
 

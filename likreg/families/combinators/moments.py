@@ -2,25 +2,48 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from likreg.arrays import Array, is_jax
+from likreg.families.combinators.common import Bounds
 from likreg.families.family import Family, Piece
+from likreg.families.pieces import unweighted
 
 _NODES = np.linspace(-5, 5, 161)
 
 
-def moments(base: Family, logpdf: Piece, low: Array, high: Array, values: dict[str, Array]) -> tuple[Array, Array]:
-    """Of the density `logpdf` between `low` and `high`. The moments of `base` only say where to look."""
-    if not is_jax(*values.values()):
-        with jax.enable_x64(True):
-            arrays = {k: v if k == "weights" and np.ndim(v) == 0 else jnp.array(v, float) for k, v in values.items()}
-            mean, variance = moments(base, logpdf, low, high, arrays)
-        return np.asarray(mean), np.asarray(variance)
+def moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
+    """Of the density `logpdf` within `bounds`. The moments of `base` only say where to look."""
+    if is_jax(*values.values()):
+        return _moments(base, logpdf, bounds, values)
+    arrays = {k: np.array(v, float) for k, v in values.items() if not (k == "weights" and unweighted(v))}
+    with jax.enable_x64(True):
+        # Traced afresh and reused by its text, so that an edit to a user's function is never missed.
+        program = jax.jit(lambda arrays: _moments(base, logpdf, bounds, arrays), keep_unused=True).lower(arrays)
+        mean, variance = _compiled(_Program(program.as_text(), tuple(sorted(arrays)), program))(arrays)
+    return np.asarray(mean), np.asarray(variance)
+
+
+@dataclass(frozen=True)
+class _Program:
+    text: str
+    names: tuple[str, ...]
+    lowered: jax.stages.Lowered = field(compare=False)
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled(program: _Program) -> jax.stages.Compiled:
+    return program.lowered.compile()
+
+
+def _moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
+    low, high = bounds.of(values)
     shape = jnp.broadcast_shapes(*map(jnp.shape, values.values()))
     unbounded = jnp.isinf(jnp.maximum(low, base.span.low)) | jnp.isinf(jnp.minimum(high, base.span.high))
     latent = base.require("mean", "The mean")(**values)

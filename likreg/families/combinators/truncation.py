@@ -68,7 +68,7 @@ def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> 
         def of_kept(**values: Array) -> Array:
             from likreg.families.combinators.moments import moments
 
-            return moments(base, logpdf, *bounds.of(values), values)[order]
+            return moments(base, logpdf, bounds, values)[order]
 
         return of_kept if base.mean and (base.discrete or base.atom is None) else None
 
