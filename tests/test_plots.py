@@ -60,6 +60,15 @@ def test_the_profile_is_the_likelihood():
     assert_allclose(line(figure, "95% profile")[0], [1.2466, 3.0090], rtol=1e-4)
 
 
+def test_a_lopsided_profile_is_drawn_truly():
+    x = np.linspace(0, 2, 150)
+    fit = lr.fit("y ~ x", {"x": x, "y": x > 1}, "binomial", firth=True)
+    figure = fit.plot("profile", param="x")
+    slope, height = line(figure, "Profile")
+    assert np.nanmax(height) <= 0
+    assert_allclose(np.interp(line(figure, "95% profile")[0], slope, height), -1.9207, atol=0.02)
+
+
 def test_the_contour_is_where_the_likelihood_ratio_is_critical():
     y = CREDIT.Age[:12].to_numpy()
     fit = lr.fit("y ~ 1", {"y": y})

@@ -21,6 +21,7 @@ from likreg.inference.covariance import Covariance
 from likreg.inference.estimate import Estimate
 from likreg.inference.fitted import FittedModel, Quantity
 from likreg.inference.wald import critical_value, wald_table
+from likreg.likelihood.predictors import Predictor
 
 
 def effects(
@@ -30,10 +31,7 @@ def effects(
     regression, quantity = estimate.require_regression("An effect"), model.quantity(parameter, "An effect")
     critical_value(level)
     recipe, each = regression.data.recipe, model.predictors.each
-    if isinstance(recipe, Recipe):
-        found = causes(recipe)
-    else:
-        found = [Cause(name) for name in recipe.designs[0].variables]
+    found = causes(recipe) if isinstance(recipe, Recipe) else [Cause(name) for name in recipe.designs[0].variables]
     if quantity.predictor is not None:
         formula = each[quantity.predictor].formula
         design = None if formula is None else recipe.designs[formula]
@@ -49,14 +47,14 @@ def effects(
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
     for predictor, gradient in zip(each, gradients, strict=True):
-        if predictor.formula in model.aliasings:
+        if predictor.formula is not None and predictor.formula in model.aliasings:
             values = np.where(model.aliasings[predictor.formula].spares(gradient), values, np.nan)
     working = np.hstack([g if p.basis is None else g @ p.basis.transform for p, g in zip(each, gradients, strict=True)])
     errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", working @ covariance.matrix, working), 0))
     return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)
 
 
-def _width(predictor: Any) -> int:
+def _width(predictor: Predictor) -> int:
     return 1 if predictor.basis is None else len(predictor.basis.transform)
 
 

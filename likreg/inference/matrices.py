@@ -34,7 +34,7 @@ def projection_matrix(estimate: Estimate) -> pd.DataFrame:
     if source.n_rows > MAX_PROJECTION_ROWS:
         raise DataError(
             f"The projection matrix of {source.n_rows:,} rows would take {8e-9 * source.n_rows**2:,.1f} GB. The limit "
-            f"is {MAX_PROJECTION_ROWS:,} rows. Its diagonal is influence().leverage, and its product with y is predict()."
+            f"is {MAX_PROJECTION_ROWS:,} rows. Its diagonal is influence().leverage, and H y is predict()."
         )
     root = np.sqrt(source.per_row(lambda rows: np.asarray(rows.counts * rows.columns.get("weights", 1.0))))[:, None]
     columns = source.per_row(mean.columns) @ estimate.space.basis[mean.span, : estimate.rank]

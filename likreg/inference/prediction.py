@@ -80,7 +80,7 @@ def _distribution(model: FittedModel, piece: str, purpose: str) -> Callable[...,
 
 def _quantiles(data: ModelData, model: FittedModel, new: Any, given: Any) -> Any:
     shares = list(given) if np.ndim(given) == 1 else [given]
-    if not (shares and all(isinstance(share, Real) and 0 < share < 1 for share in shares)):
+    if not (shares and all(isinstance(share, Real) and 0 < float(share) < 1 for share in shares)):
         raise DataError(f"quantile must lie between 0 and 1, as in quantile=0.9 or [0.1, 0.9], but is {given!r}.")
     quantile, several = _distribution(model, "quantile", "A quantile"), np.ndim(given) == 1
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
-from likreg.errors import DataError, require_choice
+from likreg.errors import DataError, LikregError, require_choice
 from likreg.families.family import Family
 from likreg.inference.deviance import require_glm, unit_deviances
 from likreg.inference.estimate import Estimate
@@ -117,6 +117,8 @@ def _squared_scores(estimate: Estimate) -> Floats:
 
 def _normal_scores(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:
     """Dunn and Smyth's residuals: the cdf at the response, drawn uniformly within any jump, as a normal deviate."""
+    if model.family.response == "nominal":
+        raise LikregError("Levels without an order have no quantile residuals. Use residuals(), or plot('fit').")
     model.family.require("cdf", "A quantile residual")
     if estimate.is_linear:
         pearson = residuals_of_block(estimate, model, "pearson")

@@ -100,10 +100,11 @@ def fitted(
 def _band(ax: Axes, grid: Any, ends: pd.DataFrame, style: dict[str, Any], *, at_ticks: bool) -> None:
     if at_ticks:
         ax.vlines(grid, ends.conf_low, ends.conf_high, color="black", linewidth=1.5, zorder=3)
-        ax.plot(grid, ends.estimate, markeredgecolor="black", markersize=8, zorder=4, **style | {"linestyle": ""})
+        style = style | {"linestyle": "", "markeredgecolor": "black", "markersize": 8, "zorder": 4}
     else:
         ax.fill_between(grid, ends.conf_low, ends.conf_high, color=style["color"], alpha=0.2, linewidth=0)
-        ax.plot(grid, ends.estimate, linewidth=2, **style | {"marker": ""})
+        style = style | {"marker": "", "linewidth": 2}
+    ax.plot(grid, ends.estimate, **style)
 
 
 def _name_ticks(ax: Axes, names: list[str]) -> None:

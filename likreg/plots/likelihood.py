@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.interpolate import CubicSpline, PchipInterpolator
+from scipy.interpolate import PchipInterpolator
 
 from likreg.arrays import Floats
 from likreg.errors import DataError, require_choice
@@ -53,7 +53,7 @@ def profile(fit: Fit, ax: Any, *, param: str | Sequence[str] | None = None, leve
     if ax is None:
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     else:
-        axes[0].legend(frameon=False, fontsize="small", loc="center")
+        axes[0].legend(fontsize="x-small", edgecolor="none")
     if param is None and len(labels) < len(_regular(fit)):
         footnote(axes[-1], f"The first {len(labels)} of {len(_regular(fit))} parameters. Choose with param=.")
     return figure
@@ -72,12 +72,16 @@ def _profile(fit: Fit, ax: Axes, label: str, ends: Floats, level: float) -> None
     if not len(known):
         raise DataError(f"The data say nothing about {label}: its profile is flat.")
     margin = 0.15 * np.ptp(known) or 2.0
-    places = np.linspace(known.min() - margin, known.max() + margin, 7 if fit.nobs > _MANY_ROWS else 25)
+    places = np.linspace(known.min() - margin, known.max() + margin, 5 if fit.nobs > _MANY_ROWS else 41)
+    if fit.nobs <= _MANY_ROWS:  # one side may be far steeper than the other
+        places = np.union1d(places, np.quantile(known, np.linspace(0, 1, 4 * len(known) - 3)))
+        places = places[np.diff(places, prepend=-np.inf) > 1e-3 * np.ptp(places)]
     heights = profile_curve(estimate, label, link.inverse(places)) - estimate.optimum.value
     found = np.isfinite(heights)
     fine = np.linspace(places[0], places[-1], 300)
     if found.sum() > 1:
-        curve = CubicSpline(places[found], heights[found], extrapolate=False)(fine)
+        roots = np.sign(places - centre) * np.sqrt(np.maximum(-heights, 0))  # nearly a line, so it interpolates well
+        curve = -(PchipInterpolator(places[found], roots[found], extrapolate=False)(fine) ** 2)
         name = "Log-likelihood" if fit.n_params == 1 else "Profile log-likelihood"
         ax.plot(link.inverse(fine), curve, color=colour(0), linewidth=2, label=name)
     if np.isfinite(error):
