@@ -13,7 +13,7 @@ from likreg.arrays import Floats
 from likreg.errors import ConvergenceError, DataError, LikregError, listing, require_choice
 from likreg.inference.covariance import Covariance
 from likreg.inference.deviance import deviance
-from likreg.inference.estimate import Estimate, pearson_statistic
+from likreg.inference.estimate import Estimate
 from likreg.inference.expected import NoExpectation, expected_information
 from likreg.inference.hypothesis import Hypothesis, reduced
 from likreg.inference.sandwich import outer_product
@@ -74,7 +74,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
     """Rao's test, with the expected information if the family has it, and else the outer product of the scores."""
     covariance.require_model_based("A score test")
     surface = Surface(estimate)
-    restricted, regression = _restricted(surface, hypothesis), estimate.regression
+    restricted = _restricted(surface, hypothesis)
     theta, space = restricted.theta, estimate.space
     information, note = _score_information(estimate, theta)
     rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
@@ -94,9 +94,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
             statistic -= step**2 / (leaning @ row)
     elif hypothesis.edges:
         raise LikregError("A score test allows one parameter on the edge of its domain. Use method='lr'.")
-    if regression is not None and regression.family.quasi:
-        statistic /= pearson_statistic(regression, estimate.theta) / estimate.df_resid
-    test = referred("Score test", statistic, hypothesis.df, len(hypothesis.edges))
+    test = referred("Score test", statistic / surface.dispersion, hypothesis.df, len(hypothesis.edges))
     return replace(test, note=f"{test.note} {note}".strip())
 
 

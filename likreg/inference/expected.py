@@ -107,6 +107,8 @@ def _summed(laws: _Laws) -> Floats:
     family, k = laws.family, len(laws.etas)
     trials = np.broadcast_to(laws.columns.get("weights", 1.0), laws.n)
     by_quantile = family.levels is None and family.quantile is not None
+    if by_quantile and family.cdf is not None and np.isfinite(family.span.low):  # quantiles are slow
+        by_quantile = not (laws.piece("cdf", family.span.low) > 1e-30).all()
     first = np.rint((laws.piece("quantile", 1e-15) if by_quantile else family.span.low) * trials)
     total, mass, active, done = np.zeros((k, k, laws.n)), np.zeros(laws.n), np.arange(laws.n), 0
     while len(active) and done < _MOST_TERMS:

@@ -102,12 +102,11 @@ class Nesting:
                 relinked = (
                     [] if twin.parameter.link == own.link else [own.link.forward(twin.parameter.link.inverse(eta))]
                 )
-            found = next(
-                (x for target in (*relinked, eta) if (x := self._spanned(predictor, target)) is not None), None
-            )
-            if found is None:
+            tries = (self._spanned(predictor, target) for target in (*relinked, eta))
+            matched = next((each for each in tries if each is not None), None)
+            if matched is None:
                 raise not_nested(f"the second's terms and offset for {own.label} cannot reproduce the first's")
-            point[predictor.span], extra[predictor.span] = found, False
+            point[predictor.span], extra[predictor.span] = matched, False
         return point, extra
 
     def _spanned(self, predictor: Predictor, target: Floats) -> Floats | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -90,7 +91,14 @@ class Profile:
             tangent = tangent + space.basis @ Quadratic(theta[space.kept], free).newton
         return Point(t, Optimum(theta, value, free.information, space), float(at.score @ tangent), tangent)
 
-    @np.errstate(all="ignore")
+    def _better(self, point: Point, side: int) -> str:
+        """News of a higher maximum. A profile that rises again is climbed, as the next step could jump its top."""
+        surface, best = self.surface, point.optimum
+        if side * point.slope * self.error > 1e-3 * surface.dispersion or surface.better(best.theta, best.value):
+            with contextlib.suppress(ConvergenceError):
+                best = maximise(surface.likelihood, best.theta, surface.estimate.space)
+        return surface.better(best.theta, best.value)
+
     def end(self, side: int, critical: float, from_edge: bool) -> float:
         """Where the signed root reaches `critical`, by Newton's method inside a bracket; the limit if it never does."""
         surface, top = self.surface, self.top
@@ -107,7 +115,7 @@ class Profile:
                     break
                 distance = (inside + distance) / 2  # it may only have been too long a step
                 continue
-            if message := surface.better(point.optimum.theta, point.optimum.value):
+            if message := self._better(point, side):
                 warn(f"The profile of {self.label} has no {'upper' if side > 0 else 'lower'} end. {message}")
                 return np.nan
             root = np.sqrt(max(surface.drop(point.optimum.value), 0))
@@ -129,7 +137,9 @@ class Profile:
             elif flat > 1 or distance > min(20 * self.reach, 1e9 * unit):
                 return float(self.link.inverse(side * np.inf))
             else:
-                distance += min(step if step > 0 else np.inf, self.reach, 3 * distance)
+                distance += min(
+                    step if step > 0 else np.inf, self.reach, distance if distance < 30 * unit else 9 * distance
+                )
         else:
             failed = True
         if failed:
@@ -152,7 +162,8 @@ def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -
         profile, on_edge = Profile(surface, label), bool(estimate.undetermined[k])
         sides = (-1, 1) if profile.link.slope(0.0) > 0 else (1, -1)
         for j, (side, limit) in enumerate(zip(sides, estimate.bounds[k], strict=True)):
-            row[j] = limit if estimate.values[k] == limit else profile.end(side, critical, on_edge)
+            with np.errstate(all="ignore"):
+                row[j] = limit if estimate.values[k] == limit else profile.end(side, critical, on_edge)
     return ends
 
 

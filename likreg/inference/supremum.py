@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.restricted import Subspace
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.constrained import maximise_given
+from likreg.solvers.failures import is_exact
 from likreg.solvers.maximise import Optimum, maximise
 
 
@@ -29,7 +30,10 @@ class Surface:
     estimate: Estimate
 
     def __post_init__(self) -> None:
-        if self.estimate.rss == 0:
+        estimate = self.estimate
+        if estimate.rss is not None and (
+            not estimate.rss or is_exact(estimate.theta, estimate.information, estimate.nobs)
+        ):
             raise LikregError("The fit is exact, so its likelihood has no maximum to compare others with.")
 
     @cached_property
@@ -87,20 +91,29 @@ class Surface:
         if not edges:
             return optimum
 
-        space, outward = estimate.space.where(rows, targets), np.array(edges)
-        theta, change = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries), np.inf
-        with contextlib.suppress(ConvergenceError):
-            for step in range(12):
-                theta = theta + LINK_REACH * np.linalg.pinv(outward).sum(axis=1) * np.abs(outward).max()
-                further = solve(space.holding(outward, theta), theta)
-                before, change = change, abs(further.value - optimum.value) if step > 1 else np.inf
-                if before < min(change, 1e-3):  # a density that has run out of digits
-                    return optimum
-                optimum, theta = further, off_boundaries(self.likelihood, further.theta, further.boundaries)
-                if change < 1e-9 + 1e-14 * abs(optimum.value):
-                    return optimum
+        limit = self._limit(solve, estimate.space.where(rows, targets), np.array(edges), optimum)
+        if limit is not None:
+            return limit
         named = listing(f"{parameters.labels[k]} = {hypothesis.pins[k]:g}" for k in hypothesis.edges)
         raise DataError(f"The likelihood has no finite limit at {named}, so the data rule it out without a test.")
+
+    def _limit(
+        self, solve: Callable[[Subspace, Floats], Optimum], space: Subspace, outward: Floats, optimum: Optimum
+    ) -> Optimum | None:
+        """Walk out to the edges until the changes shrink geometrically, and add up the rest of their series."""
+        stride, change = LINK_REACH * np.linalg.pinv(outward).sum(axis=1), np.inf
+        theta = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries)
+        with contextlib.suppress(ConvergenceError):
+            for step in range(12):
+                further = solve(space.holding(outward, theta + stride), theta + stride)
+                before, change = change, further.value - optimum.value if step else np.inf
+                if abs(before) < min(10 * abs(change), 1e-2):  # a density that has run out of digits
+                    return optimum
+                optimum, theta = further, off_boundaries(self.likelihood, further.theta, further.boundaries)
+                if step > 1 and abs(change) < 1e-4 + 1e-14 * abs(optimum.value):
+                    rest = change**2 / (before - change) if abs(change) < abs(before) / 2 else 0.0
+                    return replace(optimum, value=optimum.value + rest)
+        return None
 
     def _shift(self, rows: Floats, gaps: Floats) -> Floats:
         """The step that closes the gaps at the least cost to the quadratic model."""

@@ -75,7 +75,7 @@ def _other_difference(small: Estimate, large: Estimate) -> str | None:
     for source in (small.regression.source, large.regression.source):
         rows = source.sample(50_000).gathered(lambda some: some) if not hasattr(source, "rows") else source.rows
         weights.append(np.array([rows.counts, np.broadcast_to(rows.columns.get("weights", 1.0), len(rows))]))
-    same = weights[0].shape != weights[1].shape or np.allclose(*weights, rtol=1e-12, atol=0)
+    same = weights[0].shape != weights[1].shape or np.allclose(weights[0], weights[1], rtol=1e-12, atol=0)
     return None if same else "different weights"
 
 

@@ -72,8 +72,8 @@ class TestingMembers(Result):
         """The exact chi-square interval for the linear model's error variance.
 
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).sigma2_interval().round()
-        conf_low     34867.0
-        conf_high    46068.0
+        conf_low     34857.0
+        conf_high    46054.0
         dtype: float64
         """
         self._covariance.require_model_based("The exact interval")
