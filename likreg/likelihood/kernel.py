@@ -104,7 +104,10 @@ def deviance_of(family: Family, logpdf: RowFunction) -> RowFunction:
 
     def deviance(y: Array, etas: tuple[Array, ...], columns: dict[str, Array]) -> Array:
         values = family.values(etas, columns)
-        shortfall = family.logpdf(y, **values | {family.parameters[0].name: y}) - family.logpdf(y, **values)
+        mean = family.parameters[0]
+        # A hair inside the mean's domain, since a plainly written y * log(mu) is NaN at y = mu = 0.
+        saturated = jnp.clip(y, mean.domain.low + 1e-150, np.nextafter(mean.domain.high, -np.inf))
+        shortfall = family.logpdf(y, **values | {mean.name: saturated}) - family.logpdf(y, **values)
         if family.dispersion is None:
             return 2 * shortfall
         variance = family.require("variance", "a deviance")
