@@ -24,7 +24,7 @@ def test_every_measure_is_within_its_error_of_theory(study):
     table, t, mean_s = study.table(0.9), stats.t(N - 2), stats.chi.mean(N - 2) / np.sqrt(N - 2)
     power = stats.nct(N - 2, 2 / SD)
     theory = {
-        ("OLS", "x"): {"bias": 0, "sd": SD, "rmse": SD, "mean_se": SD * mean_s, "coverage": 0.9}
+        ("OLS", "x"): {"bias": 0, "sd": SD, "rmse": SD, "mean_std_error": SD * mean_s, "coverage": 0.9}
         | {"rejection": power.sf(t.ppf(0.95)) + power.cdf(t.ppf(0.05))},
         ("OLS", "sigma"): {"bias": mean_s - 1, "rmse": np.sqrt(2 - 2 * mean_s)},
         ("Wald", "x"): {"coverage": 2 * t.cdf(stats.norm.ppf(0.95) * np.sqrt(0.8)) - 1},

@@ -22,6 +22,8 @@ from likreg.resampling.progress import progress
 from likreg.resampling.refits import Refits, inner_start, refit
 from likreg.resampling.replicates import Batch, generators, one_row_each, rows_of
 
+_CHECKED_CELLS = 2**15  # responses checked at once, few enough to stay in the cache
+
 Estimator = tuple[Estimate, Covariance]
 
 
@@ -40,11 +42,12 @@ def on_responses(name: str, estimator: Estimator, responses: Floats) -> Refits:
             "Pass a function draw(rng) that returns all the data."
         )
     possible, wanted = _support(estimate)
+    run = max(1, _CHECKED_CELLS // estimate.nobs)
 
     def batch(start: int, stop: int) -> Batch:
         some = responses[start:stop]
         with np.errstate(invalid="ignore"):
-            fine = possible(some)
+            fine = np.concatenate([possible(some[k : k + run]) for k in range(0, len(some), run)])
         if not fine.all():
             row, column = np.argwhere(~fine)[0]
             raise DataError(f"responses[{start + row}, {column}] is {some[row, column]:g}, but {name} needs {wanted}.")

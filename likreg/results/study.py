@@ -79,7 +79,7 @@ class Study:
         return self._brief().to_html(border=0, float_format="{:.4g}".format)
 
     def _brief(self) -> pd.DataFrame:
-        return self.table()[["truth", "bias", "sd", "rmse", "mean_se", "coverage", "rejection", "failed"]]
+        return self.table()[["truth", "bias", "sd", "rmse", "mean_std_error", "coverage", "rejection", "failed"]]
 
 
 def study(
@@ -152,7 +152,7 @@ def _performance(values: Floats, wald: pd.DataFrame, truth: float, level: float)
         "bias": (mean - truth, mean_error),
         "sd": (np.sqrt(variance), variance_error / np.sqrt(variance) / 2),
         "rmse": (np.sqrt(square), square_error / np.sqrt(square) / 2),
-        "mean_se": _mean(errors),
+        "mean_std_error": _mean(errors),
         "coverage": _mean(np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high))),
         "rejection": _mean(np.where(np.isnan(p_values), np.nan, p_values < 1 - level)),
     }
