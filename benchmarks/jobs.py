@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import designs
 import numpy as np
 import peers
+import polars
 import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -36,9 +37,10 @@ class Job(NamedTuple):
 def glm(family: str, n: int, width: int, raw: bool) -> Job:
     x, eta = designs.design(n, width, raw)
     y, model = designs.response(family, eta), {"poisson": sm.Poisson, "binomial": sm.Logit}[family]
+    table = polars.from_pandas(designs.as_table(x, y)[0])
     ways: dict[str, Way] = {
         "glum": lambda: peers.glum_fit(x, y, family, fit_intercept=False),
-        "rustystats": lambda: peers.rustystats(x, y, family),
+        "rustystats": lambda: peers.rusty(table, family),
         "statsmodels": lambda: peers.statsmodels(model(y, x, check_rank=False).fit(disp=0)),
     }
     return Job(4, lambda: peers.likreg(lr.fit(x, y, family)), ways)

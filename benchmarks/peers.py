@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pyfixest
-from rustystats._rustystats import fit_glm_py
+import rustystats
 from scipy import optimize
 
 
@@ -33,8 +33,11 @@ def fixest_poisson(formula: str, table: pd.DataFrame) -> np.ndarray:
     return fixest(pyfixest.fepois(f"y ~ {last} | {'+'.join(absorbed)}", table, vcov="iid", lean=True, store_data=False))
 
 
-def rustystats(x: np.ndarray, y: np.ndarray, family: str) -> np.ndarray:
-    result = fit_glm_py(y, x, family)  # its array entry point, which skips building a design
+def rusty(table: Any, family: str) -> np.ndarray:
+    """It takes a polars table, and adds the intercept."""
+    result = rustystats.glm_dict(
+        "y", {name: {"type": "linear"} for name in table.columns[:-1]}, table, family=family
+    ).fit()
     return np.array([result.params, result.bse()])
 
 

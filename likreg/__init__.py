@@ -15,7 +15,8 @@ from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarnin
 if TYPE_CHECKING:
     from likreg import datasets, dist
     from likreg.api import fit, mle, mle_vs_ols, ols
-    from likreg.families import Family, categorical, censored, family, hurdle, truncated, zero_inflated
+    from likreg.families import Family, categorical, censored, hurdle, truncated, zero_inflated
+    from likreg.families.decorator import family
     from likreg.results.comparison import compare
     from likreg.results.fit import Fit
     from likreg.results.lr_test import lr_test

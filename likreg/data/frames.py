@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likreg.arrays import Floats
-from likreg.data.memory import in_parallel
 from likreg.data.tables import Table, row_labels
+from likreg.data.threads import in_parallel
 from likreg.data.values import Mask, as_number, pick, read
 from likreg.errors import DataError, listing
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,10 @@ class Indicator:
     def columns(self) -> slice:
         return slice(self.start, self.start + self.width)
 
-    def totals(self, weights: Floats) -> Floats:
-        return np.bincount(self.codes, weights, self.width + 1)[:-1]
-
     def crossed(self, other: Indicator, weights: Floats) -> Floats:
         cells = self.codes.astype(np.intp) * (other.width + 1) + other.codes
         table = np.bincount(cells, weights, (self.width + 1) * (other.width + 1))
         return table.reshape(self.width + 1, -1)[:-1, :-1]
-
-    def group_sums(self, dense: Floats, weights: Floats) -> Floats:
-        from scipy.sparse import csc_array
-
-        n = len(weights)
-        one_hot = csc_array((weights, self.codes, np.arange(n + 1, dtype=np.int32)), shape=(self.width + 1, n))
-        return (one_hot @ dense)[:-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,24 +69,33 @@ class Matrix:
             full[rows, indicator.start + indicator.codes[rows].astype(np.intp)] = 1.0
         return full
 
+    @cached_property
+    def _one_hot(self) -> Any:
+        """The indicators as a sparse matrix, whose one extra column takes the rows that have none."""
+        from scipy.sparse import csr_array
+
+        n, count = len(self), len(self.indicators)
+        columns = np.empty((n, count), dtype=np.int32)
+        for k, i in enumerate(self.indicators):
+            columns[:, k] = np.append(np.arange(i.start, i.start + i.width), self.width).astype(np.int32).take(i.codes)
+        starts = np.arange(0, n * count + 1, count, dtype=np.int32)
+        return csr_array((_ones(n * count), columns.ravel(), starts), shape=(n, self.width + 1))
+
     def times(self, coef: Floats) -> Array:
         """X b, for a vector or a matrix b."""
         if not self.indicators:
             return self.dense @ coef
-        product = self.dense @ coef[self.dense_columns]
-        for indicator in self.indicators:
-            effects = np.concatenate([coef[indicator.columns], np.zeros((1, *coef.shape[1:]))])
-            product += effects.take(indicator.codes, axis=0)
-        return product
+        padded = np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])
+        own = coef[self.dense_columns]
+        product = self._one_hot @ padded
+        return product + (self.dense @ own if len(own) != 1 else np.multiply.outer(self.dense[:, 0], own[0]))
 
     def weighted_sum(self, weights: Array) -> Floats:
         """X'w."""
         if not self.indicators:
             return np.asarray(weights @ self.dense)
-        total = np.empty(self.width)
+        total = (self._one_hot.T @ np.asarray(weights))[:-1]
         total[self.dense_columns] = weights @ self.dense
-        for indicator in self.indicators:
-            total[indicator.columns] = indicator.totals(weights)
         return total
 
     def gram(self, weights: Array | None = None, other: Matrix | None = None) -> Floats:
@@ -104,31 +104,40 @@ class Matrix:
         dense = np.asarray(_cross_product(self.dense, weights, other.dense))
         if not (self.indicators or other.indicators):
             return dense
-        weights = np.ones(len(self)) if weights is None else weights
+        weights = np.ones(len(self)) if weights is None else np.asarray(weights)
         gram = np.zeros((self.width, other.width))
+        if self.indicators:
+            gram[:, other.dense_columns] = self._group_sums(other.dense, weights)
+        if other is self:
+            gram[self.dense_columns] = gram[:, self.dense_columns].T
+            np.fill_diagonal(gram, self._one_hot.T @ weights)
+            for left, right in combinations(self.indicators, 2):
+                gram[left.columns, right.columns] = left.crossed(right, weights)
+                gram[right.columns, left.columns] = gram[left.columns, right.columns].T
+        elif other.indicators:
+            gram[self.dense_columns] = other._group_sums(self.dense, weights).T
+            for left, right in product(self.indicators, other.indicators):
+                gram[left.columns, right.columns] = left.crossed(right, weights)
         gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
-        for right in other.indicators:
-            gram[self.dense_columns, right.columns] = right.group_sums(self.dense, weights).T
-        for i, left in enumerate(self.indicators):
-            if other is not self:
-                gram[left.columns, other.dense_columns] = left.group_sums(other.dense, weights)
-                for right in other.indicators:
-                    gram[left.columns, right.columns] = left.crossed(right, weights)
-                continue
-            for right in self.indicators[:i]:
-                gram[right.columns, left.columns] = right.crossed(left, weights)
-            gram[left.columns, : left.start] = gram[: left.start, left.columns].T
-            gram[left.columns, self.dense_columns] = gram[self.dense_columns, left.columns].T
-            gram[left.columns, left.columns] = np.diag(left.totals(weights))
         return gram
+
+    def _group_sums(self, dense: Array, weights: Floats) -> Floats:
+        return (self._one_hot.T @ np.multiply(dense, weights[:, None], order="C"))[:-1]
+
+
+@lru_cache(maxsize=4)
+def _ones(size: int) -> Floats:
+    return np.ones(size)
 
 
 def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
+    """`dot` lets other threads run, which `@` does not when its result is small."""
     if weights is None:
         return left.T @ right
     if left is right and left.size > 50_000:  # a symmetric product is half the work, when the weights have one sign
         sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
         if sign:
             rooted = left * abs(weights[:, None]) ** 0.5
-            return sign * (rooted.T @ rooted)
-    return (left.T * weights) @ right
+            return sign * rooted.T.dot(rooted)
+    weighted = left.T * weights
+    return weighted.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else weighted @ right

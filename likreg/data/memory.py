@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,50 +11,23 @@ import numpy as np
 
 from likreg.arrays import Array
 from likreg.data.rows import Rows, add
+from likreg.data.threads import THREADS, in_parallel
 
 T = TypeVar("T")
-Item = TypeVar("Item")
 
 BLOCK_SIZES = (512, 4096, 16384)
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_THREADS = min(_CORES, 8)  # beyond this the interpreter's lock is the limit
-_one_team = threading.Lock()
 
 
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
+def block_size_for(n_rows: int, largest: int = 16384) -> int:
+    """The smallest block size that holds this many rows, or else the largest."""
+    return next((size for size in BLOCK_SIZES if n_rows <= size), largest) if n_rows < largest else largest
 
 
-@contextlib.contextmanager
-def _cores() -> Iterator[bool]:
-    """Claim the cores, if no one else has. BLAS's own threads would only fight ours for them."""
-    if not _one_team.acquire(blocking=False):
-        yield False
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield True
-    finally:
-        _one_team.release()
-
-
-def in_parallel(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
-    """`function` on each item, in threads, with the results in order."""
-    if len(items) < 2 or _THREADS < 2:
-        return [function(item) for item in items]
-    with _cores() as ours:
-        if not ours:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            return list(pool.map(function, items))
-
-
-def block_size_for(n_rows: int) -> int:
-    """The smallest block size that holds this many rows, or the largest there is."""
-    return next((size for size in BLOCK_SIZES if n_rows <= size), BLOCK_SIZES[-1])
+def _largest_block(rows: Rows) -> int:
+    """Dense rows must stay in cache. Compact ones are small, and each block of them pays for a wide matrix."""
+    dense = sum(matrix.dense.shape[1] for matrix in rows.matrices)
+    compact = sum(matrix.width for matrix in rows.matrices) - dense
+    return 65536 if compact > 100 and dense <= 16 and len(rows) > 131072 else 4096 if dense > 64 > compact else 16384
 
 
 def cut(rows: Rows, size: int) -> list[Rows]:
@@ -83,7 +52,9 @@ class MemorySource:
     block_size: int = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "block_size", self.block_size or block_size_for(len(self.rows)))
+        object.__setattr__(
+            self, "block_size", self.block_size or block_size_for(len(self.rows), _largest_block(self.rows))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MemorySource, (self.rows, self.block_size)  # the blocks are views, which would be copied
@@ -104,7 +75,7 @@ class MemorySource:
         if len(blocks) == 1:
             return visit(blocks[0])
         # Runs of blocks are summed as they go, so that few records are alive at once.
-        run = -(-len(blocks) // (8 * _THREADS))
+        run = -(-len(blocks) // (8 * THREADS))
         runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
         return functools.reduce(add, in_parallel(lambda some: functools.reduce(add, map(visit, some)), runs))
 

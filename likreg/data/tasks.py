@@ -14,7 +14,7 @@ from dask.base import get_scheduler
 from tqdm import tqdm
 
 from likreg.arrays import float64
-from likreg.data.memory import _cores
+from likreg.data.threads import claimed_cores
 
 
 class Job:
@@ -71,7 +71,7 @@ def on_each(function: Callable[..., Any], parts: list[Any]) -> list[Any]:
     return [call(job, part, number) for number, part in enumerate(parts)]
 
 
-@_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
+@claimed_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
 def combined(combine: Callable[..., Any], results: list[Any], fan_in: int = 8) -> Any:
     """Compute `results` and combine them in order, as a tree, so that few are held at once."""
     level, task = results, dask.delayed(combine, pure=False)

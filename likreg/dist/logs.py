@@ -6,6 +6,7 @@ it returns, how to get log(p) and log(1 - p) from the predictor, and `log` and `
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Callable
@@ -112,9 +113,20 @@ def polynomial(x: Array, coefficients: list[float]) -> Array:
     return total
 
 
+@jax.custom_jvp
 def times(count: Array, log_value: Array) -> Array:
     """count * log_value, where a count of zero gives zero even if the log is infinite."""
-    return count * jnp.where((count == 0) & ~jnp.isfinite(log_value), 0.0, log_value)
+    return count * jnp.where(count == 0, 0.0, log_value)
+
+
+@functools.partial(times.defjvp, symbolic_zeros=True)
+def _times_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """With the count as data, the derivative never needs the log itself, which is slow to compute."""
+    (count, log_value), (more, change) = primals, tangents
+    parts = [] if isinstance(change, jax.custom_derivatives.SymbolicZero) else [count * jnp.where(count == 0, 0.0, change)]
+    if not isinstance(more, jax.custom_derivatives.SymbolicZero):
+        parts.append(more * jnp.where((count == 0) & ~jnp.isfinite(log_value), 0.0, log_value))
+    return times(count, log_value), sum(parts[1:], parts[0])
 
 
 @jax.custom_jvp

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,7 +61,7 @@ class Estimate:
 
     @cached_property
     def labels(self) -> pd.Index:
-        return pd.Index([label for label in self.likelihood.parameters.labels if label not in self.fixed], dtype=str)
+        return _index(tuple(label for label in self.likelihood.parameters.labels if label not in self.fixed)).view()
 
     @property
     def n_main(self) -> int:
@@ -203,6 +203,12 @@ class Estimate:
             if predictor.parameter.name == regression.family.dispersion:
                 theta[predictor.span] = predictor.parameter.link.forward(1.0)
         return pearson_statistic(regression, theta) / self.df_resid if self.df_resid > 0 else np.nan
+
+
+@lru_cache(maxsize=64)
+def _index(labels: tuple[str, ...]) -> pd.Index:
+    """Making one costs as much as a Newton step on small data."""
+    return pd.Index(labels, dtype=str)
 
 
 def pearson_statistic(likelihood: Regression, theta: Floats) -> float:

@@ -29,7 +29,7 @@ class Basis:
     scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
     thin: bool = False  # some column rests on a few rows, which a sample would misjudge
 
-    @property
+    @cached_property
     def kept(self) -> Array:
         return self.transform.any(axis=1)
 
@@ -38,11 +38,21 @@ class Basis:
 
     def finished(self, gram: Floats, other: Basis) -> Floats:
         """A cross-product of mixed columns, in working coordinates."""
-        return gram[self._chosen][:, other._chosen] * other.scale * self.scale[:, None]
+        if gram.size > len(self.scale) * len(other.scale):
+            gram = gram[self.kept][:, other.kept]
+        return gram * (self._squares if other is self else np.outer(self.scale, other.scale))
 
     @cached_property
-    def _chosen(self) -> Array:
-        return slice(None) if len(self.scale) == len(self.transform) else self.kept
+    def _squares(self) -> Floats:
+        return np.outer(self.scale, self.scale)
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """`transform @ theta`, without the product where only scaling is needed."""
+        return (theta.T * self.scale).T if self.mixer is None else self.transform @ theta
+
+    def reduced(self, sums: Floats) -> Floats:
+        """`sums @ transform`."""
+        return sums * self.scale if self.mixer is None else sums @ self.transform
 
     def columns(self, matrix: Matrix) -> Floats:
         """X @ transform, dense."""
@@ -51,7 +61,7 @@ class Basis:
 
 def sample_of(source: Source, width: int) -> Source:
     """Enough rows to show the shape of a likelihood with `width` columns; all of them, if that saves little."""
-    size = SAMPLE_ROWS * (1 + (width > 15))
+    size = max(SAMPLE_ROWS * (1 + (width > 15)), source.block_size if width > 15 else 0)
     return source.sample(size) if source.n_rows > 3 * size else source
 
 
@@ -149,5 +159,5 @@ def _is_thin(matrix: Matrix) -> bool:
     """Whether one row carries a thirtieth of some column."""
     dense = np.asarray(matrix.dense)
     peaks = np.maximum(dense.max(axis=0), -dense.min(axis=0)) ** 2
-    rarest = min((indicator.totals(np.ones(len(matrix))).min() for indicator in matrix.indicators), default=np.inf)
+    rarest = np.delete(matrix.weighted_sum(np.ones(len(matrix))), matrix.dense_columns).min(initial=np.inf)
     return bool(rarest <= 30 or (30 * peaks >= np.einsum("ij,ij->j", dense, dense)).any())

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.arrays import Array, is_jax, namespace
+from likreg.arrays import Array
 from likreg.errors import LikregError
 from likreg.families.family import Family
 from likreg.likelihood.reuse import reused
@@ -19,23 +21,34 @@ RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
 Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
 
 
-def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> tuple[Array, ...]:
-    """Each row's value (n,), gradient (K, n) and Hessian (K, K, n) in its own K predictors.
+_UNROLLED = 3  # with more predictors than this, a trace for each pair of them would compile too slowly
+# JAX 0.10's newer code generator takes twice as long, for kernels that run no faster.
+_COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
+
+
+def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...], order: int) -> list[Array]:
+    """Each row's value, gradient or upper triangle of the Hessian in its own predictors, as blocks of terms.
 
     Rows are independent, so shifting a predictor in all rows at once differentiates every row.
     Forward mode keeps a constant parameter's derivatives scalar, and a masked NaN out of the result.
     """
-    directions = jnp.eye(len(etas))
+    count = len(etas)
 
-    def shifted(shift: Array) -> Array:
-        return function(tuple(eta + shift[k] for k, eta in enumerate(etas)))
+    def partial(inner: Callable[..., Array], k: int) -> Callable[..., Array]:
+        def along(at: tuple[Array, ...]) -> Array:
+            return jax.jvp(lambda eta: inner((*at[:k], eta, *at[k + 1 :])), (at[k],), (jnp.ones_like(at[k]),))[1]
 
-    def first(shift: Array) -> Array:
-        return jax.vmap(lambda along: jax.jvp(shifted, (shift,), (along,)), out_axes=(None, 0))(directions)
+        return along
 
-    second = jax.vmap(lambda along: jax.jvp(first, (jnp.zeros(len(etas)),), (along,)), out_axes=((None, None), 0))
-    (value, gradient), (_, hessian) = second(directions)
-    return value, gradient, hessian
+    def jacobian(inner: Callable[..., Array]) -> Callable[..., Array]:
+        def along(at: tuple[Array, ...], shift: Array) -> Array:
+            return jax.jvp(inner, (at,), (tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(at)),))[1]
+
+        return lambda at: jax.vmap(along, (None, 0))(at, jnp.eye(count))
+
+    if count <= _UNROLLED or order == 0:
+        return [reduce(partial, which, function)(etas) for which in combinations_with_replacement(range(count), order)]
+    return [jacobian(function)(etas) if order == 1 else jacobian(jacobian(function))(etas)[np.triu_indices(count)]]
 
 
 class Kernel:
@@ -51,29 +64,38 @@ class Kernel:
         etas = tuple(block if varies else jax.ShapeDtypeStruct((), np.float64) for varies in varying)
         with jax.enable_x64(True):
             self.logpdf: RowFunction = trace(logpdf, block, etas, dict.fromkeys(columns, block))
-        self._compiled = jax.jit(self.derivatives, static_argnums=3)
+        self.indexes: bool = self.logpdf.indexes  # type: ignore[attr-defined]
+        self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=_COMPILER)
+        places = np.zeros((len(varying),) * 2, dtype=np.intp)
+        places[np.triu_indices(len(varying))] = range(count := len(varying) * (len(varying) + 1) // 2)
+        self._counts, self._unpacking = (1, len(varying), count), np.maximum(places, places.T)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return kernel_for, self.recipe
 
-    def derivatives(
+    def terms(
         self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
     ) -> list[Array]:
-        """The JAX function of a full block. What `orders` leaves out is never computed."""
-        if orders == (0,):
-            return [self.logpdf(y, etas, columns)]
-        results = row_derivatives(lambda shifted: self.logpdf(y, shifted, columns), etas)
-        return [results[order] for order in orders]
+        """The JAX function of a full block: the `row_derivatives` of these orders. No other order is computed."""
+        return [
+            term for order in orders for term in row_derivatives(lambda at: self.logpdf(y, at, columns), etas, order)
+        ]
+
+    def _stacked(self, *arguments: Any) -> Array:
+        return jnp.vstack(self.terms(*arguments))  # one array leaves JAX faster than several
 
     def __call__(
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
     ) -> list[Array]:
         """The value (order 0), gradient (1) and Hessian (2) of each row, with rows along the last axis."""
         with jax.enable_x64(True):
-            arguments = self._padded(y, etas, columns)
-            results = explained(lambda: self._compiled(*arguments, orders))
-            on_device = is_jax(y)
-            return [(result if on_device else np.asarray(result))[..., : len(y)] for result in results]
+            terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
+            terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]
+            results = []
+            for order in orders:
+                own, terms = terms[: self._counts[order]], terms[self._counts[order] :]
+                results.append(own[0] if order == 0 else own if order == 1 else own[self._unpacking])
+        return results
 
     def check(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> None:
         """Refuse a log-density that indexes out of range on these rows."""
@@ -86,7 +108,11 @@ class Kernel:
         def pad(values: Array) -> Array:
             if not (missing and values.ndim):
                 return values
-            return namespace(values).concatenate([values, values[:1].repeat(missing)])
+            if not isinstance(values, np.ndarray):
+                return jnp.pad(values, (0, missing), "edge")
+            padded = np.empty(self.size)
+            padded[:-missing], padded[-missing:] = values, values[-1]
+            return padded
 
         return pad(y), tuple(map(pad, etas)), {name: pad(columns[name]) for name in self.recipe[2]}
 

@@ -25,7 +25,7 @@ class Predictor:
         """How the predictor moves with a step (or with each column of `step`) in all working coordinates."""
         if self.formula is None or self.basis is None:
             return step[self.span.start]
-        return rows.matrices[self.formula].times(self.basis.transform @ step[self.span])
+        return rows.matrices[self.formula].times(self.basis.coefficients(step[self.span]))
 
     def at(self, rows: Rows, theta: Floats) -> Array:
         offset = None if self.formula is None else rows.offsets[self.formula]
@@ -40,7 +40,7 @@ class Predictor:
     def weighted_sum(self, rows: Rows, weights: Array) -> Floats:
         if self.formula is None or self.basis is None:
             return np.asarray(weights.sum(keepdims=True))
-        return rows.matrices[self.formula].weighted_sum(weights) @ self.basis.transform
+        return self.basis.reduced(rows.matrices[self.formula].weighted_sum(weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +78,8 @@ class Predictors:
                 else:
                     gram = mixed[left.formula].gram(weights[j, k], mixed[right.formula])
                     block = bases[left.formula].finished(gram, bases[right.formula])
+                if len(self.each) == 1:
+                    return block
                 total[left.span, right.span], total[right.span, left.span] = block, block.T
         return total
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, Protocol
-
-import numpy as np
 
 from likreg.arrays import Floats
 from likreg.likelihood.parameters import ParameterMap
@@ -19,7 +18,7 @@ class Evaluation(NamedTuple):
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.value + self.score.sum() + self.information.sum()))
+        return math.isfinite(self.value + self.information.sum() + sum(self.score.tolist()))
 
 
 class Objective(Protocol):
@@ -62,4 +61,5 @@ class Likelihood(Protocol):
 
 class Sample(NamedTuple):
     likelihood: Likelihood
+    thinning: float  # how many rows each of its rows stands for
     faithful: bool  # whether it has nearly the same information, too

@@ -12,6 +12,7 @@ from likreg.arrays import Array, Floats, float64
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows, Source
 from likreg.data.tables import row_labels
+from likreg.data.threads import quiet_blas_for
 from likreg.errors import DataError, listing, require_choice, warn
 from likreg.families.family import Family
 from likreg.likelihood.basis import find_basis, sample_of
@@ -94,7 +95,8 @@ class Regression:
     def sample(self) -> Sample | None:
         if self.few_rows is self.source:
             return None
-        return Sample(self.on(self.few_rows), not any(p.basis and p.basis.thin for p in self.predictors.each))
+        faithful = not any(p.basis and p.basis.thin for p in self.predictors.each)
+        return Sample(self.on(self.few_rows), self.source.n_rows / self.few_rows.n_rows, faithful)
 
     def impossible(self, theta: Floats) -> list[object]:
         kernel = self.kernel
@@ -127,7 +129,8 @@ def regression(data: ModelData, family: Family) -> Regression:
         if data.targets.count(target) > 1:
             raise DataError(f"There are two formulas for {target}.")
     few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
-    bases = [find_basis(data.source, few_rows, formula) for formula in range(len(data.designs))]
+    with quiet_blas_for(data.source.n_rows):
+        bases = [find_basis(data.source, few_rows, formula) for formula in range(len(data.designs))]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +77,7 @@ class Restricted:
     def nobs(self) -> int:
         return self.likelihood.nobs
 
-    @property
+    @cached_property
     def reach(self) -> Floats:
         return self.likelihood.parameters.reach[self.space.kept]
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Array, Floats
-from likreg.data.memory import thinned
+from likreg.arrays import Floats
 from likreg.data.rows import Rows
+from likreg.data.threads import quiet_blas_for
 from likreg.families.family import Parameter
 from likreg.likelihood.predictors import Predictor
 from likreg.likelihood.regression import Regression
@@ -21,22 +22,26 @@ def constant_start(likelihood: Regression) -> Floats:
     family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
     intercepts = [design.intercept for design in likelihood.data.designs]
 
+    @np.errstate(all="ignore")
     def visit(rows: Rows) -> Floats:
         y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
         given = family.start(y, **({"weights": 1.0} if family.takes_weights else {}) | columns) if family.start else {}
         options = [_options(p, y, given.get(p.name)) for p in family.parameters]
-        few = thinned(rows, kernel.size)
+        every = slice(None, None, -(-len(y) // kernel.size))
+        some = {name: values[every] for name, values in columns.items()}
 
-        def spread(constants: list[float]) -> list[Array]:
+        def arguments(constants: list[float]) -> tuple[Any, ...]:
             pairs = zip(predictors.each, constants, strict=True)
-            return [np.float64(c) if p.formula is None else np.full(len(few), c) for p, c in pairs]
+            return y[every], [np.float64(c) if p.formula is None else np.full(len(y[every]), c) for p, c in pairs], some
 
-        constants = _search(options, lambda trial: float(kernel(few.y, spread(trial), few.columns)[0].mean()))
-        kernel.check(few.y, spread(constants), few.columns)
+        constants = _search(options, lambda trial: float(kernel(*arguments(trial))[0].mean()))
+        if kernel.indexes:
+            kernel.check(*arguments(constants))
         pairs = zip(predictors.each, constants, strict=True)
         return np.concatenate([_coordinates(p, constant, rows, intercepts) for p, constant in pairs])
 
-    return likelihood.few_rows.gathered(likelihood.visitor(np.zeros(predictors.size), lambda rows, _: visit(rows)))
+    with quiet_blas_for(likelihood.source.n_rows):
+        return likelihood.few_rows.gathered(visit)
 
 
 def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:

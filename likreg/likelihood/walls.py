@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.data.tables import row_labels
-from likreg.families.family import Family
+from likreg.families.family import Parameter
 from likreg.likelihood.protocol import Evaluation
 from likreg.likelihood.regression import Regression
 
@@ -24,7 +25,7 @@ class Walls:
 
     @staticmethod
     def of(likelihood: Regression) -> Walls | None:
-        limits = tuple(_limits(likelihood.family))
+        limits = _limits(likelihood.family.parameters)
         return Walls(likelihood, limits) if limits else None
 
     def total(self, theta: Floats, shape: Callable[[Floats], tuple[Array, Array, Array]]) -> Evaluation:
@@ -73,8 +74,11 @@ class Walls:
         return directions.T[sizes > 1e-12 * sizes.max()], rows
 
 
-def _limits(family: Family) -> Iterator[tuple[int, float, float]]:
-    for k, parameter in enumerate(family.parameters):
-        for side, limit in zip((1.0, -1.0), parameter.link.limits(parameter.domain), strict=True):
-            if np.isfinite(limit):
-                yield k, side, limit
+@functools.lru_cache(maxsize=256)
+def _limits(parameters: tuple[Parameter, ...]) -> tuple[tuple[int, float, float], ...]:
+    return tuple(
+        (k, side, limit)
+        for k, parameter in enumerate(parameters)
+        for side, limit in zip((1.0, -1.0), parameter.link.limits(parameter.domain), strict=True)
+        if np.isfinite(limit)
+    )

@@ -12,7 +12,7 @@ from likreg.likelihood.restricted import Restricted
 from likreg.resampling.layout import Layout
 from likreg.resampling.replicates import Batch
 from likreg.solvers.failures import is_exact
-from likreg.solvers.quadratic import is_steady, tolerance_for
+from likreg.solvers.quadratic import STEADY, pivot_change, tolerance_for
 
 if TYPE_CHECKING:
     from likreg.resampling.evaluation import Evaluate
@@ -84,7 +84,7 @@ def climb_together(evaluate: Evaluate, objective: Restricted, start: Floats, bat
         inverse, now = invert(information)
         newton = np.einsum("ijk,ik->ij", inverse, slope)
         decrement[moved] = left = np.einsum("ij,ij->i", newton, slope) / unit
-        steady, pivots[moved] = is_steady(now, pivots[moved]), now
+        steady, pivots[moved] = pivot_change(now, pivots[moved]) <= STEADY, now
         restless[moved] = np.where((left < _FLAT) & ~steady, restless[moved] + 1, 0)
         arrived = steady & (left <= tolerance)
         done = moved[arrived]

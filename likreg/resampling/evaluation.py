@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from itertools import combinations_with_replacement
 from typing import Any, TypeAlias
 
 import jax
@@ -75,8 +74,8 @@ def _sums(kernel: Kernel, valued: bool, theta: Array, y: Array, counts: Array, c
         first += 1 if design is None else len(design)
 
     def by_row(y: Array, etas: tuple[Array, ...]) -> list[Array]:
-        value, gradient, hessian = kernel.derivatives(y, etas, constants["columns"], (0, 1, 2))
-        return [value, *gradient, *(hessian[pair] for pair in combinations_with_replacement(range(len(etas)), 2))]
+        blocks = kernel.terms(y, etas, constants["columns"], (0, 1, 2))
+        return [term for block in blocks for term in (block if block.ndim > 1 else [block])]
 
     terms = jax.vmap(by_row, (None if y is None else 0, 0))(constants["y"] if y is None else y, tuple(etas))
     if counts is not None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.arrays import Array, Floats, float64
-from likreg.data.memory import in_parallel
 from likreg.data.rows import Rows
+from likreg.data.threads import in_parallel
 from likreg.errors import ConvergenceError, LikregError, SeparationError
 from likreg.inference import covariance
 from likreg.inference.covariance import Covariance

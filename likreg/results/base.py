@@ -39,7 +39,8 @@ class Result:
             return np.sqrt(self._vcov.diagonal())
 
     def _series(self, values: Floats) -> pd.Series:
-        return pd.Series(values, self._estimate.labels, copy=True)
+        labels = self._estimate.labels
+        return pd.Series(values.copy(), labels if len(values) == len(labels) else labels[: len(values)], copy=False)
 
     def _square(self, values: Floats) -> pd.DataFrame:
         return pd.DataFrame(values, self._estimate.labels, self._estimate.labels, copy=True)
@@ -52,7 +53,7 @@ class Result:
     @property
     def coef(self) -> pd.Series:
         """The main formula's coefficients."""
-        return self.params.iloc[: self._estimate.n_main]
+        return self._series(self._estimate.values[: self._estimate.n_main])
 
     @property
     def se(self) -> pd.Series:

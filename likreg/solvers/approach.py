@@ -18,7 +18,7 @@ def approach(objective: Restricted, sample: Sample, theta: Floats) -> tuple[Floa
     if not at.finite:
         return None
     # Stopping within the sample's own error also keeps a level that only the sample separates from running off.
-    top, ending = climb(rough, theta, at, good_enough=objective.nobs / 1e4, iterations=100)
+    top, ending = climb(rough, theta, at, good_enough=sample.thinning * len(theta) / 2, iterations=100)
     if ending is not Ending.MAXIMUM:
         return None
     if top.concave and sample.faithful:

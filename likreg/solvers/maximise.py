@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likreg.arrays import Floats
+from likreg.data.threads import quiet_blas_for
 from likreg.errors import SeparationError
 from likreg.likelihood.protocol import Evaluation, Likelihood
 from likreg.likelihood.regression import Regression
@@ -44,8 +45,13 @@ def maximise(
     With `supremum`, only the value matters: infinite or unidentified parameters are then no error.
     """
     objective = Restricted(likelihood, Subspace.whole(len(start)) if space is None else space)
+    with quiet_blas_for(likelihood.nobs):
+        return _by_any_path(objective, start[objective.space.kept], supremum)
+
+
+def _by_any_path(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
     failed: list[tuple[Climb, Exception]] = []
-    for theta, at, damping in _paths(objective, start[objective.space.kept]):
+    for theta, at, damping in _paths(objective, start):
         outcome = _settle(objective, theta, at, damping, supremum)
         if isinstance(outcome, Optimum):
             # A lower hill is no answer when another path showed that the likelihood's top is out of reach.

@@ -9,7 +9,7 @@ import numpy as np
 
 from likreg.arrays import Floats
 from likreg.likelihood.protocol import Evaluation, Objective
-from likreg.solvers.quadratic import Quadratic, tolerance_for
+from likreg.solvers.quadratic import STEADY, Quadratic, pivot_change, tolerance_for
 
 EPSILON = float(np.finfo(float).eps)
 _CLOSE = 1e-2  # the decrement below which the gain may be lost in the value's rounding
@@ -45,35 +45,37 @@ def climb(
     without proof.
     """
     tolerance = tolerance_for(objective.nobs)
-    here, before, unsettled = Quadratic(theta, at), None, 0
+    here, change, unsettled = Quadratic(theta, at), np.inf, 0  # `change` is the curvature's, over a Newton step
     for _ in range(iterations):
         if here.decrement < good_enough and here.upward is None:
             return Climb(here, Ending.MAXIMUM)
-        at_rest = here.plainly_at_rest and unsettled < 2 and not patient
-        if here.decrement <= tolerance and (at_rest or here.steady_since(before)):
+        if here.decrement <= tolerance and (
+            change <= STEADY or (unsettled < 2 and not patient and here.plainly_at_rest)
+        ):
             return _arrived(here)
         flattened = here.decrement < _SUSPECT
         if flattened and (escaped := _off_saddle(objective, here)) is not None:
-            here, before, unsettled = escaped, None, 0
+            here, change, unsettled = escaped, np.inf, 0
             continue
-        unsettled = unsettled + 1 if here.decrement < _CLOSE and not here.steady_since(before, 0.1) else 0
+        unsettled = unsettled + 1 if here.decrement < _CLOSE and change > 10 * STEADY else 0
         if flattened and (unsettled > (250 if patient else 3) or (here.decrement <= tolerance and not here.concave)):
             return Climb(here, Ending.UNSETTLED)
 
         if here.concave and here.decrement < _CLOSE and (trial := _moved(objective, here, here.newton)) is not None:
             if unsettled > 3 and (trial.theta == here.theta).all():  # only the digits ran out
                 return Climb(here, Ending.UNSETTLED)
-            steady = trial.steady_since(here)
+            change = float(pivot_change(trial.pivots, here.pivots)) if trial.concave else np.inf
+            steady = change <= STEADY
             if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
                 return _arrived(here)
             converging = steady and trial.decrement <= here.decrement / 4
             if converging or trial.at.value >= here.at.value - _rounding(objective, here):
-                here, before, damping = trial, here, 0.0
+                here, damping = trial, 0.0
                 continue
         moved, damping = _damped_step(objective, here, damping)
         if moved is None:
             return Climb(here, Ending.UNSETTLED if flattened and not here.well_conditioned else Ending.STALLED)
-        here, before = moved, None
+        here, change = moved, np.inf
     return Climb(here, Ending.EXHAUSTED)
 
 
@@ -87,7 +89,7 @@ def _rounding(objective: Objective, here: Quadratic) -> float:
 
 
 def _within_reach(objective: Objective, step: Floats) -> Floats:
-    excess = (np.abs(step) / objective.reach).max()
+    excess = max((np.abs(step) / objective.reach).tolist())
     return step / excess if excess > 1 else step
 
 

@@ -11,16 +11,20 @@ from likreg.arrays import Array, Floats
 from likreg.likelihood.protocol import Evaluation
 
 SINGULAR = 1e-14  # an eigenvalue of the scaled information that is only rounding
+STEADY = 0.01  # over one Newton step
 
 
 def tolerance_for(nobs: float) -> float:
-    """The Newton decrement, score' information^-1 score, at which the information has ten correct digits."""
-    return 1e-20 * max(nobs, 100)
+    """The Newton decrement, score' information^-1 score, at which the information has eight to ten correct digits.
+
+    The estimate has about twice as many, after one more step.
+    """
+    return min(1e-22 * max(nobs, 100), 1e-17) * max(nobs, 100)
 
 
-def is_steady(pivots: Array, earlier: Array, within: float = 0.01) -> Array:
-    """Whether the information's Cholesky pivots held over a Newton step. On the way to infinity they never do."""
-    return (np.abs(pivots / earlier - 1) <= within).all(axis=-1)
+def pivot_change(pivots: Array, earlier: Array) -> Array:
+    """How much the information's Cholesky pivots changed. On the way to infinity they never hold `STEADY`."""
+    return np.abs(pivots / earlier - 1).max(axis=-1)
 
 
 class Quadratic:
@@ -29,11 +33,12 @@ class Quadratic:
     def __init__(self, theta: Floats, at: Evaluation) -> None:
         self.theta, self.at = theta, at
         self.scale = np.sqrt(np.abs(at.information.diagonal()))
-        self.scale[self.scale < 1e-150] = 1.0
+        if min(self.scale.tolist()) < 1e-150:
+            self.scale[self.scale < 1e-150] = 1.0
         self.gradient = at.score / self.scale
         self.matrix = at.information / self.scale / self.scale[:, None]
         self._factor, step, failed = lapack.dposv(self.matrix, self.gradient)
-        self._least_pivot = 0.0 if failed else self._factor.diagonal().min() ** 2
+        self._least_pivot = 0.0 if failed else min(self._factor.diagonal().tolist()) ** 2
         self.concave = self._least_pivot > SINGULAR
         self.newton = step / self.scale if self.concave else self.step(0.0)
         self.decrement = float(self.newton @ at.score)
@@ -63,11 +68,6 @@ class Quadratic:
     def promise(self, step: Floats) -> float:
         """The gain that the model predicts."""
         return float(step @ self.at.score - step @ self.at.information @ step / 2)
-
-    def steady_since(self, earlier: Quadratic | None, within: float = 0.01) -> bool:
-        if earlier is None or not (self.concave and earlier.concave):
-            return False
-        return bool(is_steady(self.pivots, earlier.pivots, within))
 
     @property
     def well_conditioned(self) -> bool:
