@@ -93,7 +93,7 @@ class Matrix:
     def weighted_sum(self, weights: Array) -> Floats:
         """X'w."""
         if not self.indicators:
-            return np.asarray(weights @ self.dense)
+            return np.asarray(_product(weights, self.dense))
         total = (self._one_hot.T @ np.asarray(weights))[:-1]
         total[self.dense_columns] = weights @ self.dense
         return total
@@ -131,13 +131,24 @@ def _ones(size: int) -> Floats:
 
 
 def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
-    """`dot` lets other threads run, which `@` does not when its result is small."""
     if weights is None:
         return left.T @ right
     if left is right and left.size > 50_000:  # a symmetric product is half the work, when the weights have one sign
         sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
         if sign:
-            rooted = left * abs(weights[:, None]) ** 0.5
-            return sign * rooted.T.dot(rooted)
-    weighted = left.T * weights
-    return weighted.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else weighted @ right
+            rooted = _scaled_rows(left, (weights if sign > 0 else -weights) ** 0.5)
+            return sign * _product(rooted.T, rooted)
+    return _product(left.T * weights, right)
+
+
+def _scaled_rows(dense: Array, factors: Array) -> Array:
+    if not (isinstance(dense, np.ndarray) and dense.flags.c_contiguous):
+        return dense * factors[:, None]
+    scaled = np.repeat(factors, dense.shape[1]).reshape(dense.shape)  # broadcasting along short rows is slow
+    scaled *= dense
+    return scaled
+
+
+def _product(left: Array, right: Array) -> Array:
+    """`dot` lets other threads run, which `@` does not when its result is small; but `dot` copies a strided view."""
+    return left.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right

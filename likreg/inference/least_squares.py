@@ -71,9 +71,6 @@ class SumOfSquares:
     def impossible(self, theta: Floats) -> list[object]:
         return []
 
-    def sample(self) -> None:
-        return None
-
 
 def variance_interval(estimate: Estimate, level: float) -> Floats:
     """The equal-tailed interval that follows from RSS / sigma^2 being chi-square."""

@@ -69,7 +69,7 @@ def _gradient(estimate: Estimate, likelihood: Regression) -> Callable[[Rows, lis
     if has_closed_form(estimate):
         return row_gradients(estimate)
     # On few rows the Hessian costs less than compiling a kernel without it.
-    kernel, orders = likelihood.kernel, (0, 1, 2) if likelihood.sample() is None else (1,)
+    kernel, orders = likelihood.kernel, (1,) if likelihood.is_large else (0, 1, 2)
     return lambda rows, etas: np.asarray(kernel(rows.y, etas, rows.columns, orders)[orders.index(1)])
 
 

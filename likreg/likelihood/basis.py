@@ -27,6 +27,7 @@ class Basis:
     transform: Floats
     mixer: Floats | None  # applied to the dense columns of each block, where scaling alone would lose digits
     scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
+    n_dense: int = 0  # columns that are not indicators
     thin: bool = False  # some column rests on a few rows, which a sample would misjudge
 
     @cached_property
@@ -102,10 +103,10 @@ def find_basis(source: Source, sample: Source, formula: int) -> Basis:
     thin = sample is not source and sample.gathered(lambda rows: _is_thin(rows.matrices[formula]))
     seen = source if thin else sample
     gram = seen.sum(lambda rows: rows.matrices[formula].gram()) / seen.n_rows
+    dense = sample.gathered(lambda rows: rows.matrices[formula].dense_columns)
     if _condition(gram) < limit:
         scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
-        return Basis(np.diag(scale), None, scale, thin)
-    dense = sample.gathered(lambda rows: rows.matrices[formula].dense_columns)
+        return Basis(np.diag(scale), None, scale, len(dense), thin)
     basis = _orthogonalised(seen, formula, dense, np.ones(len(gram), dtype=bool), thin)
     if seen is not source and not basis.kept.all():  # only all the rows can prove that a column is aliased
         return _orthogonalised(source, formula, dense, np.ones(len(gram), dtype=bool), thin)
@@ -132,7 +133,7 @@ def _orthogonalised(source: Source, formula: int, dense: Array, allowed: Array, 
         scale[allowed] = gram.diagonal()[allowed] ** -0.5
     transform = np.diag(scale)[:, allowed]
     transform[dense] = mixer @ transform[dense]
-    return Basis(transform, mixer, scale[allowed], thin)
+    return Basis(transform, mixer, scale[allowed], len(dense), thin)
 
 
 def _dependent_in(gram: Floats) -> Array:
@@ -156,8 +157,9 @@ def _condition(gram: Floats) -> float:
 
 
 def _is_thin(matrix: Matrix) -> bool:
-    """Whether one row carries a thirtieth of some column."""
-    dense = np.asarray(matrix.dense)
-    peaks = np.maximum(dense.max(axis=0), -dense.min(axis=0)) ** 2
-    rarest = np.delete(matrix.weighted_sum(np.ones(len(matrix))), matrix.dense_columns).min(initial=np.inf)
-    return bool(rarest <= 30 or (30 * peaks >= np.einsum("ij,ij->j", dense, dense)).any())
+    """Whether the sum of squares of some column rests on thirty rows or fewer, in effect."""
+    squares, ones = np.square(np.asarray(matrix.dense)), np.ones(len(matrix))
+    totals = ones @ squares
+    if matrix.indicators and np.delete(matrix.weighted_sum(ones), matrix.dense_columns).min() <= 30:
+        return True
+    return bool((30 * (ones @ np.square(squares, out=squares)) >= totals**2).any())

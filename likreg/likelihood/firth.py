@@ -40,9 +40,6 @@ class Penalised:
     def score(self, theta: Floats) -> Floats:
         return self.evaluate(theta).score
 
-    def sample(self) -> None:
-        return None
-
     def impossible(self, theta: Floats) -> list[object]:
         return self.base.impossible(theta)
 

@@ -87,9 +87,6 @@ class FreeForm:
     def score(self, theta: Floats) -> Floats:
         return self.evaluate(theta).score
 
-    def sample(self) -> None:
-        return None
-
     def impossible(self, theta: Floats) -> list[object]:
         return [] if self.n_terms is None else list(np.flatnonzero(~np.isfinite(self.pointwise(theta))))
 

@@ -54,12 +54,3 @@ class Likelihood(Protocol):
 
     def score(self, theta: Floats) -> Floats:
         """The gradient alone, where that is cheaper."""
-
-    def sample(self) -> Sample | None:
-        """A much cheaper likelihood with nearly the same maximum, if there is one."""
-
-
-class Sample(NamedTuple):
-    likelihood: Likelihood
-    thinning: float  # how many rows each of its rows stands for
-    faithful: bool  # whether it has nearly the same information, too

@@ -18,7 +18,7 @@ from likreg.families.family import Family
 from likreg.likelihood.basis import find_basis, sample_of
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.predictors import Predictor, Predictors
-from likreg.likelihood.protocol import Evaluation, Sample
+from likreg.likelihood.protocol import Evaluation
 
 if TYPE_CHECKING:
     from likreg.likelihood.kernel import Kernel
@@ -92,11 +92,16 @@ class Regression:
 
         return self.source.sum(self.visitor(theta, record))
 
-    def sample(self) -> Sample | None:
-        if self.few_rows is self.source:
-            return None
-        faithful = not any(p.basis and p.basis.thin for p in self.predictors.each)
-        return Sample(self.on(self.few_rows), self.source.n_rows / self.few_rows.n_rows, faithful)
+    def derivatives(self, theta: Floats) -> Evaluation:
+        """`evaluate` with a value of zero, since the value can cost more than both derivatives."""
+        kernel = self.kernel
+        return self.assemble(
+            theta, lambda rows, etas: [np.zeros(len(rows)), *kernel(rows.y, etas, rows.columns, (1, 2))]
+        )
+
+    @property
+    def is_large(self) -> bool:
+        return self.few_rows is not self.source
 
     def impossible(self, theta: Floats) -> list[object]:
         kernel = self.kernel

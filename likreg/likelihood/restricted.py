@@ -82,7 +82,10 @@ class Restricted:
         return self.likelihood.parameters.reach[self.space.kept]
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        at = self.space.reduce(self.likelihood.evaluate(self.space.embed(theta)))
+        return self.reduce(self.likelihood.evaluate(self.space.embed(theta)))
+
+    def reduce(self, full: Evaluation) -> Evaluation:
+        at = self.space.reduce(full)
         unit = self.likelihood.unit
         return at if unit == 1 else Evaluation(at.value / unit, at.score / unit, at.information / unit)
 

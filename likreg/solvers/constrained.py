@@ -59,9 +59,6 @@ class _Augmented:
     def impossible(self, theta: Floats) -> list[object]:
         return self.inner.impossible(theta)
 
-    def sample(self) -> None:
-        return None
-
 
 def maximise_given(
     likelihood: Likelihood, start: Floats, space: Subspace, rows: Floats, targets: Floats, errors: Floats

@@ -67,18 +67,22 @@ def _walls(likelihood: Likelihood) -> Walls | None:
     return Walls.of(likelihood) if isinstance(likelihood, Regression) else None
 
 
+def _large(likelihood: Likelihood) -> Regression | None:
+    return likelihood if isinstance(likelihood, Regression) and likelihood.is_large else None
+
+
 def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
     theta, at = _first_point(objective, start)
     yield theta, at, 0.0
-    for damping, factor in _RESTARTS if objective.likelihood.sample() is None else _RESTARTS[:1]:
+    for damping, factor in _RESTARTS if _large(objective.likelihood) is None else _RESTARTS[:1]:
         moved = np.where(np.isfinite(objective.reach), theta, theta * factor)
         if (there := at if factor == 1 else objective.evaluate(moved)).finite:
             yield moved, there, damping
 
 
 def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluation]:
-    sample = objective.likelihood.sample()
-    if sample is not None and theta.size and (near := approach(objective, sample, theta)) is not None:
+    large = _large(objective.likelihood)
+    if large is not None and theta.size and (near := approach(large, objective.space, theta)) is not None:
         return near
     at = objective.evaluate(theta)
     if not at.finite and theta.size and (walls := _walls(objective.likelihood)) is not None:

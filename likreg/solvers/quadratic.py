@@ -19,7 +19,7 @@ def tolerance_for(nobs: float) -> float:
 
     The estimate has about twice as many, after one more step.
     """
-    return min(1e-22 * max(nobs, 100), 1e-17) * max(nobs, 100)
+    return min(1e-22 * max(nobs, 100), 1e-16) * max(nobs, 100)
 
 
 def pivot_change(pivots: Array, earlier: Array) -> Array:
