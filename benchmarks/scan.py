@@ -131,9 +131,8 @@ def memory() -> None:
     for kind, width in [("arrays", 20), ("formula", 20), ("factors", 280)]:
         for n in (1_000_000, 10_000_000):
             taken, peak = in_new_process(_growth, kind, n)
-            print(
-                f"{kind}, {n:,} rows: {taken:.2f} s, {peak / 1e6:.0f} MB, {peak / (8 * n * width):.2f}x the dense design"
-            )
+            share = peak / (8 * n * width)
+            print(f"{kind}, {n:,} rows: {taken:.2f} s, {peak / 1e6:.0f} MB, {share:.2f}x the dense design")
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -118,6 +118,19 @@ def test_a_boundary_is_named_and_gives_the_limiting_model(family, formulas, limi
     assert_allclose(fit.loglik, want.loglik, rtol=rtol)
 
 
+@pytest.mark.parametrize(("family", "name"), [("zero_inflated_poisson", "zero"), ("negative_binomial", "theta")])
+def test_a_boundary_in_the_reference_level_alone(family, name):
+    rng = np.random.default_rng(7)
+    table = pd.DataFrame(
+        {"g": np.repeat(["a", "b"], 100), "y": np.append(rng.binomial(3, 0.6, 100), rng.negative_binomial(1, 0.3, 100))}
+    )
+    with pytest.warns(lr.LikregWarning, match=f"{name}.Intercept"):
+        fit = lr.fit(["y ~ 0 + g", f"{name} ~ g"], table, family)
+    parts = lr.fit("y ~ 1", table[:100], "poisson"), lr.fit("y ~ 1", table[100:], family)
+    assert_allclose(fit.table().iloc[:2, :2], [part.table().iloc[0, :2] for part in parts], rtol=1e-6)
+    assert_allclose(fit.loglik, sum(part.loglik for part in parts), rtol=1e-9)
+
+
 def test_a_huge_but_finite_theta_is_not_a_boundary():
     # The variance exceeds the mean by one part in 10,001.
     fit = lr.fit("y ~ 1", {"y": [90, 110, 89, 111], "n": [1e6, 1e6, 1e3, 1e3]}, "negative_binomial", freq_weights="n")

@@ -104,7 +104,7 @@ def find_basis(source: Source, sample: Source, formula: int) -> Basis:
     seen = source if thin else sample
     gram = seen.sum(lambda rows: rows.matrices[formula].gram()) / seen.n_rows
     dense = sample.gathered(lambda rows: rows.matrices[formula].dense_columns)
-    if _condition(gram) < limit:
+    if condition(gram) < limit:
         scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
         return Basis(np.diag(scale), None, scale, len(dense), thin)
     basis = _orthogonalised(seen, formula, dense, np.ones(len(gram), dtype=bool), thin)
@@ -147,7 +147,7 @@ def _dependent_in(gram: Floats) -> Array:
     return dependent
 
 
-def _condition(gram: Floats) -> float:
+def condition(gram: Floats) -> float:
     """LAPACK's estimate of the condition number once the columns are scaled."""
     lengths = np.sqrt(gram.diagonal())
     if not (len(gram) and 1e-140 < lengths.min() <= lengths.max() < 1e140):

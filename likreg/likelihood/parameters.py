@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from likreg.arrays import Array, Floats, namespace
 from likreg.errors import DataError, require_choice
@@ -47,7 +48,7 @@ class Segment(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """A formula's coefficients, `transform @ theta`. An aliased column has a row of zeros."""
+    """A formula's coefficients, `transform @ theta`. It is upper triangular, but an aliased column has a row of zeros."""
 
     labels: Sequence[str]
     transform: Floats
@@ -66,7 +67,7 @@ class Coefficients:
 
     def working(self, natural: Floats) -> Floats:
         kept = self.transform.any(axis=1)
-        return np.linalg.solve(self.transform[kept], natural[kept])
+        return solve_triangular(self.transform[kept], natural[kept], check_finite=False)
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         change = self.transform @ direction

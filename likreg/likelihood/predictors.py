@@ -54,6 +54,11 @@ class Predictors:
     def size(self) -> int:
         return self.each[-1].span.stop
 
+    @property
+    def main(self) -> Predictors:
+        """Those that take the main formula."""
+        return Predictors(self.family, tuple(p for p in self.each if p.parameter.main))
+
     def at(self, rows: Rows, theta: Floats) -> list[Array]:
         """Each predictor: a value per row, or one number."""
         return [predictor.at(rows, theta) for predictor in self.each]

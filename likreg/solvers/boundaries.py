@@ -32,7 +32,7 @@ def at_infinity(objective: Restricted, top: Quadratic) -> Boundary | None:
     parameters, space = objective.likelihood.parameters, objective.space
     step = space.basis @ top.newton * parameters.has_edge
     step[np.abs(step) < 0.05] = 0  # on a link's scale, a walk to the edge takes steps of about one
-    if not step.any():
+    if not step.any() or top.decrement >= 1e-2:
         return None
     direction, remaining = (step / np.abs(step).max())[space.kept], top.decrement
     rounding = 100 * EPSILON * max(abs(top.at.value), objective.nobs)
@@ -41,8 +41,9 @@ def at_infinity(objective: Restricted, top: Quadratic) -> Boundary | None:
     for length in (distance, 8.0, 4.0, 2.0):
         at = objective.evaluate(top.theta + length * direction)
         slope, gain = at.score @ direction, at.value - top.at.value
-        if length == distance and -1e-3 * remaining < slope < 0 and abs(gain) < 3 * remaining + rounding:
-            return None  # the far side slopes back, so there is a maximum in between
+        # A slope back that has decayed with the rest of the likelihood is no rounding: the maximum lies in between.
+        if length == distance and -10 * remaining * np.exp(-length) < slope < 0:
+            return None
         if at.finite and remaining / 4 - rounding <= gain <= 3 * remaining + rounding:
             break
     else:

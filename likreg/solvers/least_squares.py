@@ -8,7 +8,7 @@ import numpy as np
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
-from likreg.likelihood.basis import inverse_of, triangular_factor
+from likreg.likelihood.basis import condition, inverse_of, triangular_factor
 from likreg.likelihood.regression import Regression
 
 _HOUSEHOLDER_WORK = 3e7  # rows x columns^2
@@ -46,7 +46,7 @@ def least_squares(model: Regression) -> LeastSquares:
     r = None
     if source.n_rows * mean.span.stop**2 > _HOUSEHOLDER_WORK:
         gram, (moment, rss) = source.sum(model.visitor(theta, with_gram))
-        if np.linalg.cond(gram) < 1e9:  # uneven weights can undo the basis's conditioning
+        if condition(gram) < 1e10:  # uneven weights can undo the basis's conditioning
             r = np.linalg.cholesky(gram).T
     if r is None:
         r = triangular_factor(source, rooted)

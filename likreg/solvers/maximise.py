@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from likreg.arrays import Floats
 from likreg.data.threads import quiet_blas_for
-from likreg.errors import SeparationError
+from likreg.errors import ConvergenceError
 from likreg.likelihood.protocol import Evaluation, Likelihood
 from likreg.likelihood.regression import Regression
 from likreg.likelihood.restricted import Restricted, Subspace
@@ -49,18 +50,22 @@ def maximise(
         return _by_any_path(objective, start[objective.space.kept], supremum)
 
 
+class _Failure(NamedTuple):
+    ran_off: bool  # parameters were seen going to infinity
+    value: float
+    error: ConvergenceError
+
+
 def _by_any_path(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
-    failed: list[tuple[Climb, Exception]] = []
+    failed: list[_Failure] = []
     for theta, at, damping in _paths(objective, start):
         outcome = _settle(objective, theta, at, damping, supremum)
-        if isinstance(outcome, Optimum):
-            # A lower hill is no answer when another path showed that the likelihood's top is out of reach.
-            tops = [last.top.at.value for last, error in failed if isinstance(error, SeparationError)]
-            if outcome.value >= max(tops, default=-np.inf):
-                return outcome
-        else:
+        if isinstance(outcome, _Failure):
             failed.append(outcome)
-    raise max(failed, key=lambda failure: (isinstance(failure[1], SeparationError), failure[0].top.at.value))[1]
+        # A lower hill is no answer when another path showed that the top is out of reach.
+        elif not any(failure.ran_off and failure.value > outcome.value for failure in failed):
+            return outcome
+    raise max(failed, key=lambda failure: failure[:2]).error
 
 
 def _walls(likelihood: Likelihood) -> Walls | None:
@@ -93,46 +98,58 @@ def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluati
     return theta, at
 
 
-def _settle(
-    objective: Restricted, theta: Floats, at: Evaluation, damping: float, supremum: bool
-) -> Optimum | tuple[Climb, Exception]:
-    """One path to a maximum, on a boundary if need be. Only proven separation is raised: a new path cannot cure it."""
+def _settle(objective: Restricted, first: Floats, at: Evaluation, damping: float, supremum: bool) -> Optimum | _Failure:
+    """One path to a maximum, on a boundary if need be. Only proven separation is raised: no other path can cure it."""
     likelihood, space = objective.likelihood, objective.space
-    if not theta.size:
-        return Optimum(space.embed(theta), at.value * likelihood.unit, at.information, space)
-    walls, runaways = _walls(likelihood), []
-    last = climb(objective, theta, at, damping=damping, iterations=1000 if walls is None else 40)
-    for patient in (False, True):
-        if patient:
-            last = climb(objective, last.top.theta, last.top.at, patient=True, iterations=300)
-        if failures.is_exact(last.top.theta, last.top.at.information, objective.nobs):
-            break
-        if last.ending is Ending.MAXIMUM:
-            return _optimum(objective, last)
-        if not (patient or supremum):
-            _refuse_separation(objective, last)
-        boundary = at_infinity(objective, last.top) if last.top.decrement < 1e-2 else None
-        if boundary is None and walls is not None and not patient:
-            boundary = at_wall(objective, walls, theta)
-            if not boundary.held.size:  # the wall was only in the way
-                inside = boundary.theta[space.kept]
-                last, boundary = climb(objective, inside, objective.evaluate(inside)), None
-        if boundary is not None and (held := space.holding(boundary.held, boundary.theta)).size < space.size:
-            limiting, theta = Restricted(likelihood, held), boundary.theta[held.kept]
-            outcome = _settle(limiting, theta, limiting.evaluate(theta), 0.0, supremum)
-            return (
-                replace(outcome, boundaries=(boundary, *outcome.boundaries))
-                if isinstance(outcome, Optimum)
-                else outcome
-            )
-        if not patient and not isinstance(likelihood, Regression):
-            runaways = _runaways(objective, last)
-    else:
-        if supremum and last.top.decrement < 1e-8:
-            return _optimum(objective, last)
-    return last, failures.separation(objective, last.top, runaways) if runaways else failures.no_maximum(
-        objective, last
-    )
+    if not first.size:
+        return Optimum(space.embed(first), at.value * likelihood.unit, at.information, space)
+    walls = _walls(likelihood)
+    last = climb(objective, first, at, damping=damping, iterations=1000 if walls is None else 40)
+    if (outcome := _conclusion(objective, last)) is not None:
+        return outcome
+
+    if not supremum:
+        _refuse_separation(objective, last)
+    if (outcome := _on_boundary(objective, at_infinity(objective, last.top), supremum)) is not None:
+        return outcome
+    theta, at, runaways = last.top.theta, last.top.at, _runaways(objective, last)
+    if walls is not None:
+        boundary = at_wall(objective, walls, first)
+        if (outcome := _on_boundary(objective, boundary, supremum)) is not None:
+            return outcome
+        theta = boundary.theta[space.kept]  # the wall was only in the way
+        at = objective.evaluate(theta)
+
+    # Nothing explains it, so the maximum may be finite and merely far out.
+    for patient in [True] if walls is None else [False, True]:
+        last = climb(objective, theta, at, patient=patient, iterations=300)
+        outcome = _conclusion(objective, last) or _on_boundary(objective, at_infinity(objective, last.top), supremum)
+        if outcome is not None:
+            return outcome
+        theta, at = last.top.theta, last.top.at
+    if supremum and last.top.decrement < 1e-8:
+        return _optimum(objective, last)
+    error = failures.separation(objective, last.top, runaways) if runaways else failures.no_maximum(objective, last)
+    return _Failure(bool(runaways), at.value, error)
+
+
+def _conclusion(objective: Restricted, last: Climb) -> Optimum | _Failure | None:
+    """What a climb shows without further inquiry, if anything."""
+    if failures.is_exact(last.top.theta, last.top.at.information, objective.nobs):
+        return _Failure(False, last.top.at.value, failures.no_maximum(objective, last))
+    return _optimum(objective, last) if last.ending is Ending.MAXIMUM else None
+
+
+def _on_boundary(objective: Restricted, boundary: Boundary | None, supremum: bool) -> Optimum | _Failure | None:
+    """The limiting model's maximum, if there is a boundary that holds something new."""
+    if (
+        boundary is None
+        or (held := objective.space.holding(boundary.held, boundary.theta)).size == objective.space.size
+    ):
+        return None
+    limiting, theta = Restricted(objective.likelihood, held), boundary.theta[held.kept]
+    outcome = _settle(limiting, theta, limiting.evaluate(theta), 0.0, supremum)
+    return outcome if isinstance(outcome, _Failure) else replace(outcome, boundaries=(boundary, *outcome.boundaries))
 
 
 def _optimum(objective: Restricted, last: Climb) -> Optimum:
@@ -155,9 +172,12 @@ def _refuse_separation(objective: Restricted, last: Climb) -> None:
 
 
 def _runaways(objective: Restricted, last: Climb) -> list[str]:
-    """The parameters that Newton's step keeps moving, if going much further that way loses nothing."""
+    """The parameters that Newton's step keeps moving, if going much further that way loses nothing.
+
+    It stands in for the exact test of separation, which only a regression has.
+    """
     top = last.top
-    if last.ending is not Ending.UNSETTLED or not top.concave:
+    if isinstance(objective.likelihood, Regression) or last.ending is not Ending.UNSETTLED or not top.concave:
         return []
     step = np.where(top.shares(top.newton) > 0.1, top.newton, 0)
     gains = [objective.evaluate(top.theta + length * step).value - top.at.value for length in (3, 10)]
