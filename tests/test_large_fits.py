@@ -45,6 +45,14 @@ def test_the_score_equations_hold_on_all_rows(table, family, terms):
         assert_allclose(lr.ols(f"normal ~ {terms}", table).table().iloc[:-1, :2], fit.table().iloc[:-1, :2], rtol=1e-7)
 
 
+def test_a_large_matrix_that_is_overwritten_is_noticed():
+    x = np.random.default_rng(0).normal(size=(220_000, 20))
+    fit = lr.ols(x, x[:, 0] ** 3)
+    x *= 2
+    with pytest.raises(lr.DataError, match="changed"):
+        fit.residuals()
+
+
 def test_a_healthy_large_fit_makes_one_exact_pass(table, monkeypatch):
     sizes, evaluate = [], Regression.evaluate
     monkeypatch.setattr(

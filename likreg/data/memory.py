@@ -12,6 +12,7 @@ import numpy as np
 from likreg.arrays import Array
 from likreg.data.rows import Rows, add
 from likreg.data.threads import THREADS, in_parallel
+from likreg.errors import DataError
 
 T = TypeVar("T")
 
@@ -64,8 +65,19 @@ class MemorySource:
         return len(self.rows)
 
     @functools.cached_property
+    def _cut(self) -> tuple[list[Rows], bytes]:
+        return cut(self.rows, self.block_size), self._probe()
+
+    def _probe(self) -> bytes:
+        """A few rows of a long matrix, which may still be the user's own."""
+        return self.rows.matrices[0].dense[:: self.n_rows // 64].tobytes() if self.n_rows > BLOCK_SIZES[0] else b""
+
+    @property
     def blocks(self) -> list[Rows]:
-        return cut(self.rows, self.block_size)
+        blocks, probe = self._cut
+        if probe != self._probe():
+            raise DataError("X was changed after the fit, which uses so large a matrix in place. Fit X.copy() instead.")
+        return blocks
 
     def map(self, visit: Callable[[Rows], T]) -> list[T]:
         return in_parallel(visit, self.blocks)

@@ -17,7 +17,7 @@ from likreg.families.domains import as_domain
 from likreg.likelihood.parameters import Linked, Ordered, ParameterMap, Segment, Simplex
 from likreg.likelihood.protocol import Evaluation
 from likreg.likelihood.reuse import reused
-from likreg.likelihood.tracing import check_indices, explained, trace
+from likreg.likelihood.tracing import Traced, explained
 
 Loglik = Callable[[dict[str, Array], Any], Array]
 Layout = tuple[tuple[str, tuple[int, ...], Any], ...]  # each parameter's name, shape and domain
@@ -26,7 +26,7 @@ Layout = tuple[tuple[str, tuple[int, ...], Any], ...]  # each parameter's name, 
 class Program:
     """A traced `terms(theta, arrays)`, and its derivatives, compiled when first used."""
 
-    def __init__(self, terms: Callable[[Array, list[Array]], Array]) -> None:
+    def __init__(self, terms: Traced) -> None:
         def total(theta: Array, arrays: list[Array], counts: Array) -> Array:
             return jnp.sum(terms(theta, arrays) * counts)
 
@@ -44,8 +44,8 @@ class Program:
             return jax.jit(evaluate)
 
         self.terms = terms
-        self.pointwise = jax.jit(terms)
-        self.scores = jax.jit(jax.jacfwd(terms))
+        self.pointwise = jax.jit(terms.__call__)
+        self.scores = jax.jit(jax.jacfwd(terms.__call__))
         # Reverse mode is the cheaper, but lets a NaN that `where` masks into the derivatives.
         self.reverse, self.forward = over(jax.grad), over(jax.jacfwd)
 
@@ -108,7 +108,7 @@ class FreeForm:
     def check(self, theta: Floats) -> None:
         """Refuse a function that indexes out of range."""
         with jax.enable_x64(True):
-            check_indices(self.program.terms, theta, self.arrays)
+            self.program.terms.check_indices(theta, self.arrays)
 
 
 def layout_of(start: Mapping[str, Any], constraints: Mapping[str, Any]) -> tuple[Layout, Floats]:
@@ -145,7 +145,7 @@ def free_form(loglik: Loglik, layout: Layout, data: Any) -> FreeForm:
             _refuse_broadcast(result.shape)
             return result.sum(axis=tuple(range(1, result.ndim)))
 
-        return Program(trace(terms, theta, arrays))
+        return Program(Traced(terms, theta, arrays))
 
     with jax.enable_x64(True), np.errstate(all="ignore"):
         arrays = [jnp.asarray(leaves[k]) for k in numeric]

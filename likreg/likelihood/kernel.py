@@ -15,7 +15,7 @@ from likreg.arrays import Array
 from likreg.errors import LikregError
 from likreg.families.family import Family
 from likreg.likelihood.reuse import reused
-from likreg.likelihood.tracing import check_indices, explained, trace
+from likreg.likelihood.tracing import Traced, explained
 
 RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
 Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
@@ -63,8 +63,7 @@ class Kernel:
         block = jax.ShapeDtypeStruct((size,), np.float64)
         etas = tuple(block if varies else jax.ShapeDtypeStruct((), np.float64) for varies in varying)
         with jax.enable_x64(True):
-            self.logpdf: RowFunction = trace(logpdf, block, etas, dict.fromkeys(columns, block))
-        self.indexes: bool = self.logpdf.indexes  # type: ignore[attr-defined]
+            self.logpdf = Traced(logpdf, block, etas, dict.fromkeys(columns, block))
         self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=_COMPILER)
         places = np.zeros((len(varying),) * 2, dtype=np.intp)
         places[np.triu_indices(len(varying))] = range(count := len(varying) * (len(varying) + 1) // 2)
@@ -100,7 +99,7 @@ class Kernel:
     def check(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> None:
         """Refuse a log-density that indexes out of range on these rows."""
         with jax.enable_x64(True):
-            check_indices(self.logpdf, *self._padded(y, etas, columns))
+            self.logpdf.check_indices(*self._padded(y, etas, columns))
 
     def _padded(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> tuple[Any, ...]:
         missing = self.size - len(y)

@@ -48,7 +48,7 @@ class Segment(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """A formula's coefficients, `transform @ theta`. It is upper triangular, but an aliased column has a row of zeros."""
+    """A formula's coefficients, `transform @ theta`. It is upper triangular, with zero rows for aliased columns."""
 
     labels: Sequence[str]
     transform: Floats

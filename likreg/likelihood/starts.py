@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Floats
+from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.data.threads import quiet_blas_for
 from likreg.families.family import Parameter
@@ -22,8 +22,7 @@ def constant_start(likelihood: Regression) -> Floats:
     family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
     intercepts = [design.intercept for design in likelihood.data.designs]
 
-    @np.errstate(all="ignore")
-    def visit(rows: Rows) -> Floats:
+    def visit(rows: Rows, _: list[Array]) -> Floats:
         y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
         given = family.start(y, **({"weights": 1.0} if family.takes_weights else {}) | columns) if family.start else {}
         options = [_options(p, y, given.get(p.name)) for p in family.parameters]
@@ -35,13 +34,13 @@ def constant_start(likelihood: Regression) -> Floats:
             return y[every], [np.float64(c) if p.formula is None else np.full(len(y[every]), c) for p, c in pairs], some
 
         constants = _search(options, lambda trial: float(kernel(*arguments(trial))[0].mean()))
-        if kernel.indexes:
+        if kernel.logpdf.indexes:
             kernel.check(*arguments(constants))
         pairs = zip(predictors.each, constants, strict=True)
         return np.concatenate([_coordinates(p, constant, rows, intercepts) for p, constant in pairs])
 
     with quiet_blas_for(likelihood.source.n_rows):
-        return likelihood.few_rows.gathered(visit)
+        return likelihood.few_rows.gathered(likelihood.visitor(np.zeros(predictors.size), visit))
 
 
 def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:

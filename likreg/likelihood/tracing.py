@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -41,42 +42,40 @@ def explained(run: Callable[[], Any], subject: str = "The log-likelihood") -> An
         raise
 
 
-def trace(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
-    """`function`, which returns one array, frozen as it is now: later edits of its globals do not reach the result."""
+class Traced:
+    """A function of arrays that returns one, frozen as it is now: later edits of what it reads do not reach it."""
 
-    def program() -> ClosedJaxpr:
-        return explained(lambda: jax.make_jaxpr(lambda *a: jnp.asarray(function(*a)))(*arguments))
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        def program() -> ClosedJaxpr:
+            return explained(lambda: jax.make_jaxpr(lambda *a: jnp.asarray(function(*a)))(*arguments))
 
-    traced = program()
-    if _single_precision(traced):
-        jax.clear_caches()  # JAX may be holding a float32 copy of a float64 constant, from an earlier use
         traced = program()
-    if _single_precision(traced):
-        raise LikregError(
-            "The log-likelihood uses a float32 value, which would cost half its digits. Make constants with NumPy "
-            "(np.log(2 * np.pi), np.array) rather than jnp outside the function, and cast integers and booleans "
-            "with .astype(float) before taking logs."
-        )
-    constants = [np.array(constant) for constant in traced.consts]
+        if _single_precision(traced):
+            jax.clear_caches()  # JAX may be holding a float32 copy of a float64 constant, from an earlier use
+            traced = program()
+        if _single_precision(traced):
+            raise LikregError(
+                "The log-likelihood uses a float32 value, which would cost half its digits. Make constants with NumPy "
+                "(np.log(2 * np.pi), np.array) rather than jnp outside the function, and cast integers and booleans "
+                "with .astype(float) before taking logs."
+            )
+        self._program, self._constants = traced.jaxpr, [np.array(constant) for constant in traced.consts]
+        names = (equation.primitive.name for inner in _programs(traced.jaxpr) for equation in inner.eqns)
+        self.indexes = any(name.startswith(_INDEXING) for name in names)
 
-    def frozen(*arguments: Any) -> Any:
-        return jax.core.eval_jaxpr(traced.jaxpr, constants, *jax.tree.leaves(arguments))[0]
+    def __call__(self, *arguments: Any) -> Any:
+        return jax.core.eval_jaxpr(self._program, self._constants, *jax.tree.leaves(arguments))[0]
 
-    names = (equation.primitive.name for inner in _programs(traced.jaxpr) for equation in inner.eqns)
-    frozen.indexes = any(name.startswith(_INDEXING) for name in names)  # type: ignore[attr-defined]
-    return frozen
+    def check_indices(self, *arguments: Any) -> None:
+        """Refuse an index out of range, which JAX would silently clamp."""
+        if self.indexes and (problem := self._checked(*arguments)[0].get()):
+            raise LikregError(f"The log-likelihood uses an index out of range; indices start at 0. ({problem.strip()})")
 
+    @cached_property
+    def _checked(self) -> Callable[..., Any]:
+        from jax.experimental import checkify
 
-def check_indices(frozen: Callable[..., Any], *arguments: Any) -> None:
-    """Refuse an index out of range, which JAX would silently clamp."""
-    if not frozen.indexes:  # type: ignore[attr-defined]
-        return
-    from jax.experimental import checkify
-
-    if not hasattr(frozen, "checked"):
-        frozen.checked = jax.jit(checkify.checkify(frozen, errors=checkify.index_checks))  # type: ignore[attr-defined]
-    if problem := frozen.checked(*arguments)[0].get():  # type: ignore[attr-defined]
-        raise LikregError(f"The log-likelihood uses an index out of range; indices start at 0. ({problem.strip()})")
+        return jax.jit(checkify.checkify(self.__call__, errors=checkify.index_checks))
 
 
 def _programs(program: Any) -> Iterator[Jaxpr]:

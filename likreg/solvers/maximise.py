@@ -154,9 +154,8 @@ def _on_boundary(objective: Restricted, boundary: Boundary | None, supremum: boo
 
 def _optimum(objective: Restricted, last: Climb) -> Optimum:
     top, unit = last.top, objective.likelihood.unit
-    # The last step is too short to change the information, and costs nothing. Against a wall it could cross.
-    finish = last.ending is Ending.MAXIMUM and _walls(objective.likelihood) is None
-    theta = objective.space.embed(top.theta + top.newton if finish else top.theta)
+    # The last step is too short to change the information, and costs nothing.
+    theta = objective.space.embed(top.theta + top.newton if last.ending is Ending.MAXIMUM else top.theta)
     return Optimum(theta, top.at.value * unit, top.at.information * unit, objective.space)
 
 
