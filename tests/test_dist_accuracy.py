@@ -1,6 +1,7 @@
 """Every density and log tail, and its first two derivatives in the predictors, against mpmath."""
 
 import itertools
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -84,6 +85,7 @@ def around(means, sd, zs, whole=False):
 ZS = (-30, -3, -0.4, 0.01, 1.1, 8, 300)
 SIZES = (1e-3, 0.3, 1, 2, 7.9, 8.1, 20, 1e3, 1e6, 1e8, 1e10, 1e15)
 TRIALS = {"binomial_12": 12.0, "binomial_huge": 1e10, "binomial_large": 1e4}
+AT_ZERO = SimpleNamespace(logpdf=lambda _, mu, theta: dist.negative_binomial.logzero(mu, theta))
 
 
 def binomial(trials):
@@ -133,6 +135,11 @@ DENSITIES = {
         ("log", "log"),
         lambda y, mu, t: t * mp.log(t / (t + mu)) + y * mp.log(mu / (t + mu)) - log_beta(t, y + 1) - mp.log(t + y),
         grid([0, 1, 7, 40, 1e4, 1e9], [1e-30, 1e-3, 3, 41.5, 1.01e4, 1e9 + 2e4], SIZES),
+    ),
+    "negative_binomial_zero": (
+        ("log", "log"),
+        lambda _, mu, theta: -theta * mp.log1p(mu / theta),
+        grid([0], [1e-30, 1e-3, 0.79, 0.82, 3, 41.5, 1.01e4, 1e9], SIZES),
     ),
     "beta": (
         ("logit", "log"),
@@ -220,7 +227,7 @@ def exact_derivatives(function, etas):
 
 def compare(name, table, outputs, rtol, atol):
     links, reference, points = table[name]
-    module = getattr(dist, "binomial" if name in TRIALS else name)
+    module = AT_ZERO if name == "negative_binomial_zero" else getattr(dist, "binomial" if name in TRIALS else name)
     y, *parameters = np.array(points, dtype=float).T
     etas = np.array([LINKS[link].forward(values) for link, values in zip(links, parameters, strict=True)])
 
@@ -256,7 +263,7 @@ def compare(name, table, outputs, rtol, atol):
 @pytest.mark.parametrize("name", DENSITIES)
 def test_density(name):
     # A slope in theta or df is as small as 1 / theta, and must keep its digits even so.
-    vanishing = name in ("student_t", "negative_binomial")
+    vanishing = name in ("student_t", "negative_binomial", "negative_binomial_zero")
     compare(
         name,
         DENSITIES,

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import cloudpickle
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -148,3 +149,54 @@ normal.support(y), normal.mean(**values), normal.variance(**values), normal.cdf(
 assert "jax" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda rng, mu, scale: mu + scale * rng.laplace(),
+        lambda rng, mu, scale: mu + rng.laplace(0, scale),
+        lambda rng, mu, scale, size=None: mu + scale * rng.laplace(size=size),
+        lambda rng, mu, scale: mu + scale * rng.laplace(size=np.shape(scale)),
+        lambda rng, mu, scale: stats.laplace.rvs(mu, scale, random_state=rng),
+        lambda key, mu, scale: mu + scale * jax.random.laplace(key, mu.shape),
+    ],
+)
+def test_a_sampler_draws_anew_for_every_row(sample):
+    family, mu = lr.family(**DOMAINS, sample=sample)(laplace), np.arange(2000.0)
+    y, again = (family.sample(np.random.default_rng(1), mu=mu, scale=2.0) for _ in range(2))
+    assert stats.kstest(y - mu, stats.laplace(0, 2).cdf).pvalue > 0.001
+    np.testing.assert_array_equal(y, again)
+
+
+def test_one_jax_draw_for_all_rows_is_refused():
+    family = lr.family(**DOMAINS, sample=lambda key, mu, scale: mu + scale * jax.random.laplace(key))(laplace)
+    with pytest.raises(lr.DataError, match="same draw"):
+        family.sample(np.random.default_rng(1), mu=np.arange(5.0), scale=2.0)
+
+
+@pytest.mark.parametrize(
+    "piece", [{"cdf": jax.scipy.stats.laplace.cdf}, {"cdf": stats.laplace.cdf}, {"sample": lambda rng, mu: mu}]
+)
+def test_a_piece_of_the_distribution_cannot_ignore_a_parameter(piece):
+    with pytest.raises(lr.DataError, match=r"name, as in lambda \w+, mu, scale:"):
+        lr.family(**DOMAINS, **piece)(laplace)
+
+
+@pytest.mark.parametrize(
+    "start", [{"mu": 2, "scale": 1}, lambda y: (y.mean(), 1), lambda y: {"mu": y, "scale": jnp.ones(())}]
+)
+def test_ways_to_give_a_start(start):
+    assert lr.family(**DOMAINS, start=start)(laplace).start(np.array([1.0, 3.0])) == {"mu": 2, "scale": 1}
+
+
+@pytest.mark.parametrize("start", [lambda y: y.mean(), lambda y: {"sigma": 1}, lambda y: None])
+def test_a_start_that_fits_no_parameter_lists_them(start):
+    with pytest.raises(lr.DataError, match="mu'?, '?scale"):
+        lr.family(**DOMAINS, start=start)(laplace).start(np.ones(2))
+
+
+def test_a_keyword_with_a_domain_is_a_parameter():
+    family = lr.family(**DOMAINS)(lambda y, mu, *, scale, exposure: laplace(y, mu * exposure, scale))
+    assert [parameter.name for parameter in family.parameters] == ["mu", "scale"]
+    assert list(family.columns) == ["exposure"]

@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 
 from likreg.arrays import Array
 from likreg.dist.calling import on_floats
@@ -123,8 +124,8 @@ def times(count: Array, log_value: Array) -> Array:
 def _times_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     """With the count as data, the derivative never needs the log itself, which is slow to compute."""
     (count, log_value), (more, change) = primals, tangents
-    parts = [] if isinstance(change, jax.custom_derivatives.SymbolicZero) else [count * jnp.where(count == 0, 0.0, change)]
-    if not isinstance(more, jax.custom_derivatives.SymbolicZero):
+    parts = [] if isinstance(change, SymbolicZero) else [count * jnp.where(count == 0, 0.0, change)]
+    if not isinstance(more, SymbolicZero):
         parts.append(more * jnp.where((count == 0) & ~jnp.isfinite(log_value), 0.0, log_value))
     return times(count, log_value), sum(parts[1:], parts[0])
 

@@ -35,6 +35,13 @@ def logpdf(y: Array, mu: Array, theta: Array) -> Array:
 
 
 @on_floats
+def logzero(mu: Array, theta: Array) -> Array:
+    """log P(Y = 0), which is far less to compile than `logpdf` at zero."""
+    ratio = mu / theta
+    return jnp.where(ratio < SERIES_RADIUS, -mu - theta * log1pmx_series(ratio), -theta * jnp.log(1 + ratio))
+
+
+@on_floats
 def logcdf(y: Array, mu: Array, theta: Array) -> Array:
     """log P(Y <= y)."""
     return _tails(y, mu, theta)[0]

@@ -11,25 +11,16 @@ import numpy as np
 
 from likreg.arrays import Array
 from likreg.errors import DataError, LikregError, listing, require_choice, suggestion
-from likreg.families.adapting import adapt, complete
+from likreg.families.adapting import adapt, adapt_sampler, adapt_start
+from likreg.families.completing import complete
 from likreg.families.domains import Domain, as_domain
-from likreg.families.family import Family, Parameter
+from likreg.families.family import Family, Parameter, Piece
 from likreg.families.links import LINKS, Link
 from likreg.families.pieces import is_count
 
-# Each piece, and what it takes before the names.
-_OF_PARAMETERS = {
-    "mean": None,
-    "variance": None,
-    "cdf": "y",
-    "logcdf": "y",
-    "logsf": "y",
-    "quantile": "q",
-    "sample": "rng",
-}
-_OF_DATA = {"start": "y", "support": "y", "margins": "y"}
+_PIECES = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "support", "margins")
 _FLAGS = ("support_text", "discrete", "glm", "dispersion", "quasi", "response", "weights_are_powers")
-_OPTIONS = (*_OF_PARAMETERS, *_OF_DATA, *_FLAGS, "span", "name", "links", "main", "labels")
+_OPTIONS = (*_PIECES, *_FLAGS, "span", "name", "links", "main", "labels")
 
 
 def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Family]:
@@ -95,6 +86,8 @@ def _build(function: Callable[..., Array], spec: dict[str, Any]) -> Family:
     arguments = inspect.signature(function).parameters.values()
     positional = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)][1:]
     keywords = [a.name for a in arguments if a.kind is a.KEYWORD_ONLY]
+    positional += [key for key in keywords if key in spec and key not in _OPTIONS]  # a domain makes it a parameter
+    keywords = [key for key in keywords if key not in positional]
     # A parameter may share its name with an option, as `mean` often will.
     options = {key: value for key, value in spec.items() if key in _OPTIONS and key not in positional}
     options = {key: value for key, value in options.items() if value is not None}
@@ -112,8 +105,7 @@ def _build(function: Callable[..., Array], spec: dict[str, Any]) -> Family:
         fields = _support_on(as_domain(options.pop("support")), options.get("discrete", False)) | fields
     if "span" in options:
         fields["span"] = as_domain(options["span"])
-    for table, known in ((_OF_PARAMETERS, names + keywords), (_OF_DATA, keywords)):
-        fields |= {key: adapt(options[key], key, first, known) for key, first in table.items() if key in options}
+    fields |= {key: _piece(key, options[key], names, keywords) for key in _PIECES if key in options}
     if "links" in options:
         fields["links"] = tuple(options["links"])
     if "dispersion" in options:
@@ -130,6 +122,19 @@ def _build(function: Callable[..., Array], spec: dict[str, Any]) -> Family:
         takes_weights="weights" in keywords,
         **fields,
     )
+
+
+def _piece(key: str, given: Any, parameters: list[str], columns: list[str]) -> Piece:
+    match key:
+        case "mean" | "variance" | "logzero":
+            return adapt(given, key, None, parameters + columns)
+        case "support" | "margins":
+            return adapt(given, key, "y", columns)
+        case "start":
+            return adapt_start(given, parameters, columns)
+        case "sample" if not _is_built_in(given):
+            return adapt_sampler(given, parameters, columns)
+    return adapt(given, key, {"quantile": "q", "sample": "rng"}.get(key, "y"), parameters + columns, parameters)
 
 
 def _key(function: Callable[..., Any]) -> str:

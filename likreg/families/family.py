@@ -63,6 +63,7 @@ class Family:
     cdf: Piece | None = None
     logcdf: Piece | None = None
     logsf: Piece | None = None
+    logzero: Piece | None = None  # log P(Y = 0), where that is simpler than the log-density at 0
     quantile: Piece | None = None
     sample: Piece | None = None
     start: Piece | None = None
@@ -127,7 +128,8 @@ class Family:
             raise LikregError(f"{missing} A quasi family states only a mean and a variance, not a distribution.")
         names = ", ".join(parameter.name for parameter in self.parameters)
         addition = _HOW_TO_ADD.get(piece, f"{piece}=").format(names=names)
-        raise LikregError(f"{missing} In a family of your own, add {addition} to @lr.family.")
+        rename = f"rename the parameter {piece!r} and " if piece in names.split(", ") else ""
+        raise LikregError(f"{missing} In a family of your own, {rename}add {addition} to @lr.family.")
 
     def below(self, y: Array, weights: Array = 1.0) -> Array:
         """The point at which the cdf is P(Y < y)."""

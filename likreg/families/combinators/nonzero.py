@@ -8,14 +8,16 @@ from likreg import dist
 from likreg.arrays import Array, namespace
 from likreg.families.combinators.common import derived, in_support, is_atom
 from likreg.families.combinators.conditioning import by_rejection, given
+from likreg.families.completing import quantile_from
 from likreg.families.family import Family
-from likreg.families.pieces import quantile_from
 
 
 def without_zero(base: Family) -> Family:
     """`base`, given that y is not zero. Its density needs no cdf."""
 
     def log_zero(values: dict[str, Array]) -> Array:
+        if base.logzero:
+            return base.logzero(**values)
         xp = namespace(*values.values())
         zero = xp.zeros(())
         return xp.where(is_atom(base, zero, values), base.logpdf(zero, **values), -np.inf)

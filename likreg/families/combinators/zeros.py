@@ -58,7 +58,9 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         xp = namespace(y, zero, *values.values())
         drawn = dist.log1m(zero) + rest.logpdf(y if rest.recorded else possible(rest, y), **values)
         at_zero = dist.log(zero)
-        if own_zeros:
+        if own_zeros and base.logzero:  # so that no derivative needs the value of `drawn`
+            at_zero = dist.logs.log_sum(at_zero, dist.log1m(zero) + base.logzero(**values))
+        elif own_zeros:
             shared = is_atom(base, y, values) & (base.span.low <= 0 <= base.span.high)
             at_zero = dist.logs.log_sum(at_zero, xp.where(shared, drawn, -np.inf))
         outside = (y < rest.span.low) | (y > rest.span.high) if rest.recorded is None else False
