@@ -257,3 +257,61 @@ def test_a_workbook_s_own_numbers_are_never_thousands(read):
     content = workbook(data=pd.DataFrame({"y": [1.234, 2.125], "x": [1.234, "2,125"]}))
     assert read(content, ["y"], format="excel").y.tolist() == [1.234, 2.125]
     assert read(content, format="excel", decimal=",").x.tolist() == [1.234, 2.125]
+
+
+@pytest.mark.parametrize("spelling", ["%b %Y", "%B %Y", "%b-%Y", "%m/%Y", "%Y-%m", "%Y %b"])
+def test_a_month_is_its_first_day(read, spelling):
+    dates = pd.to_datetime(["2024-02-01", "1999-12-01"])
+    assert read(column(dates.strftime(spelling)), ["v"]).v.tolist() == dates.tolist()
+    with pytest.raises(lr.DataError, match="dates as text"):
+        lr.ols("y ~ v", {"y": [1, 2, 4, 3], "v": [*dates.strftime(spelling)] * 2})
+
+
+@pytest.mark.parametrize(
+    "cells", [["10:30", "9:05"], ["1:02:03", "9:05 PM"], ["Jan-24", "Feb-24"], ["3 Jan", "4 Jan"], ["1/2", "3/4"]]
+)
+def test_times_and_parts_of_dates_are_never_levels_in_silence(read, cells):
+    table = {"y": [1, 2, 4, 3], "v": cells * 2}
+    for attempt in (lambda: read(column(cells), ["v"]), lambda: lr.ols("y ~ v", table)):
+        with pytest.raises(lr.DataError, match=rf"'{cells[0]}'.*factor\(v\)"):
+            attempt()
+    assert read(column(cells), ["v"], categories=["v"]).v.tolist() == cells
+    assert len(lr.ols("y ~ factor(v)", table).coef) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g,y\nTotal,3\nPartial,1\nPartial,7\nTotal,2\n",
+        "g,y\nKnee total,3\nHip,1\nKnee total,7\nHip total,2\n",
+        "g,y\nMarket 1,3\nDecile 2,1\nMarket 2,4\n",
+        "g,y\na,1\nb,2\nb,\n",
+        "g,y\n1,1\n2,2\nn/a,\n",
+        "g,y,z\n#1,1,a\n#2,2,b\n#3,,b\n",
+        "g\ng\nh\ng\n",
+        "g,y\ng,y\ng,n\nh,y\n",
+        'g,y\n"a\nb",1\n"c,\n""d",2\n',
+        'g,y\n1,a\n2,"b\nc"\n',
+        'g, y\n1, "a"\n2, "b"\n',
+    ],
+)
+def test_a_clean_file_keeps_every_row(read, text):
+    plain = pd.read_csv(io.StringIO(text), skipinitialspace=True).replace("\n", " ", regex=True)
+    pd.testing.assert_frame_equal(read(text, ["g", "."]).reset_index(drop=True), plain, check_dtype=False)
+
+
+def test_a_row_like_a_header_of_numbers_is_an_observation(read):
+    assert len(read("1,2\n3,4\n1,2\n", ["1", "2"])) == 2
+
+
+def test_a_recurring_total_is_a_level_unless_it_may_be_a_subtotal(read):
+    with pytest.raises(lr.DataError, match="Row 4 .* --totals skip"):
+        read("g,y\nA,1\nB,2\nTotal,3\nA,4\nB,5\nTotal,9\n")
+    with pytest.raises(lr.DataError, match="Row 4 .* --totals skip"):
+        read("g,y\nA,1\nB,2\nTotal,1.4\nA,4\nB,5\nTotal,4.4\n", ["y"])
+    assert len(read("g,y\nTotal,1\nTotal,2\nTotal,3\nPartial,4\n", ["y"])) == 4
+
+
+def test_an_open_quote_swallows_no_rows(read):
+    with pytest.raises(lr.DataError, match="EOF inside string"):
+        read('y,g\n1,a\n2,"b\n3,c\n')

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import likreg as lr
 from likreg import DataError
 from likreg.data.model import from_arrays, from_formulas
 
@@ -318,3 +319,21 @@ def test_new_rows_need_weights_only_on_demand(table):
     for weighted in (data, model("y ~ x", table, weights=table.z)):
         with pytest.raises(DataError):
             weighted.new_rows({"x": [1]}, need_columns=True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("factor(Cards, levels=9:1)", "factor(Cards, levels=c(9, 8, 7, 6, 5, 4, 3, 2, 1))"),
+        ("I(Cards %in% 2:4)", "I(Cards >= 2 & Cards <= 4)"),
+        ("factor(Cards, ordered=TRUE)", "factor(Cards)"),
+        ("ordered(Cards)", "factor(Cards)"),
+        ("factor(Student, c('Yes', 'No'), labels=c('in', 'out'))", "relevel(Student, 'Yes')"),
+        ("as.integer(-Income)", "ceiling(-Income)"),
+        ("splines::ns(Age, 3)", "ns(Age, 3)"),
+    ],
+)
+def test_other_spellings_from_r(typed, plain):
+    first, second = (lr.ols(f"Balance ~ {term}", lr.datasets.credit()).coef for term in (typed, plain))
+    np.testing.assert_allclose(first, second)
+    assert "labels" not in typed or first.index[1].endswith("[T.out]")

@@ -14,11 +14,11 @@ import pandas as pd
 
 import likreg as lr
 from likreg.data.files import FileOptions, read_table
+from likreg.data.functions import FACTORS
 from likreg.data.syntax import Node, parse
 from likreg.errors import require_choice
 from likreg.results.formats import as_csv
 
-_FACTOR_CALLS = ("factor", "as.factor", "C", "relevel")
 _IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 
 
@@ -65,7 +65,7 @@ def _read(options: Namespace) -> tuple[list[str], pd.DataFrame]:
     names = _names([response, *rights]) + [name for name in (options.weights, options.freq_weights) if name]
     clusters = [name for name in options.cluster or () if name not in names]
     calls = [node for side in (response, *rights) for node in side.walk() if node.kind == "call"]
-    factors = [node.args[0] for node in calls if node.value in _FACTOR_CALLS and node.args]
+    factors = [node.args[0] for node in calls if node.value in FACTORS and node.args]
     removed = _names(part for right in rights if right.kind == "sum" for part in right.args if part.kind == "-")
     categories = {*clusters, *_names(node for node in factors if node.kind == "name")}
     categories |= {name for name in removed if names.count(name) == 1}

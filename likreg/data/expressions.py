@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from likreg.arrays import Floats
+from likreg.data.disguises import refuse_disguised_text
 from likreg.data.frames import Frame
 from likreg.data.functions import FACTORS, NUMERIC, OPERATORS
+from likreg.data.limits import MAX_WIDTH
 from likreg.data.syntax import COMPARISONS, Node
 from likreg.data.transforms import BASES, LEARNERS, Total, Transform
-from likreg.data.values import Factor, as_number, kind_of, refuse_disguised_text
+from likreg.data.values import Factor, as_number, kind_of
 from likreg.errors import DataError, suggestion
 
 State = Mapping[Node, Transform]
@@ -33,7 +35,7 @@ _signature = functools.cache(inspect.signature)
 
 def check(node: Node, *, may_be_basis: bool = False) -> None:
     """Refuse all but the allowed functions, rightly called. No data is needed."""
-    if node.kind == ":":
+    if node.kind == ":" and _range(node) is None:
         raise DataError(f"In {node.label}, ':' only joins terms. Multiply with *, and list values with c(1, 2, 3).")
     if node.kind == "call":
         if node.value == "cbind":
@@ -58,6 +60,14 @@ def check(node: Node, *, may_be_basis: bool = False) -> None:
     for option in options_of(node):
         if any(_depends_on_rows(part) for part in option.walk()):
             raise DataError(f"In {node.label}, {option.label} must be a constant. Text goes in quotes.")
+
+
+def _range(node: Node) -> tuple[float, ...] | None:
+    """The values of 1:5, which is R's way to list levels."""
+    first, last = (arg.value if arg.kind == "literal" else None for arg in node.args)
+    if not (isinstance(first, float) and isinstance(last, float) and abs(last - first) < MAX_WIDTH):
+        return None
+    return tuple(first + (k if last > first else -k) for k in range(int(abs(last - first)) + 1))
 
 
 def options_of(node: Node) -> tuple[Node, ...]:
@@ -128,6 +138,8 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
         return node.value
     if node.kind == "name":
         return frame.variables[node.value] if node.value in frame.variables else CONSTANTS[node.value]
+    if node.kind == ":":
+        return _range(node)
     function = node.value if node.kind == "call" else None
     if function == "c":
         return tuple(_option(arg) for arg in node.args)

@@ -75,6 +75,7 @@ NUMERIC: dict[str, Callable[..., Any]] = {
     **{prefix + name: _unary(getattr(np, f"arc{name}")) for name in _INVERSES.split() for prefix in ("a", "arc")},
     "log": _log,
     "round": _round,
+    "as.integer": _unary(np.trunc),
     "ceiling": _unary(np.ceil),
     "power": lambda x, exponent: x**exponent,
     **dict.fromkeys(["pmin", "minimum"], lambda x, y, *more: functools.reduce(np.minimum, more, np.minimum(x, y))),
@@ -85,14 +86,22 @@ NUMERIC |= {f"np.{name}": function for name, function in NUMERIC.items() if hasa
 NUMERIC |= dict.fromkeys(["as.numeric", "offset"], lambda x: x)
 
 
-def _factor(x: Any, levels: Any = None) -> Factor:
+def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: Any = False) -> Factor:
+    """Any factor keeps its order, so `ordered` changes nothing."""
     x = replace(as_factor(x), guessed=False)
-    if levels is None:
+    if levels is None and labels is None:
         return x
     if not isinstance(levels, tuple):
         raise DataError("list the levels, as in levels=c('low', 'high')")
-    levels = as_factor(np.array(levels, dtype=object if isinstance(levels[0], str) else float)).levels
-    return Factor(x.coded_as(levels, "the column"), levels, declared=True)
+    levels = _as_levels(levels)
+    names = _as_levels(labels) if isinstance(labels, tuple) else levels if labels is None else ()
+    if len(names) != len(levels):
+        raise DataError("give each level a label of its own")
+    return Factor(x.coded_as(levels, "the column"), names, declared=True)
+
+
+def _as_levels(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return as_factor(np.array(values, dtype=object if isinstance(values[0], str) else float)).levels
 
 
 def _relevel(x: Any, ref: Any) -> Factor:
@@ -101,9 +110,5 @@ def _relevel(x: Any, ref: Any) -> Factor:
     return replace(x := _factor(x), first=(ref, *x.first))
 
 
-FACTORS: dict[str, Callable[..., Factor]] = {
-    "factor": _factor,
-    "as.factor": _factor,
-    "C": _factor,
-    "relevel": _relevel,
-}
+FACTORS: dict[str, Callable[..., Factor]] = dict.fromkeys(["factor", "as.factor", "C", "ordered"], _factor)
+FACTORS["relevel"] = _relevel

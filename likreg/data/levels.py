@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from likreg.data.disguises import refuse_disguised_text
 from likreg.data.limits import MAX_WIDTH
-from likreg.data.values import Factor, refuse_disguised_text, spelling
+from likreg.data.values import Factor, spelling
 from likreg.errors import DataError, listing, suggestion
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,9 @@ from likreg.data.rows import Rows, Source
 from likreg.data.specification import Specification, specify
 from likreg.data.tables import IN_MEMORY_ONLY, Table, is_dask
 from likreg.data.values import Mask
-from likreg.errors import DataError, require_choice
+from likreg.errors import DataError
 
 __all__ = ["Design", "ModelData", "Response", "Term", "from_arrays", "from_formulas"]
-
-_KINDS = get_args(ResponseKind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +103,6 @@ def from_formulas(
     >>> data.designs[0].labels
     ('Intercept', 'Income', 'Student[T.Yes]', 'Income:Student[T.Yes]')
     """
-    require_choice("kind of response", response, _KINDS)
     if isinstance(formulas, str) or not formulas or not all(isinstance(formula, str) for formula in formulas):
         raise DataError("Formulas are strings, as in ['y ~ x', 'sigma ~ z'].")
     table = None if is_dask(data) else Table(data)
@@ -155,7 +152,6 @@ def from_arrays(
     >>> from_arrays(np.array([[1, 0.5], [1, 2.0], [1, np.nan]]), [3, 4, 5]).n_dropped
     1
     """
-    require_choice("kind of response", response, _KINDS)
     if columns:
         raise DataError(
             f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."

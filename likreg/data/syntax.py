@@ -12,7 +12,7 @@ from likreg.errors import DataError
 
 _TOKEN = re.compile(
     r"""(?P<number>(?>\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?L?(?![\w.]))
-      | (?P<name>[\w.]+|`[^`]+`)
+      | (?P<name>(?:splines::(?=[bn]s\())?[\w.]+|`[^`]+`)
       | (?P<string>"[^"]*"|'[^']*')
       | (?P<symbol>%in%|%/%|%%|\*\*|[<>=!]=|[-+*/:^~()<>=!&|,\[\]])
       | (?P<other>\S)""",
@@ -142,7 +142,7 @@ class _Parser:
             return self.node(token.start, "literal", [], token.text[0] == "T")
         if token.kind == "name" and self.next.text == "(":
             self.take()
-            return self.call(token.start, token.text, ")")
+            return self.call(token.start, token.text.removeprefix("splines::"), ")")
         if token.kind == "name":
             return name_node(token.text.strip("`"))
         if token.text == "[":

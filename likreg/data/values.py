@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -12,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from likreg.arrays import Floats
+from likreg.data.disguises import refuse_disguised_text
 from likreg.errors import DataError, listing, suggestion
 
 Mask: TypeAlias = Any  # an array of booleans, one per row
@@ -179,42 +178,3 @@ def as_number(value: Any, label: str) -> Floats:
     if value.dtype.kind == "M":
         value = value - np.datetime64("1970-01-01")
     return value / np.timedelta64(1, "D") if value.dtype.kind == "m" else value.astype(np.float64, copy=False)
-
-
-_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_FORMATTED = re.compile(r"\s*[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?\s?[%$€£¥]?\)?\s*")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"\s*(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[-/ ]?{_MONTH}[-/ ]?\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?\s*",
-    re.IGNORECASE,
-)
-
-
-def refuse_disguised_text(counts: Mapping[str, int], label: str, *, may_be_factor: bool = True) -> None:
-    """Refuse text that is mostly numbers or dates, by rows or by distinct values. It is seldom meant as a factor."""
-
-    def mostly(cells: list[str]) -> bool:
-        return 2 * len(cells) > len(counts) or 2 * sum(counts[cell] for cell in cells) > sum(counts.values())
-
-    otherwise = f" If the values are categories, write factor({label})." if may_be_factor else ""
-    short = [cell for cell in counts if len(cell) < 50]
-    numbers = [cell for cell in short if _NUMBER.fullmatch(cell) or _FORMATTED.fullmatch(cell)]
-    if mostly(numbers):
-        odd = [cell for cell in counts if len(cell) >= 50 or not _NUMBER.fullmatch(cell)]
-        if not odd:
-            problem = f"numbers stored as text, such as {numbers[0]!r}. Convert it, as with pd.to_numeric."
-        elif formatted := [cell for cell in odd if _FORMATTED.fullmatch(cell)]:
-            problem = (
-                f"numbers with a decimal comma, a thousands separator or a unit, such as {formatted[0]!r}. "
-                "Write them plainly, or read them as such, as with pd.read_csv(decimal=',', thousands='.')."
-            )
-        else:
-            problem = f"mostly numbers, but also {listing(map(repr, odd))}. Correct those cells, or make them missing."
-        raise DataError(f"Column {label!r} holds {problem}{otherwise}")
-    if mostly(dates := [cell for cell in short if _DATE.fullmatch(cell)]):
-        odd = [cell for cell in counts if not _DATE.fullmatch(cell)]
-        raise DataError(
-            f"Column {label!r} holds dates as text, such as {dates[0]!r}{f', but also {odd[0]!r}' if odd else ''}. "
-            f"Convert it, as with pd.to_datetime, to use it as days since 1970-01-01.{otherwise}"
-        )

@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from likreg.data.files.cells import clean, typed
-from likreg.data.files.layout import matched, without_summaries
+from likreg.data.files.cells import typed
+from likreg.data.files.layout import matched
 from likreg.data.files.numbers import Notation
 from likreg.data.files.options import FileOptions
 from likreg.data.files.readers import read_sheet
+from likreg.data.files.summaries import without_summaries
 
 __all__ = ["FileOptions", "read_table"]
 
@@ -37,7 +38,7 @@ def read_table(
     for name in used:
         if table[name].dtype == "str":
             known = like[name] if like is not None and name in like and like[name].dtype == "str" else None
-            table[name] = typed(clean(table[name]), notation, options, name in categories, known)
+            table[name] = typed(table[name], notation, options, name in categories, known)
     if "." in wanted:
         table = table.drop(columns=[name for name in used if name not in wanted and table[name].isna().all()])
     return table

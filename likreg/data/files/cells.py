@@ -8,12 +8,13 @@ from collections import defaultdict
 
 import pandas as pd
 
-from likreg.data.files.dates import dates, look_like_dates, numbers_or_dates
+from likreg.data.disguises import DATE, UNCLEAR
+from likreg.data.files.dates import dates, numbers_or_dates
 from likreg.data.files.numbers import Notation, bare, quoted, readings
 from likreg.data.files.options import FileOptions
 from likreg.errors import DataError, listing, warn
 
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
 _PLAIN = str.maketrans("０１２３４５６７８９．－", "0123456789.-", "\0\u200b\ufeff")
 
 
@@ -35,25 +36,40 @@ def typed(
     column: pd.Series, notation: Notation, options: FileOptions, is_category: bool, known: pd.Series | None
 ) -> pd.Series:
     """One kind of value for the whole column, or an error that points at the cell that prevents it."""
-    cells = column[~column.isin(["", *(options.missing or ()), *(_MISSING if options.missing != [""] else ())])]
-    values = None
+    if known is None and not is_category and (plain := _as_they_stand(column, notation, options)) is not None:
+        return numbers_or_dates(plain)
+    column = clean(column)
+    cells, values = _present(column, options), None
     # As numbers, the codes 01 and 1 would merge, and so would long identifiers.
     if known is None and not (is_category and cells.str.fullmatch(r"0\d+|\d{16,}").any()):
         with contextlib.suppress(DataError) if is_category else contextlib.nullcontext():
             values = _values(cells, notation, options)
     if values is None:
-        if (
-            not {"", "NA"} & {*(options.missing or ())}
-            and (column == "NA").any()
-            and len(cells)
-            and cells.str.fullmatch("[A-Z]{2}").all()
-        ):
-            raise DataError(
-                f"{quoted(column, (column == 'NA').idxmax())}, which may be a code like {cells.iloc[0]!r} or a missing "
-                "value. Say which with --missing '' or --missing NA."
-            )
+        if not {"", "NA"} & {*(options.missing or ())}:
+            _refuse_na_among_codes(column, cells)
         values = _levels(cells, options.case, known)
     return values.reindex(column.index)
+
+
+def _as_they_stand(column: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
+    """Numbers that need no cleaning, which would take most of the time on a large file."""
+    if not options.missing and (plain := notation.plain(column)) is not None:
+        return plain
+    plain = notation.plain(_present(column, options))
+    return None if plain is None else plain.reindex(column.index)
+
+
+def _present(column: pd.Series, options: FileOptions) -> pd.Series:
+    missing = column.isin(["", *(options.missing or ()), *(MISSING if options.missing != [""] else ())])
+    return column[~missing] if missing.any() else column
+
+
+def _refuse_na_among_codes(column: pd.Series, cells: pd.Series) -> None:
+    if (is_na := column == "NA").any() and len(cells) and cells.str.fullmatch("[A-Z]{2}").all():
+        raise DataError(
+            f"{quoted(column, is_na.idxmax())}, which may be a code like {cells.iloc[0]!r} or a missing value. "
+            "Say which with --missing '' or --missing NA."
+        )
 
 
 def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
@@ -61,7 +77,7 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
     if (plain := notation.plain(cells)) is not None:
         return numbers_or_dates(plain)
     distinct = cells.drop_duplicates()  # each keeps the row where it first appears
-    codes = pd.Index(distinct).get_indexer(cells)
+    codes = cells.factorize()[0]
 
     def spread(values: pd.Series) -> pd.Series:
         return values.iloc[codes].set_axis(cells.index)
@@ -75,7 +91,7 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
     is_number = by_mark["."].notna() | by_mark[","].notna()
     if is_number.all():
         return numbers_or_dates(spread(notation.values(distinct, by_mark)))
-    is_date = look_like_dates(distinct)
+    is_date = distinct.str.fullmatch(DATE, case=False)
     if is_date.all():
         return spread(dates(distinct, options.day_first))
     otherwise = f"If the values are categories, write factor({cells.name})."
@@ -89,6 +105,9 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
                 f"{quoted(distinct, fits.idxmin())}, among {kind}. Correct or delete it, or make it missing with "
                 f"--missing={distinct[fits.idxmin()][:60]!r}. {otherwise}"
             )
+    for pattern, meaning in UNCLEAR.items():
+        if mostly(fits := distinct.str.fullmatch(pattern, case=False)):
+            raise DataError(f"{quoted(distinct, fits.idxmax())}, {meaning}. {otherwise}")
     return None
 
 

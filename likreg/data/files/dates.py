@@ -6,26 +6,14 @@ import re
 
 import pandas as pd
 
+from likreg.data.disguises import MONTH, TIME, YEAR_LAST
 from likreg.data.files.numbers import quoted
 from likreg.errors import DataError, warn
-
-_TIME = r"(?:,?[T ]\d\d?:\d\d.*)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_YEAR_FIRST = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}|(?:19|20)\d\d-(?:0\d|1[0-2])"
-_YEAR_LAST = rf"\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d){_TIME}"
-_NAMED = (
-    rf"(?:[a-z]+day,? )?(?:\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH},?[-/ ]?(?:\d{{4}}|\d\d)"
-    rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
-)
-
-
-def look_like_dates(cells: pd.Series) -> pd.Series:
-    return cells.str.fullmatch(f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})", case=False)
 
 
 def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
     """A column's dates, given that each cell looks like one."""
-    text, is_unclear = _with_centuries(cells), cells.str.fullmatch(_YEAR_LAST)
+    text, is_unclear = _with_centuries(cells), cells.str.fullmatch(YEAR_LAST)
     if is_unclear.any():
         text = text.where(~is_unclear, _year_first(text[is_unclear], day_first))
     is_standard = text.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?").all()
@@ -37,9 +25,9 @@ def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
 
 
 def _with_centuries(cells: pd.Series) -> pd.Series:
-    before = rf"(?i)^(\d\d?(?:[-/.]\d\d?[-/.]|[-/. ]*{_MONTH}[-/, ]*))"
-    full = cells.str.replace(rf"{before}(69|[789]\d)({_TIME})$", r"\g<1>19\2\3", regex=True)
-    full = full.str.replace(rf"{before}(\d\d)({_TIME})$", r"\g<1>20\2\3", regex=True)
+    before = rf"(?i)^(\d\d?(?:[-/.]\d\d?[-/.]|[-/. ]*{MONTH}[-/, ]*))"
+    full = cells.str.replace(rf"{before}(69|[789]\d)({TIME})$", r"\g<1>19\2\3", regex=True)
+    full = full.str.replace(rf"{before}(\d\d)({TIME})$", r"\g<1>20\2\3", regex=True)
     if not full.equals(cells):
         warn(f"Column {cells.name!r} has two-digit years, which are read as 1969 to 2068.")
     return full

@@ -1,4 +1,4 @@
-"""Which row is the header, and which rows are not observations."""
+"""Where the table lies among a file's cells: its header, and the titles and notes around it."""
 
 from __future__ import annotations
 
@@ -6,18 +6,14 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from likreg.data.expressions import CONSTANTS
-from likreg.data.files.cells import clean, clean_text
-from likreg.data.files.numbers import Notation
+from likreg.data.files.cells import MISSING, clean, clean_text
 from likreg.errors import DataError, listing, warn
 
 HEAD = 100  # rows searched for the header
-_FOOT = 20  # rows searched for notes and totals
-_TOTAL = r"(?:grand |sub-? ?)?totals?:?|totals? (?:for|of|all)\b.*|.+ (?:sub)?total|sum:?|summe|gesamt"
-_STATISTIC = r"(?:mean|average|avg|median|min|max|count|sd|std\.? ?dev\.?):?"
+FOOT = 20  # rows searched for notes and totals
 
 
 class Header(NamedTuple):
@@ -47,7 +43,8 @@ def below_header(cells: pd.DataFrame, wanted: Sequence[str], separator: str | No
     named = header.index[header != ""]
     if named.empty:
         raise DataError("The file has no header: no row holds the names of the columns.")
-    body = body.drop(_rows_equal_to(body, dict.fromkeys(named, "")).union(_rows_equal_to(body, dict(header[named]))))
+    if len(idle := _rows_equal_to(body, dict.fromkeys(named, "")).union(_repeats(body, header[named]))):
+        body = body.drop(idle)
     body = _without_notes(body, len(named))
     if separator is not None:
         for _, column in body.loc[:, named[-1] + 1 :].items():
@@ -65,20 +62,36 @@ def _rows_equal_to(body: pd.DataFrame, values: dict[int, str]) -> pd.Index:
     return body.index
 
 
+def _repeats(body: pd.DataFrame, header: pd.Series) -> pd.Index:
+    """Rows that repeat the header. Under names such as 1, 2 or y, n, an observation may do so by chance."""
+    rows = _rows_equal_to(body, dict(header))
+    words = header[header.str.contains(r"[^-+\d.,]")] if len(rows) and len(header) > 1 else {}
+    return rows if any(len(_rows_equal_to(body, {k: word})) == len(rows) for k, word in words.items()) else rows[:0]
+
+
 def _without_notes(body: pd.DataFrame, width: int) -> pd.DataFrame:
-    """A note has words in its first cell, and leaves the rest of its row empty."""
-    notes: list[int] = []
-    for number, row in body.tail(_FOOT)[::-1].iterrows():
-        filled = [cell for cell in map(clean_text, row) if cell]
-        remark = filled[0].startswith(("#", "*")) or re.match(r"(?i)(source|note)s?:", filled[0]) if filled else None
-        is_words = filled and not re.fullmatch(r"[-+\d.,/: eE]+|NA", filled[0])
-        if not (is_words and len(filled) < width and (len(filled) == 1 or remark and not filled[-1][-1].isdigit())):
+    notes: dict[int, str] = {}
+    for above in range(len(body) - 1, max(len(body) - FOOT, 0) - 1, -1):
+        row = body.iloc[above].map(clean_text)
+        filled = row[row != ""]
+        if not (0 < len(filled) < width and _is_note(filled.tolist(), body[filled.index[0]].iloc[:above])):
             break
-        notes.insert(0, number)
-        first = filled[0]
+        notes = {body.index[above]: filled.iloc[0]} | notes
     if notes:
-        warn(f"Skipped a note below the table, in {_rows(notes)}: {first[:60]!r}.")
+        warn(f"Skipped a note below the table, in {rows_named(list(notes))}: {notes[min(notes)][:60]!r}.")
     return body.iloc[: len(body) - len(notes)]
+
+
+def _is_note(cells: list[str], column_above: pd.Series) -> bool:
+    """A note starts with words that are unlike the cells above them, and leaves the rest of its row empty."""
+    first = cells[0]
+    if first in MISSING or re.fullmatch(r"[-+\d.,/: eE]+", first):
+        return False
+    above = column_above.str.strip()
+    if (is_marked := first.startswith(("#", "*"))) and above.head(1).str.startswith(first[0]).any():
+        return False
+    is_remark = (is_marked or re.match(r"(?i)(source|note)s?:", first)) and not cells[-1][-1].isdigit()
+    return bool(is_remark) or (len(cells) == 1 and not (first[0].isalnum() and (above == first).any()))
 
 
 def matched(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
@@ -91,71 +104,5 @@ def matched(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     return table
 
 
-def without_summaries(table: pd.DataFrame, used: list[str], notation: Notation, totals: str | None) -> pd.DataFrame:
-    """Leave out totals and averages. A row is one if it says so and its numbers agree; half of that is a question."""
-    if totals == "keep" or len(table) < 3:
-        return table
-    labels = _labelled_as_summaries(table)
-    observed = table.drop(labels.index) if len(labels) else table
-    if len(labels):
-        at_foot = len(observed) and labels.index.min() > observed.index.max()
-        if totals == "skip" or (at_foot and _summarises(table.loc[labels.index], observed, notation)):
-            warn(f"Skipped the summary in {_rows(labels.index)}: {labels.iloc[0]!r}.")
-            return observed
-        problem = f"Row {labels.index[0]} is labelled {labels.iloc[0]!r}"
-    elif _is_sum_of_the_rest(table[used], notation):
-        if totals == "skip":
-            warn(f"Skipped the totals in row {table.index[-1]}.")
-            return table.iloc[:-1]
-        problem = f"Row {table.index[-1]} holds the sums of the rows above it"
-    else:
-        return table
-    raise DataError(f"{problem}, so it may not be an observation. Say which with --totals skip or --totals keep.")
-
-
-def _labelled_as_summaries(table: pd.DataFrame) -> pd.Series:
-    """A total's label starts its row. "Average" could be a rating, so it must also be unique and near the foot."""
-    labels: dict[int, str] = {}
-    leading = pd.Series(True, table.index)
-    for _, column in table.items():
-        if column.dtype != "str" or not leading.any():
-            break
-        cells = column[leading].str.strip()
-        labels |= cells[cells.str.fullmatch(_TOTAL, case=False)].to_dict()
-        foot = cells[cells.index >= table.index[-min(_FOOT, len(table))]]
-        statistics = foot[foot.str.fullmatch(_STATISTIC, case=False)]
-        for number, cell in statistics.items():
-            if (column == column[number]).sum() == 1 and table.loc[number:].index.isin(
-                [*labels, *statistics.index]
-            ).all():
-                labels[number] = cell
-        leading &= column == ""
-    return pd.Series(labels, dtype=str).sort_index()
-
-
-def _summarises(summaries: pd.DataFrame, observed: pd.DataFrame, notation: Notation) -> bool:
-    for k in range(observed.shape[1]):
-        given = notation.roughly(summaries.iloc[:, k])
-        if not given.any() or (values := notation.roughly(observed.iloc[:, k])).nunique() < 2:
-            continue
-        if np.isclose(given.to_numpy()[:, None], [values.sum(), values.mean()], rtol=1e-4).any():
-            return True
-    return False
-
-
-def _is_sum_of_the_rest(table: pd.DataFrame, notation: Notation) -> bool:
-    found = False
-    for _, column in table.items():
-        last = notation.roughly(column.tail(1)).iloc[0]
-        if not np.isnan(last):
-            if notation.roughly(column.head(HEAD).iloc[:-1]).abs().max() > abs(last):
-                return False
-            values = notation.roughly(column.iloc[:-1])
-            if not np.isclose(values.sum(), last, rtol=1e-6):
-                return False
-            found |= (values.abs() > 0).sum() >= 4
-    return found
-
-
-def _rows(numbers: Sequence[int] | pd.Index) -> str:
+def rows_named(numbers: Sequence[int] | pd.Index) -> str:
     return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"

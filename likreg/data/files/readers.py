@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow
+import pyarrow.csv
 
 from likreg.data.files.layout import HEAD, below_header, find_header
 from likreg.data.files.options import FileOptions
@@ -60,21 +61,39 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
 
 def _text(text: str, wanted: Sequence[str]) -> Sheet:
     """The separator is the one that sets the model's column names apart."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     tops = {mark: _first_rows(text, mark) for mark in _SEPARATORS}
     headers = {mark: find_header(rows, wanted) for mark, rows in tops.items()}
     separator = max(headers, key=lambda mark: (headers[mark].matches, mark != " ", headers[mark].width))
+    cells = _cells(text.encode(), separator, max(map(len, tops[separator]), default=0))
+    return Sheet(below_header(cells, wanted, separator), separator)
+
+
+def _cells(content: bytes, separator: str, width: int) -> pd.DataFrame:
+    """Every cell as text. Arrow is several times quicker, but takes no ragged rows and no spaces before a quote."""
+    if width and separator != " " and b' "' not in content:
+        names = list(map(str, range(width)))
+        with contextlib.suppress(pyarrow.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pyarrow.BufferReader(content),
+                pyarrow.csv.ReadOptions(column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
+            )
+            if "\n" not in table[-1][-1].as_py():  # or a quote may have been left open
+                return table.to_pandas().set_axis(range(width), axis=1)
     cells = pd.read_csv(
-        io.BytesIO(text.encode()),
+        io.BytesIO(content),
         sep=separator,
         header=None,
-        names=range(max(map(len, tops[separator]), default=0) + 1),
+        names=range(width + 1),
         dtype=pd.ArrowDtype(pyarrow.large_string()),  # which makes no Python object per cell
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
     )
-    return Sheet(below_header(cells.astype(str), wanted, separator), separator)
+    return cells.astype(str)
 
 
 def _first_rows(text: str, separator: str) -> list[list[str]]:
