@@ -21,7 +21,7 @@ from likreg.inference import estimators, subsets
 from likreg.likelihood.regression import Regression
 from likreg.likelihood.starts import constant_start
 from likreg.results.fit import Fit
-from likreg.results.summary import Report
+from likreg.results.report import Report
 from likreg.solvers.maximise import maximise
 
 MAX_LINEAR_TERMS = 24

@@ -10,10 +10,11 @@ from scipy import special
 
 from likreg.arrays import Floats
 from likreg.data.rows import Rows
-from likreg.inference.auxiliary import efficient_moments, partialled, quadratic_form, total
+from likreg.inference.by_row import ByRow
+from likreg.inference.check_sums import efficient_moments, partialled, quadratic_form, total
 from likreg.inference.estimate import Estimate
+from likreg.inference.expected import glm_weights
 from likreg.inference.fitted import FittedModel
-from likreg.inference.prediction import ByRow
 from likreg.inference.residuals import residuals_of_block
 from likreg.inference.wald import Test, chi_square_or_f
 
@@ -78,11 +79,10 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
 
 
 def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test:
-    link, variance = model.family.parameters[0].link, model.family.require("variance", "A check")
+    link = model.family.parameters[0].link
 
     def weights(rows: Rows) -> Floats:
-        etas = model.etas(rows)
-        return np.nan_to_num(link.slope(etas[0]) ** 2 / variance(**model.values(rows, etas)), posinf=0)
+        return glm_weights(model.family, rows, model.etas(rows))
 
     def columns(rows: Rows) -> Floats:
         eta = model.etas(rows)[0]

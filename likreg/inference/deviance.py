@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import null_space
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.errors import Unavailable
+from likreg.inference.estimable import reproducing
 from likreg.inference.estimate import Estimate
 from likreg.likelihood.regression import Regression
 from likreg.likelihood.restricted import Subspace
@@ -44,27 +46,50 @@ def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
     return likelihood.source.sum(likelihood.visitor(theta, lambda rows, etas: rows.total(each(rows, etas))))
 
 
+def free_intercept(estimate: Estimate) -> int | None:
+    """The column that the null model estimates: the intercept's, unless there is none or it is fixed."""
+    likelihood = require_glm(estimate, "A null model")
+    column = likelihood.data.designs[0].intercept
+    return None if column is None or likelihood.parameters.labels[column] in estimate.fixed else column
+
+
 def null_deviance(estimate: Estimate) -> float:
-    """The deviance with only the intercept and the offset, and any other parameter as it was estimated."""
-    likelihood = require_glm(estimate, "A deviance")
-    design, mean = likelihood.data.designs[0], likelihood.predictors.each[0]
+    """The deviance with only the intercept estimated. Offsets, fixed coefficients and other parameters stay."""
+    theta = _null_model(estimate)
+    is_the_fit = np.abs(theta - estimate.theta).max(initial=0) <= 1e-12 * np.abs(theta[:-1]).max(initial=0)
+    return 0.0 if estimate.rss == 0 and is_the_fit else deviance(estimate, theta)
+
+
+def _null_model(estimate: Estimate) -> Floats:
+    likelihood, column = require_glm(estimate, "A deviance"), free_intercept(estimate)
+    mean, coefficients = likelihood.predictors.each[0], likelihood.parameters.segments[0]
+    theta, given = estimate.theta.copy(), [estimate.fixed.get(label, 0.0) for label in coefficients.labels]
+    theta[mean.span] = coefficients.working(np.array(given))
+    if column is None:
+        return theta
     assert mean.basis is not None
-    natural = np.zeros(len(design.labels))
-    theta = estimate.theta.copy()
-    if design.intercept is None or not mean.basis.kept[design.intercept]:
-        theta[mean.span] = 0
-        return deviance(estimate, theta)
-    column, subtract = design.intercept, estimate.is_linear
+    along = np.zeros(len(theta))
+    if mean.basis.kept[column]:
+        along[mean.span] = coefficients.working(np.eye(len(given))[column])
+    else:  # in an array, a constant may follow columns that sum to it
+        along[mean.span] = reproducing(likelihood.source, 0, mean.basis, np.array([column]))[0][:, 0]
+    theta += along * _null_intercept(likelihood, theta, column)
+    if (likelihood.data.designs[0].has_offset or any(given)) and not estimate.is_linear:
+        line = Subspace.whole(len(theta)).holding(null_space(along[None]).T, theta)
+        theta = maximise(likelihood, theta, line, supremum=True).theta
+    return theta
 
-    def totals(rows: Rows) -> Floats:
-        weights = np.asarray(rows.columns.get("weights", 1.0) * rows.counts)
-        y = rows.y - rows.offsets[0] if subtract and design.has_offset else rows.y
-        return np.array([weights @ np.asarray(y), weights.sum(), weights @ np.asarray(rows.matrices[0].column(column))])
 
-    total, weight, constant = likelihood.source.sum(totals)
-    natural[column] = mean.parameter.link.forward(total / weight) / (constant / weight)
-    theta[mean.span] = likelihood.parameters.segments[0].working(natural)
-    if design.has_offset and not estimate.is_linear:
-        held = np.delete(likelihood.parameters.jacobian(theta), column, axis=0)
-        theta = maximise(likelihood, theta, Subspace.whole(len(theta)).holding(held, theta), supremum=True).theta
-    return deviance(estimate, theta)
+def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float:
+    """What to add to the predictor at `theta`: exact if that is zero or the model is linear, and else a valid start."""
+
+    def visit(rows: Rows, etas: list[Array]) -> Floats:
+        weights, eta = np.asarray(rows.columns.get("weights", 1.0) * rows.counts), np.asarray(etas[0])
+        summed = (np.asarray(rows.y), eta, np.asarray(rows.matrices[0].column(column)))
+        return np.array([weights.sum(), *(weights @ values for values in summed), eta.min(), eta.max()])
+
+    blocks, mean = np.array(likelihood.source.map(likelihood.visitor(theta, visit))), likelihood.family.parameters[0]
+    y, eta, constant = blocks[:, 1:4].sum(axis=0) / blocks[:, 0].sum()
+    low, high = mean.link.limits(mean.domain)
+    nearest = blocks[:, 4].min() if np.isfinite(low) else blocks[:, 5].max() if np.isfinite(high) else eta
+    return float((mean.link.forward(y) - nearest) / constant)

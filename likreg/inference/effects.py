@@ -16,8 +16,8 @@ from likreg.data.matrix import Matrix
 from likreg.data.recipe import Recipe
 from likreg.data.rows import Rows
 from likreg.errors import warn
-from likreg.inference.changes import Block, Cause, Piece, block_of, causes
 from likreg.inference.covariance import Covariance
+from likreg.inference.design_changes import Block, Cause, Piece, block_of, causes
 from likreg.inference.estimate import Estimate
 from likreg.inference.fitted import FittedModel, Quantity
 from likreg.inference.wald import critical_value, wald_table

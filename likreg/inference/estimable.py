@@ -26,8 +26,15 @@ class Aliasing:
 
 
 def aliasing(source: Source, formula: int, basis: Basis) -> Aliasing:
-    """Regress each aliased column on the columns that were kept."""
-    picks = np.eye(len(basis.kept))[:, ~basis.kept]
+    """What a formula's aliased columns leave undetermined."""
+    coordinates, sizes = reproducing(source, formula, basis, np.flatnonzero(~basis.kept))
+    unseen = (np.eye(len(basis.kept))[:, ~basis.kept] - basis.transform @ coordinates) * sizes[:, None]
+    return Aliasing(unseen / np.abs(unseen).max(axis=0), sizes)
+
+
+def reproducing(source: Source, formula: int, basis: Basis, columns: Array) -> tuple[Floats, Floats]:
+    """The working coordinates whose predictor is each of these aliased columns, and the size of every column."""
+    picks = np.eye(len(basis.kept))[:, columns]
 
     def products(rows: Rows) -> tuple[Floats, ...]:
         matrix = rows.matrices[formula]
@@ -36,6 +43,4 @@ def aliasing(source: Source, formula: int, basis: Basis) -> Aliasing:
 
     gram, crossed, squares = source.sum(products)
     coordinates = np.linalg.solve(basis.finished(gram, basis), crossed[basis.kept] * basis.scale[:, None])
-    sizes = np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0)
-    unseen = (picks - basis.transform @ coordinates) * sizes[:, None]
-    return Aliasing(unseen / np.abs(unseen).max(axis=0), sizes)
+    return coordinates, np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0)

@@ -13,6 +13,7 @@ import pandas as pd
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.errors import LikregError
+from likreg.families.family import Family
 from likreg.likelihood.basis import inverse_of
 from likreg.likelihood.parameters import Coefficients
 from likreg.likelihood.protocol import Likelihood
@@ -191,8 +192,8 @@ class Estimate:
             return 1.0
         if self.df_resid <= 0:
             return np.nan
-        if self.is_linear and self.rss != 0:
-            return self.nobs / self.df_resid
+        if self.is_linear:
+            return 0.0 if self.rss == 0 else self.nobs / self.df_resid
         return pearson_statistic(self.regression, self.theta) / self.df_resid
 
     @property
@@ -214,11 +215,15 @@ def _index(labels: tuple[str, ...]) -> pd.Index:
 def pearson_statistic(likelihood: Regression, theta: Floats) -> float:
     """The sum of squared residuals, each over its variance."""
     family = likelihood.family
-    mean, variance = (family.require(piece, "Pearson's statistic") for piece in ("mean", "variance"))
 
     def visit(rows: Rows, etas: list[Array]) -> float:
         values = family.values([np.asarray(eta) for eta in etas], rows.columns)
-        squares = (np.asarray(rows.y) - mean(**values)) ** 2
-        return rows.total(np.where(squares > 0, squares / variance(**values), 0))
+        return rows.total(pearson_terms(family, np.asarray(rows.y), values))
 
     return likelihood.source.sum(likelihood.visitor(theta, visit))
+
+
+def pearson_terms(family: Family, y: Array, values: Mapping[str, Array]) -> Floats:
+    mean, variance = (family.require(piece, "Pearson's statistic") for piece in ("mean", "variance"))
+    squares = (y - mean(**values)) ** 2
+    return np.where(squares > 0, squares / variance(**values), 0)

@@ -16,6 +16,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression import Regression
 from likreg.likelihood.restricted import Subspace
 from likreg.likelihood.starts import constant_start
+from likreg.solvers.failures import is_exact
 from likreg.solvers.least_squares import least_squares
 from likreg.solvers.maximise import Optimum, maximise
 
@@ -61,10 +62,12 @@ def of_regression(
 def by_least_squares(likelihood: Regression) -> Estimate:
     """The normal linear model's closed form, dressed as a maximum so that all inference applies to it."""
     solution, n = least_squares(likelihood), likelihood.nobs
-    rss = solution.rss if n > len(solution.r) else 0.0
+    gram, rss = solution.r.T @ solution.r, solution.rss
+    if n <= len(gram) or not rss or is_exact(solution.coordinates, gram * (n / rss), n):
+        rss = 0.0  # the residuals are only rounding, from which nothing may be inferred
     variance = rss / n or 1e-200  # an exact fit has no MLE of sigma; its standard errors come out as zero
     information = np.zeros((likelihood.parameters.size,) * 2)
-    information[:-1, :-1], information[-1, -1] = solution.r.T @ solution.r / variance, 2 * n
+    information[:-1, :-1], information[-1, -1] = gram / variance, 2 * n
     loglik = -n / 2 * (np.log(2 * np.pi * variance) + 1) if rss else np.inf
     if likelihood.data.weighted:
         loglik += likelihood.source.sum(lambda rows: rows.total(np.log(rows.columns["weights"]))) / 2

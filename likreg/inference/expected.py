@@ -13,6 +13,7 @@ from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.errors import LikregError
 from likreg.families.family import Family
+from likreg.families.pieces import count
 from likreg.likelihood.regression import Regression
 
 if TYPE_CHECKING:
@@ -34,6 +35,14 @@ def expected_information(likelihood: Regression, theta: Floats) -> Floats:
     weights, predictors = row_information(likelihood), likelihood.predictors
     return likelihood.source.sum(
         likelihood.visitor(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
+    )
+
+
+def mean_information(likelihood: Regression, theta: Floats) -> Floats:
+    """The block of a GLM's coefficients, which are orthogonal to its other parameters."""
+    family, main = likelihood.family, likelihood.predictors.main
+    return likelihood.source.sum(
+        likelihood.visitor(theta, lambda rows, etas: main.curvature(rows, glm_weights(family, rows, etas)[None, None]))
     )
 
 
@@ -109,7 +118,7 @@ def _summed(laws: _Laws) -> Floats:
     by_quantile = family.levels is None and family.quantile is not None
     if by_quantile and family.cdf is not None and np.isfinite(family.span.low):  # quantiles are slow
         by_quantile = not (laws.piece("cdf", family.span.low) > 1e-30).all()
-    first = np.rint((laws.piece("quantile", 1e-15) if by_quantile else family.span.low) * trials)
+    first = count(laws.piece("quantile", 1e-15) if by_quantile else family.span.low, trials)
     total, mass, active, done = np.zeros((k, k, laws.n)), np.zeros(laws.n), np.arange(laws.n), 0
     while len(active) and done < _MOST_TERMS:
         run = laws.kernel.size // len(active)  # as rows finish, the others take longer strides
@@ -117,6 +126,10 @@ def _summed(laws: _Laws) -> Floats:
         y = (first[active, None] + done + np.arange(run)).ravel() / trials[rows]
         value, gradient, _ = laws.at(y, rows)
         chances = np.where((y <= family.span.high) & ~np.isnan(value), np.exp(value), 0)
+        if family.recorded:  # all the counts beyond a censoring bound are one outcome
+            columns = {name: column[rows] for name, column in laws.columns.items()}
+            repeated = family.recorded(y, **columns) == family.recorded(family.below(y, trials[rows]), **columns)
+            chances[repeated & (y > first[rows] / trials[rows])] = 0
         total[..., active] += _weighted_squares(gradient, chances).reshape(k, k, -1, run).sum(axis=-1)
         mass[active] += chances.reshape(-1, run).sum(axis=-1)
         last, left = slice(run - 1, None, run), 1 - mass[active]

@@ -11,7 +11,6 @@ from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows
 from likreg.inference.estimate import Estimate
 from likreg.inference.expected import NoExpectation, RowWeights, glm_weights, has_glm_weights, row_information
-from likreg.likelihood.predictors import Predictors
 
 
 def leverages(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
@@ -31,9 +30,16 @@ def leverages(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
         return _shares(estimate, lambda rows, etas: -np.asarray(kernel(rows.y, etas, rows.columns)[2]))
 
 
+def leverage_by_row(estimate: Estimate) -> tuple[Floats, Floats]:
+    """Each row's leverage h, and 1 - h, which is NaN for a row that is fitted exactly whatever its response."""
+    regression = estimate.require_regression("Leverage")
+    h = regression.source.per_row(regression.visitor(estimate.theta, leverages(estimate)))
+    return h, np.where(h < 1 - 1e-10, 1 - h, np.nan)
+
+
 def _shares(estimate: Estimate, weights: RowWeights) -> Callable[[Rows, list[Array]], Floats]:
     likelihood, size, space = estimate.require_regression("Leverage"), estimate.main_size, estimate.space
-    main = Predictors(likelihood.family, tuple(p for p in likelihood.predictors.each if p.parameter.main))
+    main = likelihood.predictors.main
     basis, free = main.each[0].basis, space.basis[:size, space.kept < size]
     assert basis is not None
     if estimate.is_linear and estimate.optimum.space.size == space.size:

@@ -1,22 +1,21 @@
-"""Every kind of residual, and the influence of each row."""
+"""Every kind of residual."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.errors import DataError, LikregError, require_choice
 from likreg.families.family import Family
+from likreg.inference.by_row import ByRow, by_row, labelled
 from likreg.inference.deviance import require_glm, unit_deviances
 from likreg.inference.estimate import Estimate
 from likreg.inference.fitted import FittedModel
-from likreg.inference.prediction import ByRow, by_row, labelled
-from likreg.likelihood.predictors import Predictors
+from likreg.inference.leverage import leverage_by_row
 
 KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
 _FAR_TAIL = 1e-10
@@ -61,58 +60,24 @@ def _response(family: Family, rows: Rows) -> Floats:
     return family.recorded(y, **{k: np.asarray(v) for k, v in rows.columns.items()}) if family.recorded else y
 
 
-def _dispersion(estimate: Estimate) -> float:
+def estimated_dispersion(estimate: Estimate) -> float:
     return estimate.dispersion if estimate.has_dispersion else 1.0
-
-
-def _leverages(estimate: Estimate) -> tuple[Floats, Floats]:
-    """Each row's leverage h, and 1 - h, which is NaN for a row that is fitted exactly whatever its response."""
-    from likreg.inference.leverage import leverages
-
-    regression = estimate.require_regression("Leverage")
-    h = regression.source.per_row(regression.visitor(estimate.theta, leverages(estimate)))
-    return h, np.where(h < 1 - 1e-10, 1 - h, np.nan)
 
 
 @np.errstate(all="ignore")
 def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
     if kind == "standardized" and not estimate.is_glm and not model.family.levels:
-        return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(_leverages(estimate)[1])
+        return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(leverage_by_row(estimate)[1])
     regression = require_glm(estimate, f"A {kind} residual (unlike a quantile residual)")
-    (h, rest), signed = _leverages(estimate), residuals(estimate, model, "deviance").to_numpy()
+    (h, rest), signed = leverage_by_row(estimate), residuals(estimate, model, "deviance").to_numpy()
     if kind == "standardized":
-        return signed / np.sqrt(_dispersion(estimate) * rest)
+        return signed / np.sqrt(estimated_dispersion(estimate) * rest)
     pearson = residuals(estimate, model, "pearson").to_numpy()
     deleted = np.copysign(np.sqrt(signed**2 + h * pearson**2 / rest), signed)
     if not estimate.has_dispersion:
         return deleted
     total = regression.source.per_row(lambda rows: rows.counts) @ signed**2
     return deleted / np.sqrt((total - signed**2 / rest) / (estimate.df_resid - 1 or np.nan))
-
-
-@np.errstate(all="ignore")
-def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
-    """Leverage and Cook's distance, for one observation of each row."""
-    data, (h, rest) = estimate.require_regression("Influence").data, _leverages(estimate)
-    if estimate.is_glm:
-        pull = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / _dispersion(estimate)
-    else:
-        pull = _squared_scores(estimate)
-    return labelled(np.column_stack([h, pull / rest**2 / estimate.rank]), data.index, ["leverage", "cooks_distance"])
-
-
-def _squared_scores(estimate: Estimate) -> Floats:
-    """The size of each row's score for the main coefficients, measured by their information."""
-    regression, space, size = estimate.require_regression("Influence"), estimate.optimum.space, estimate.main_size
-    main, kernel = space.kept < size, regression.kernel
-    predictors = Predictors(regression.family, tuple(p for p in regression.predictors.each if p.parameter.main))
-    whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
-
-    def visit(rows: Rows, etas: list[Array]) -> Floats:
-        scores = predictors.row_scores(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0]) @ whiten
-        return np.einsum("ij,ij->i", scores, scores)
-
-    return regression.source.per_row(regression.visitor(estimate.theta, visit))
 
 
 def _normal_scores(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:

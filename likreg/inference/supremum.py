@@ -19,7 +19,6 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.restricted import Subspace
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.constrained import maximise_given
-from likreg.solvers.failures import is_exact
 from likreg.solvers.maximise import Optimum, maximise
 
 
@@ -30,10 +29,7 @@ class Surface:
     estimate: Estimate
 
     def __post_init__(self) -> None:
-        estimate = self.estimate
-        if estimate.rss is not None and (
-            not estimate.rss or is_exact(estimate.theta, estimate.information, estimate.nobs)
-        ):
+        if self.estimate.rss == 0:
             raise LikregError("The fit is exact, so its likelihood has no maximum to compare others with.")
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.arrays import Floats
+from likreg.inference.estimable import reproducing
 from likreg.inference.estimate import Estimate
 from likreg.likelihood.regression import Regression
 
@@ -56,15 +57,8 @@ def _lost_with(likelihood: Regression, term: ModelTerm) -> Floats:
     lost[:, own] = np.eye(len(own))
     if not (len(own) and len(spare)):
         return lost
-    mixed, cross, squares = likelihood.source.sum(
-        lambda rows: (
-            basis.mixed(rows.matrices[formula]).gram(),
-            basis.mixed(rows.matrices[formula]).gram(other=rows.matrices[formula])[:, spare],
-            rows.matrices[formula].gram().diagonal(),
-        )
-    )
-    shares = basis.transform @ np.linalg.solve(basis.finished(mixed, basis), cross[basis.kept] * basis.scale[:, None])
-    lengths = np.sqrt(np.where(squares > 0, squares, 1))
-    directions, sizes, _ = np.linalg.svd(shares[own] * lengths[own, None] / lengths[spare])
+    coordinates, lengths = reproducing(likelihood.source, formula, basis, spare)
+    shares = basis.transform[own] @ coordinates
+    directions, sizes, _ = np.linalg.svd(shares * lengths[own, None] / lengths[spare])
     taken = int((sizes > 1e-7).sum())
     return (directions[:, taken:].T * lengths[own]) @ lost if taken else lost

@@ -61,7 +61,7 @@ def two_sided_p(statistic: Array, df: float) -> Array:
 def wald_columns(values: Floats, errors: Floats, df: float, level: float, bounds: Floats | None = None) -> Floats:
     """The columns of a table, along a new last axis. A bounded parameter's interval is built on its link's scale."""
     reach = critical_value(level, df) * errors
-    statistic, low, high = values / errors, values - reach, values + reach
+    statistic, low, high = values / np.where(errors > 0, errors, np.nan), values - reach, values + reach
     for k in [] if bounds is None else np.flatnonzero(np.isfinite(bounds).any(axis=1)):
         domain = Domain(*bounds[k])  # type: ignore[index]
         link = domain.link

@@ -12,7 +12,7 @@ from likreg.data.rows import Rows
 from likreg.errors import DataError, LikregError
 from likreg.inference.clusters import groupings, label_reader
 from likreg.inference.estimate import Estimate
-from likreg.inference.leverage import leverages
+from likreg.inference.leverage import leverage_by_row
 from likreg.likelihood.regression import Regression
 from likreg.resampling.replicates import Draw, one_row_each, require_reps, rows_of, seeded
 
@@ -61,10 +61,8 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
     mean = family.require("mean", what)(**values)
     residuals = np.asarray(rows.y) - mean
     # A fit shrinks its own residuals, those of rows with leverage the most.
-    left = np.ones(n)
-    if estimate.is_linear and clusters is None:
-        left -= likelihood.source.per_row(likelihood.visitor(estimate.theta, leverages(estimate)))
-    residuals = np.where(left > 1e-10, residuals / np.sqrt(np.maximum(left, 1e-10)), 0)
+    left = leverage_by_row(estimate)[1] if estimate.is_linear and clusters is None else np.ones(n)
+    residuals = np.where(np.isnan(left), 0, residuals / np.sqrt(left))
     if wild:
         codes = np.arange(n) if clusters is None else clusters
         units = int(codes.max()) + 1
@@ -76,7 +74,7 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
         if likelihood.data.targets:
             raise LikregError(f"{what} needs a finite variance= to put the residuals on one scale. Use kind='wild'.")
         spread = values.get("weights", 1.0) ** -0.5
-    pool = (residuals / spread)[left > 1e-10]
+    pool = (residuals / spread)[~np.isnan(left)]
     pool = pool - pool.mean() if len(pool) else np.zeros(1)
     return lambda rng, count: mean + spread * pool[rng.integers(len(pool), size=(count, n))]
 

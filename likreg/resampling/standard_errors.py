@@ -8,9 +8,9 @@ import numpy as np
 
 from likreg.arrays import Floats
 from likreg.inference.covariance import Covariance
-from likreg.inference.estimate import Estimate
+from likreg.inference.estimate import Estimate, pearson_terms
 from likreg.inference.least_squares import has_closed_form, row_gradients
-from likreg.inference.leverage import leverages
+from likreg.inference.leverage import leverage_by_row
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
 from likreg.resampling.layout import Layout
 from likreg.resampling.replicates import Batch, rows_of
@@ -43,10 +43,8 @@ def _dispersion_ratios(estimate: Estimate, layout: Layout, batch: Batch, theta: 
     if estimate.is_linear or estimate.df_resid <= 0:
         return np.array([[estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan]])
     family = estimate.require_regression("A dispersion").family
-    mean, variance = (family.require(piece, "Pearson's statistic") for piece in ("mean", "variance"))
-    values = family.values(layout.etas(theta), layout.columns)
-    squares = (batch.responses - mean(**values)) ** 2
-    return np.where(squares > 0, squares / variance(**values), 0).sum(axis=1, keepdims=True) / estimate.df_resid
+    terms = pearson_terms(family, batch.responses, family.values(layout.etas(theta), layout.columns))
+    return terms.sum(axis=1, keepdims=True) / estimate.df_resid
 
 
 def _linear_meats(estimate: Estimate, kind: str, layout: Layout, batch: Batch, theta: Floats) -> Floats:
@@ -55,7 +53,7 @@ def _linear_meats(estimate: Estimate, kind: str, layout: Layout, batch: Batch, t
     The terms between sigma and the coefficients are left out, as they reach no standard error.
     """
     likelihood = estimate.require_regression("A sandwich")
-    left = 1 - likelihood.source.per_row(likelihood.visitor(estimate.theta, leverages(estimate)))
+    left = leverage_by_row(estimate)[1]
     factors = left ** -_LEVERAGE_POWERS[kind] * (estimate.nobs / estimate.df_resid if kind == "HC1" else 1)
     rows = replace(rows_of(likelihood), y=batch.responses, columns=layout.columns)
     in_mean, in_sigma = row_gradients(replace(estimate, rss=None))(rows, layout.etas(theta))

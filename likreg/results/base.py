@@ -17,6 +17,8 @@ from likreg.inference.estimate import Estimate
 from likreg.inference.wald import wald_table
 from likreg.likelihood.parameters import Coefficients
 
+_ON_THE_SCALE = ["estimate", "conf_low", "conf_high"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
@@ -124,7 +126,7 @@ class Result:
     def table(self, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
         """Estimates, standard errors, two-sided tests against zero and Wald intervals.
 
-        `exp` turns coefficients into odds or rate ratios.
+        `exp` turns coefficients into odds or rate ratios. Cut points and bounded parameters stay as they are.
 
         >>> lr.fit("Balance ~ Limit", lr.datasets.credit()).table().round(3).iloc[:2, :3]
                    estimate  std_error  statistic
@@ -135,8 +137,8 @@ class Result:
         table = wald_table(estimate.labels, estimate.values, self._errors, self._covariance.df, level, estimate.bounds)
         if exp:
             ratios: Any = [self._is_coefficient(position) for position in estimate.shown]
-            for column in ("estimate", "conf_low", "conf_high"):
-                table.loc[ratios, column] = np.exp(table.loc[ratios, column])
+            with np.errstate(over="ignore"):
+                table.loc[ratios, _ON_THE_SCALE] = np.exp(table.loc[ratios, _ON_THE_SCALE])
             table.loc[ratios, "std_error"] *= table.loc[ratios, "estimate"]
         return table
 

@@ -12,7 +12,7 @@ from likreg.errors import DataError
 from likreg.inference.comparable import difference
 from likreg.results.fit import Fit
 from likreg.results.formats import as_csv, latex_text, markdown_text
-from likreg.results.summary import Report, significant, stars
+from likreg.results.report import Report, significant, stars
 
 _CRITERIA = {"Log-likelihood": "loglik", "AIC": "aic", "BIC": "bic"}
 

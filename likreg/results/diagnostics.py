@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.inference import matrices, residuals
+from likreg.inference import influence, matrices, residuals
 from likreg.results.linear import LinearMembers
 from likreg.results.prediction import PredictionMembers
-from likreg.results.summary import Report, p_text, significant
+from likreg.results.report import Report, p_text, significant
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +39,7 @@ class DiagnosticMembers(PredictionMembers, LinearMembers):
         >>> print(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).influence().leverage.sum().round(6))
         3.0
         """
-        return residuals.influence(self._estimate, self._model)
+        return influence.influence(self._estimate, self._model)
 
     def vif(self) -> pd.DataFrame:
         """Each term's generalised variance inflation factor, its `df`, and the `se_factor` by which errors grow.

@@ -9,8 +9,9 @@ from likreg.results.interop import InteropMembers
 from likreg.results.linear import LinearMembers
 from likreg.results.plotting import PlottingMembers
 from likreg.results.prediction import PredictionMembers
+from likreg.results.report import Report
 from likreg.results.simulation import SimulationMembers
-from likreg.results.summary import Report, summarise
+from likreg.results.summary import summarise
 from likreg.results.testing import TestingMembers
 
 

@@ -20,13 +20,12 @@ class LinearMembers(Result):
 
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance of a GLM with only its intercept and offset."""
+        """The deviance of a GLM with only its intercept, its offset and any fixed coefficients."""
         return deviance.null_deviance(self._estimate)
 
     @property
     def _df_null(self) -> int:
-        design = deviance.require_glm(self._estimate, "A null model").data.designs[0]
-        return self.nobs - (design.intercept is not None)
+        return self.nobs - (deviance.free_intercept(self._estimate) is not None)
 
     def _require_linear(self, what: str) -> None:
         if not self._estimate.is_linear:
@@ -48,18 +47,16 @@ class LinearMembers(Result):
     @property
     def r2(self) -> float:
         """R-squared. Without an intercept it is uncentred, as in R."""
-        return 1 - self.rss / self.null_deviance if self.null_deviance else np.nan
+        return 1 - self.rss / (self.null_deviance or np.nan)
 
     @property
     def r2_adj(self) -> float:
         """Adjusted R-squared."""
-        return 1 - (1 - self.r2) * self._df_null / self.df_resid if self.df_resid else np.nan
+        return 1 - (1 - self.r2) * self._df_null / (self.df_resid or np.nan)
 
     @property
     def f_test(self) -> Test:
-        """The classical F test that every coefficient but the intercept is zero."""
+        """The classical F test that every estimated coefficient but the intercept is zero."""
         self._require_linear("The overall F test")
-        if self._estimate.fixed:
-            raise Unavailable("With a fixed coefficient the null model is not nested in this one. Use test().")
-        explained = (self.null_deviance - self.rss) / self.s2 if self.s2 else np.inf
+        explained = (self.null_deviance - self.rss) / self.s2 if self.s2 else np.inf * self.null_deviance
         return chi_square_or_f("F test of all terms", explained, self._df_null - self.df_resid, self.df_resid)

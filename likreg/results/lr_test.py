@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import null_space
 
 from likreg.errors import ConvergenceError, DataError, LikregError
-from likreg.inference.classical import referred
 from likreg.inference.comparable import difference
 from likreg.inference.estimate import Estimate
+from likreg.inference.hypothesis_tests import referred
 from likreg.inference.nesting import Nesting
 from likreg.inference.supremum import Surface
 from likreg.inference.wald import Test

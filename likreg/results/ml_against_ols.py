@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.results.fit import Fit
-from likreg.results.summary import Report, p_text, significant
+from likreg.results.report import Report, p_text, significant
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from likreg.inference import prediction
 from likreg.inference.fitted import FittedModel, fitted_model
+from likreg.inference.prediction_intervals import predict_interval
 from likreg.results.base import Result
 
 
@@ -38,7 +39,7 @@ class PredictionMembers(Result):
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        return prediction.predict_interval(self._estimate, self._model, self._covariance, new, kind, level, parameter)
+        return predict_interval(self._estimate, self._model, self._covariance, new, kind, level, parameter)
 
     def effects(self, level: float = 0.95, *, parameter: str | None = None) -> pd.DataFrame:
         """Each variable's average effect on the mean, or on a `parameter`, through every term that it enters.

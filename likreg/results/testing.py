@@ -11,7 +11,7 @@ import pandas as pd
 
 from likreg.arrays import Floats
 from likreg.errors import require_choice
-from likreg.inference import classical, covariance, hypothesis
+from likreg.inference import covariance, hypothesis, hypothesis_tests
 from likreg.inference.least_squares import variance_interval
 from likreg.inference.profile import profile_intervals
 from likreg.inference.wald import Test
@@ -87,8 +87,8 @@ class TestingMembers(Result):
         >>> fit.test("Ethnicity, Student[T.Yes] = 2000 * Limit")
         Wald test: F(3, 395) = ...
         """
-        require_choice("method", method, classical.METHODS)
-        return classical.METHODS[method](self._estimate, self._covariance, hypothesis.read(self._estimate, text))
+        require_choice("method", method, hypothesis_tests.METHODS)
+        return hypothesis_tests.METHODS[method](self._estimate, self._covariance, hypothesis.read(self._estimate, text))
 
     def anova(self, method: str = "lr") -> pd.DataFrame:
         """Test each term that no other term contains, given all the others, by "lr", "f", "wald" or "score".
@@ -98,7 +98,7 @@ class TestingMembers(Result):
         Limit:Student    1
         Name: df, dtype: int64
         """
-        return classical.by_term(self._estimate, self._covariance, method)
+        return hypothesis_tests.by_term(self._estimate, self._covariance, method)
 
     def derive(self, function: Callable[[dict[str, Any]], Any], level: float = 0.95) -> pd.DataFrame:
         """The delta method for a function of the parameters, which may return a number, an array or a dict of them.

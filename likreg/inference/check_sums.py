@@ -10,8 +10,8 @@ import numpy as np
 from likreg.arrays import Array, Floats
 from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows
+from likreg.inference.by_row import ByRow
 from likreg.inference.estimate import Estimate
-from likreg.inference.prediction import ByRow
 
 T = TypeVar("T")
 

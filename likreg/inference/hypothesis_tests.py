@@ -14,7 +14,7 @@ from likreg.errors import ConvergenceError, DataError, LikregError, listing, req
 from likreg.inference.covariance import Covariance
 from likreg.inference.deviance import deviance
 from likreg.inference.estimate import Estimate
-from likreg.inference.expected import NoExpectation, expected_information
+from likreg.inference.expected import NoExpectation, expected_information, has_glm_weights, mean_information
 from likreg.inference.hypothesis import Hypothesis, reduced
 from likreg.inference.sandwich import outer_product
 from likreg.inference.supremum import Surface
@@ -76,8 +76,14 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
     surface = Surface(estimate)
     restricted = _restricted(surface, hypothesis)
     theta, space = restricted.theta, estimate.space
-    information, note = _score_information(estimate, theta)
     rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
+    regression, others = estimate.regression, np.eye(len(theta))[estimate.main_size :]
+    if regression is not None and has_glm_weights(regression.family) and not (rows @ others.T).any():
+        # The other parameters are orthogonal to the mean and have a score of zero, so they add nothing.
+        information, note = np.pad(mean_information(regression, theta), (0, len(others))), ""
+        space = space.holding(others, theta)
+    else:
+        information, note = _score_information(estimate, theta)
     for boundary in restricted.boundaries:  # the rest of a limiting model stays at its limit, if the test allows
         held = space.holding(boundary.held, theta)
         space = held if held.size - held.holding(rows, theta).size == hypothesis.df else space

@@ -1,0 +1,59 @@
+"""Reports that print as text and render as HTML, and how numbers are written in them."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+_STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Paragraphs and tables of text, which print in a terminal and render in a notebook."""
+
+    parts: tuple[str | pd.DataFrame, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join(part if isinstance(part, str) else _aligned(part) for part in self.parts)
+
+    def _repr_html_(self) -> str:
+        def shown(part: str | pd.DataFrame) -> str:
+            if isinstance(part, str):
+                return f"<p>{html.escape(part.strip()).replace(chr(10), '<br>')}</p>"
+            with pd.option_context("display.max_colwidth", None):
+                return part.to_html(border=0)
+
+        return f"<div>{''.join(map(shown, self.parts))}</div>"
+
+
+def _aligned(table: pd.DataFrame) -> str:
+    cells = [["", *table.columns], *([label, *row] for label, row in zip(table.index, table.to_numpy(), strict=True))]
+    widths = [max(len(str(row[k])) for row in cells) for k in range(len(cells[0]))]
+    flush_left = [not heading for heading in cells[0]]
+    return "\n".join(
+        "  ".join(
+            f"{cell!s:{'<' if left else '>'}{width}}" for cell, width, left in zip(row, widths, flush_left, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def significant(value: float, digits: int = 4) -> str:
+    """At least `digits` significant digits, with no exponent for a number of ordinary size."""
+    if np.isnan(value):
+        return "NA"
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}" if value and np.isfinite(value) else f"{value:g}"
+    return f"{value:.{max(0, digits - 1 - int(np.floor(np.log10(abs(value)))))}f}"
+
+
+def p_text(p_value: float) -> str:
+    return "" if np.isnan(p_value) else "<2e-16" if p_value < 2.2e-16 else f"{p_value:.3g}"
+
+
+def stars(p_value: float) -> str:
+    return next((mark for level, mark in _STARS.items() if p_value < level), "")
