@@ -10,6 +10,8 @@ from scipy import special
 
 import likreg as lr
 from likreg.data.matrix import Indicator, Matrix
+from likreg.data.memory import thinned
+from likreg.data.rows import Rows
 from likreg.likelihood.regression import Regression
 
 N = 130_000
@@ -51,6 +53,21 @@ def test_a_large_matrix_that_is_overwritten_is_noticed():
     x *= 2
     with pytest.raises(lr.DataError, match="changed"):
         fit.residuals()
+
+
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+@pytest.mark.parametrize("counts", [[2, 70_000, 50_000], [70_000, 2, 50_000], [70_000, 50_000, 2]])
+def test_a_response_level_that_the_sample_misses(family, counts):
+    fit = lr.fit("y ~ 1", {"y": np.repeat([0, 1, 2], counts)}, family)
+    assert_allclose(fit.loglik, counts @ np.log(np.divide(counts, sum(counts))), rtol=1e-12)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1e-4, 0.01, 0.5]))
+def test_a_sample_stands_for_all_rows(seed, rate):
+    y = np.sort(np.random.default_rng(seed).poisson(rate, 50_000)).astype(float)
+    sample = thinned(Rows(y, (Matrix(np.ones((len(y), 1))),), (None,)), 4000)
+    assert len(sample) == 4000
+    assert_allclose([sample.freq.sum(), sample.total(sample.y)], [len(y), y.sum()], rtol=0.01)
 
 
 def test_a_healthy_large_fit_makes_one_exact_pass(table, monkeypatch):

@@ -37,12 +37,23 @@ def cut(rows: Rows, size: int) -> list[Rows]:
 
 
 def thinned(rows: Rows, size: int) -> Rows:
-    """One row at random from each of `size` equal runs, so that neither sorting nor cycles bias the sample."""
+    """`size` rows, weighted to stand for all.
+
+    One comes at random from each of many equal runs, so that neither sorting nor cycles bias the sample. The rows
+    with the highest responses are all taken: a few large counts, or rare events, can hold most of the information.
+    """
     if len(rows) <= size:
         return rows
-    edges = np.linspace(0, len(rows), size + 1).astype(np.intp)
-    chosen = rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
-    return replace(chosen, freq=chosen.counts * np.diff(edges))
+    rng = np.random.default_rng(0)
+    pilot = np.sort(rows.y[rng.integers(len(rows), size=min(size, 8192))])
+    cutoff = pilot[-1 - len(pilot) * size // (4 * len(rows))]
+    highest = np.flatnonzero(rows.y > cutoff)[: size // 2]
+    edges = np.linspace(0, len(rows) - len(highest), size - len(highest) + 1).astype(np.intp)
+    runs = np.diff(edges)
+    drawn = edges[:-1] + (rng.random(len(runs)) * runs).astype(np.intp)
+    drawn += np.searchsorted(highest - np.arange(len(highest)), drawn, side="right")  # stepping over the highest
+    chosen = rows[np.concatenate([drawn, highest])]
+    return replace(chosen, freq=chosen.counts * np.concatenate([runs, np.ones(len(highest))]))
 
 
 @dataclass(frozen=True, eq=False)

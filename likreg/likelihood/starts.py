@@ -20,10 +20,15 @@ _NEARLY_AS_GOOD = 0.05  # per row, in log-likelihood
 def constant_start(likelihood: Regression) -> Floats:
     """The family's own start values, with a search for any that it does not give."""
     family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
-    intercepts = [design.intercept for design in likelihood.data.designs]
+    intercepts, is_sample = [design.intercept for design in likelihood.data.designs], likelihood.is_large
 
     def visit(rows: Rows, _: list[Array]) -> Floats:
-        y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
+        typical: Any = slice(None)
+        if is_sample:  # which favours some rows
+            ends = np.cumsum(rows.counts)
+            typical = np.searchsorted(ends, np.linspace(0, ends[-1], 8192, endpoint=False))
+        y = np.asarray(rows.y)[typical]
+        columns = {name: np.asarray(values)[typical] for name, values in rows.columns.items()}
         given = family.start(y, **({"weights": 1.0} if family.takes_weights else {}) | columns) if family.start else {}
         options = [_options(p, y, given.get(p.name)) for p in family.parameters]
         every = slice(None, None, -(-len(y) // kernel.size))
