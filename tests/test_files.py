@@ -61,6 +61,7 @@ SAME = {
     "thousands points": EUROPEAN.replace("1200", "1.200"),
     "thousands spaces": EUROPEAN.replace("1200", "1\u202f200"),
     "accounting": CLEAN.replace("1200.5", '"$1,200.50"').replace("-2.25", "($2.25)"),
+    "wide letters": CLEAN.replace("North", "\uff2eorth", 1),
     "typographic minus": CLEAN.replace("-", "−"),
     "cells of several lines": "y,z,x,g\n"
     + "".join(row.replace(",", ',"a\nb",', 1) + "\n" for row in CLEAN.split()[1:]),
@@ -68,6 +69,7 @@ SAME = {
 }
 NOTED = {
     "footer": (CLEAN + "\nSource: a survey\n", "note below the table, in row 7"),
+    "final period": (CLEAN.replace("3.5,,North", "3.5,,North."), "'North.' as 'North'"),
     "level case": (CLEAN.replace("3.5,,North", "3.5,,NORTH"), "'NORTH' as 'North'"),
 }
 
@@ -172,6 +174,8 @@ def test_two_digit_years(read, spelling):
 def test_numbers_in_a_column_called_date(read, cell):
     with pytest.warns(lr.LikregWarning, match="read as dates"):
         assert read(f"start_date\n{cell}\n", ["start_date"]).start_date.tolist() == [pd.Timestamp("2024-01-31")]
+    with pytest.warns(lr.LikregWarning, match="read as dates"):
+        assert read(f"Day\n{cell}\n", ["Day"]).Day.tolist() == [pd.Timestamp("2024-01-31")]
     assert read(f"updates\n{cell}\n", ["updates"]).updates.tolist() == [float(cell)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import string
 import unicodedata
 from collections import defaultdict
 
@@ -15,11 +16,12 @@ from likreg.data.files.options import FileOptions
 from likreg.errors import DataError, listing, warn
 
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
-_PLAIN = str.maketrans("０１２３４５６７８９．－", "0123456789.-", "\0\u200b\ufeff")
+_NARROW = string.ascii_letters + string.digits + ".-"
+_PLAIN = str.maketrans("".join(chr(ord(narrow) + 0xFEE0) for narrow in _NARROW), _NARROW, "\0\u200b\ufeff")
 
 
 def clean_text(cell: str) -> str:
-    """With single spaces, composed accents and narrow digits, so that cells that look the same are the same."""
+    """With single spaces, composed accents and narrow letters and digits, so that cells that look alike are equal."""
     return " ".join(unicodedata.normalize("NFC", cell).translate(_PLAIN).split())
 
 
@@ -122,22 +124,23 @@ def _have_units(cells: pd.Series) -> pd.Series:
 
 
 def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.Series:
-    """One spelling for a word that is typed in several letter cases. In a short code, case may be the meaning."""
+    """One spelling for a word typed in several cases, or with a period. In a short code, that may be the meaning."""
     if case == "keep":
         return cells
     settled = [] if known is None else known.dropna().unique().tolist()
     spellings = defaultdict(list)
     for level in dict.fromkeys([*settled, *cells.value_counts().index]):
-        spellings[level.casefold()].append(level)
+        spellings[level.casefold().removesuffix(".")].append(level)
     merged: dict[str, str] = {}
     for word, (usual, *others) in spellings.items():
-        forms = (word, word.upper(), word.title(), word.capitalize())
+        forms = [form + end for form in (word, word.upper(), word.title(), word.capitalize()) for end in ("", ".")]
         if not others:
             continue
-        if case is None and not ((len(word) > 2 or word == "no") and all(other in forms for other in others)):
+        is_word = (len(word) > 2 or word == "no") and all(other in (*forms, f"{usual}.") for other in others)
+        if case is None and not is_word:
             raise DataError(
-                f"{quoted(cells, (cells == others[0]).idxmax())}, which differs from {usual!r} only in letter case. "
-                "Say whether they are one level with --case merge or --case keep."
+                f"{quoted(cells, (cells == others[0]).idxmax())}, which differs from {usual!r} only in letter case "
+                "or a final period. Say whether they are one level with --case merge or --case keep."
             )
         merged |= dict.fromkeys(others, usual)
     if merged and case is None:

@@ -55,7 +55,7 @@ def _year_first(cells: pd.Series, day_first: bool | None) -> pd.Series:
 
 def numbers_or_dates(values: pd.Series) -> pd.Series:
     """In a column that calls itself a date, 45322 is a spreadsheet's count of days and 20240131 spells one out."""
-    if not re.search(r"(?i:(?<![a-z])date(?![a-z]))|Date(?![a-z])", str(values.name)):
+    if not re.search(r"(?i:(?<![a-z])date(?![a-z])|^day$)|Date(?![a-z])", str(values.name)):
         return values
     if values.min() >= 20_000 and values.max() < 60_000:
         times = pd.to_datetime(values, unit="D", origin="1899-12-30")
