@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import likreg as lr
+from likreg.inference.quantiles import sample_quantiles
 from likreg.plots.kinds import KINDS
-from likreg.plots.points import quantiles
 
 CREDIT = lr.datasets.credit()
 FIT = lr.ols("Balance ~ Limit + Student", CREDIT)
@@ -48,7 +48,9 @@ def test_boxes_may_group_by_any_column():
 
 def test_quantiles_treat_frequencies_as_repeats():
     values, counts = np.array([3.0, 1, 7, 4]), np.array([2, 1, 3, 1])
-    assert_allclose(quantiles(values, counts, [0.1, 0.5, 0.6]), np.quantile(values.repeat(counts), [0.1, 0.5, 0.6]))
+    assert_allclose(
+        sample_quantiles(values, counts, [0.1, 0.5, 0.6]), np.quantile(values.repeat(counts), [0.1, 0.5, 0.6])
+    )
 
 
 def test_the_profile_is_the_likelihood():

@@ -88,7 +88,11 @@ def expected(estimate: Estimate) -> Covariance:
 
 def opg(estimate: Estimate) -> Covariance:
     """The inverse outer product of the observations' scores."""
-    _refuse_quasi(estimate, "opg")
+    if estimate.is_quasi:
+        raise LikregError(
+            "The 'opg' covariance needs a true likelihood, and a quasi family has none. "
+            "Use 'default', 'expected' or a sandwich such as 'HC1'."
+        )
     matrix = _inverse(estimate, sandwich.outer_product(estimate), "The outer product of the scores")
     return Covariance("opg", "outer product of the scores", matrix, _df(estimate))
 
@@ -170,14 +174,6 @@ def _inverse(estimate: Estimate, information: Floats, name: str) -> Floats:
     ):
         raise LikregError(f"{name} is singular here, as when a parameter rests on one row. Use another covariance.")
     return estimate.inverse_of(free)
-
-
-def _refuse_quasi(estimate: Estimate, kind: str) -> None:
-    if estimate.regression is not None and estimate.regression.family.quasi:
-        raise LikregError(
-            f"The {kind!r} covariance needs a true likelihood, and {estimate.regression.family.name} has none. "
-            "Use 'default', 'expected' or a sandwich such as 'HC1'."
-        )
 
 
 def _require_residuals(estimate: Estimate) -> None:

@@ -57,7 +57,8 @@ def delta_method(
     with jax.enable_x64(True):
         values, pullback = explained(lambda: jax.vjp(flat, jnp.asarray(estimate.values)), "The function")
         slopes = np.asarray(jax.vmap(pullback)(jnp.eye(len(values)))[0])
-        if not np.isfinite(slopes).all():  # reverse mode lets one result's NaN, or a masked one, spoil the others
+        # Reverse mode lets one result's NaN spoil the others, and at a limit even 1 / theta has a slope of zero.
+        if not (known.all() and np.isfinite(slopes).all()):
             slopes = np.asarray(jax.jacfwd(flat)(jnp.asarray(np.where(known, estimate.values, 0.5))))
     working = slopes[:, known] @ estimate.jacobian[known]
     errors = np.sqrt(np.maximum(((working @ covariance.matrix) * working).sum(axis=1), 0))

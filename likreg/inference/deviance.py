@@ -92,4 +92,6 @@ def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float
     y, eta, constant = blocks[:, 1:4].sum(axis=0) / blocks[:, 0].sum()
     low, high = mean.link.limits(mean.domain)
     nearest = blocks[:, 4].min() if np.isfinite(low) else blocks[:, 5].max() if np.isfinite(high) else eta
-    return float((mean.link.forward(y) - nearest) / constant)
+    with np.errstate(divide="ignore"):  # a mean that the link cannot reach, as of all zeros, is approached instead
+        level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.reach)), posinf=40, neginf=-40)
+    return float((level - nearest) / constant)

@@ -48,6 +48,14 @@ class Estimate:
     def regression(self) -> Regression | None:
         return self.likelihood if isinstance(self.likelihood, Regression) else None
 
+    @property
+    def is_penalised(self) -> bool:
+        return self.objective is not self.likelihood
+
+    @property
+    def is_quasi(self) -> bool:
+        return self.regression is not None and self.regression.family.quasi
+
     def require_regression(self, purpose: str) -> Regression:
         if self.regression is None:
             raise LikregError(f"{purpose} needs a regression: write the density with @lr.family, and use lr.fit.")
@@ -110,7 +118,7 @@ class Estimate:
 
     @cached_property
     def _unpenalised(self) -> tuple[float, Floats]:
-        if self.objective is self.likelihood:
+        if not self.is_penalised:
             return self.optimum.value, self.optimum.information
         at = self.optimum.space.reduce(self.likelihood.evaluate(self.theta))
         return at.value, at.information

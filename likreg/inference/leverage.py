@@ -34,7 +34,12 @@ def leverage_by_row(estimate: Estimate) -> tuple[Floats, Floats]:
     """Each row's leverage h, and 1 - h, which is NaN for a row that is fitted exactly whatever its response."""
     regression = estimate.require_regression("Leverage")
     h = regression.source.per_row(regression.visitor(estimate.theta, leverages(estimate)))
-    return h, np.where(h < 1 - 1e-10, 1 - h, np.nan)
+    return h, np.where(h < highest_leverage(estimate), 1 - h, np.nan)
+
+
+def highest_leverage(estimate: Estimate) -> float:
+    """Beyond this a leverage is one. A row whose mean is on the edge of its range has come only so near to it."""
+    return 1 - (1e-6 if estimate.optimum.boundaries else 1e-10)
 
 
 def _shares(estimate: Estimate, weights: RowWeights) -> Callable[[Rows, list[Array]], Floats]:

@@ -1,8 +1,9 @@
-"""A response's quantiles. Those of a count are sought from a guess, which takes two or three calls of its cdf."""
+"""Quantiles of a fitted distribution, and of a sample with frequencies."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,7 +15,7 @@ _PROBES = 12  # after which a row is left to the family's own quantile function
 
 
 def quantiles(family: Family, q: Floats, values: Mapping[str, Array], guess: Floats | None = None) -> Floats:
-    """The least response whose cdf reaches q, for each row. `guess` changes only how fast it is found."""
+    """The least response whose cdf reaches q, for each row. A count is sought by steps outward from `guess`."""
     own, cdf, mean, variance = family.require("quantile", "A quantile"), family.cdf, family.mean, family.variance
     if not (family.discrete and cdf and mean and variance) or family.recorded:
         return own(q, **values)
@@ -36,6 +37,16 @@ def quantiles(family: Family, q: Floats, values: Mapping[str, Array], guess: Flo
     found = enough / trials
     found[rows] = own(q[rows], **_at(values, rows))
     return found
+
+
+def sample_quantiles(values: Floats, counts: Floats, shares: Any) -> Floats:
+    """R's quantiles of the values, each repeated `counts` times."""
+    if (counts == 1).all():
+        return np.quantile(values, shares)
+    order = np.argsort(values)
+    ends = counts[order].cumsum()
+    places = np.column_stack([ends - counts[order], ends - 1]).ravel()
+    return np.interp(np.multiply(shares, ends[-1] - 1), places, values[order].repeat(2))
 
 
 def _at(values: Mapping[str, Array], rows: Array) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from likreg.arrays import Floats
 from likreg.data.tables import row_labels
 from likreg.errors import DataError, LikregError, listing
 from likreg.inference.estimate import Estimate
-from likreg.inference.leverage import leverages
+from likreg.inference.leverage import highest_leverage, leverages
 from likreg.inference.scores import Block, scores_of
 
 
@@ -21,11 +21,11 @@ def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
     """The squared scores, each over (1 - leverage) to a power."""
     if not estimate.is_glm:
         raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
-    hat_values = leverages(estimate)
+    hat_values, highest = leverages(estimate), highest_leverage(estimate)
 
     def visit(block: Block) -> tuple[Floats, list[object]]:
-        left = 1 - hat_values(block.rows, block.etas)
-        return block.outer(1 / left**power), row_labels(block.rows, left < 1e-9) if left.min() < 1e-9 else []
+        h = hat_values(block.rows, block.etas)
+        return block.outer(1 / (1 - h) ** power), row_labels(block.rows, h >= highest) if h.max() >= highest else []
 
     meat, alone = scores_of(estimate).sum(visit)
     if alone:

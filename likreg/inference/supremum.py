@@ -39,8 +39,7 @@ class Surface:
     @cached_property
     def dispersion(self) -> float:
         """What a quasi-likelihood is divided by to act as a likelihood."""
-        regression = self.estimate.regression
-        return self.estimate.dispersion_ratio if regression is not None and regression.family.quasi else 1.0
+        return self.estimate.dispersion_ratio if self.estimate.is_quasi else 1.0
 
     def drop(self, value: float) -> float:
         """The likelihood ratio statistic of a point with this value."""

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from likreg.errors import DataError, listing, require_choice
-from likreg.plots.points import quantiles, scatter, thin
+from likreg.inference.quantiles import sample_quantiles
+from likreg.plots.points import scatter, thin
 from likreg.plots.style import DASHES, MARKERS, PALETTE, colour, footnote, literal, panels
 from likreg.plots.variables import Variables
 
@@ -125,7 +126,7 @@ def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
     most, thinned = 5000 // len(values), False
     for k in range(len(values)):
         y, counts = variables.y[groups == k], variables.counts[groups == k]
-        q1, median, q3 = quantiles(y, counts, [0.25, 0.5, 0.75])
+        q1, median, q3 = sample_quantiles(y, counts, [0.25, 0.5, 0.75])
         inside = (q1 - 1.5 * (q3 - q1) <= y) & (y <= q3 + 1.5 * (q3 - q1))
         far = np.unique(y[~inside])
         if len(far) > most:

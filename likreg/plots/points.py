@@ -33,16 +33,6 @@ def scatter(ax: Axes, x: Array, y: Array, crowd: int, sizes: Array = 1.0, **opti
     ax.scatter(x, y, s=area * sizes, alpha=float(alpha), linewidths=0, **options)
 
 
-def quantiles(values: Floats, counts: Floats, shares: Any) -> Floats:
-    """R's quantiles of the values, each repeated `counts` times."""
-    if (counts == 1).all():
-        return np.quantile(values, shares)
-    order = np.argsort(values)
-    ends = counts[order].cumsum()
-    places = np.column_stack([ends - counts[order], ends - 1]).ravel()
-    return np.interp(np.multiply(shares, ends[-1] - 1), places, values[order].repeat(2))
-
-
 def trend(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """A smooth curve through all the rows: local lines, fitted to the means of up to 200 runs in the order of x."""
     order = np.flatnonzero(np.isfinite(x + y))

@@ -14,7 +14,7 @@ from likreg.data.model import ModelData
 from likreg.data.tables import raw_column
 from likreg.data.values import spelling
 from likreg.errors import DataError, require_choice
-from likreg.plots.points import quantiles
+from likreg.inference.quantiles import sample_quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +72,14 @@ class Variables:
             return codes, pd.Index(values).tolist()
         if not numbers or name not in self.levels or self.levels[name]:
             raise DataError(f"{name} has {len(values):,} values, but this plot can tell at most {most} groups apart.")
-        centres = np.unique(quantiles(column.to_numpy(), self.counts, [0.1, 0.5, 0.9]))
+        centres = np.unique(sample_quantiles(column.to_numpy(), self.counts, [0.1, 0.5, 0.9]))
         return np.searchsorted((centres[1:] + centres[:-1]) / 2, column.to_numpy()), centres.tolist()
 
     def typical(self, name: str) -> Any:
         """A number's median, or a factor's commonest level."""
         column = self.frame[name]
         if column.dtype == float and not self.levels.get(name):
-            return float(quantiles(column.to_numpy(), self.counts, 0.5))
+            return float(sample_quantiles(column.to_numpy(), self.counts, 0.5))
         codes, values = pd.factorize(column, sort=True)
         return values.tolist()[np.bincount(codes, self.counts).argmax()]
 

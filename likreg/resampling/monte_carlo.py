@@ -127,7 +127,6 @@ def _fitter(name: str, original: Estimate) -> Callable[[Any], Estimate]:
         require_support(model, levelled)
         if original.rss is not None:
             return estimators.by_least_squares(regression(model, levelled))
-        firth = original.objective is not likelihood
-        return estimators.of_regression(regression(model, levelled), fixed=original.fixed, firth=firth)
+        return estimators.of_regression(regression(model, levelled), fixed=original.fixed, firth=original.is_penalised)
 
     return fit

@@ -77,9 +77,8 @@ def refit(
 class _Refitter:
     def __init__(self, estimate: Estimate, cov: Covariance | None, example: Batch) -> None:
         self.estimate, self.cov, self.start = estimate, cov, inner_start(estimate)
-        self.penalised = estimate.objective is not estimate.likelihood
         self.layout: Layout | None = None
-        self.together = self._batched(example) if estimate.space.size and not self.penalised else None
+        self.together = self._batched(example) if estimate.space.size and not estimate.is_penalised else None
 
     def _batched(self, example: Batch) -> Callable[[Batch], Maxima] | None:
         estimate, start, likelihood = self.estimate, self.start, self.estimate.likelihood
@@ -142,7 +141,7 @@ class _Refitter:
             return None
         if estimate.rss is not None:
             return by_least_squares(likelihood)
-        objective = with_penalty(likelihood) if self.penalised else likelihood
+        objective = with_penalty(likelihood) if estimate.is_penalised else likelihood
         try:
             optimum = (
                 self._maximise(likelihood, objective)

@@ -102,7 +102,7 @@ def one_row_each(estimate: Estimate) -> Estimate:
     with float64():
         repeated = rows[np.repeat(np.arange(len(rows)), np.asarray(rows.freq).astype(np.intp))]
     likelihood = on_rows(estimate.regression, replace(repeated, freq=None))
-    objective = likelihood if estimate.objective is estimate.likelihood else with_penalty(likelihood)
+    objective = with_penalty(likelihood) if estimate.is_penalised else likelihood
     return replace(estimate, likelihood=likelihood, objective=objective)
 
 

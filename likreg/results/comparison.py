@@ -116,7 +116,7 @@ def _estimates(table: pd.DataFrame, labels: list[str], digits: int) -> list[str]
 def _statistics(fit: Fit) -> dict[str, str]:
     estimate, regression = fit._estimate, fit._estimate.regression
     model = "" if regression is None else f"{regression.family.name}, {regression.family.link_name}"
-    method = "least squares" if estimate.rss is not None else "Firth" * (estimate.objective is not estimate.likelihood)
+    method = "least squares" if estimate.rss is not None else "Firth" * estimate.is_penalised
     return {
         "Response": "" if regression is None else regression.data.response.label,
         "Model": ", ".join(filter(None, [model, method])),

@@ -59,4 +59,5 @@ class LinearMembers(Result):
         """The classical F test that every estimated coefficient but the intercept is zero."""
         self._require_linear("The overall F test")
         explained = (self.null_deviance - self.rss) / self.s2 if self.s2 else np.inf * self.null_deviance
-        return chi_square_or_f("F test of all terms", explained, self._df_null - self.df_resid, self.df_resid)
+        name = "F test of all terms" + " (classical, not robust)" * self._covariance.robust
+        return chi_square_or_f(name, explained, self._df_null - self.df_resid, self.df_resid)

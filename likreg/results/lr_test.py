@@ -50,7 +50,7 @@ def lr_test(small: Result, large: Result) -> Test:
     else:
         nesting = Nesting(inner, outer)
         n_edges = nesting.edges()
-        if outer.objective is not outer.likelihood:
+        if outer.is_penalised:
             value = _with_full_penalty(nesting)
         if n_edges and df > n_edges and outer.regression is not None and outer.regression.data.targets:
             notes.append("A formula for a parameter on its edge has no say there, so p is approximate.")
@@ -64,10 +64,9 @@ def lr_test(small: Result, large: Result) -> Test:
 
 
 def _other_difference(small: Estimate, large: Estimate) -> str | None:
-    if (small.objective is small.likelihood) != (large.objective is large.likelihood):
+    if small.is_penalised != large.is_penalised:
         return "different penalties (only one has firth=True)"
-    quasi = [fit.regression is not None and fit.regression.family.quasi for fit in (small, large)]
-    if quasi[0] != quasi[1]:
+    if small.is_quasi != large.is_quasi:
         raise LikregError("A quasi family has no likelihood, so it can be tested only against the same family.")
     if small.regression is None or large.regression is None:
         return None

@@ -12,6 +12,7 @@ from likreg.data.model import ModelData
 from likreg.data.rows import Rows
 from likreg.inference.deviance import unit_deviances
 from likreg.inference.estimate import Estimate
+from likreg.inference.quantiles import sample_quantiles
 from likreg.results.report import Report, p_text, significant, stars
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def summarise(fit: Fit) -> Report:
 
 def _heading(estimate: Estimate) -> str:
     method = "Least squares" if estimate.rss is not None else "Maximum likelihood"
-    method += "" if estimate.objective is estimate.likelihood else " with Firth's penalty"
+    method += " with Firth's penalty" * estimate.is_penalised
     if (regression := estimate.regression) is None:
         return f"{method}\nObservations: {estimate.nobs}"
     data, family = regression.data, regression.family
@@ -68,22 +69,11 @@ def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
         return np.column_stack([signed, rows.counts])
 
     residuals, counts = regression.source.per_row(regression.visitor(estimate.theta, visit)).T
-    quartiles = _quartiles(residuals, counts)
+    quartiles = sample_quantiles(residuals, counts, np.linspace(0, 1, 5))
     largest = np.abs(quartiles).max()
     decimals = 4 - int(np.floor(np.log10(largest))) if largest > 0 else 0
     cells = [f"{value:.{max(decimals, 0)}f}" if decimals < 9 else f"{value:.3e}" for value in quartiles]
     return pd.DataFrame([cells], [""], ["Min", "1Q", "Median", "3Q", "Max"])
-
-
-def _quartiles(values: Floats, counts: Floats) -> Floats:
-    """R's quartiles of the values, each repeated `counts` times."""
-    shares = np.linspace(0, 1, 5)
-    if (counts == 1).all():
-        return np.quantile(values, shares)
-    order = np.argsort(values)
-    place, ends = shares * (counts.sum() - 1), counts[order].cumsum()
-    below, above = (values[order][np.searchsorted(ends, edge(place), side="right")] for edge in (np.floor, np.ceil))
-    return below + (above - below) * (place % 1)
 
 
 def _goodness(fit: Fit) -> list[str]:

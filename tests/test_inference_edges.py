@@ -1,4 +1,4 @@
-"""Two ways to state one model give one inference, and shortcuts give what the long way does."""
+"""Inference at its edges: fixed coefficients, exact fits, boundaries, censored counts, and shortcuts."""
 
 import warnings
 
@@ -117,3 +117,26 @@ def test_a_constant_response_has_nothing_to_explain(table):
 def test_residuals_just_above_rounding_are_kept(table):
     fit, plain = lr.ols("I(x + 1e-12 * y) ~ x", table), lr.ols("y ~ x", table)
     assert_allclose(fit.rss, 1e-24 * plain.rss, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("family", "y"), [("binomial", 0), ("binomial", 1), ("poisson", 0)])
+@pytest.mark.parametrize("offset", ["", " + offset(z)"])
+def test_the_null_model_fits_a_response_that_is_all_on_one_edge(table, family, y, offset):
+    assert lr.fit("y ~ x" + offset, table.assign(y=y), family, firth=True).null_deviance == pytest.approx(0, abs=1e-6)
+
+
+def test_a_function_of_a_parameter_at_its_limit_has_no_standard_error(table):
+    with pytest.warns(lr.LikregWarning):
+        fit = lr.fit("bound ~ x", table, "negative_binomial")
+    derived = fit.derive(lambda p: {"alpha": 1 / p["theta"], "slope": p["x"]})
+    assert_allclose(derived.estimate, [0, fit.params["x"]])
+    assert_allclose(derived.std_error, [np.nan, fit.se["x"]])
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+def test_a_row_whose_mean_is_on_the_edge_has_a_leverage_of_one(family):
+    with pytest.warns(lr.LikregWarning):
+        fit = lr.fit("y ~ x", {"x": range(12), "y": [0, 0, 0, 1, 0, 3, 4, 3, 7, 6, 9, 12]}, family, link="identity")
+    assert fit.influence().cooks_distance.isna().tolist() == [True] + [False] * 11
+    with pytest.raises(lr.DataError, match="leverage of one"):
+        fit.with_cov("HC3")
