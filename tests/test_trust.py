@@ -53,6 +53,17 @@ def test_separation_at_any_size_and_in_the_reference_level(n):
     assert named(error) == ["x"]
 
 
+@pytest.mark.parametrize("origin", [2e3, 1e6, 1e8])
+@pytest.mark.parametrize("seed", range(8))
+def test_separation_in_columns_far_from_their_origin(origin, seed):
+    table = grouped("binomial", seed=seed).assign(
+        x=lambda t: t.x + origin, flag=lambda t: 0.1 * ((t.g == "c") + origin)
+    )
+    with pytest.raises(lr.SeparationError) as error:
+        lr.fit("y ~ x + flag", table, "binomial")
+    assert named(error) == ["Intercept", "flag"]
+
+
 def test_a_users_family_and_a_free_likelihood_are_checked_too():
     @lr.family(p="unit")
     def naive(y, p):
@@ -145,6 +156,14 @@ def test_a_probability_of_one_under_the_log_link():
     assert_allclose(
         [fit.coef["x"], fit.se["x"], fit.loglik], [*limiting.table().iloc[0, :2], limiting.loglik], rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
+def test_a_start_exists_where_the_link_cannot_give_the_mean_response(unit):
+    x = np.linspace(-2, 2, 30)
+    y = np.exp(x) - 1.9
+    want = optimize.least_squares(lambda b: y - np.exp(b[0] + b[1] * x), [-1, 1], xtol=1e-15, ftol=1e-15).x
+    assert_allclose(lr.fit("y ~ x", {"x": x, "y": y * unit}, link="log").coef - [np.log(unit), 0], want, rtol=1e-6)
 
 
 def test_a_feasible_start_is_found():

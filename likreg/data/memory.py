@@ -53,7 +53,8 @@ def thinned(rows: Rows, size: int) -> Rows:
     drawn = edges[:-1] + (rng.random(len(runs)) * runs).astype(np.intp)
     drawn += np.searchsorted(highest - np.arange(len(highest)), drawn, side="right")  # stepping over the highest
     chosen = rows[np.concatenate([drawn, highest])]
-    return replace(chosen, freq=chosen.counts * np.concatenate([runs, np.ones(len(highest))]))
+    freq = chosen.counts * np.concatenate([runs, np.ones(len(highest))])
+    return replace(chosen, freq=freq if rows.freq is None else freq * (rows.freq.sum() / freq.sum()))
 
 
 @dataclass(frozen=True, eq=False)

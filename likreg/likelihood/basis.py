@@ -34,6 +34,14 @@ class Basis:
     def kept(self) -> Array:
         return self.transform.any(axis=1)
 
+    @cached_property
+    def cancellation(self) -> float:
+        """By what factor mixing magnifies the rounding of the columns."""
+        if self.mixer is None or not self.scale.size:
+            return 1.0
+        transform = self.transform[self.kept]
+        return float((np.linalg.norm(inverse_of(transform), axis=0) @ np.abs(transform)).max())
+
     def mixed(self, matrix: Matrix) -> Matrix:
         return matrix if self.mixer is None else Matrix(matrix.dense @ self.mixer, matrix.indicators)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -26,29 +25,31 @@ _UNROLLED = 3  # with more predictors than this, a trace for each pair of them w
 _COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
 
 
-def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...], order: int) -> list[Array]:
-    """Each row's value, gradient or upper triangle of the Hessian in its own predictors, as blocks of terms.
+def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[list[Array]]:
+    """Each row's value, gradient and upper triangle of the Hessian in its own predictors, each as blocks of terms.
 
     Rows are independent, so shifting a predictor in all rows at once differentiates every row.
     Forward mode keeps a constant parameter's derivatives scalar, and a masked NaN out of the result.
     """
     count = len(etas)
 
-    def partial(inner: Callable[..., Array], k: int) -> Callable[..., Array]:
-        def along(at: tuple[Array, ...]) -> Array:
-            return jax.jvp(lambda eta: inner((*at[:k], eta, *at[k + 1 :])), (at[k],), (jnp.ones_like(at[k]),))[1]
+    def with_partial(inner: Callable[..., Any], k: int) -> Callable[..., Any]:
+        return lambda at: jax.jvp(lambda eta: inner((*at[:k], eta, *at[k + 1 :])), (at[k],), (jnp.ones_like(at[k]),))
 
-        return along
+    def with_jacobian(inner: Callable[..., Any]) -> Callable[..., Any]:
+        def along(at: tuple[Array, ...], shift: Array) -> Any:
+            return jax.jvp(inner, (at,), (tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(at)),))
 
-    def jacobian(inner: Callable[..., Array]) -> Callable[..., Array]:
-        def along(at: tuple[Array, ...], shift: Array) -> Array:
-            return jax.jvp(inner, (at,), (tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(at)),))[1]
+        return lambda at: jax.vmap(along, (None, 0), (None, 0))(at, jnp.eye(count))
 
-        return lambda at: jax.vmap(along, (None, 0))(at, jnp.eye(count))
-
-    if count <= _UNROLLED or order == 0:
-        return [reduce(partial, which, function)(etas) for which in combinations_with_replacement(range(count), order)]
-    return [jacobian(function)(etas) if order == 1 else jacobian(jacobian(function))(etas)[np.triu_indices(count)]]
+    if count > _UNROLLED:
+        (value, gradient), (_, hessian) = with_jacobian(with_jacobian(function))(etas)
+        return [[value], [gradient], [hessian[np.triu_indices(count)]]]
+    slopes, bends = {}, []
+    for j, k in combinations_with_replacement(range(count), 2):
+        (value, slopes[j]), (_, bend) = with_partial(with_partial(function, j), k)(etas)
+        bends.append(bend)
+    return [[value], list(slopes.values()), bends]
 
 
 class Kernel:
@@ -75,10 +76,11 @@ class Kernel:
     def terms(
         self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
     ) -> list[Array]:
-        """The JAX function of a full block: the `row_derivatives` of these orders. No other order is computed."""
-        return [
-            term for order in orders for term in row_derivatives(lambda at: self.logpdf(y, at, columns), etas, order)
-        ]
+        """The JAX function of a full block: the `row_derivatives` of these orders. The rest is never computed."""
+        if orders == (0,):
+            return [self.logpdf(y, etas, columns)]
+        derivatives = row_derivatives(lambda at: self.logpdf(y, at, columns), etas)
+        return [term for order in orders for term in derivatives[order]]
 
     def _stacked(self, *arguments: Any) -> Array:
         return jnp.vstack(self.terms(*arguments))  # one array leaves JAX faster than several

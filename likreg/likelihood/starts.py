@@ -50,14 +50,18 @@ def constant_start(likelihood: Regression) -> Floats:
 
 def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
     """Candidates on the link's scale, the plainest first, but for the last: the likeliest to be finite."""
-    low, high = parameter.domain.low, parameter.domain.high
-    if given is not None and low < given < high:
+    low, high = max(parameter.domain.low, parameter.link.reach[0]), min(parameter.domain.high, parameter.link.reach[1])
+    if (
+        given is not None
+        and parameter.domain.low < given < parameter.domain.high
+        and np.isfinite(parameter.link.forward(np.float64(given)))
+    ):
         return [float(parameter.link.forward(np.float64(given)))]
     mean, spread = y.mean(), y.std()
     if np.isfinite(low) and np.isfinite(high):
         natural = [(low + high) / 2, mean]
     elif low == 0 and parameter.main:
-        natural = [1.0, 1 / mean, spread, mean]
+        natural = [abs(mean), spread, 1.0, 1 / mean, np.abs(y).mean() or 1.0]
     elif low == 0:
         natural = [1.0, 5.0, mean, 1 / mean, 1 / spread, spread**2, (mean / spread) ** 2, spread]
     else:
