@@ -76,18 +76,21 @@ def factors(raw: bool) -> Job:
 
 
 def other_family(family: str, n: int, goal: float, raw: bool) -> Job:
+    """statsmodels gets standardised columns, without which it fails on raw ones. So the slopes alone are compared."""
     x, eta = designs.design(n, 20, raw)
-    y = designs.response(family, eta)
-    model, keep = {"negative_binomial": (sm.NegativeBinomial, slice(-1)), "multinomial": (sm.MNLogit, slice(None))}[
-        family
-    ]
-    ways: dict[str, Way] = {
-        f"statsmodels ({method})": lambda method=method: peers.statsmodels(  # type: ignore[misc]
-            model(y, x, check_rank=False).fit(method=method, maxiter=100, disp=0), keep
-        )
-        for method in ("newton", "bfgs")
-    }
-    return Job(goal, lambda: peers.likreg(lr.fit(x, y, family)), ways)
+    y, spreads = designs.response(family, eta), x[:, 1:].std(axis=0)
+    standard = np.column_stack([x[:, 0], (x[:, 1:] - x[:, 1:].mean(axis=0)) / spreads])
+    model = {"negative_binomial": sm.NegativeBinomial, "multinomial": sm.MNLogit}[family]
+
+    def slopes(answer: np.ndarray) -> np.ndarray:
+        return answer[:, : answer.shape[1] // 20 * 20].reshape(2, -1, 20)[:, :, 1:]
+
+    def way(method: str) -> Way:
+        options = {"method": method, "maxiter": 100, "disp": 0}
+        return lambda: slopes(peers.statsmodels(model(y, standard, check_rank=False).fit(**options))) / spreads
+
+    ways = {f"statsmodels {method}": way(method) for method in ("newton", "bfgs")}
+    return Job(goal, lambda: slopes(peers.likreg(lr.fit(x, y, family))), ways)
 
 
 def user_family() -> Job:

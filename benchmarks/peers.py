@@ -19,8 +19,8 @@ def likreg(fit: Any) -> np.ndarray:
     return np.array([coef, fit.se.to_numpy()[: len(coef)]])
 
 
-def statsmodels(result: Any, keep: slice = slice(None)) -> np.ndarray:
-    return np.array([np.ravel(values, order="F")[keep] for values in (result.params, result.bse)])
+def statsmodels(result: Any) -> np.ndarray:
+    return np.array([np.ravel(values, order="F") for values in (result.params, result.bse)])
 
 
 def fixest(result: Any) -> np.ndarray:

@@ -107,22 +107,27 @@ class Matrix:
         weights = np.ones(len(self)) if weights is None else np.asarray(weights)
         gram = np.zeros((self.width, other.width))
         if self.indicators:
-            gram[:, other.dense_columns] = self._group_sums(other.dense, weights)
+            totals, gram[:, other.dense_columns] = self._group_sums(other.dense, weights)
         if other is self:
             gram[self.dense_columns] = gram[:, self.dense_columns].T
-            np.fill_diagonal(gram, self._one_hot.T @ weights)
+            np.fill_diagonal(gram, totals)
             for left, right in combinations(self.indicators, 2):
                 gram[left.columns, right.columns] = left.crossed(right, weights)
                 gram[right.columns, left.columns] = gram[left.columns, right.columns].T
         elif other.indicators:
-            gram[self.dense_columns] = other._group_sums(self.dense, weights).T
+            gram[self.dense_columns] = other._group_sums(self.dense, weights)[1].T
             for left, right in product(self.indicators, other.indicators):
                 gram[left.columns, right.columns] = left.crossed(right, weights)
         gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
         return gram
 
-    def _group_sums(self, dense: Array, weights: Floats) -> Floats:
-        return (self._one_hot.T @ np.multiply(dense, weights[:, None], order="C"))[:-1]
+    def _group_sums(self, dense: Array, weights: Floats) -> tuple[Floats, Floats]:
+        """For each indicator column, the sum of the weights and of the weighted dense columns, in one sweep."""
+        weighted = np.empty((len(self), dense.shape[1] + 1))
+        weighted[:, 0] = weights
+        np.multiply(dense.T, weights, out=weighted.T[1:])
+        sums = (self._one_hot.T @ weighted)[:-1]
+        return sums[:, 0], sums[:, 1:]
 
 
 @lru_cache(maxsize=4)

@@ -39,7 +39,7 @@ class Predictor:
 
     def weighted_sum(self, rows: Rows, weights: Array) -> Floats:
         if self.formula is None or self.basis is None:
-            return np.asarray(weights.sum(keepdims=True))
+            return np.array([weights.sum()])
         return self.basis.reduced(rows.matrices[self.formula].weighted_sum(weights))
 
 

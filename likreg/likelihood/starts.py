@@ -61,13 +61,14 @@ def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float
     if np.isfinite(low) and np.isfinite(high):
         natural = [(low + high) / 2, mean]
     elif low == 0 and parameter.main:
-        natural = [abs(mean), spread, 1.0, 1 / mean, np.abs(y).mean() or 1.0]
+        natural = [abs(mean), 1.0, 1 / mean, np.abs(y).mean() or 1.0]
     elif low == 0:
         natural = [1.0, 5.0, mean, 1 / mean, 1 / spread, spread**2, (mean / spread) ** 2, spread]
     else:
         natural = [0.0, low + 1, high - 1, 0.1, np.log(mean), -np.log(mean), y.min() - spread, y.max() + spread]
         natural += [mean] if parameter.main else [0.1]
-    return [float(parameter.link.forward(np.float64(value))) for value in natural if low < value < high]
+    distinct = [value for k, value in enumerate(natural) if value not in natural[k + 1 :]]
+    return [float(parameter.link.forward(np.float64(value))) for value in distinct if low < value < high]
 
 
 def _search(options: list[list[float]], height: Callable[[list[float]], float]) -> list[float]:

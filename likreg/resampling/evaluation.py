@@ -18,7 +18,7 @@ from likreg.likelihood.walls import Walls
 from likreg.resampling.layout import Layout
 from likreg.resampling.replicates import Batch
 
-_CACHE_CELLS = 2**16  # replicates x rows in one compiled call
+_CACHE_CELLS = 2**18  # replicates x rows in one compiled call
 _DEVICE_CELLS = 2**20
 
 # (theta, batch, which of its replicates) -> values (None if they are not needed), scores, informations

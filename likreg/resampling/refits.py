@@ -28,7 +28,7 @@ from likreg.resampling.replicates import Batch, likelihood_of, rows_of, with_pen
 from likreg.resampling.standard_errors import batched_errors
 from likreg.solvers.maximise import Optimum, maximise
 
-BATCH_CELLS = 2**19  # replicates x rows held at once, by each thread
+BATCH_CELLS = 2**20  # replicates x rows held at once, by each thread
 _MOST_ROWS, _MOST_PRODUCTS = 2**14, 2**22  # beyond these, a single fit's own overhead no longer matters
 _ALONE = 16  # replicates in a batch, where each is fitted alone
 

@@ -45,7 +45,7 @@ class Quadratic:
 
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
-        values, vectors = np.linalg.eigh(self.matrix)
+        values, vectors, _ = lapack.dsyevd(self.matrix, lower=True)  # np.linalg adds as much again
         return values, vectors
 
     @property
