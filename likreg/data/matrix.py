@@ -53,7 +53,10 @@ class Matrix:
         return np.flatnonzero(is_dense)
 
     def __getitem__(self, rows: Any) -> Matrix:
-        return Matrix(self.dense[rows], tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
+        by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+        is_quick = by_position and isinstance(self.dense, np.ndarray) and self.dense.flags.c_contiguous
+        dense = self.dense.take(rows, axis=0) if is_quick else self.dense[rows]
+        return Matrix(dense, tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
 
     def column(self, position: int) -> Array:
         return self.times(np.eye(1, self.width, position)[0])

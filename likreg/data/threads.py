@@ -46,7 +46,7 @@ def quiet_blas() -> Iterator[None]:
 
 def quiet_blas_for(n_rows: int) -> contextlib.AbstractContextManager[None]:
     """`quiet_blas` around all the work on rows that fill several blocks."""
-    return quiet_blas() if n_rows > 16384 else contextlib.nullcontext()
+    return quiet_blas() if n_rows > 12288 else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from likreg.arrays import Array, Floats
 from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows, Source
 
-SAMPLE_ROWS = 16384
+SAMPLE_ROWS = 12288
 # X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price.
 _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 _ALIASED = 1e-10  # of a column's own length
@@ -70,7 +70,7 @@ class Basis:
 
 def sample_of(source: Source, width: int) -> Source:
     """Enough rows to show the shape of a likelihood with `width` columns; all of them, if that saves little."""
-    size = max(SAMPLE_ROWS * (1 + (width > 15)), source.block_size if width > 15 else 0)
+    size = SAMPLE_ROWS if width <= 15 else max(SAMPLE_ROWS * (2 + (width > 64)), source.block_size)
     return source.sample(size) if source.n_rows > 3 * size else source
 
 
@@ -108,7 +108,7 @@ def inverse_of(triangular: Floats) -> Floats:
 def find_basis(source: Source, sample: Source, formula: int) -> Basis:
     """Scale the columns if that is enough, which a sample can usually show; else orthogonalise them."""
     limit = _CONDITION_LIMIT["small" if source.n_rows <= SAMPLE_ROWS else "large"]
-    thin = sample is not source and sample.gathered(lambda rows: _is_thin(rows.matrices[formula]))
+    thin = sample is not source and _is_thin(sample, formula)
     seen = source if thin else sample
     gram = seen.sum(lambda rows: rows.matrices[formula].gram()) / seen.n_rows
     dense = sample.gathered(lambda rows: rows.matrices[formula].dense_columns)
@@ -164,10 +164,15 @@ def condition(gram: Floats) -> float:
     return np.inf if failed else 1 / max(lapack.dpocon(factor, 1.0)[0], 1e-300)
 
 
-def _is_thin(matrix: Matrix) -> bool:
+def _is_thin(sample: Source, formula: int) -> bool:
     """Whether the sum of squares of some column rests on thirty rows or fewer, in effect."""
-    squares, ones = np.square(np.asarray(matrix.dense)), np.ones(len(matrix))
-    totals = ones @ squares
-    if matrix.indicators and np.delete(matrix.weighted_sum(ones), matrix.dense_columns).min() <= 30:
-        return True
-    return bool((30 * (ones @ np.square(squares, out=squares)) >= totals**2).any())
+
+    def moments(rows: Rows) -> tuple[Floats, Floats]:
+        matrix, ones = rows.matrices[formula], np.ones(len(rows))
+        powers = Matrix(np.square(np.asarray(matrix.dense)), matrix.indicators)
+        second = powers.weighted_sum(ones)
+        np.square(powers.dense, out=powers.dense)
+        return second, powers.weighted_sum(ones)
+
+    second, fourth = sample.sum(moments)
+    return bool((30 * fourth >= second**2).any())
