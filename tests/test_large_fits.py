@@ -70,6 +70,15 @@ def test_a_sample_stands_for_all_rows(seed, rate):
     assert_allclose([sample.freq.sum(), sample.total(sample.y)], [len(y), y.sum()], rtol=0.01)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_levels_that_the_sample_misses_in_a_dense_design(seed):
+    rng = np.random.default_rng(seed)
+    level = rng.permutation(np.repeat(np.arange(8), [40_000, 30_000, 10_000, 3, 3, 2, 2, 2]))
+    x, y = np.eye(8)[level] @ (np.eye(8) + rng.normal(size=(8, 8))), rng.poisson(4, len(level)) + 1
+    means = pd.Series(y).groupby(level).transform("mean")
+    assert_allclose(lr.fit(x, y, "poisson").predict(), means, rtol=1e-8)
+
+
 def test_a_healthy_large_fit_makes_one_exact_pass(table, monkeypatch):
     sizes, evaluate = [], Regression.evaluate
     monkeypatch.setattr(

@@ -14,14 +14,19 @@ from likreg.solvers.quadratic import Quadratic, tolerance_for
 _NARROW = 64  # dense columns, up to which one exact information costs less than the passes that it saves
 
 
-def approach(likelihood: Regression, space: Subspace, theta: Floats) -> tuple[Floats, Evaluation] | None:
+def approach(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Floats, Evaluation] | None:
     """Fit a sample, then correct its answer by passes that mostly compute only the score."""
     objective, rough = Restricted(likelihood, space), Restricted(likelihood.on(likelihood.few_rows), space)
-    if not (at := rough.evaluate(theta)).finite:
+    if not (first := rough.evaluate(start)).finite:
         return None
+
+    def is_progress(at: Evaluation) -> bool:
+        """A sample can lead anywhere in a direction that it does not identify."""
+        return at.finite and (at.value > first.value - likelihood.nobs or at.value > objective.evaluate(start).value)
+
     # Stopping within the sample's own error also keeps a level that only the sample separates from running off.
-    error = len(theta) * likelihood.source.n_rows / likelihood.few_rows.n_rows
-    top, ending = climb(rough, theta, at, good_enough=error / 2, iterations=100)
+    error = len(start) * likelihood.source.n_rows / likelihood.few_rows.n_rows
+    top, ending = climb(rough, start, first, good_enough=error / 2, iterations=100)
     if ending is not Ending.MAXIMUM:
         return None
     bases = [predictor.basis for predictor in likelihood.predictors.each if predictor.basis is not None]
@@ -33,9 +38,9 @@ def approach(likelihood: Regression, space: Subspace, theta: Floats) -> tuple[Fl
             if exact.finite and (moved := Quadratic(theta, exact)).concave and moved.decrement < here.decrement:
                 here = moved
         theta = _secant_steps(objective, here)
-        if (at := objective.evaluate(theta)).finite:
+        if is_progress(at := objective.evaluate(theta)):
             return theta, at
-    if not (at := objective.evaluate(top.theta)).finite:
+    if not is_progress(at := objective.evaluate(top.theta)):
         return None
     top, ending = climb(objective, top.theta, at, good_enough=3.0, iterations=30)
     if ending is Ending.MAXIMUM and top.concave:

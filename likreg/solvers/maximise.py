@@ -23,7 +23,7 @@ from likreg.solvers.separation import infinite_coefficients
 
 # Other paths to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
 # parameters ran off together along a ridge.
-_RESTARTS = ((1.0, 1.0), (0.01, 1.0), (1.0, 0.01), (0.03, 1.0), (100.0, 1.0))
+_RESTARTS: tuple[tuple[float, float], ...] = ((1.0, 1.0), (0.01, 1.0), (1.0, 0.01), (0.03, 1.0), (100.0, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,23 +72,22 @@ def _walls(likelihood: Likelihood) -> Walls | None:
     return Walls.of(likelihood) if isinstance(likelihood, Regression) else None
 
 
-def _large(likelihood: Likelihood) -> Regression | None:
-    return likelihood if isinstance(likelihood, Regression) and likelihood.is_large else None
-
-
 def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
+    """Points to climb from, each with its first damping."""
+    likelihood, restarts = objective.likelihood, _RESTARTS
+    if isinstance(likelihood, Regression) and likelihood.is_large and start.size:
+        restarts = ()
+        if (near := approach(likelihood, objective.space, start)) is not None:
+            yield *near, 0.0
     theta, at = _first_point(objective, start)
     yield theta, at, 0.0
-    for damping, factor in _RESTARTS if _large(objective.likelihood) is None else _RESTARTS[:1]:
+    for damping, factor in restarts:
         moved = np.where(np.isfinite(objective.reach), theta, theta * factor)
         if (there := at if factor == 1 else objective.evaluate(moved)).finite:
             yield moved, there, damping
 
 
 def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluation]:
-    large = _large(objective.likelihood)
-    if large is not None and theta.size and (near := approach(large, objective.space, theta)) is not None:
-        return near
     at = objective.evaluate(theta)
     if not at.finite and theta.size and (walls := _walls(objective.likelihood)) is not None:
         theta = inside_walls(objective, walls, theta)
