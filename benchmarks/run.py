@@ -23,7 +23,7 @@ def measure(way: Way) -> tuple[Any, float]:
     answer, times, began = way(), [], time.perf_counter()
     if isinstance(answer, Timed):
         return answer
-    while time.perf_counter() - began < (2.0 if len(times) >= 3 else 4.0):
+    while time.perf_counter() - began < (1.5 if len(times) >= 3 else 3.0):
         start = time.perf_counter()
         way()
         times.append(time.perf_counter() - start)

@@ -11,7 +11,7 @@ from likreg.errors import DataError
 from likreg.families import Family, resolve
 from likreg.inference import estimators
 from likreg.likelihood.regression import Regression, regression
-from likreg.likelihood.support import require_support
+from likreg.likelihood.support import for_response, require_support
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
 
@@ -108,7 +108,7 @@ def _regression(
     if not by_formula and isinstance(data, str):
         raise DataError("The formula comes first and the table second, as in lr.fit('y ~ x', table).")
     model: ModelData = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
-    family = family.for_levels(model.response.levels)
+    family = for_response(model, family)
     require_support(model, family)
     if device is not None:
         from likreg.data.device import on_device

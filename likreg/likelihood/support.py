@@ -1,6 +1,8 @@
-"""Refusing a response that the family cannot have produced."""
+"""Matching a family to its response, and refusing a response that it cannot have produced."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +10,22 @@ from likreg.data.model import ModelData
 from likreg.data.rows import Rows
 from likreg.data.tables import row_labels
 from likreg.errors import DataError, listing
+from likreg.families.domains import as_domain
 from likreg.families.family import Family
+
+
+def for_response(data: ModelData, family: Family) -> Family:
+    """The family for these levels and, under the inverse link, for the branch that the response is on.
+
+    A step across that link's pole lands on a lower hill, so the means of a positive response are kept positive.
+    """
+    family = family.for_levels(data.response.levels)
+    mean, *others = family.parameters
+    if mean.link.name != "inverse" or mean.domain != as_domain("real"):
+        return family
+    negative, whole = data.source.sum(lambda rows: (rows.total(np.minimum(rows.y, 0) ** 2), rows.total(rows.y**2)))
+    positive = replace(family, parameters=(replace(mean, domain=as_domain("positive")), *others))
+    return positive if negative < 1e-4 * whole else family
 
 
 def require_support(data: ModelData, family: Family) -> None:
