@@ -104,6 +104,8 @@ class Matrix:
     def gram(self, weights: Array | None = None, other: Matrix | None = None) -> Floats:
         """X' diag(w) Z, where Z is X unless `other` is given."""
         other = self if other is None else other
+        if other is self and weights is not None and self.width <= 64 and len(weights) > 1000 and _is_constant(weights):
+            return float(weights[0]) * self._unweighted_gram  # as in a linear model, at every step
         dense = np.asarray(_cross_product(self.dense, weights, other.dense))
         if not (self.indicators or other.indicators):
             return dense
@@ -124,6 +126,10 @@ class Matrix:
         gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
         return gram
 
+    @cached_property
+    def _unweighted_gram(self) -> Floats:
+        return self.gram()
+
     def _group_sums(self, dense: Array, weights: Floats) -> tuple[Floats, Floats]:
         """For each indicator column, the sum of the weights and of the weighted dense columns, in one sweep."""
         weighted = np.empty((len(self), dense.shape[1] + 1))
@@ -133,6 +139,10 @@ class Matrix:
         return sums[:, 0], sums[:, 1:]
 
 
+def _is_constant(weights: Array) -> bool:
+    return bool(weights[0] == weights[-1] and weights.min() == weights.max())
+
+
 @lru_cache(maxsize=4)
 def _ones(size: int) -> Floats:
     return np.ones(size)
@@ -140,7 +150,9 @@ def _ones(size: int) -> Floats:
 
 def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
     if weights is None:
-        return left.T @ right
+        if left is right and isinstance(left, np.ndarray) and not left.flags.forc:
+            left = right = np.asfortranarray(left)
+        return _product(left.T, right)
     if left is right and left.size > 50_000:  # a symmetric product is half the work, when the weights have one sign
         sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
         if sign:
