@@ -19,7 +19,7 @@ T = TypeVar("T")
 BLOCK_SIZES = (512, 4096, 12288)  # JAX hands a column over 100 kB to another thread to copy
 
 
-def block_size_for(n_rows: int, largest: int = 12288) -> int:
+def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
     """The smallest block size that holds this many rows, or else the largest."""
     return next((size for size in BLOCK_SIZES if n_rows <= size), largest) if n_rows < largest else largest
 
@@ -28,7 +28,9 @@ def _largest_block(rows: Rows) -> int:
     """Dense rows must stay in cache. Compact ones are small, and each block of them pays for a wide matrix."""
     dense = sum(matrix.dense.shape[1] for matrix in rows.matrices)
     compact = sum(matrix.width for matrix in rows.matrices) - dense
-    return 65536 if compact > 100 and dense <= 16 and len(rows) > 131072 else 4096 if dense > 64 > compact else 12288
+    if compact > 100 and dense <= 16 and len(rows) > 131072:
+        return 65536
+    return BLOCK_SIZES[-2] if dense > 64 > compact else BLOCK_SIZES[-1]
 
 
 def cut(rows: Rows, size: int) -> list[Rows]:

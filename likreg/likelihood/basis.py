@@ -11,9 +11,10 @@ from scipy.linalg import lapack
 
 from likreg.arrays import Array, Floats
 from likreg.data.matrix import Matrix
+from likreg.data.memory import BLOCK_SIZES
 from likreg.data.rows import Rows, Source
 
-SAMPLE_ROWS = 12288
+SAMPLE_ROWS = BLOCK_SIZES[-1]  # so that a sample fills whole blocks
 # X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price.
 _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 _ALIASED = 1e-10  # of a column's own length
