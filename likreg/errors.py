@@ -6,6 +6,7 @@ import difflib
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -49,11 +50,31 @@ def warn(message: str) -> None:
     warnings.warn(message, LikregWarning, stacklevel=depth)
 
 
-def listing(items: Iterable[object], most: int = 5) -> str:
+SHOWN = 5  # items that a message names
+
+
+@dataclass(frozen=True)
+class FirstFew:
+    """The first few of some items, and how many there are. Such records add, and stay small."""
+
+    first: tuple[object, ...] = ()
+    count: int = 0
+
+    def __add__(self, later: FirstFew) -> FirstFew:
+        return FirstFew((self.first + later.first)[:SHOWN], self.count + later.count)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __str__(self) -> str:
+        shown, more = ", ".join(map(str, self.first)), self.count - len(self.first)
+        return f"{shown} and {more:,} more" if more else shown
+
+
+def listing(items: Iterable[object], most: int = SHOWN) -> str:
     """The first few items, and how many more there are."""
-    items = list(items)
-    shown = ", ".join(str(item) for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+    items = tuple(items)
+    return str(FirstFew(items[:most], len(items)))
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -186,7 +186,7 @@ def test_raw_columns_and_row_labels_follow_the_rows():
     table = pd.DataFrame({"y": Y, "x": NUMBERS, "firm": list("abcd")}, index=list("pqrs"))
     rows = from_formulas(["y ~ x"], table).source.rows[1:]
     assert list(raw_column(rows, "firm")) == ["c", "d"]
-    assert row_labels(rows, np.array([False, True])) == ["s"]
+    assert str(row_labels(rows, np.array([False, True]))) == "s"
     with pytest.raises(DataError, match="Did you mean 'firm'"):
         raw_column(rows, "frim")
 

@@ -53,7 +53,7 @@ class Frame:
         """If any row is `bad`, say what the problem is and in which rows."""
         if bad.any():
             names = row_labels(self, bad)
-            raise DataError(f"{problem} in row{'s' * (len(names) > 1)} {listing(names)}. {remedy}".strip())
+            raise DataError(f"{problem} in row{'s' * (len(names) > 1)} {names}. {remedy}".strip())
 
     def require_finite(self, values: Floats, label: str) -> None:
         """Rows run along the last axis."""

@@ -12,7 +12,7 @@ import pandas as pd
 
 from likreg.data.rows import Rows
 from likreg.data.values import CodedText, Factor, as_number, read
-from likreg.errors import DataError, listing, suggestion
+from likreg.errors import SHOWN, DataError, FirstFew, listing, suggestion
 
 IN_MEMORY_ONLY = (
     "This needs a value for every row, but the rows of a Dask DataFrame stay on their workers. "
@@ -135,10 +135,13 @@ def raw_column(rows: Rows, name: str) -> Any:
     return np.asarray(picked, dtype=object if exact else None)
 
 
-def row_labels(rows: Any, mask: Any) -> list[Any]:
+def row_labels(rows: Any, mask: Any) -> FirstFew:
     """How messages name the rows that `mask` picks: by the table's index, or else by position from 0."""
-    positions = (np.arange(len(rows)) if rows.position is None else rows.position)[mask]
-    return positions.tolist() if rows.table is None else rows.table.row_names(positions)
+    picked = np.flatnonzero(mask)
+    if not len(picked):
+        return FirstFew()
+    positions = picked[:SHOWN] if rows.position is None else rows.position[picked[:SHOWN]]
+    return FirstFew(tuple(positions.tolist() if rows.table is None else rows.table.row_names(positions)), len(picked))
 
 
 def is_table(data: Any) -> bool:

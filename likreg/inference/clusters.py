@@ -14,7 +14,7 @@ from likreg.data.given import aligned
 from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows
 from likreg.data.tables import as_column, raw_column, require_columns, row_labels
-from likreg.errors import DataError, listing
+from likreg.errors import DataError
 from likreg.inference.estimate import Estimate
 from likreg.inference.scores import Block, scores_of
 from likreg.likelihood.regression import Regression
@@ -49,7 +49,7 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
             labels, missing = reader(block.rows)
             if missing.any():
                 raise DataError(
-                    f"The cluster label {name} is missing in rows {listing(row_labels(block.rows, missing))}. "
+                    f"The cluster label {name} is missing in rows {row_labels(block.rows, missing)}. "
                     "Give them a label, or drop them before fitting."
                 )
             keys.append(labels)

@@ -10,7 +10,7 @@ from scipy import special
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
-from likreg.errors import Unavailable
+from likreg.errors import FirstFew, Unavailable
 from likreg.inference.deviance import deviance
 from likreg.inference.estimate import Estimate
 from likreg.inference.wald import critical_value
@@ -68,8 +68,8 @@ class SumOfSquares:
     def score(self, theta: Floats) -> Floats:
         return self.evaluate(theta).score
 
-    def impossible(self, theta: Floats) -> list[object]:
-        return []
+    def impossible(self, theta: Floats) -> FirstFew:
+        return FirstFew()
 
 
 def variance_interval(estimate: Estimate, level: float) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from likreg.arrays import Floats
 from likreg.data.tables import row_labels
-from likreg.errors import DataError, LikregError, listing
+from likreg.errors import DataError, FirstFew, LikregError
 from likreg.inference.estimate import Estimate
 from likreg.inference.leverage import highest_leverage, leverages
 from likreg.inference.scores import Block, scores_of
@@ -23,14 +23,14 @@ def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
         raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
     hat_values, highest = leverages(estimate), highest_leverage(estimate)
 
-    def visit(block: Block) -> tuple[Floats, list[object]]:
+    def visit(block: Block) -> tuple[Floats, FirstFew]:
         h = hat_values(block.rows, block.etas)
-        return block.outer(1 / (1 - h) ** power), row_labels(block.rows, h >= highest) if h.max() >= highest else []
+        return block.outer(1 / (1 - h) ** power), row_labels(block.rows, h >= highest)
 
     meat, alone = scores_of(estimate).sum(visit)
     if alone:
         raise DataError(
-            f"{kind} is undefined, because rows {listing(alone)} have a leverage of one: each alone determines a "
+            f"{kind} is undefined, because rows {alone} have a leverage of one: each alone determines a "
             "coefficient, as the only row of a level does. Drop those rows or merge their levels."
         )
     return meat

@@ -11,6 +11,7 @@ import numpy as np
 
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows, add
+from likreg.errors import FirstFew
 from likreg.families.family import Family
 from likreg.likelihood.kernel import Kernel, RowFunction, kernel_for
 from likreg.likelihood.parameters import ParameterMap
@@ -40,7 +41,7 @@ class Penalised:
     def score(self, theta: Floats) -> Floats:
         return self.evaluate(theta).score
 
-    def impossible(self, theta: Floats) -> list[object]:
+    def impossible(self, theta: Floats) -> FirstFew:
         return self.base.impossible(theta)
 
     def _penalty(self, theta: Floats) -> Evaluation:

@@ -12,7 +12,7 @@ import numpy as np
 
 from likreg.arrays import Array, Floats
 from likreg.data.tables import as_columns
-from likreg.errors import DataError, LikregError, require_choice
+from likreg.errors import SHOWN, DataError, FirstFew, LikregError, require_choice
 from likreg.families.domains import as_domain
 from likreg.likelihood.parameters import Linked, Ordered, ParameterMap, Segment, Simplex
 from likreg.likelihood.protocol import Evaluation
@@ -87,8 +87,9 @@ class FreeForm:
     def score(self, theta: Floats) -> Floats:
         return self.evaluate(theta).score
 
-    def impossible(self, theta: Floats) -> list[object]:
-        return [] if self.n_terms is None else list(np.flatnonzero(~np.isfinite(self.pointwise(theta))))
+    def impossible(self, theta: Floats) -> FirstFew:
+        where = [] if self.n_terms is None else np.flatnonzero(~np.isfinite(self.pointwise(theta))).tolist()
+        return FirstFew(tuple(where[:SHOWN]), len(where))
 
     def pointwise(self, theta: Floats) -> Floats:
         """What the user's function returns: a value per observation, or their sum."""

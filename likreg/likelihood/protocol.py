@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple, Protocol
 
 from likreg.arrays import Floats
+from likreg.errors import FirstFew
 from likreg.likelihood.parameters import ParameterMap
 
 
@@ -49,7 +50,7 @@ class Likelihood(Protocol):
 
     def evaluate(self, theta: Floats) -> Evaluation: ...
 
-    def impossible(self, theta: Floats) -> list[object]:
+    def impossible(self, theta: Floats) -> FirstFew:
         """The observations whose log-likelihood is not finite."""
 
     def score(self, theta: Floats) -> Floats:

@@ -13,7 +13,7 @@ from likreg.data.model import ModelData
 from likreg.data.rows import Rows, Source
 from likreg.data.tables import row_labels
 from likreg.data.threads import quiet_blas_for
-from likreg.errors import DataError, listing, require_choice, warn
+from likreg.errors import DataError, FirstFew, listing, require_choice, warn
 from likreg.families.family import Family
 from likreg.likelihood.basis import find_basis, sample_of
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
@@ -103,10 +103,10 @@ class Regression:
     def is_large(self) -> bool:
         return self.few_rows is not self.source
 
-    def impossible(self, theta: Floats) -> list[object]:
+    def impossible(self, theta: Floats) -> FirstFew:
         kernel = self.kernel
 
-        def visit(rows: Rows, etas: list[Array]) -> list[object]:
+        def visit(rows: Rows, etas: list[Array]) -> FirstFew:
             return row_labels(rows, ~np.isfinite(kernel(rows.y, etas, rows.columns)[0]))
 
         return self.source.sum(self.visitor(theta, visit))

@@ -9,7 +9,7 @@ import numpy as np
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows
 from likreg.data.tables import row_labels
-from likreg.errors import DataError, listing
+from likreg.errors import DataError, FirstFew
 from likreg.families.domains import as_domain
 from likreg.families.family import Family
 
@@ -38,17 +38,15 @@ def require_support(data: ModelData, family: Family) -> None:
     if (support := family.support) is None:
         return
 
-    def visit(rows: Rows) -> tuple[int, list[str]]:
-        outside = np.flatnonzero(~np.asarray(support(rows.y, **rows.columns)))
-        if not len(outside):
-            return 0, []
-        first = zip(row_labels(rows, outside[:5]), rows.y[outside[:5]], strict=True)
-        return len(outside), [f"{label} ({value:g})" for label, value in first]
+    def visit(rows: Rows) -> FirstFew:
+        outside = ~np.asarray(support(rows.y, **rows.columns))
+        if not (named := row_labels(rows, outside)):
+            return named
+        pairs = zip(named.first, rows.y[outside], strict=False)
+        return replace(named, first=tuple(f"{label} ({value:g})" for label, value in pairs))
 
-    count, shown = data.source.sum(visit)
-    if count:
-        more = f" and {count - 5:,} more" if count > 5 else ""
+    if outside := data.source.sum(visit):
         raise DataError(
-            f"The response {data.response.label} is outside the support of {family.name} in rows "
-            f"{listing(shown[:5])}{more}. It must be {family.support_text}."
+            f"The response {data.response.label} is outside the support of {family.name} in rows {outside}. "
+            f"It must be {family.support_text}."
         )

@@ -11,6 +11,7 @@ import numpy as np
 from likreg.arrays import Array, Floats
 from likreg.data.rows import Rows
 from likreg.data.tables import row_labels
+from likreg.errors import FirstFew
 from likreg.families.family import Parameter
 from likreg.likelihood.protocol import Evaluation
 from likreg.likelihood.regression import Regression
@@ -59,11 +60,11 @@ class Walls:
     def typical_distance(self, theta: Floats) -> float:
         return float(self.total(theta, lambda distance: (np.abs(distance), 0, 0)).value / self.likelihood.nobs)
 
-    def closing(self, before: Floats, after: Floats) -> tuple[Floats, list[object]]:
+    def closing(self, before: Floats, after: Floats) -> tuple[Floats, FirstFew]:
         """The directions (rows) that move the rows which closed on a wall between two points, and those rows."""
         limits, predictors = self.limits, self.likelihood.predictors
 
-        def visit(rows: Rows, etas: list[Array]) -> tuple[Floats, list[object]]:
+        def visit(rows: Rows, etas: list[Array]) -> tuple[Floats, FirstFew]:
             earlier, weights = predictors.at(rows, before), np.zeros((len(etas), len(etas), len(rows)))
             for j, _, limit in limits:
                 weights[j, j] += np.abs(etas[j] - limit) < 0.5 * np.abs(earlier[j] - limit)

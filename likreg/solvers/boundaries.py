@@ -106,7 +106,7 @@ def at_wall(objective: Restricted, walls: Walls, theta: Floats) -> Boundary:
     limits = np.full(len(objective.likelihood.parameters.labels), np.nan)
     name = walls.likelihood.family.parameters[walls.limits[0][0]]
     edge = "a probability of one" if name.domain.high == 1 else f"{name.label} at the end of its range"
-    return Boundary(theta, held, limits, f"rows {listing(rows)} are fitted with {edge}")
+    return Boundary(theta, held, limits, f"rows {rows} are fitted with {edge}")
 
 
 @dataclass(frozen=True)

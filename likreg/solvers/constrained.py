@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likreg.arrays import Floats
-from likreg.errors import ConvergenceError
+from likreg.errors import ConvergenceError, FirstFew
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Evaluation, Likelihood
 from likreg.likelihood.restricted import Subspace
@@ -56,7 +56,7 @@ class _Augmented:
     def score(self, theta: Floats) -> Floats:
         return self.evaluate(theta).score
 
-    def impossible(self, theta: Floats) -> list[object]:
+    def impossible(self, theta: Floats) -> FirstFew:
         return self.inner.impossible(theta)
 
 

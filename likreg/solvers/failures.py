@@ -54,7 +54,7 @@ def bad_start(objective: Restricted, theta: Floats, value: float) -> Convergence
         advice = "Give a start at which every observation is possible, declare each parameter's domain, and check "
         advice += "the data for missing values and for values outside the support."
     where = objective.likelihood.impossible(objective.space.embed(theta))
-    rows = f", in rows {listing(where)}" if where else ""
+    rows = f", in rows {where}" if where else ""
     return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
 
 
