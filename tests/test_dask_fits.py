@@ -104,7 +104,7 @@ def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypat
     monkeypatch.setattr(tasks, "_is_watched", lambda: True)
     source = from_formulas(["y ~ x"], spread(TABLE)).source
     for rows in (source, source.sample(100)):
-        seen = rows.map(lambda block: (float(exact + jnp.zeros(len(block))[0]), os.getpid()))
+        seen = rows.sum(lambda block: [(float(exact + jnp.zeros(len(block))[0]), os.getpid())])
         assert all(value == 2**24 + 1 and process != os.getpid() for value, process in seen)
 
 

@@ -57,8 +57,8 @@ def test_levels_transforms_and_sums_equal_those_in_memory(table, freq, monkeypat
     for source in (there.source, there.source.sample(10_000)):
         for got, want in zip(source.sum(moments), here.source.sum(moments), strict=True):
             assert_allclose(got, want, rtol=1e-9, atol=1e-9)
-    assert_allclose(np.concatenate(there.source.map(lambda rows: rows.y)), here.source.rows.y)
-    assert max(there.source.map(len)) <= there.source.block_size
+    assert_allclose(np.concatenate(there.source.sum(lambda rows: [rows.y])), here.source.rows.y)
+    assert there.source.sum(len, max) <= there.source.block_size
 
 
 def test_a_sample_stands_for_all_rows(table):

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from likreg.arrays import Array
 from likreg.data.memory import MemorySource, cut, thinned
-from likreg.data.rows import Rows, Source, add
+from likreg.data.rows import Merge, Rows, Source, add
 from likreg.errors import DataError, require_choice
 
 T = TypeVar("T")
@@ -41,11 +42,11 @@ class DeviceSource(MemorySource):
         with jax.enable_x64(True), jax.default_device(self.device):
             return jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, jax.Array) else leaf, visit(rows))
 
-    def map(self, visit: Callable[[Rows], T]) -> list[T]:
-        return [self._visited(visit, block) for block in self.blocks]
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+        return functools.reduce(merge, (self._visited(visit, block) for block in self.blocks))
 
-    def sum(self, visit: Callable[[Rows], T]) -> T:
-        return functools.reduce(add, (self._visited(visit, block) for block in self.blocks))
+    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+        return np.concatenate([self._visited(visit, block) for block in self.blocks])
 
     def sample(self, size: int) -> DeviceSource:
         return self if self.n_rows <= size else replace(self, rows=thinned(self.rows, size))
@@ -67,7 +68,7 @@ def find_device(device: Any) -> Any:
 
 def on_device(source: Source, device: Any) -> DeviceSource:
     """The same rows, visited on a device."""
-    if not isinstance(source, MemorySource):
+    if source.rows is None:
         raise DataError("device= needs a table in memory. The rows of a Dask DataFrame stay on their workers.")
     device = find_device(device)
     longest = min(_ACCELERATOR_BLOCK, 1 << (source.n_rows - 1).bit_length())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from likreg.data.disguises import refuse_disguised_text
@@ -20,6 +20,7 @@ class Census:
     orders: tuple[tuple[Any, ...], ...]  # as declared; partitions may differ
     guessed: bool
     first: tuple[Any, ...]
+    limited_as: str | None = None  # its label, once `require_few` has seen it
 
     @classmethod
     def of(cls, factor: Factor) -> Census:
@@ -28,16 +29,18 @@ class Census:
     def __add__(self, other: Census) -> Census:
         counts = Counter(self.counts)
         counts.update(other.counts)
-        return Census(counts, tuple(dict.fromkeys(self.orders + other.orders)), self.guessed, self.first)
+        both = replace(self, counts=counts, orders=tuple(dict.fromkeys(self.orders + other.orders)))
+        return both if self.limited_as is None else both.require_few(self.limited_as)
 
     def require_few(self, label: str) -> Census:
+        """Refuse too many levels, here and in any sum with this census."""
         if len(self.counts) > MAX_WIDTH:
             self.require_categories(label)
             raise DataError(
                 f"{label} has at least {len(self.counts):,} levels, past the limit of {MAX_WIDTH:,}. "
                 "If it identifies rows, leave it out; otherwise group its levels."
             )
-        return self
+        return replace(self, limited_as=label)
 
     def require_categories(self, label: str) -> None:
         if self.guessed:

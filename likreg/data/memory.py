@@ -10,13 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likreg.arrays import Array
-from likreg.data.rows import Rows, add
+from likreg.data.rows import BLOCK_SIZES, Held, Merge, Rows, add
 from likreg.data.threads import THREADS, in_parallel
 from likreg.errors import DataError
 
 T = TypeVar("T")
-
-BLOCK_SIZES = (512, 4096, 12288)  # JAX hands a column over 100 kB to another thread to copy
 
 
 def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
@@ -93,20 +91,20 @@ class MemorySource:
             raise DataError("X was changed after the fit, which uses so large a matrix in place. Fit X.copy() instead.")
         return blocks
 
-    def map(self, visit: Callable[[Rows], T]) -> list[T]:
-        return in_parallel(visit, self.blocks)
-
-    def sum(self, visit: Callable[[Rows], T]) -> T:
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
         blocks = self.blocks
         if len(blocks) == 1:
             return visit(blocks[0])
         # Runs of blocks are summed as they go, so that few records are alive at once.
         run = -(-len(blocks) // (8 * THREADS))
         runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
-        return functools.reduce(add, in_parallel(lambda some: functools.reduce(add, map(visit, some)), runs))
+        return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(visit, some)), runs))
+
+    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+        return Held(self.sum(visit, merge))
 
     def per_row(self, visit: Callable[[Rows], Array]) -> Array:
-        return np.concatenate(self.map(visit))
+        return np.concatenate(in_parallel(visit, self.blocks))
 
     def sample(self, size: int) -> MemorySource:
         return self if self.n_rows <= size else MemorySource(thinned(self.rows, size), self.block_size)

@@ -42,10 +42,9 @@ class ModelData:
 
     @property
     def _rows(self) -> Rows:
-        rows = getattr(self.source, "rows", None)
-        if rows is None:
+        if self.source.rows is None:
             raise DataError(IN_MEMORY_ONLY)
-        return rows
+        return self.source.rows
 
     @functools.cached_property
     def index(self) -> pd.Index:
@@ -75,7 +74,7 @@ class ModelData:
 
         One name gives a Dask Series, and a list of names a Dask DataFrame.
         """
-        from likreg.data.partitioned import lazily
+        from likreg.data.partitions import lazily
 
         return lazily(self.recipe, new, function, names, need_columns)
 
@@ -123,17 +122,18 @@ def _in_memory(spec: Specification, table: Table, arrays: Mapping[str, Any]) -> 
     frame, missing = spec.frame(table, arrays)
     if not len(frame):
         raise no_rows(frame.n_dropped, {name: int(mask.sum()) for name, mask in missing.items()})
-    recipe = learn_recipe(spec, lambda function: [function(frame)])
+    recipe = learn_recipe(spec, lambda function: function(frame))
     return recipe, MemorySource(recipe.rows(frame)), frame.nobs, frame.n_dropped
 
 
 def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple[Recipe, Source, int, int]:
-    from likreg.data.partitioned import DaskSource, Partitions
+    from likreg.data.partitioned import DaskSource
+    from likreg.data.partitions import Partitions
 
     if arrays:
         raise DataError("With a Dask DataFrame, weights and freq_weights are names of its columns, not arrays.")
     partitions = Partitions(data, spec)
-    recipe = learn_recipe(spec, partitions.each)
+    recipe = learn_recipe(spec, partitions.sum)
     return recipe, DaskSource.of(partitions, recipe), partitions.tally["nobs"], partitions.tally["n_dropped"]
 
 

@@ -17,7 +17,7 @@ from likreg.data.functions import FACTORS
 from likreg.data.levels import Census
 from likreg.data.limits import MAX_ID_LEVELS
 from likreg.data.response import Response, response_census, settle_response
-from likreg.data.rows import Rows, add
+from likreg.data.rows import Rows
 from likreg.data.specification import Specification
 from likreg.data.syntax import Node, name_node
 from likreg.data.tables import Table
@@ -25,7 +25,7 @@ from likreg.data.transforms import Transform
 from likreg.data.values import Factor, as_factor, as_number, kind_of
 from likreg.errors import DataError
 
-Each = Callable[[Callable[[Frame], Any]], list[Any]]  # a function's result on each partition that has rows
+Summed = Callable[[Callable[[Frame], Any]], Any]  # adds up a function over the partitions that have rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,20 +99,13 @@ class Recipe:
         return variables
 
 
-def learn_recipe(spec: Specification, each: Each) -> Recipe:
+def learn_recipe(spec: Specification, summed: Summed) -> Recipe:
     """Fix transforms, then levels, from summaries that add over partitions."""
     state: dict[Node, Transform] = {}
     for call in spec.transforms:
-        state[call] = learn(call, functools.partial(_total, each, call.args[0], dict(state)))
-    surveys = each(functools.partial(_survey, spec, state))
-    n_rows = sum(survey.n_rows for survey in surveys)
-    censuses: dict[Node, Census] = {}
-    for survey in surveys:
-        for node, census in survey.censuses.items():
-            censuses[node] = censuses[node] + census if node in censuses else census
-    for survey in surveys:
-        if mixed := [node for node in censuses if node not in survey.censuses]:
-            raise DataError(f"{mixed[0].label} is a factor in some partitions and numeric in others.")
+        state[call] = learn(call, functools.partial(_total, summed, call.args[0], dict(state)))
+    survey: _Survey = summed(functools.partial(_survey, spec, state))
+    n_rows, censuses = survey.n_rows, survey.censuses
 
     levels = {node: _levels(node, censuses[node], n_rows) for node in spec.expressions if node in censuses}
     by_variable = {node.value: censuses[node].levels(node.label) for node in censuses if node.kind == "name"}
@@ -120,21 +113,20 @@ def learn_recipe(spec: Specification, each: Each) -> Recipe:
     designs, codings = [], []
     for i, (expansion, names) in enumerate(zip(spec.expansions, spec.design_variables, strict=True)):
         is_implied = i == 0 and not spec.intercept
-        codings.append(code(expansion, levels, surveys[0].widths, expansion.intercept or is_implied))
+        codings.append(code(expansion, levels, survey.widths, expansion.intercept or is_implied))
         variables = {name: by_variable.get(name) for name in names}
         designs.append(
             describe(codings[-1], expansion.intercept and not is_implied, bool(expansion.offsets), variables)
         )
-    of_response = [survey.response for survey in surveys if survey.response]
-    response = settle_response(functools.reduce(add, of_response) if of_response else None, spec.kind, spec.left.label)
-    return Recipe(spec, response, tuple(designs), tuple(codings), state, surveys[0].kinds, n_rows)
+    response = settle_response(survey.response, spec.kind, spec.left.label)
+    return Recipe(spec, response, tuple(designs), tuple(codings), state, survey.kinds, n_rows)
 
 
-def _total(each: Each, column: Node, state: State, summary: Callable[..., Any]) -> Any:
+def _total(summed: Summed, column: Node, state: State, summary: Callable[..., Any]) -> Any:
     def summarise(frame: Frame) -> Any:
         return summary(finite_number(column, frame, state), np.ones(len(frame)) if frame.freq is None else frame.freq)
 
-    return functools.reduce(add, each(summarise))
+    return summed(summarise)
 
 
 @dataclass(frozen=True)
@@ -144,6 +136,14 @@ class _Survey:
     widths: dict[Node, int]
     censuses: dict[Node, Census]
     response: Census | None
+
+    def __add__(self, later: _Survey) -> _Survey:
+        if mixed := sorted(node.label for node in self.censuses.keys() ^ later.censuses.keys()):
+            raise DataError(f"{mixed[0]} is a factor in some partitions and numeric in others.")
+        censuses = {node: census + later.censuses[node] for node, census in self.censuses.items()}
+        ours, theirs = self.response, later.response
+        response = ours + theirs if ours and theirs else ours or theirs
+        return _Survey(self.n_rows + later.n_rows, self.kinds, self.widths, censuses, response)
 
 
 def _survey(spec: Specification, state: State, frame: Frame) -> _Survey:
@@ -167,7 +167,7 @@ def _survey(spec: Specification, state: State, frame: Frame) -> _Survey:
 
 
 def _levels(node: Node, census: Census, n_rows: int) -> tuple[Any, ...]:
-    census.require_few(node.label).require_categories(node.label)
+    census.require_categories(node.label)
     levels = census.levels(node.label)
     if len(levels) == 1 and isinstance(levels[0], bool):
         return (False, True)

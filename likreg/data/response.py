@@ -43,7 +43,7 @@ def settle_response(census: Census | None, kind: ResponseKind, label: str) -> Re
     """The response, given its levels over all rows."""
     if census is None:
         return Response(label)
-    levels = census.require_few(label).levels(label)
+    levels = census.levels(label)
     if kind == "binary" and len(levels) == 1 and isinstance(levels[0], bool):
         return Response(label, (False, True))
     if kind != "binary" or len(levels) != 2:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from likreg.arrays import Array
-from likreg.data.matrix import Matrix
+from likreg.data.matrix import Indicator, Matrix
 
 T = TypeVar("T")
+U = TypeVar("U")
+Merge = Callable[[Any, Any], Any]  # makes one record of two, the earlier rows' first
+
+BLOCK_SIZES = (512, 4096, 12288)  # JAX hands a column over 100 kB to another thread to copy
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +29,13 @@ class Rows:
     freq: Array | None = None
     position: Any = None  # where each row stands in `table`
     table: Any = None  # the user's columns, for clusters and for naming rows
+    twin: Rows | None = None  # the same observations in another model, to compare two fits
 
     def __len__(self) -> int:
         return len(self.matrices[0])
 
     def __getitem__(self, rows: Any) -> Rows:
-        def pick(values: Array | None) -> Array | None:
+        def pick(values: Any) -> Any:
             return None if values is None else values[rows]
 
         return Rows(
@@ -41,6 +46,7 @@ class Rows:
             pick(self.freq),
             pick(self.position),
             self.table,
+            pick(self.twin),
         )
 
     @property
@@ -53,8 +59,76 @@ class Rows:
         return float(values.sum() if self.freq is None else values @ self.freq)
 
 
+def joined(*parts: Rows | None) -> Rows:
+    """Several runs of rows as one, without their tables."""
+    some = [rows for rows in parts if rows is not None]
+
+    def join(arrays: Sequence[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    def stack(matrices: Sequence[Matrix]) -> Matrix:
+        groups = zip(*(matrix.indicators for matrix in matrices), strict=True)
+        indicators = tuple(Indicator(join([i.codes for i in same]), same[0].start, same[0].width) for same in groups)
+        return Matrix(join([matrix.dense for matrix in matrices]), indicators)
+
+    return Rows(
+        join([rows.y for rows in some]),
+        tuple(map(stack, zip(*(rows.matrices for rows in some), strict=True))),
+        tuple(map(join, zip(*(rows.offsets for rows in some), strict=True))),
+        {name: join([rows.columns[name] for rows in some]) for name in some[0].columns},
+        None if all(rows.freq is None for rows in some) else join([rows.counts for rows in some]),
+        twin=None if some[0].twin is None else joined(*(rows.twin for rows in some)),
+    )
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two records. Tuples add item by item."""
+    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
+
+
+@dataclass(frozen=True)
+class Range:
+    """A record of the least and the greatest value. A NaN spreads to both."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array) -> Range:
+        return cls(float(np.min(values)), float(np.max(values)))
+
+    def __add__(self, other: Range) -> Range:
+        return Range.of([self.low, self.high, other.low, other.high])
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def largest(self) -> float:
+        """In absolute value."""
+        return max(-self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Generic[T]):
+    """A record that contains rows, and so stays where they live. Only answers about it come back."""
+
+    record: Any
+
+    def ask(self, question: Callable[[T], U]) -> U:
+        return question(self.record)
+
+    def merged(self, other: Held[T], merge: Merge) -> Held[T]:
+        return Held(merge(self.record, other.record))
+
+
 class Source(Protocol):
     """Where the rows live. Functions travel to the rows, and only their results come back."""
+
+    @property
+    def rows(self) -> Rows | None:
+        """All of them, or None where they must not leave their workers."""
 
     @property
     def n_rows(self) -> int: ...
@@ -63,22 +137,17 @@ class Source(Protocol):
     def block_size(self) -> int:
         """No block is longer. It takes few distinct values, so that compiled kernels are reused."""
 
-    def map(self, visit: Callable[[Rows], T]) -> list[T]:
-        """`visit` on each block, in row order. For small results."""
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+        """The blocks' records, merged in row order. Their size must not grow with the number of rows."""
 
-    def sum(self, visit: Callable[[Rows], T]) -> T:
-        """The sum of `visit` over the blocks. Tuples add item by item."""
+    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+        """`sum`, for a record that contains rows."""
 
     def per_row(self, visit: Callable[[Rows], Array]) -> Array:
-        """The blocks' results joined along their first axis. Refused where rows must not leave their workers."""
+        """The blocks' results joined along their first axis. Refused where `rows` is None."""
 
     def sample(self, size: int) -> Source:
         """About `size` rows spread over the whole source, weighted by `freq` to stand for all of it."""
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
         """`visit` on all rows at once, where they live. For samples."""
-
-
-def add(left: Any, right: Any) -> Any:
-    """Add two records."""
-    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right

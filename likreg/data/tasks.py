@@ -16,6 +16,8 @@ from tqdm import tqdm
 from likreg.arrays import float64
 from likreg.data.threads import claimed_cores
 
+_FAN_IN = 8  # records merged by one task
+
 
 class Job:
     """A function, closures included, that travels to a worker and runs there in float64."""
@@ -65,26 +67,29 @@ def _call(job: Job, *args: Any) -> Any:
     return job(*args)
 
 
-def on_each(function: Callable[..., Any], parts: list[Any]) -> list[Any]:
-    """A lazy `function(part, number)` for each part."""
-    job, call = dask.delayed(Job(function), pure=False, traverse=False), dask.delayed(_call, pure=False)
-    return [call(job, part, number) for number, part in enumerate(parts)]
+def as_task(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, made lazy. However often it is called, it travels to each worker once."""
+    return functools.partial(dask.delayed(_call, pure=False), dask.delayed(Job(function), pure=False, traverse=False))
 
 
 @claimed_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
-def combined(combine: Callable[..., Any], results: list[Any], fan_in: int = 8) -> Any:
-    """Compute `results` and combine them in order, as a tree, so that few are held at once."""
-    level, task = results, dask.delayed(combine, pure=False)
+def combined(combine: Callable[..., Any], results: list[Any], *, keep: bool = False) -> Any:
+    """Compute `results` and combine them in order, as a tree, so that few are held at once.
+
+    With `keep`, the total stays on its worker, and a lazy object stands for it.
+    """
+    level, task = results, as_task(combine)
     while len(level) > 1:
-        level = [task(*level[start : start + fan_in]) for start in range(0, len(level), fan_in)]
+        level = [task(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
+    run = functools.partial(level[0].persist if keep else level[0].compute, optimize_graph=False)
     if not _is_watched():
-        return level[0].compute(optimize_graph=False)
+        return run()
     with tqdm(total=len(results), desc="likreg: reading partitions", delay=0.5, leave=False) as bar:
         client: Any = getattr(get_scheduler(), "__self__", None)
         if not hasattr(client, "gather"):
             keys = {result.key for result in results}
             after_each_task = (None, None, None, lambda key, *_: bar.update(key in keys), None)
-            return level[0].compute(optimize_graph=False, callbacks=[after_each_task])
+            return run(callbacks=[after_each_task])
         from distributed import as_completed
 
         total, *futures = client.compute([level[0], *results], optimize_graph=False)
@@ -92,7 +97,7 @@ def combined(combine: Callable[..., Any], results: list[Any], fan_in: int = 8) -
         del futures
         for _ in finished:
             bar.update()
-        return total.result()
+        return dask.delayed(total) if keep else total.result()
 
 
 def _is_watched() -> bool:

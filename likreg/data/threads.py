@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from likreg.data.rows import BLOCK_SIZES
+
 T = TypeVar("T")
 Item = TypeVar("Item")
 
@@ -46,7 +48,7 @@ def quiet_blas() -> Iterator[None]:
 
 def quiet_blas_for(n_rows: int) -> contextlib.AbstractContextManager[None]:
     """`quiet_blas` around all the work on rows that fill several blocks."""
-    return quiet_blas() if n_rows > 12288 else contextlib.nullcontext()
+    return quiet_blas() if n_rows > BLOCK_SIZES[-1] else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

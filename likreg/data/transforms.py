@@ -7,6 +7,7 @@ A transform with several columns returns one row per column.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from likreg.arrays import Floats
 from likreg.data.limits import MAX_DEGREE, MAX_SPLINE_WIDTH
+from likreg.data.rows import Range
 from likreg.errors import DataError
 
 Total = Callable[[Callable[[Floats, Floats], Any]], Any]  # adds up a function of the values and their frequencies
@@ -26,8 +28,8 @@ def _mean(total: Total) -> float:
 
 
 def _spread(total: Total, around: float) -> float:
-    n, squares, ends = total(lambda x, freq: (freq.sum(), freq @ (x - around) ** 2, [x.min(), x.max()]))
-    return 0.0 if np.ptp(ends) == 0 and np.isclose(ends[0], around, atol=0) else np.sqrt(squares / max(n - 1, 1))
+    n, squares, ends = total(lambda x, freq: (freq.sum(), freq @ (x - around) ** 2, Range.of(x)))
+    return 0.0 if ends.width == 0 and np.isclose(ends.low, around, atol=0) else np.sqrt(squares / max(n - 1, 1))
 
 
 def _quantiles(total: Total, probabilities: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
@@ -114,13 +116,24 @@ def _orthogonal(center: float, steps: list[tuple[float, float]], n: float, x: Fl
     return np.stack(_recur(steps, x - center)[1:]) / np.sqrt(n)
 
 
+@dataclass(frozen=True, eq=False)
+class _Distinct:
+    """A record of the lowest distinct values, up to `most`."""
+
+    values: Floats
+    most: int
+
+    def __add__(self, other: _Distinct) -> _Distinct:
+        return _Distinct(np.union1d(self.values, other.values)[: self.most], self.most)
+
+
 def poly(total: Total, degree: Any = 1, raw: Any = False) -> Transform:
     degree = _whole(degree, "the degree", 1, MAX_DEGREE)
     if raw:
         return partial(_powers, degree)
-    n, distinct = total(lambda x, freq: (freq.sum(), np.unique(x)[: degree + 1].tolist()))
-    if len(set(distinct)) <= degree:
-        raise DataError(f"the degree must be less than the number of distinct values, {len(set(distinct))}")
+    n, distinct = total(lambda x, freq: (freq.sum(), _Distinct(np.unique(x)[: degree + 1], degree + 1)))
+    if len(distinct.values) <= degree:
+        raise DataError(f"the degree must be less than the number of distinct values, {len(distinct.values)}")
     center = _mean(total)
 
     def moments(steps: list[tuple[float, float]], x: Floats, freq: Floats) -> tuple[Any, Any]:
@@ -138,8 +151,8 @@ def poly(total: Total, degree: Any = 1, raw: Any = False) -> Transform:
 
 def _knots(total: Total, degree: int, fewest: int, df: Any, knots: Any, boundary: Any) -> Floats:
     """All knots, the boundary ones repeated. `fewest` is the basis's width without inner knots."""
-    ends = np.asarray(total(lambda x, _: [x.min(), x.max()]) if boundary is None else boundary, dtype=float)
-    low, high = ends.min(), ends.max()
+    ends = total(lambda x, _: Range.of(x)) if boundary is None else Range.of(np.asarray(boundary, dtype=float))
+    low, high = ends.low, ends.high
     if knots is None:
         n_inner = 0 if df is None else _whole(df, "df", fewest, MAX_SPLINE_WIDTH) - fewest
         knots = _quantiles(total, np.linspace(0, 1, n_inner + 2)[1:-1], low, high) if n_inner else []

@@ -99,7 +99,7 @@ def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test
 
 def _normal_residuals(estimate: Estimate, model: FittedModel) -> ByRow | None:
     """Quantile residuals of a continuous response. A row that stands for many cannot have their separate draws."""
-    family, rows = model.family, getattr(estimate.require_regression("A check").source, "rows", None)
+    family, rows = model.family, estimate.require_regression("A check").source.rows
     if family.discrete or not family.cdf or (family.atom and (rows is None or rows.freq is not None)):
         return None
     return residuals_of_block(estimate, model, "quantile")
@@ -124,7 +124,7 @@ def _constant_variance(estimate: Estimate, model: FittedModel) -> Finding | None
 def _independence(estimate: Estimate, model: FittedModel) -> Finding | None:
     """Do the residuals follow those one row before? Rows with frequencies, or on workers, have no such order."""
     regression, family = estimate.require_regression("A check"), model.family
-    rows, residual = getattr(regression.source, "rows", None), _normal_residuals(estimate, model)
+    rows, residual = regression.source.rows, _normal_residuals(estimate, model)
     if residual is None and family.mean and family.variance and not family.levels:
         residual = residuals_of_block(estimate, model, "pearson")
     if residual is None or rows is None or rows.freq is not None:

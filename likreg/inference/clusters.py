@@ -56,7 +56,11 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
         codes, distinct = _cells(keys)
         return _Totals([(distinct, _block_sums(block, codes, len(distinct[0])))], len(distinct[0]))
 
-    keys, sums = scores_of(estimate).sum(visit).merged()
+    return scores_of(estimate).hold(visit).ask(_meats)  # small clusters are nearly rows
+
+
+def _meats(totals: _Totals) -> list[tuple[Floats, int]]:
+    keys, sums = totals.merged()
     margins = [_regrouped([key], sums)[1] for key in keys] if len(keys) > 1 else []
     return [(_cross_product(each), each.shape[0]) for each in [*margins, sums]]
 
@@ -69,7 +73,7 @@ def label_reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, 
             require_columns([way], likelihood.data if isinstance(likelihood.data, Mapping) else {})
         labels = as_column(likelihood.data[way]) if isinstance(way, str) else way
         _require_length(labels, likelihood.n_terms or len(labels))
-    elif (every := getattr(likelihood.source, "rows", None)) is None:
+    elif (every := likelihood.source.rows) is None:
         if not isinstance(way, str):
             raise DataError("With a Dask DataFrame, by= names its columns; it cannot be an array.")
         return lambda rows: (found := raw_column(rows, way), pd.isna(found))

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import and_
+
 import numpy as np
 
-from likreg.arrays import Floats
+from likreg.arrays import Array, Floats
+from likreg.data.pairs import side_by_side, twin_of
 from likreg.data.rows import Rows
 from likreg.inference.estimate import Estimate
 from likreg.likelihood.regression import Regression
@@ -16,10 +20,14 @@ def difference(first: Estimate, second: Estimate) -> str | None:
         return f"different rows ({first.nobs} and {second.nobs} observations)"
     one, other = first.regression, second.regression
     if one is None or other is None:
-        shared = any(_same(a, b) for a in _observed(first) for b in _observed(second))
-        return None if shared or not (_observed(first) and _observed(second)) else "different data"
-    by_moments = not (_is_listed(one) and _is_listed(other))
-    same_response = _same(_observed(first, by_moments)[0], _observed(second, by_moments)[0])
+        by_moments = any(fit is not None and fit.source.rows is None for fit in (one, other))
+        ours, theirs = _observed(first, by_moments), _observed(second, by_moments)
+        shared = any(_same(a, b) for a in ours for b in theirs)
+        return None if shared or not (ours and theirs) else "different data"
+    if one.source.n_rows == other.source.n_rows == one.nobs:
+        same_response = _agree(one, other, _response(one), _response(other))
+    else:  # a row with a frequency equals its repeats
+        same_response = _same(*_observed(first, by_moments=True), *_observed(second, by_moments=True))
     labels = one.data.response.label, other.data.response.label
     if not same_response and labels[0] != labels[1]:
         return f"different responses ({labels[0]} and {labels[1]})"
@@ -30,32 +38,47 @@ def difference(first: Estimate, second: Estimate) -> str | None:
     return None
 
 
+def have_other_weights(one: Regression, other: Regression) -> bool:
+    """Whether rows that correspond differ in their frequency or their precision weight."""
+    n_rows = one.source.n_rows
+    if n_rows != other.source.n_rows or not (one.data.weighted or other.data.weighted or n_rows < one.nobs):
+        return False
+
+    def weights(rows: Rows) -> Floats:
+        return np.array([rows.counts, np.broadcast_to(rows.columns.get("weights", 1.0), len(rows))])
+
+    return not _agree(one, other, weights, weights)
+
+
 def _same(a: Floats, b: Floats) -> bool:
-    return a.shape == b.shape and bool(np.allclose(a, b, rtol=1e-12, atol=0))
+    return a.shape == b.shape and bool(np.array_equal(a, b) or np.allclose(a, b, rtol=1e-12, atol=0))
 
 
-def _observed(estimate: Estimate, by_moments: bool = False) -> list[Floats]:
-    """A regression's response, or all the arrays that a free-form likelihood reads."""
-    likelihood = estimate.likelihood
-    if not isinstance(likelihood, Regression):
-        return [np.asarray(array) for array in likelihood.arrays]
+def _agree(
+    one: Regression, other: Regression, ours: Callable[[Rows], Floats], theirs: Callable[[Rows], Floats]
+) -> bool:
+    """Whether a function of one model's rows equals a function of the other's, row for row."""
+    return side_by_side(one.source, other.source).sum(lambda rows: _same(ours(rows), theirs(twin_of(rows))), and_)
+
+
+def _response(likelihood: Regression) -> Callable[[Rows], Floats]:
     levels = likelihood.data.response.levels
     # Families may code the same levels in another order.
     ranks = None if levels is None else np.argsort(np.argsort([str(level) for level in levels]))
-
-    def response(rows: Rows) -> Floats:
-        return np.asarray(rows.y) if ranks is None else ranks[np.asarray(rows.y, dtype=int)]
-
-    def moments(rows: Rows) -> Floats:
-        return np.array([rows.total(np.abs(response(rows)) ** power) for power in (0.5, 1, 2)])
-
-    rows = getattr(likelihood.source, "rows", None)
-    return [likelihood.source.sum(moments) if rows is None or by_moments else response(rows)]
+    return lambda rows: np.asarray(rows.y) if ranks is None else ranks[np.asarray(rows.y, dtype=int)]
 
 
-def _is_listed(likelihood: Regression) -> bool:
-    """Whether there is a row at hand for each observation."""
-    return hasattr(likelihood.source, "rows") and likelihood.source.n_rows == likelihood.nobs
+def _moments(values: Floats, counts: Array = 1.0) -> Floats:
+    return np.array([(counts * np.abs(values) ** power).sum() for power in (0.5, 1, 2)])
+
+
+def _observed(estimate: Estimate, by_moments: bool) -> list[Floats]:
+    """A regression's response, or all the arrays that a free-form likelihood reads."""
+    likelihood = estimate.likelihood
+    if not isinstance(likelihood, Regression):
+        return [_moments(np.asarray(array)) if by_moments else np.asarray(array) for array in likelihood.arrays]
+    response, source = _response(likelihood), likelihood.source
+    return [source.sum(lambda rows: _moments(response(rows), rows.counts)) if by_moments else source.gathered(response)]
 
 
 def _trials(likelihood: Regression) -> Floats:
@@ -63,7 +86,7 @@ def _trials(likelihood: Regression) -> Floats:
 
 
 def _other_rows_of_one_table(first: Regression, second: Regression) -> bool:
-    one, other = (getattr(likelihood.source, "rows", None) for likelihood in (first, second))
+    one, other = first.source.rows, second.source.rows
     if one is None or other is None or one.table is None or other.table is None:
         return False
     return one.table.index.equals(other.table.index) and not np.array_equal(one.position, other.position)

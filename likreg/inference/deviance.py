@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from likreg.arrays import Array, Floats
-from likreg.data.rows import Rows
+from likreg.data.rows import Range, Rows
 from likreg.errors import Unavailable
 from likreg.inference.estimable import reproducing
 from likreg.inference.estimate import Estimate
@@ -83,15 +83,15 @@ def _null_model(estimate: Estimate) -> Floats:
 def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float:
     """What to add to the predictor at `theta`: exact if that is zero or the model is linear, and else a valid start."""
 
-    def visit(rows: Rows, etas: list[Array]) -> Floats:
+    def visit(rows: Rows, etas: list[Array]) -> tuple[Floats, Range]:
         weights, eta = np.asarray(rows.columns.get("weights", 1.0) * rows.counts), np.asarray(etas[0])
         summed = (np.asarray(rows.y), eta, np.asarray(rows.matrices[0].column(column)))
-        return np.array([weights.sum(), *(weights @ values for values in summed), eta.min(), eta.max()])
+        return np.array([weights.sum(), *(weights @ values for values in summed)]), Range.of(eta)
 
-    blocks, mean = np.array(likelihood.source.map(likelihood.visitor(theta, visit))), likelihood.family.parameters[0]
-    y, eta, constant = blocks[:, 1:4].sum(axis=0) / blocks[:, 0].sum()
+    sums, spanned = likelihood.source.sum(likelihood.visitor(theta, visit))
+    mean, (y, eta, constant) = likelihood.family.parameters[0], sums[1:] / sums[0]
     low, high = mean.link.limits(mean.domain)
-    nearest = blocks[:, 4].min() if np.isfinite(low) else blocks[:, 5].max() if np.isfinite(high) else eta
+    nearest = spanned.low if np.isfinite(low) else spanned.high if np.isfinite(high) else eta
     with np.errstate(divide="ignore"):  # a mean that the link cannot reach, as of all zeros, is approached instead
         level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.reach)), posinf=40, neginf=-40)
     return float((level - nearest) / constant)

@@ -38,7 +38,7 @@ def effects(
         names = set() if design is None else {*design.variables, *(f for term in design.terms for f in term.factors)}
         found = [cause for cause in found if getattr(cause.subject, "label", cause.subject) in names]
 
-    totals = regression.source.sum(_visitor(recipe, getattr(regression.source, "rows", None), quantity, found))
+    totals = regression.source.sum(_visitor(recipe, regression.source.rows, quantity, found))
     values, *gradients = np.split(totals / estimate.nobs, np.cumsum([1, *map(_width, each)])[:-1], axis=1)
     values, labels = values[:, 0], [label for cause in found for label in cause.labels]
     index = pd.Index(labels, dtype=str)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from likreg.arrays import Floats
@@ -36,22 +38,32 @@ def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
     return meat
 
 
+class _Run(NamedTuple):
+    """Consecutive rows: their own Bartlett sum, and the scores at each end, which meet those of their neighbours."""
+
+    meat: Floats
+    head: Floats
+    tail: Floats
+
+
 def newey_west(estimate: Estimate, lags: int) -> Floats:
     """Bartlett-weighted autocovariances of the scores, with the rows used taken as consecutive in time."""
 
-    def visit(block: Block) -> tuple[Floats, Floats, Floats]:
+    def visit(block: Block) -> _Run:
         scores, freq, beyond = block.dense(), block.rows.freq, 0.0
         if freq is not None:  # the copies beyond `lags` meet only each other
             copies = np.minimum(np.asarray(freq), lags)
             beyond = (lags + 1) * (scores.T * (np.asarray(freq) - copies)) @ scores
             scores = np.repeat(scores, copies.astype(np.intp), axis=0)
-        return _bartlett(scores, lags) + beyond, scores[:lags].copy(), _last(scores, lags)
+        return _Run(_bartlett(scores, lags) + beyond, scores[:lags].copy(), _last(scores, lags))
 
-    (meat, _, before), *rest = scores_of(estimate).map(visit)
-    for own, head, tail in rest:
-        across = _bartlett(np.vstack([before, head]), lags) - _bartlett(before, lags) - _bartlett(head, lags)
-        meat, before = meat + own + across, _last(np.vstack([before, tail]), lags)
-    return meat
+    def merge(before: _Run, after: _Run) -> _Run:
+        tail, head = before.tail, after.head
+        across = _bartlett(np.vstack([tail, head]), lags) - _bartlett(tail, lags) - _bartlett(head, lags)
+        ends = np.vstack([before.head, head])[:lags], _last(np.vstack([tail, after.tail]), lags)
+        return _Run(before.meat + after.meat + across, *ends)
+
+    return scores_of(estimate).hold(visit, merge).ask(lambda run: run.meat)
 
 
 def _last(scores: Floats, count: int) -> Floats:

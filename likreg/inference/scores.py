@@ -11,7 +11,7 @@ import numpy as np
 from likreg.arrays import Array, Floats
 from likreg.data.matrix import Matrix
 from likreg.data.memory import MemorySource
-from likreg.data.rows import Rows, Source
+from likreg.data.rows import Held, Merge, Rows, Source, add
 from likreg.inference.estimate import Estimate
 from likreg.inference.least_squares import has_closed_form, row_gradients
 from likreg.likelihood.basis import Basis
@@ -48,8 +48,11 @@ class Scores:
     def sum(self, visit: Callable[[Block], T]) -> T:
         return self.source.sum(self.visitor(visit))
 
-    def map(self, visit: Callable[[Block], T]) -> list[T]:
-        return self.source.map(self.visitor(visit))
+    def hold(self, visit: Callable[[Block], T], merge: Merge = add) -> Held[T]:
+        return self.source.hold(self.visitor(visit), merge)
+
+    def per_row(self, visit: Callable[[Block], Array]) -> Array:
+        return self.source.per_row(self.visitor(visit))
 
 
 def scores_of(estimate: Estimate, theta: Floats | None = None) -> Scores:

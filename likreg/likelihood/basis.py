@@ -11,8 +11,7 @@ from scipy.linalg import lapack
 
 from likreg.arrays import Array, Floats
 from likreg.data.matrix import Matrix
-from likreg.data.memory import BLOCK_SIZES
-from likreg.data.rows import Rows, Source
+from likreg.data.rows import BLOCK_SIZES, Rows, Source
 
 SAMPLE_ROWS = BLOCK_SIZES[-1]  # so that a sample fills whole blocks
 # X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price.
@@ -77,8 +76,7 @@ def sample_of(source: Source, width: int) -> Source:
 
 def triangular_factor(source: Source, columns: Callable[[Rows], Array]) -> Floats:
     """The square R of a QR decomposition of `columns`, by Householder reflections on one block at a time."""
-    factors = source.map(lambda rows: _r_of(np.asarray(columns(rows))))
-    r = factors[0] if len(factors) == 1 else _r_of(np.vstack(factors))
+    r = source.sum(lambda rows: _r_of(np.asarray(columns(rows))), lambda *factors: _r_of(np.vstack(factors)))
     return np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
 
 

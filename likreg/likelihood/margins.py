@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from likreg.arrays import Array, Floats
-from likreg.data.rows import Rows
+from likreg.data.rows import Held, Rows
 from likreg.likelihood.regression import Regression
 
 _RUNGS = np.array([1, 3, 10, 30, 1e2, 1e3, 1e6, 1e12, 1e24])
@@ -20,7 +20,7 @@ def tie_tolerance(likelihood: Regression) -> float:
     return max([1e-11, *(1e-14 * p.basis.cancellation for p in likelihood.predictors.each if p.basis is not None)])
 
 
-def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int) -> Floats:
+def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int) -> Held[Floats]:
     """Rows `a` of the conditions `a @ d >= 0`: for each column of `directions`, the `most` that it breaks worst."""
     predictors, on_predictors = likelihood.predictors, _on_predictors(likelihood)
     take_all, ties = likelihood.source.n_rows <= _FEW, tie_tolerance(likelihood) * np.abs(directions).max(axis=0)
@@ -33,12 +33,19 @@ def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int
         )
         chosen = np.arange(conditions[:, :, 0].size) if take_all else _worst(np.asarray(slack), ties, most)
         row, slot = np.divmod(chosen, conditions.shape[1])
-        return predictors.row_scores(rows[row], conditions[row, slot].T)
+        found = predictors.row_scores(rows[row], conditions[row, slot].T)
+        found = found[found.any(axis=1)]
+        return worst_of(found / np.abs(found).max(axis=1, keepdims=True, initial=0))
 
-    found = np.vstack(likelihood.source.map(likelihood.visitor(theta, visit)))
-    found = np.unique(found[found.any(axis=1)], axis=0)
-    found /= np.abs(found).max(axis=1, keepdims=True, initial=0)
-    return found if take_all else found[_worst(found @ directions, ties, most)]
+    def worst_of(*some: Floats) -> Floats:
+        found = union(*some)
+        return found if take_all else found[_worst(found @ directions, ties, most)]
+
+    return likelihood.source.hold(likelihood.visitor(theta, visit), worst_of)
+
+
+def union(*conditions: Floats) -> Floats:
+    return np.unique(np.vstack(conditions), axis=0)
 
 
 def _worst(slack: Floats, ties: Floats, most: int) -> Array:

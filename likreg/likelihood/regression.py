@@ -58,7 +58,7 @@ class Regression:
         return self._compiled[0]
 
     def visitor(self, theta: Floats, visit: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
-        """`visit(rows, etas)` as a function of a block, for `source.sum`, `map` or `per_row`.
+        """`visit(rows, etas)` as a function of a block, for `source.sum`, `hold` or `per_row`.
 
         `visit` may travel to a cluster, so it should hold `predictors` and `kernel`, never this object.
         """

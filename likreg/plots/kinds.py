@@ -39,7 +39,7 @@ def _default(fit: Fit, ax: Any, options: dict[str, Any]) -> str:
     regression = fit._estimate.regression
     if "param" in options or (regression is None and not fit._covariance.robust):
         return "profile"
-    if regression is None or not hasattr(regression.source, "rows"):
+    if regression is None or regression.source.rows is None:
         return "coefficients"
     family = regression.family
     if {"x", "by"} & set(options):

@@ -121,7 +121,7 @@ def _quantiles(values: Floats, shares: Floats) -> Floats:
 def _acceleration(estimate: Estimate, clusters: Array | None) -> Floats:
     """A sixth of the skewness of each estimate, from the influence of each observation or cluster on it."""
     effects = (estimate.jacobian @ estimate.inverse_information).T
-    influence = np.concatenate(scores_of(estimate).map(lambda block: block.dense() @ effects))
+    influence = scores_of(estimate).per_row(lambda block: block.dense() @ effects)
     freq = draws.frequencies(estimate)
     if clusters is not None:
         influence = np.column_stack([np.bincount(clusters, column * freq) for column in influence.T])

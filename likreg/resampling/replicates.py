@@ -74,7 +74,7 @@ def seeded(draw: Draw, width: int, seed: Any) -> Callable[[int, int], Floats]:
 
 
 def rows_of(likelihood: Regression) -> Rows:
-    if not isinstance(likelihood.source, MemorySource):
+    if likelihood.source.rows is None:
         raise LikregError(
             "Simulation and the bootstrap need the rows in memory, but those of a Dask DataFrame stay on their "
             "workers. Use with_cov('HC1') or with_cov('cluster', by=...), or fit table.sample(frac=0.01).compute()."

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from likreg.errors import ConvergenceError, DataError, LikregError
-from likreg.inference.comparable import difference
+from likreg.inference.comparable import difference, have_other_weights
 from likreg.inference.estimate import Estimate
 from likreg.inference.hypothesis_tests import referred
 from likreg.inference.nesting import Nesting
@@ -70,12 +70,7 @@ def _other_difference(small: Estimate, large: Estimate) -> str | None:
         raise LikregError("A quasi family has no likelihood, so it can be tested only against the same family.")
     if small.regression is None or large.regression is None:
         return None
-    weights = []
-    for source in (small.regression.source, large.regression.source):
-        rows = source.sample(50_000).gathered(lambda some: some) if not hasattr(source, "rows") else source.rows
-        weights.append(np.array([rows.counts, np.broadcast_to(rows.columns.get("weights", 1.0), len(rows))]))
-    same = weights[0].shape != weights[1].shape or np.allclose(weights[0], weights[1], rtol=1e-12, atol=0)
-    return None if same else "different weights"
+    return "different weights" if have_other_weights(small.regression, large.regression) else None
 
 
 def _with_full_penalty(nesting: Nesting) -> float:

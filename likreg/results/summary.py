@@ -60,7 +60,7 @@ def _heading(estimate: Estimate) -> str:
 
 def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
     regression = estimate.require_regression("A residual")
-    if not hasattr(regression.source, "rows"):
+    if regression.source.rows is None:
         return None
     each, link = unit_deviances(estimate), regression.family.parameters[0].link
 

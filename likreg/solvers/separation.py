@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from likreg.arrays import Array, Floats
-from likreg.likelihood.margins import margins, tie_tolerance
+from likreg.data.rows import Held
+from likreg.likelihood.margins import margins, tie_tolerance, union
 from likreg.likelihood.regression import Regression
 from likreg.likelihood.restricted import Subspace
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -18,39 +23,50 @@ class _Cone:
 
     likelihood: Regression
     theta: Floats
-    rows: Floats
     tie: float
+    held: Held[Floats] | None = None
+    n_held: int = 0
 
     def direction(self, space: Subspace, at_least: Floats | None = None) -> Floats | None:
         """A direction in `space` that raises as many rows as can be; None if it cannot raise those of `at_least`."""
+        basis, tie = space.basis, self.tie
         for _ in range(200):
-            free = _null_space(self.rows @ space.basis)
-            if free.size and self._learn(space.basis @ np.hstack([free, -free]), most=8):
+            free = self._ask(lambda rows: _null_space(rows @ basis))
+            if free.size and self._learn(basis @ np.hstack([free, -free]), most=8):
                 continue
-            found = space.basis @ _most_separating(self.rows @ space.basis, 10 * self.tie)
-            raised = self.raised_by(found)
-            if not raised.any() or (at_least is not None and (self.raised_by(at_least) & ~raised).any()):
-                return None
-            # The solver's tolerance must not pass a slight overlap, whose maximum is finite, for a tie.
-            if (self.rows @ found).min() < -self.tie * np.abs(found).max():
-                return None
-            if not self._learn(found[:, None], most=10 * space.size):
+            found = self._ask(lambda rows: _separating(rows, basis, tie, at_least))
+            if found is None or not self._learn(found[:, None], most=10 * space.size):
                 return found
         return None
 
-    def raised_by(self, direction: Floats) -> Array:
-        return self.rows @ direction > 10 * self.tie * np.abs(direction).max(initial=0)
+    def _ask(self, question: Callable[[Floats], T]) -> T:
+        return question(np.empty((0, len(self.theta)))) if self.held is None else self.held.ask(question)
 
     def _learn(self, directions: Floats, most: int) -> bool:
         """Add rows that object to these directions, and say whether there were any."""
-        known = len(self.rows)
-        self.rows = np.unique(np.vstack([self.rows, margins(self.likelihood, self.theta, directions, most)]), axis=0)
-        return len(self.rows) > known
+        objecting = margins(self.likelihood, self.theta, directions, most)
+        self.held = objecting if self.held is None else self.held.merged(objecting, union)
+        known, self.n_held = self.n_held, self.held.ask(len)
+        return self.n_held > known
+
+
+def _separating(rows: Floats, basis: Floats, tie: float, at_least: Floats | None) -> Floats | None:
+    """`_Cone.direction`, as far as these rows can tell."""
+
+    def raised_by(direction: Floats) -> Array:
+        return rows @ direction > 10 * tie * np.abs(direction).max(initial=0)
+
+    found = basis @ _most_separating(rows @ basis, 10 * tie)
+    raised = raised_by(found)
+    if not raised.any() or (at_least is not None and (raised_by(at_least) & ~raised).any()):
+        return None
+    # The solver's tolerance must not pass a slight overlap, whose maximum is finite, for a tie.
+    return None if (rows @ found).min() < -tie * np.abs(found).max() else found
 
 
 def infinite_coefficients(likelihood: Regression, space: Subspace, theta: Floats) -> list[int]:
     """The positions of a smallest set of parameters that must be infinite; none if no direction separates rows."""
-    cone = _Cone(likelihood, theta, np.empty((0, len(theta))), tie_tolerance(likelihood))
+    cone = _Cone(likelihood, theta, tie_tolerance(likelihood))
     direction = cone.direction(space)
     if direction is None:
         return []

@@ -1,0 +1,113 @@
+"""A Dask DataFrame, read a partition at a time, and only in the columns that a model uses."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from likreg.arrays import Array
+from likreg.data.frames import Frame, no_rows
+from likreg.data.memory import block_size_for, cut
+from likreg.data.recipe import Recipe
+from likreg.data.rows import Merge, Rows, add
+from likreg.data.specification import Specification
+from likreg.data.tables import Table, require_columns
+from likreg.data.tasks import Job, as_task, combined
+
+T = TypeVar("T")
+
+
+class Unread(Exception):
+    """A visit asked for a column, such as cluster labels, that the pass did not read."""
+
+
+class Partition(Table):
+    def __init__(self, data: pd.DataFrame, all_names: tuple[str, ...], title: str) -> None:
+        super().__init__(data)
+        self.all_names, self.title = all_names, title
+
+    def column(self, name: str) -> Any:
+        if name not in self.keys:
+            require_columns([name], dict.fromkeys(self.all_names))
+            raise Unread(name)
+        return super().column(name)
+
+    def only(self, names: tuple[str, ...]) -> Partition:
+        """The same rows, holding on to these columns alone."""
+        return Partition(self.data[[self.keys[name] for name in names]].copy(), self.all_names, self.title)
+
+    def row_names(self, positions: Any) -> list[Any]:
+        return [f"{label} of {self.title}" for label in super().row_names(positions)]
+
+
+def merged(merge: Merge, *records: Any) -> Any:
+    """The partitions' records as one. A partition without rows gives None."""
+    present = [record for record in records if record is not None]
+    unread = [record for record in present if isinstance(record, Unread)]
+    return unread[0] if unread else functools.reduce(merge, present) if present else None
+
+
+@dataclass(eq=False)
+class Partitions:
+    """A Dask DataFrame, of which only the columns in use are read."""
+
+    data: Any
+    spec: Specification
+    extra: tuple[str, ...] = ()
+    tally: Counter[str] = field(default_factory=Counter)  # observations and dropped rows
+    # By `extra`, since the columns read decide which partitions Dask joins.
+    _lengths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)
+
+    def lazily(self, function: Callable[[Partition], Any]) -> list[Any]:
+        names, wanted = tuple(map(str, self.data.columns)), {*self.spec.variables, *self.extra}
+        parts = self.data[[key for key in self.data.columns if str(key) in wanted]].to_delayed()
+        numbered = len(parts) == self.data.npartitions  # Dask may join small ones
+        task = as_task(lambda part, title: function(Partition(part, names, title)))
+        return [task(part, f"partition {i}" if numbered else "a partition") for i, part in enumerate(parts)]
+
+    def sum(self, function: Callable[[Frame], T]) -> T:
+        """The function's sum over the partitions that have rows. The pass also counts them."""
+        spec = self.spec
+
+        def run(table: Table) -> tuple[T | None, tuple[list[int], Counter[str], Counter[str]]]:
+            frame, missing = spec.frame(table, {})
+            n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
+            counts = [len(frame)], Counter(nobs=frame.nobs, n_dropped=frame.n_dropped), n_missing
+            return function(frame) if len(frame) else None, counts
+
+        def combine(*records: Any) -> tuple[Any, ...]:
+            return tuple(merged(add, *each) for each in zip(*records, strict=True))
+
+        total, (self._lengths[self.extra], self.tally, n_missing) = combined(combine, self.lazily(run))
+        if total is None:
+            raise no_rows(self.tally["n_dropped"], n_missing)
+        return total
+
+    def lengths(self) -> list[int]:
+        """How many rows in use each partition has."""
+        if self.extra not in self._lengths:
+            self.sum(len)
+        return self._lengths[self.extra]
+
+
+def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
+    """`function` of the new rows as a Dask Series, or a DataFrame where `names` is a list. NaN at incomplete rows."""
+    if isinstance(recipe, Recipe):
+        new = new[[key for key in new.columns if str(key) in recipe.spec.variables]]
+    shape = () if isinstance(names, str) else (len(names),)
+
+    def labelled(part: pd.DataFrame) -> Any:
+        rows, index = recipe.new_rows(part, need_columns, False)
+        values = np.full((len(index), *shape), np.nan)
+        if len(rows):
+            blocks = cut(rows, block_size_for(len(rows)))
+            values[rows.position] = np.concatenate([function(block) for block in blocks])
+        return pd.DataFrame(values, index, names) if shape else pd.Series(values, index, name=names)
+
+    return new.map_partitions(Job(labelled), meta=labelled(new._meta))
