@@ -3,6 +3,8 @@
 import logging
 import os
 import pickle
+import re
+import signal
 
 import dask
 import dask.dataframe as dd
@@ -48,12 +50,37 @@ def client():
         yield client
 
 
+def longest_in(value):
+    """The longest axis of any array or collection within a value."""
+    if isinstance(value, np.ndarray):
+        return max(value.shape, default=0)
+    if isinstance(value, pd.Series | pd.DataFrame | pd.Index):
+        return len(value)
+    value = list(value.values()) if isinstance(value, dict) else value
+    if isinstance(value, list | tuple):
+        return max([len(value), *map(longest_in, value)])
+    return longest_in(vars(value)) if hasattr(value, "__dict__") else 0
+
+
 @pytest.fixture(params=["threads", "cluster"])
-def scheduler(request):
-    if request.param == "cluster":
-        request.getfixturevalue("client")
-    with dask.config.set(scheduler="distributed" if request.param == "cluster" else "threads"):
+def scheduler(request, monkeypatch):
+    """On the cluster, no answer that reaches the client may be longer than a model's parameters."""
+    if request.param == "threads":
+        with dask.config.set(scheduler="threads"):
+            yield
+        return
+    request.getfixturevalue("client")
+    gather, lengths = Client.gather, []
+
+    def watched(*args, **options):
+        answer = gather(*args, **options)
+        lengths.append(longest_in(answer))
+        return answer
+
+    monkeypatch.setattr(Client, "gather", watched)
+    with dask.config.set(scheduler="distributed"):
         yield
+    assert 0 < max(lengths) <= 12
 
 
 def assert_same(got, want):
@@ -68,13 +95,14 @@ def test_poisson_and_its_inference(scheduler):
     formula, options = "k ~ scale(x) + g + offset(log(z))", {"family": "poisson", "freq_weights": "f"}
     got, want = lr.fit(formula, spread(TABLE), **options), lr.fit(formula, TABLE, **options)
     assert_same(got, want)
-    kinds = {"expected": {}, "opg": {}, "HC1": {}, "HC3": {}, "cluster": {"by": ["firm", "town"]}}
+    kinds = {"expected": {}, "opg": {}, "HC1": {}, "HC3": {}, "HAC": {"lags": 120}, "cluster": {"by": ["firm", "town"]}}
     for kind, more in kinds.items():
         assert_allclose(got.with_cov(kind, **more).vcov, want.with_cov(kind, **more).vcov, rtol=1e-6, atol=1e-12)
     for method in ("wald", "lr", "score"):
         statistics = [fit.test("g[T.b] = 0.1", method=method).statistic for fit in (got, want)]
         assert_allclose(*statistics, rtol=1e-5)
-    assert_allclose(got.predict(spread(TABLE)).compute(), want.predict(TABLE), rtol=1e-7)
+    assert_allclose(got.predict(spread(TABLE)).sum().compute(), want.predict(TABLE).sum(), rtol=1e-7)
+    assert_allclose(got.null_deviance, want.null_deviance, rtol=1e-9)
     assert "scale(x)" in str(got.summary())
     with pytest.raises(lr.DataError, match="stay on their workers"):
         got.residuals()
@@ -98,11 +126,77 @@ def test_a_user_family_and_its_profile(scheduler):
     assert_allclose(got.confint(method="profile"), want.confint(method="profile"), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "infinite"),
+    [("I(x + z > 1.5) ~ x + z + y", "binomial", "Intercept, x, z"), ("I(k * (g != 'd')) ~ x + g", "poisson", "g[T.d]")],
+)
+def test_separation_is_proved_where_the_rows_live(scheduler, formula, family, infinite):
+    with pytest.raises(lr.SeparationError, match=re.escape(f"infinite for {infinite}: ")):
+        lr.fit(formula, spread(TABLE), family=family)
+
+
+def test_messages_count_the_rows_at_fault_and_name_a_few(scheduler):
+    with pytest.raises(lr.ConvergenceError, match=r"4 of partition 1, 5 of partition 1 and 1,993 more"):
+        lr.fit("k ~ x", spread(TABLE), family="poisson", start={"Intercept": 1e4})
+    with pytest.raises(lr.DataError, match=f"and {(TABLE.dropna().y <= 0).sum() - 5} more. It must be"):
+        lr.fit("y ~ x", spread(TABLE), family="gamma")
+    with pytest.raises(lr.DataError, match="past the limit of 5,000"):
+        lr.fit("y ~ factor(id)", dd.from_pandas(pd.DataFrame({"y": 1.0, "id": range(8000)}), npartitions=4))
+
+
+@pytest.mark.parametrize("elsewhere", [spread(TABLE), dd.from_pandas(TABLE, npartitions=3), TABLE], ids=[*"abc"])
+def test_likelihood_ratio_tests_line_up_rows_held_anywhere(scheduler, elsewhere):
+    tests = []
+    for first, second in [(elsewhere, spread(TABLE)), (TABLE, TABLE)]:
+        small, large = lr.fit("k ~ x", first, "poisson"), lr.fit("k ~ poly(x, 2)", second, "negative_binomial")
+        tests.append(lr.lr_test(small, large))
+    got, want = tests
+    assert_allclose([got.statistic, got.p_value], [want.statistic, want.p_value], rtol=1e-6)
+    assert (got.df, got.note) == (2, want.note) and want.note
+
+
+def test_one_row_in_many_can_break_nesting(scheduler):
+    table = simulate(120_000).assign(w=1.0)
+    row = table.y.idxmin()
+
+    def fit(formula, **changed):
+        edited = table.assign(**{name: table[name].mask(table.index == row, new) for name, new in changed.items()})
+        return lr.ols(formula, dd.from_pandas(edited, npartitions=2), weights="w")
+
+    large = fit("y ~ x + z")
+    assert lr.lr_test(fit("y ~ x"), large).df == 1
+    for changed, reason in [
+        ({"x": 0.0}, "not nested"),
+        ({"w": 2.0}, "different weights"),
+        ({"y": 0.0}, "other values"),
+    ]:
+        with pytest.raises(lr.LikregError, match=reason):
+            lr.lr_test(fit("y ~ x", **changed), large)
+
+
+def test_a_likelihood_by_hand_is_tested_against_a_dask_fit(scheduler):
+    table = TABLE.dropna()
+    small = lr.mle(lambda p, k: lr.dist.poisson.logpdf(k, jnp.exp(p["Intercept"])), {"Intercept": 0.0}, table.k)
+    got, want = (lr.lr_test(small, lr.fit("k ~ x", each, "poisson")) for each in (spread(table), table))
+    assert_allclose(got.statistic, want.statistic, rtol=1e-8)
+
+
+def test_held_rows_outlive_their_worker(client):
+    client.wait_for_workers(2, timeout=60)
+    source = from_formulas(["y ~ z"], spread(TABLE)).source
+    held = source.hold(lambda rows: [rows.y])
+    held = held.merged(held, lambda one, other: one + other)
+    os.kill(keeper := held.ask(lambda _: os.getpid()), signal.SIGKILL)
+    process, total = held.ask(lambda runs: (os.getpid(), np.concatenate(runs).sum()))
+    assert process not in (keeper, os.getpid()) and total == pytest.approx(2 * TABLE.y.sum())
+
+
 def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypatch):
     with jax.enable_x64(True):
         exact = jnp.asarray(2.0**24 + 1)
     monkeypatch.setattr(tasks, "_is_watched", lambda: True)
-    source = from_formulas(["y ~ x"], spread(TABLE)).source
+    source, client_process = from_formulas(["y ~ x"], spread(TABLE)).source, os.getpid()
+    assert source.hold(len).ask(lambda count: (count, os.getpid() == client_process)) == (1998, False)
     for rows in (source, source.sample(100)):
         seen = rows.sum(lambda block: [(float(exact + jnp.zeros(len(block))[0]), os.getpid())])
         assert all(value == 2**24 + 1 and process != os.getpid() for value, process in seen)
