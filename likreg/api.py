@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from likreg.data.model import ModelData, from_arrays, from_formulas
 from likreg.errors import DataError
 from likreg.families import Family, resolve
 from likreg.inference import estimators
-from likreg.likelihood.regression import Regression, regression
-from likreg.likelihood.support import for_response, require_support
+from likreg.likelihood.models import model_of
+from likreg.likelihood.regression import Regression
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
 
@@ -39,7 +37,7 @@ def fit(
     balance       0.0055
     dtype: float64
     """
-    likelihood = _regression(formula, data, resolve(family).with_link(link), weights, freq_weights, device)
+    likelihood = model_of(formula, data, resolve(family).with_link(link), weights, freq_weights, device)
     return Fit(estimators.of_regression(likelihood, start=start, fixed=fixed, firth=firth))
 
 
@@ -92,26 +90,7 @@ def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: An
 
 
 def _linear_model(formula: Any, data: Any, weights: Any, freq_weights: Any) -> Regression:
-    likelihood = _regression(formula, data, resolve("normal"), weights, freq_weights)
+    likelihood = model_of(formula, data, resolve("normal"), weights, freq_weights)
     if likelihood.data.targets:
         raise DataError("Least squares takes one formula. To model sigma, use lr.fit.")
     return likelihood
-
-
-def _regression(
-    formula: Any, data: Any, family: Family, weights: Any, freq_weights: Any, device: Any = None
-) -> Regression:
-    options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
-    options |= {"response": family.response, "intercept": family.intercept}
-    formulas = [formula] if isinstance(formula, str) else formula
-    by_formula = isinstance(formulas, list | tuple) and any(isinstance(item, str) for item in formulas)
-    if not by_formula and isinstance(data, str):
-        raise DataError("The formula comes first and the table second, as in lr.fit('y ~ x', table).")
-    model: ModelData = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
-    family = for_response(model, family)
-    require_support(model, family)
-    if device is not None:
-        from likreg.data.device import on_device
-
-        model = replace(model, source=on_device(model.source, device))
-    return regression(model, family)

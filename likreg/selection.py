@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.api import _regression
 from likreg.data.design import code
 from likreg.data.recipe import Recipe
 from likreg.data.syntax import Node
@@ -18,6 +17,7 @@ from likreg.data.tables import as_column, is_dask
 from likreg.errors import ConvergenceError, DataError, LikregWarning, require_choice
 from likreg.families import Family, resolve
 from likreg.inference import estimators, subsets
+from likreg.likelihood.models import model_of
 from likreg.likelihood.regression import Regression
 from likreg.likelihood.starts import constant_start
 from likreg.results.fit import Fit
@@ -77,7 +77,7 @@ def best_subset(
     if family.quasi:
         raise DataError(f"{family.name} has no likelihood, so no AIC or BIC. Select with a family that has one.")
     with warnings.catch_warnings(action="ignore", category=LikregWarning):  # only the chosen model's matter
-        models = _Submodels(_regression(formula, data, family, weights, freq_weights), family, weights, freq_weights)
+        models = _Submodels(model_of(formula, data, family, weights, freq_weights), family, weights, freq_weights)
         models.take_rows_of(data)
         leaders = models.search(2.0 if criterion == "aic" else float(np.log(models.full.nobs)))
     best = [leaders.models[size] for size in sorted(leaders.models)]
@@ -118,7 +118,7 @@ class _Submodels:
         parts = [":".join(map(_spelling, term)) for k, term in enumerate(expansion.terms) if mask >> k & 1]
         parts = ["0"] * (not expansion.intercept) + parts + [node.label for node in expansion.offsets]
         formulas = [f"{spec.left.label} ~ {' + '.join(parts) or '1'}", *spec.formulas[1:]]
-        model = _regression(formulas, self.data, self.family, *self.weights)
+        model = model_of(formulas, self.data, self.family, *self.weights)
         return replace(model, data=replace(model.data, n_dropped=self.full.data.n_dropped))
 
     def search(self, penalty: float) -> subsets.Leaders:

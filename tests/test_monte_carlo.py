@@ -82,6 +82,15 @@ def test_drawn_tables_are_fitted_with_each_fits_options():
     pd.testing.assert_frame_equal(lr.study(fits, draw, reps=2, seed=1).estimates, study.estimates[:2])
 
 
+def test_a_drawn_table_chooses_its_own_branch_of_an_inverse_link():
+    x = np.linspace(0, 1, 50)
+    positive = {"x": x, "y": 1 / (1 + x) + np.sin(40 * x) / 20}
+    negative = {"x": x, "y": -positive["y"]}
+    fit = lr.fit("y ~ x", positive, link="inverse")
+    study = lr.study({"a": fit}, lambda _: negative, reps=2)
+    np.testing.assert_allclose(study.estimates["a"].iloc[0], fit.params * [-1, -1, 1], rtol=1e-7)
+
+
 def test_drawn_arrays():
     def pair(rng):
         X = rng.normal(size=(8, 2))

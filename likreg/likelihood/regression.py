@@ -19,6 +19,7 @@ from likreg.likelihood.basis import find_basis, sample_of
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.predictors import Predictor, Predictors
 from likreg.likelihood.protocol import Evaluation
+from likreg.likelihood.support import for_response, require_support
 
 if TYPE_CHECKING:
     from likreg.likelihood.kernel import Kernel
@@ -31,6 +32,7 @@ class Regression:
     """The `Likelihood` of a family whose parameters follow formulas."""
 
     data: ModelData
+    chosen: Family  # as the user gave it; `family` is matched to this response
     predictors: Predictors
     parameters: ParameterMap
     source: Source
@@ -126,8 +128,10 @@ class Regression:
         return replace(self, source=source, few_rows=source)
 
 
-def regression(data: ModelData, family: Family) -> Regression:
+def regression(data: ModelData, chosen: Family) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
+    family = for_response(data, chosen)
+    require_support(data, family)
     others = [parameter.name for parameter in family.parameters if not parameter.main]
     for target in data.targets:
         require_choice(f"parameter of {family.name} to model", target, others)
@@ -159,4 +163,4 @@ def regression(data: ModelData, family: Family) -> Regression:
         Predictor(parameter, span, formula, None if formula is None else bases[formula])
         for parameter, span, formula in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
-    return Regression(data, Predictors(family, each), parameters, data.source, few_rows)
+    return Regression(data, chosen, Predictors(family, each), parameters, data.source, few_rows)

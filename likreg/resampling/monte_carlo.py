@@ -10,14 +10,13 @@ import numpy as np
 
 from likreg.arrays import Floats
 from likreg.data.frames import FREQ, WEIGHTS
-from likreg.data.model import from_arrays, from_formulas
 from likreg.data.recipe import Recipe
 from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning
 from likreg.inference import estimators
 from likreg.inference.covariance import Covariance
 from likreg.inference.estimate import Estimate
-from likreg.likelihood.regression import Regression, regression
-from likreg.likelihood.support import require_support
+from likreg.likelihood.models import model_of
+from likreg.likelihood.regression import Regression
 from likreg.resampling.progress import progress
 from likreg.resampling.refits import Refits, inner_start, refit
 from likreg.resampling.replicates import Batch, generators, one_row_each, rows_of
@@ -106,10 +105,8 @@ def _fitter(name: str, original: Estimate) -> Callable[[Any], Estimate]:
         loglik, layout, start = likelihood.loglik, likelihood.layout, inner_start(original)
         return lambda data: estimators.by_likelihood(free_form(loglik, layout, data), start, original.fixed)
 
-    family, recipe, rows = likelihood.family, likelihood.data.recipe, rows_of(likelihood)
-    options: dict[str, Any] = {"columns": family.columns, "response": family.response, "intercept": family.intercept}
+    recipe, rows = likelihood.data.recipe, rows_of(likelihood)
     if isinstance(recipe, Recipe):
-        options |= {"weights": recipe.spec.weights, "freq_weights": recipe.spec.freq}
         loose = recipe.spec.weights == WEIGHTS or recipe.spec.freq == FREQ
     else:
         loose = likelihood.data.weighted or rows.freq is not None
@@ -118,15 +115,13 @@ def _fitter(name: str, original: Estimate) -> Callable[[Any], Estimate]:
 
     def fit(data: Any) -> Estimate:
         if isinstance(recipe, Recipe):
-            model = from_formulas(recipe.spec.formulas, data, **options)
+            model = model_of(recipe.spec.formulas, data, likelihood.chosen, recipe.spec.weights, recipe.spec.freq)
         elif isinstance(data, tuple) and len(data) == 2:
-            model = from_arrays(*data, **options)
+            model = model_of(data[0], data[1], likelihood.chosen)
         else:
             raise DataError("It was fitted to arrays, so draw must return a pair (X, y).")
-        levelled = family.for_levels(model.response.levels)
-        require_support(model, levelled)
         if original.rss is not None:
-            return estimators.by_least_squares(regression(model, levelled))
-        return estimators.of_regression(regression(model, levelled), fixed=original.fixed, firth=original.is_penalised)
+            return estimators.by_least_squares(model)
+        return estimators.of_regression(model, fixed=original.fixed, firth=original.is_penalised)
 
     return fit
