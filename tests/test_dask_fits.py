@@ -17,8 +17,9 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import likreg as lr
-from likreg.data import partitioned, tasks
+from likreg.data import tasks
 from likreg.data.model import from_formulas
+from likreg.data.partitions import Partitions
 
 
 def simulate(n):
@@ -202,9 +203,9 @@ def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypat
         assert all(value == 2**24 + 1 and process != os.getpid() for value, process in seen)
 
 
-@pytest.mark.parametrize(("most_kept", "fatal_read"), [(0, 5), (1e9, 2)])
+@pytest.mark.parametrize(("most_kept", "fatal_read"), [(0, 3), (1e9, 1)])
 def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, monkeypatch):
-    monkeypatch.setattr(partitioned, "_MOST_KEPT", most_kept)
+    monkeypatch.setattr(Partitions, "most_kept", most_kept)
     client.wait_for_workers(2, timeout=60)
     table, files, size = simulate(60_000), tmp_path / "table", 15_000
     files.mkdir()
@@ -212,7 +213,7 @@ def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, mon
         table[i * size : (i + 1) * size].to_parquet(files / f"{i}.parquet")
 
     def read(i):
-        """The first read settles the levels. Where rows are not kept, the fifth is in a Newton step."""
+        """The first read settles the levels. Where rows are not kept, the third is in a Newton step."""
         with open(tmp_path / f"reads of {i}", "a") as log:
             log.write("|")
         if i == 3 and len((tmp_path / "reads of 3").read_text()) == fatal_read:
@@ -223,6 +224,22 @@ def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, mon
     got = lr.fit("k ~ x + g", dd.from_map(read, range(4), meta=table[:0]), family="poisson")
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert_same(got, lr.fit("k ~ x + g", table, family="poisson"))
+
+
+@pytest.mark.parametrize(("most_kept", "formula", "passes"), [(1e9, "k ~ ns(x, 3) + scale(z)", 1), (0, "k ~ x + z", 5)])
+def test_a_table_is_read_few_times(most_kept, formula, passes, tmp_path, monkeypatch):
+    monkeypatch.setattr(Partitions, "most_kept", most_kept)
+    table, reads = simulate(400_000), tmp_path / "reads"
+
+    def read(i):
+        with reads.open("a") as log:
+            log.write("|")
+        return table[i::2]
+
+    with dask.config.set(scheduler="threads"):
+        got = lr.fit(formula, dd.from_map(read, range(2), meta=table[:0]), family="poisson")
+    assert len(reads.read_text()) == 2 * passes
+    assert_same(got, lr.fit(formula, table, family="poisson"))
 
 
 def test_a_fit_outlives_its_cluster(client, tmp_path):

@@ -11,8 +11,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from likreg import DataError
-from likreg.data import design, partitioned, tasks
+from likreg.data import design, tasks
 from likreg.data.model import from_formulas
+from likreg.data.partitions import Partitions
 from likreg.data.tables import raw_column
 
 FORMULAS = ["y ~ scale(x) + poly(z, 2) + ns(x, 3):t + relevel(g, 'rare') + factor(k) + offset(z)", "s ~ bs(z, 4)"]
@@ -34,7 +35,7 @@ def table():
 @pytest.fixture(autouse=True, params=["kept", "rebuilt"])
 def storage(request, monkeypatch):
     if request.param == "rebuilt":
-        monkeypatch.setattr(partitioned, "_MOST_KEPT", 0)
+        monkeypatch.setattr(Partitions, "most_kept", 0)
 
 
 def spread(table):
@@ -86,7 +87,7 @@ def test_only_needed_columns_are_read(table, tmp_path):
 
     source = from_formulas(["y ~ x"], dd.from_map(part, range(3), meta=table[:0])).source
     assert source.sum(len) == source.sum(len) == 1480
-    assert log.read_text().split() == ["y,x"] * (6 if source.kept else 9)
+    assert log.read_text().split() == ["y,x"] * (9 if source.rereads else 3)
     by_firm = source.sum(lambda rows: np.bincount(raw_column(rows, "firm"), rows.y, 7))
     assert_allclose(by_firm, table.groupby("firm").y.sum())
     with pytest.raises(DataError, match="Did you mean 'firm'"):

@@ -63,6 +63,7 @@ class MemorySource:
 
     rows: Rows
     block_size: int = 0
+    rereads = False
 
     def __post_init__(self) -> None:
         object.__setattr__(

@@ -16,13 +16,12 @@ from likreg.data.partitions import Partition, Partitions, Unread, merged
 from likreg.data.recipe import Recipe
 from likreg.data.rows import Held, Merge, Rows, add, joined
 from likreg.data.tables import IN_MEMORY_ONLY
-from likreg.data.tasks import Kept, as_task, combined
+from likreg.data.tasks import Kept, as_task, fetched, persisted, tree
 from likreg.errors import DataError
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-_MOST_KEPT = 500_000_000  # bytes of rows that stay on the workers between passes
 _MOST_GATHERED = 200_000  # rows: a table this short is its own sample
 
 
@@ -37,10 +36,10 @@ class _HeldOnWorker(Held[T]):
     """`record` is a lazy object whose value a worker has. If that worker dies, Dask computes it again."""
 
     def ask(self, question: Callable[[T], U]) -> U:
-        return combined(add, [as_task(question)(self.record)])
+        return fetched(as_task(question)(self.record))
 
     def merged(self, other: Held[T], merge: Merge) -> Held[T]:
-        return _HeldOnWorker(combined(merge, [self.record, other.record], keep=True))
+        return _HeldOnWorker(*persisted([as_task(merge)(self.record, other.record)], []))
 
 
 @dataclass(eq=False)
@@ -49,21 +48,30 @@ class OnWorkers:
 
     n_rows: int
     block_size: int
-    lazy: list[Any] = field(default_factory=list)
-    kept: Kept | None = None
-    samples: dict[int, OnWorkers] = field(default_factory=dict)
+    _samples: dict[int, _Sample] = field(default_factory=dict, init=False)
     rows = None
+
+    @property
+    def rereads(self) -> bool:
+        return False
 
     def lazy_parts(self) -> list[Any]:
         """The runs, from their beginning, so that they outlive a cluster."""
-        return self.lazy
+        raise NotImplementedError
 
     def parts(self) -> list[Any]:
         """The runs, from whatever the workers hold now."""
-        return self.lazy if self.kept is None else self.kept.parts()
+        return self.lazy_parts()
 
-    def _total(self, visit: Callable[[Rows], Any], merge: Merge, keep: bool) -> Any:
-        size = self.block_size
+    def lengths(self) -> list[int]:
+        raise NotImplementedError
+
+    def _read_too(self, unread: Unread) -> None:
+        raise DataError(IN_MEMORY_ONLY)
+
+    def _total(self, visit: Callable[[Rows], Any], merge: Merge) -> Any:
+        """One pass, whose total stays on a worker. It also draws the samples that are waiting."""
+        size, parts = self.block_size, self.parts()
 
         def run(rows: Rows | None) -> Any:
             try:
@@ -71,19 +79,22 @@ class OnWorkers:
             except Unread as unread:
                 return Unread(*unread.args)  # a new one, whose traceback holds no rows
 
-        return combined(functools.partial(merged, merge), list(map(as_task(run), self.parts())), keep=keep)
-
-    def _read_too(self, unread: Unread) -> None:
-        raise DataError(IN_MEMORY_ONLY)
+        results = list(map(as_task(run), parts))
+        waiting = {size: sample.kept for size, sample in self._samples.items() if not sample.kept.is_ready}
+        wanted = [tree(functools.partial(merged, merge), results), *(self._drawn(size, parts) for size in waiting)]
+        total, *drawn = persisted(wanted, results)
+        for kept, rows in zip(waiting.values(), drawn, strict=True):
+            kept.adopt([rows])
+        return total
 
     def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
-        while isinstance(total := self._total(visit, merge, keep=False), Unread):
+        while isinstance(total := fetched(self._total(visit, merge)), Unread):
             self._read_too(total)
         return total
 
     def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
         while True:
-            held: Held[T] = _HeldOnWorker(self._total(visit, merge, keep=True))
+            held: Held[T] = _HeldOnWorker(self._total(visit, merge))
             if (unread := held.ask(lambda total: total if isinstance(total, Unread) else None)) is None:
                 return held
             self._read_too(unread)
@@ -91,16 +102,20 @@ class OnWorkers:
     def per_row(self, visit: Callable[[Rows], Array]) -> Array:
         raise DataError(IN_MEMORY_ONLY)
 
-    def sample(self, size: int) -> OnWorkers:
-        """The rows drawn are kept together on one worker."""
+    def _drawn(self, size: int, parts: list[Any]) -> Any:
+        share = size / self.n_rows
+        thin = as_task(lambda rows: None if rows is None else joined(thinned(rows, math.ceil(share * len(rows)))))
+        return as_task(joined)(*map(thin, parts))
+
+    def sample(self, size: int) -> _Sample:
+        """Where passes are slow, the draw waits for the next one, or else for its first use."""
         size = min(size, self.n_rows)
-        if size not in self.samples:
-            share = size / self.n_rows
-            thin = as_task(lambda rows: None if rows is None else joined(thinned(rows, math.ceil(share * len(rows)))))
-            lazy, shortcut = ([as_task(joined)(*map(thin, parts))] for parts in (self.lazy_parts(), self.parts()))
-            sample = _Together(0, self.block_size, lazy, Kept(lazy, shortcut))
-            self.samples[size] = replace(sample, n_rows=sample.gathered(len))
-        return self.samples[size]
+        if size not in self._samples:
+            n_rows = sum(math.ceil(size / self.n_rows * length) for length in self.lengths())
+            self._samples[size] = _Sample(n_rows, self.block_size, Kept([self._drawn(size, self.lazy_parts())]))
+            if not self.rereads:
+                self._samples[size].kept.adopt(persisted([self._drawn(size, self.parts())], []))
+        return self._samples[size]
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
         if self.n_rows > _MOST_GATHERED:
@@ -108,24 +123,47 @@ class OnWorkers:
         return self.sample(self.n_rows).gathered(visit)
 
 
-class _Together(OnWorkers):
-    """Rows in one run."""
+@dataclass(eq=False)
+class _Sample(OnWorkers):
+    """Rows in one run, which a worker keeps."""
+
+    kept: Kept
+
+    def lazy_parts(self) -> list[Any]:
+        return self.kept.lazy
+
+    def parts(self) -> list[Any]:
+        return self.kept.parts()
+
+    def lengths(self) -> list[int]:
+        return [self.n_rows]
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
-        return _HeldOnWorker(self.parts()[0]).ask(visit)
+        return _HeldOnWorker(*self.parts()).ask(visit)
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
 class DaskSource(OnWorkers):
     """The `Source` for a Dask DataFrame."""
 
     partitions: Partitions
     recipe: Recipe
+    kept: Kept | None = None
 
     @classmethod
     def of(cls, partitions: Partitions, recipe: Recipe) -> DaskSource:
         block_size = block_size_for(recipe.n_rows // partitions.data.npartitions)
-        return cls(recipe.n_rows, block_size, partitions=partitions, recipe=recipe)
+        source = cls(recipe.n_rows, block_size, partitions, recipe)
+        built = [] if source.rereads else source.lazy_parts()  # from the first reading, if the workers still have it
+        partitions.release()
+        if built:
+            source.kept = Kept(source.lazy_parts())
+            source.kept.adopt(persisted(built, built))
+        return source
+
+    @property
+    def rereads(self) -> bool:
+        return 8 * self.n_rows * sum(len(design.labels) + 2 for design in self.recipe.designs) > Partitions.most_kept
 
     def lazy_parts(self) -> list[Any]:
         recipe, extra = self.recipe, self.partitions.extra
@@ -137,11 +175,13 @@ class DaskSource(OnWorkers):
         return self.partitions.lazily(build)
 
     def parts(self) -> list[Any]:
-        """Rows that are few enough are built once."""
-        if 8 * self.n_rows * sum(len(design.labels) + 2 for design in self.recipe.designs) > _MOST_KEPT:
+        if self.rereads:
             return self.lazy_parts()
         self.kept = self.kept or Kept(self.lazy_parts())
         return self.kept.parts()
+
+    def lengths(self) -> list[int]:
+        return self.partitions.lengths()
 
     def _read_too(self, unread: Unread) -> None:
         self.partitions.extra += unread.args

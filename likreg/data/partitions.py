@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from dask.sizeof import sizeof
 
 from likreg.arrays import Array
 from likreg.data.frames import Frame, no_rows
@@ -18,7 +19,7 @@ from likreg.data.recipe import Recipe
 from likreg.data.rows import Merge, Rows, add
 from likreg.data.specification import Specification
 from likreg.data.tables import Table, require_columns
-from likreg.data.tasks import Job, as_task, combined
+from likreg.data.tasks import Job, as_task, fetched, persisted, tree
 
 T = TypeVar("T")
 
@@ -63,28 +64,41 @@ class Partitions:
     tally: Counter[str] = field(default_factory=Counter)  # observations and dropped rows
     # By `extra`, since the columns read decide which partitions Dask joins.
     _lengths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)
+    _first_reading: list[Any] | None = None  # of a small table, left on the workers until `release`
+    most_kept = 500_000_000  # bytes that stay on the workers between passes
 
-    def lazily(self, function: Callable[[Partition], Any]) -> list[Any]:
-        names, wanted = tuple(map(str, self.data.columns)), {*self.spec.variables, *self.extra}
-        parts = self.data[[key for key in self.data.columns if str(key) in wanted]].to_delayed()
+    def _read(self) -> list[Any]:
+        wanted = {*self.spec.variables, *self.extra}
+        return self._first_reading or self.data[[key for key in self.data.columns if str(key) in wanted]].to_delayed()
+
+    def release(self) -> None:
+        self._first_reading = None
+
+    def lazily(self, function: Callable[[Partition], Any], parts: list[Any] | None = None) -> list[Any]:
+        names, parts = tuple(map(str, self.data.columns)), parts or self._read()
         numbered = len(parts) == self.data.npartitions  # Dask may join small ones
         task = as_task(lambda part, title: function(Partition(part, names, title)))
         return [task(part, f"partition {i}" if numbered else "a partition") for i, part in enumerate(parts)]
 
     def sum(self, function: Callable[[Frame], T]) -> T:
         """The function's sum over the partitions that have rows. The pass also counts them."""
-        spec = self.spec
+        spec, parts = self.spec, self._read()
 
         def run(table: Table) -> tuple[T | None, tuple[list[int], Counter[str], Counter[str]]]:
             frame, missing = spec.frame(table, {})
+            tally = Counter(nobs=frame.nobs, n_dropped=frame.n_dropped)
             n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
-            counts = [len(frame)], Counter(nobs=frame.nobs, n_dropped=frame.n_dropped), n_missing
-            return function(frame) if len(frame) else None, counts
+            return function(frame) if len(frame) else None, ([len(frame)], tally, n_missing)
 
         def combine(*records: Any) -> tuple[Any, ...]:
             return tuple(merged(add, *each) for each in zip(*records, strict=True))
 
-        total, (self._lengths[self.extra], self.tally, n_missing) = combined(combine, self.lazily(run))
+        results, most = self.lazily(run, parts), self.most_kept / len(parts)
+        if_small = as_task(lambda part: None if sizeof(part) > most else part)
+        record, *small = persisted([tree(combine, results), *map(if_small, [] if self._lengths else parts)], results)
+        total, (self._lengths[self.extra], self.tally, n_missing) = fetched(record)
+        if small and fetched(tree(lambda *kept: all(kept), list(map(as_task(lambda part: part is not None), small)))):
+            self._first_reading = small
         if total is None:
             raise no_rows(self.tally["n_dropped"], n_missing)
         return total

@@ -137,6 +137,10 @@ class Source(Protocol):
     def block_size(self) -> int:
         """No block is longer. It takes few distinct values, so that compiled kernels are reused."""
 
+    @property
+    def rereads(self) -> bool:
+        """Whether each pass reads the table again, so that passes should be few rather than light."""
+
     def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
         """The blocks' records, merged in row order. Their size must not grow with the number of rows."""
 

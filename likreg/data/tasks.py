@@ -45,22 +45,26 @@ class Job:
 class Kept:
     """Lazy results, computed once and left on the workers. A new cluster or process computes them again."""
 
-    def __init__(self, lazy: list[Any], shortcut: list[Any] | None = None) -> None:
-        """`shortcut` gives the same results from what the workers hold now."""
+    def __init__(self, lazy: list[Any]) -> None:
         self.lazy = lazy
-        self.held = _persisted(shortcut) if shortcut else None
+        self._held: tuple[Any, list[Any]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kept, (self.lazy,)
 
+    @property
+    def is_ready(self) -> bool:
+        return self._held is not None and self._held[0] == get_scheduler()
+
+    def adopt(self, parts: list[Any]) -> None:
+        """Take the same results, persisted in some other way."""
+        self._held = get_scheduler(), parts
+
     def parts(self) -> list[Any]:
-        if self.held is None or self.held[0] != get_scheduler():
-            self.held = _persisted(self.lazy)
-        return self.held[1]
-
-
-def _persisted(lazy: list[Any]) -> tuple[Any, list[Any]]:
-    return get_scheduler(), list(dask.persist(*lazy, optimize_graph=False))
+        if not self.is_ready:
+            self.adopt(persisted(self.lazy, self.lazy))
+        assert self._held is not None
+        return self._held[1]
 
 
 def _call(job: Job, *args: Any) -> Any:
@@ -72,32 +76,40 @@ def as_task(function: Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(dask.delayed(_call, pure=False), dask.delayed(Job(function), pure=False, traverse=False))
 
 
-@claimed_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
-def combined(combine: Callable[..., Any], results: list[Any], *, keep: bool = False) -> Any:
-    """Compute `results` and combine them in order, as a tree, so that few are held at once.
+def tree(combine: Callable[..., Any], results: list[Any]) -> Any:
+    """Lazy `results` combined in order, a few at a time, so that few are held at once."""
+    task = as_task(combine)
+    while len(results) > 1:
+        results = [task(*results[start : start + _FAN_IN]) for start in range(0, len(results), _FAN_IN)]
+    return results[0]
 
-    With `keep`, the total stays on its worker, and a lazy object stands for it.
-    """
-    level, task = results, as_task(combine)
-    while len(level) > 1:
-        level = [task(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-    run = functools.partial(level[0].persist if keep else level[0].compute, optimize_graph=False)
+
+@claimed_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
+def persisted(wanted: list[Any], steps: list[Any]) -> list[Any]:
+    """Compute `wanted` in one pass and leave it on the workers. Progress counts `steps`, which it depends on."""
+    persist = functools.partial(dask.persist, *wanted, optimize_graph=False)
     if not _is_watched():
-        return run()
-    with tqdm(total=len(results), desc="likreg: reading partitions", delay=0.5, leave=False) as bar:
+        return list(persist())
+    with tqdm(total=len(steps), desc="likreg: reading partitions", delay=0.5, leave=False) as bar:
         client: Any = getattr(get_scheduler(), "__self__", None)
         if not hasattr(client, "gather"):
-            keys = {result.key for result in results}
+            keys = {step.key for step in steps}
             after_each_task = (None, None, None, lambda key, *_: bar.update(key in keys), None)
-            return run(callbacks=[after_each_task])
-        from distributed import as_completed
+            return list(persist(callbacks=[after_each_task]))
+        from distributed import as_completed, futures_of
 
-        total, *futures = client.compute([level[0], *results], optimize_graph=False)
-        finished = as_completed(futures, loop=client.loop)
-        del futures
+        held = persist(*steps)
+        finished = as_completed(futures_of(held[len(wanted) :]), loop=client.loop)
+        held = held[: len(wanted)]  # so that each step's result is freed once it is used
         for _ in finished:
             bar.update()
-        return dask.delayed(total) if keep else total.result()
+        return list(held)
+
+
+@claimed_cores()
+def fetched(result: Any) -> Any:
+    """The value of a lazy result. Nothing else brings anything to the client."""
+    return result.compute(optimize_graph=False)
 
 
 def _is_watched() -> bool:

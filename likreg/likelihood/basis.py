@@ -14,6 +14,7 @@ from likreg.data.matrix import Matrix
 from likreg.data.rows import BLOCK_SIZES, Rows, Source
 
 SAMPLE_ROWS = BLOCK_SIZES[-1]  # so that a sample fills whole blocks
+_CELLS_TO_SAVE_A_PASS = 4_000_000
 # X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price.
 _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 _ALIASED = 1e-10  # of a column's own length
@@ -71,6 +72,8 @@ class Basis:
 def sample_of(source: Source, width: int) -> Source:
     """Enough rows to show the shape of a likelihood with `width` columns; all of them, if that saves little."""
     size = SAMPLE_ROWS if width <= 15 else max(SAMPLE_ROWS * (2 + (width > 64)), source.block_size)
+    if source.rereads:  # a closer start saves a pass
+        size = max(size, min(source.n_rows // 8, _CELLS_TO_SAVE_A_PASS // max(width, 20)))
     return source.sample(size) if source.n_rows > 3 * size else source
 
 

@@ -130,6 +130,8 @@ class Regression:
 
 def regression(data: ModelData, chosen: Family) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
+    # First, so that on Dask the pass that checks the response also draws it.
+    few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, chosen)
     require_support(data, family)
     others = [parameter.name for parameter in family.parameters if not parameter.main]
@@ -137,7 +139,6 @@ def regression(data: ModelData, chosen: Family) -> Regression:
         require_choice(f"parameter of {family.name} to model", target, others)
         if data.targets.count(target) > 1:
             raise DataError(f"There are two formulas for {target}.")
-    few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
     with quiet_blas_for(data.source.n_rows):
         bases = [find_basis(data.source, few_rows, formula) for formula in range(len(data.designs))]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"

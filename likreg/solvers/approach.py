@@ -30,9 +30,12 @@ def approach(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Fl
     if ending is not Ending.MAXIMUM:
         return None
     bases = [predictor.basis for predictor in likelihood.predictors.each if predictor.basis is not None]
+    is_narrow = sum(basis.n_dense for basis in bases) <= _NARROW
+    if is_narrow and likelihood.source.rereads:  # reading costs most, so every pass may as well be Newton's
+        return (top.theta, at) if is_progress(at := objective.evaluate(top.theta)) else None
     if top.concave and not any(basis.thin for basis in bases):
         here = Quadratic(top.theta, Evaluation(0.0, objective.score(top.theta), top.at.information))
-        if sum(basis.n_dense for basis in bases) <= _NARROW:
+        if is_narrow:
             theta = here.theta + here.newton
             exact = objective.reduce(likelihood.derivatives(space.embed(theta)))
             if exact.finite and (moved := Quadratic(theta, exact)).concave and moved.decrement < here.decrement:
