@@ -3,7 +3,7 @@
     python benchmarks/out_of_core.py [--rows 50000000] [--peer-rows 2000000] [--folder DIR]
 
 Each fit runs in a new process, so its peak memory is its own. Times include reading the files. The large fit's
-includes compilation; in the comparison, every package is first warmed up on one file.
+includes compilation; in the comparison, each time is the best of five fits, and the memory is that of the first.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import resource
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -65,16 +66,17 @@ def dask_glm_fit(solver: str) -> Callable[[Any], Any]:
     return fit
 
 
-def measure(paths: list[str], threads: int, warm: bool, prepare: Callable[..., Any], *options: Any) -> Any:
+def measure(paths: list[str], threads: int, repeats: int, prepare: Callable[..., Any], *options: Any) -> Any:
     fit = prepare(*options)
-    with dask.config.set(scheduler="threads", num_workers=threads):
-        if warm:
-            fit(dd.read_parquet(paths[:1]))
+
+    def timed() -> tuple[Any, float]:
         start = time.perf_counter()
-        answer = fit(dd.read_parquet(paths))
-        seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return answer, seconds, peak
+        return fit(dd.read_parquet(paths)), time.perf_counter() - start
+
+    with dask.config.set(scheduler="threads", num_workers=threads), warnings.catch_warnings(action="ignore"):
+        answer, first = timed()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return answer, min([first, *(timed()[1] for _ in range(repeats))]), peak
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -90,15 +92,15 @@ def main() -> None:
     parser.add_argument("--folder", help="where to put the temporary files (160 bytes a row)")
     options = parser.parse_args()
 
-    def run(name: str, paths: list[str], *fit: Any, warm: bool = True) -> tuple[Any, float]:
-        answer, seconds, peak = in_new_process(measure, paths, options.threads, warm, *fit)
+    def run(name: str, paths: list[str], *fit: Any, repeats: int = 4) -> tuple[Any, float]:
+        answer, seconds, peak = in_new_process(measure, paths, options.threads, repeats, *fit)
         n_rows = min(options.rows, len(paths) * FILE_ROWS)
-        print(f"{name:<18}{n_rows:>12,} rows{seconds:>9.1f} s{peak / 1e9:>7.2f} GB peak", flush=True)
+        print(f"{name:<18}{n_rows:>12,} rows{seconds:>9.2f} s{peak / 1e9:>7.2f} GB peak", flush=True)
         return answer, seconds
 
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         paths = in_new_process(write, Path(folder), options.rows)
-        (estimate, se), _ = run("likreg", paths, likreg_fit, warm=False)
+        (estimate, se), _ = run("likreg", paths, likreg_fit, repeats=0)
         distance = np.abs((estimate - TRUTH) / se).max()
         print(f"  at most {distance:.1f} standard errors from the true coefficients")
         if not distance < 5:
