@@ -175,6 +175,23 @@ def test_one_row_in_many_can_break_nesting(scheduler):
             lr.lr_test(fit("y ~ x", **changed), large)
 
 
+def test_a_table_whose_rows_come_in_a_new_order_each_time(scheduler):
+    """As they do from a merge on the local scheduler."""
+    table = spread(TABLE).map_partitions(lambda part: part.sample(frac=1), meta=TABLE[:0])
+    small, large = (lr.fit(formula, table, "poisson") for formula in ("k ~ x", "k ~ x + g"))
+    assert_allclose(lr.lr_test(small, large).statistic, 2 * (large.loglik - small.loglik))
+    assert "different" not in str(lr.compare({"small": small, "large": large}))
+    with pytest.raises(lr.DataError, match="rows in different orders"):
+        lr.lr_test(lr.fit("k ~ x", TABLE, "poisson"), large)
+
+
+def test_as_many_rows_of_one_table_are_not_the_same_rows(scheduler):
+    one, other = TABLE.index[TABLE.k == 1][[10, 20]]
+    table = spread(TABLE.assign(a=TABLE.z.drop(one), b=TABLE.z.drop(other)))
+    with pytest.raises(lr.DataError, match="different rows"):
+        lr.lr_test(lr.fit("k ~ a", table, "poisson"), lr.fit("k ~ b + g", table, "poisson"))
+
+
 def test_a_likelihood_by_hand_is_tested_against_a_dask_fit(scheduler):
     table = TABLE.dropna()
     small = lr.mle(lambda p, k: lr.dist.poisson.logpdf(k, jnp.exp(p["Intercept"])), {"Intercept": 0.0}, table.k)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from likreg import DataError
+from likreg import DataError, mle
 from likreg.data import design, tasks
 from likreg.data.model import from_formulas
 from likreg.data.partitions import Partitions
@@ -94,7 +94,17 @@ def test_only_needed_columns_are_read(table, tmp_path):
         source.sum(lambda rows: raw_column(rows, "frim"))
 
 
+def test_a_later_change_to_the_table_does_not_reach_the_model(table):
+    lazy = spread(table)
+    source = from_formulas(["y ~ x"], lazy).source
+    lazy["y"] = 0.0
+    assert source.sum(lambda rows: rows.y @ raw_column(rows, "firm")) == pytest.approx((table.y * table.firm).sum())
+
+
 def test_refusals(table):
+    for part in (spread(table), spread(table).y, {"y": spread(table).y}):
+        with pytest.raises(DataError, match="needs its data in memory"):
+            mle(lambda p, y: -(p["m"] ** 2), {"m": 0.0}, part)
     data = from_formulas(["y ~ x"], spread(table))
     for needs_rows in (lambda: data.source.per_row(len), lambda: data.index, data.frame):
         with pytest.raises(DataError, match="stay on their workers"):

@@ -7,14 +7,26 @@ from typing import Any
 
 import dask
 import numpy as np
+from dask.base import tokenize
 
-from likreg.data.partitioned import OnWorkers
+from likreg.data.partitioned import DaskSource, OnWorkers
+from likreg.data.partitions import Partitions
 from likreg.data.rows import Rows, Source, joined
 from likreg.data.tasks import as_task
 
 
+def lined_up(source: Source, other: Source, block_size: int) -> Source:
+    """Models of one table share a reading of it, since a merge or a shuffle may order its rows anew each time."""
+    if isinstance(source, DaskSource) and isinstance(other, DaskSource):
+        table = source.partitions.data
+        if tokenize(table) == tokenize(other.partitions.data):
+            both = Partitions(table, source.recipe.spec, extra=other.recipe.spec.variables)
+            return DaskSource.of(both, source.recipe, other.recipe)
+    return _Paired(source.n_rows, block_size, (source, other))
+
+
 @dataclass(eq=False)
-class Paired(OnWorkers):
+class _Paired(OnWorkers):
     """Rows and their twins. The sources may be partitioned differently, so both are cut wherever either is."""
 
     sources: tuple[Source, Source]

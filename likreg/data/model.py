@@ -132,7 +132,7 @@ def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple
 
     if arrays:
         raise DataError("With a Dask DataFrame, weights and freq_weights are names of its columns, not arrays.")
-    partitions = Partitions(data, spec)
+    partitions = Partitions(data.copy(), spec)  # assigning a column changes a Dask DataFrame in place
     recipe = learn_recipe(spec, partitions.sum)
     return recipe, DaskSource.of(partitions, recipe), partitions.tally["nobs"], partitions.tally["n_dropped"]
 

@@ -13,9 +13,9 @@ def side_by_side(source: Source, other: Source) -> Source:
     block_size = min(source.block_size, other.block_size)
     if source.rows is not None and other.rows is not None:
         return MemorySource(replace(source.rows, twin=other.rows), block_size)
-    from likreg.data.aligned import Paired
+    from likreg.data.aligned import lined_up
 
-    return Paired(source.n_rows, block_size, (source, other))
+    return lined_up(source, other, block_size)
 
 
 def twin_of(rows: Rows) -> Rows:

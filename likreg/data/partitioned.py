@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
 from dask.sizeof import sizeof
 
 from likreg.arrays import Array
@@ -148,12 +149,14 @@ class DaskSource(OnWorkers):
 
     partitions: Partitions
     recipe: Recipe
+    twin: Recipe | None = None  # another model of the same table
     kept: Kept | None = None
 
     @classmethod
-    def of(cls, partitions: Partitions, recipe: Recipe) -> DaskSource:
+    def of(cls, partitions: Partitions, recipe: Recipe, twin: Recipe | None = None) -> DaskSource:
         block_size = block_size_for(recipe.n_rows // partitions.data.npartitions)
-        source = cls(recipe.n_rows, block_size, partitions, recipe)
+        source = cls(recipe.n_rows, block_size, partitions, recipe, twin)
+        source.lengths()  # before `release`, as counting them may make a first reading
         built = [] if source.rereads else source.lazy_parts()  # from the first reading, if the workers still have it
         partitions.release()
         if built:
@@ -163,14 +166,23 @@ class DaskSource(OnWorkers):
 
     @property
     def rereads(self) -> bool:
-        return 8 * self.n_rows * sum(len(design.labels) + 2 for design in self.recipe.designs) > Partitions.most_kept
+        designs = self.recipe.designs + (self.twin.designs if self.twin else ())
+        return 8 * self.n_rows * sum(len(design.labels) + 2 for design in designs) > Partitions.most_kept
 
     def lazy_parts(self) -> list[Any]:
-        recipe, extra = self.recipe, self.partitions.extra
+        recipe, twin, extra = self.recipe, self.twin, self.partitions.extra
 
         def build(table: Partition) -> Rows | None:
             frame, _ = recipe.spec.frame(table, {})
-            return replace(recipe.rows(frame), table=table.only(extra)) if len(frame) else None
+            if not len(frame):
+                return None
+            if twin is None:
+                return replace(recipe.rows(frame), table=table.only(extra))
+            if not np.array_equal((other := twin.spec.frame(table, {})[0]).position, frame.position):
+                raise DataError(
+                    "The fits use different rows of the table. Drop its incomplete rows, and fit both again."
+                )
+            return replace(recipe.rows(frame), table=None, twin=replace(twin.rows(other), table=None))
 
         return self.partitions.lazily(build)
 

@@ -81,23 +81,26 @@ class Partitions:
         return [task(part, f"partition {i}" if numbered else "a partition") for i, part in enumerate(parts)]
 
     def sum(self, function: Callable[[Frame], T]) -> T:
-        """The function's sum over the partitions that have rows. The pass also counts them."""
+        """The function's sum over the partitions that have rows. The pass also counts them, and keeps a small table."""
         spec, parts = self.spec, self._read()
+        most = 0 if self._lengths else self.most_kept / len(parts)
 
-        def run(table: Table) -> tuple[T | None, tuple[list[int], Counter[str], Counter[str]]]:
+        def run(table: Table) -> tuple[Any, pd.DataFrame | None]:
             frame, missing = spec.frame(table, {})
-            tally = Counter(nobs=frame.nobs, n_dropped=frame.n_dropped)
+            is_small = sizeof(table.data) < most
+            tally = Counter(nobs=frame.nobs, n_dropped=frame.n_dropped, n_small=int(is_small))
             n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
-            return function(frame) if len(frame) else None, ([len(frame)], tally, n_missing)
+            record = function(frame) if len(frame) else None, ([len(frame)], tally, n_missing)
+            return record, table.data if is_small else None
 
         def combine(*records: Any) -> tuple[Any, ...]:
             return tuple(merged(add, *each) for each in zip(*records, strict=True))
 
-        results, most = self.lazily(run, parts), self.most_kept / len(parts)
-        if_small = as_task(lambda part: None if sizeof(part) > most else part)
-        record, *small = persisted([tree(combine, results), *map(if_small, [] if self._lengths else parts)], results)
+        results = self.lazily(run, parts)
+        records, small = [result[0] for result in results], [result[1] for result in results if most]
+        record, *small = persisted([tree(combine, records), *small], records)
         total, (self._lengths[self.extra], self.tally, n_missing) = fetched(record)
-        if small and fetched(tree(lambda *kept: all(kept), list(map(as_task(lambda part: part is not None), small)))):
+        if self.tally["n_small"] == len(parts):
             self._first_reading = small
         if total is None:
             raise no_rows(self.tally["n_dropped"], n_missing)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from operator import and_
 
 import numpy as np
 
 from likreg.arrays import Array, Floats
 from likreg.data.pairs import side_by_side, twin_of
-from likreg.data.rows import Rows
+from likreg.data.rows import Rows, Source
 from likreg.inference.estimate import Estimate
 from likreg.likelihood.regression import Regression
 
@@ -24,10 +23,8 @@ def difference(first: Estimate, second: Estimate) -> str | None:
         ours, theirs = _observed(first, by_moments), _observed(second, by_moments)
         shared = any(_same(a, b) for a in ours for b in theirs)
         return None if shared or not (ours and theirs) else "different data"
-    if one.source.n_rows == other.source.n_rows == one.nobs:
-        same_response = _agree(one, other, _response(one), _response(other))
-    else:  # a row with a frequency equals its repeats
-        same_response = _same(*_observed(first, by_moments=True), *_observed(second, by_moments=True))
+    by_moments = not (_is_listed(one) and _is_listed(other))
+    same_response = _same(*_observed(first, by_moments), *_observed(second, by_moments))
     labels = one.data.response.label, other.data.response.label
     if not same_response and labels[0] != labels[1]:
         return f"different responses ({labels[0]} and {labels[1]})"
@@ -38,27 +35,38 @@ def difference(first: Estimate, second: Estimate) -> str | None:
     return None
 
 
-def have_other_weights(one: Regression, other: Regression) -> bool:
-    """Whether rows that correspond differ in their frequency or their precision weight."""
-    n_rows = one.source.n_rows
-    if n_rows != other.source.n_rows or not (one.data.weighted or other.data.weighted or n_rows < one.nobs):
-        return False
+def paired_rows(small: Estimate, large: Estimate) -> Source | None:
+    """The large regression's rows with the small one's as their twins, if both are regressions of as many rows."""
+    one, other = large.regression, small.regression
+    if one is None or other is None or one.source.n_rows != other.source.n_rows:
+        return None
+    return side_by_side(one.source, other.source)
+
+
+def difference_by_row(pairs: Source, small: Estimate, large: Estimate) -> str | None:
+    """What sets apart the `paired_rows` of fits in which `difference` finds nothing."""
+    ours, theirs = (_response(fit.require_regression("Pairing rows")) for fit in (large, small))
 
     def weights(rows: Rows) -> Floats:
         return np.array([rows.counts, np.broadcast_to(rows.columns.get("weights", 1.0), len(rows))])
 
-    return not _agree(one, other, weights, weights)
+    def visit(rows: Rows) -> tuple[int, int]:
+        twin = twin_of(rows)
+        return not _same(ours(rows), theirs(twin)), not _same(weights(rows), weights(twin))
+
+    other_order, other_weights = pairs.sum(visit)
+    if other_order:
+        return "their rows in different orders"
+    return "different weights" if other_weights else None
 
 
 def _same(a: Floats, b: Floats) -> bool:
     return a.shape == b.shape and bool(np.array_equal(a, b) or np.allclose(a, b, rtol=1e-12, atol=0))
 
 
-def _agree(
-    one: Regression, other: Regression, ours: Callable[[Rows], Floats], theirs: Callable[[Rows], Floats]
-) -> bool:
-    """Whether a function of one model's rows equals a function of the other's, row for row."""
-    return side_by_side(one.source, other.source).sum(lambda rows: _same(ours(rows), theirs(twin_of(rows))), and_)
+def _is_listed(likelihood: Regression) -> bool:
+    """Whether there is a row at hand for each observation."""
+    return likelihood.source.rows is not None and likelihood.source.n_rows == likelihood.nobs
 
 
 def _response(likelihood: Regression) -> Callable[[Rows], Floats]:

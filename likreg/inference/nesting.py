@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from likreg.arrays import Array, Floats
-from likreg.data.pairs import side_by_side, twin_of
+from likreg.data.pairs import twin_of
 from likreg.data.rows import Rows, Source
 from likreg.errors import LikregError
 from likreg.inference.estimate import Estimate
@@ -24,14 +24,15 @@ def not_nested(reason: str) -> LikregError:
 class Nesting:
     """Two fits to the same observations."""
 
-    def __init__(self, small: Estimate, large: Estimate) -> None:
+    def __init__(self, small: Estimate, large: Estimate, pairs: Source | None) -> None:
+        """`pairs` is their `paired_rows`."""
         self.small, self.large = small, large
         if len({fit.nobs if fit.regression is None else fit.regression.source.n_rows for fit in (small, large)}) > 1:
             raise LikregError(
                 "The fits hold their rows differently. Fit both to the same table, with the same weights."
             )
         sources = [fit.regression.source for fit in (large, small) if fit.regression is not None]
-        self._source: Source | None = side_by_side(*sources) if len(sources) == 2 else next(iter(sources), None)
+        self._source = pairs or next(iter(sources), None)
         each = () if large.regression is None else large.regression.predictors.each
         self._spans = [Span(predictor, self._source) for predictor in each if self._source is not None]
 

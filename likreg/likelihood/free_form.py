@@ -186,6 +186,8 @@ def _segment(name: str, shape: tuple[int, ...], domain: Any) -> Segment:
 
 def _as_arrays(data: Any) -> Any:
     """Private float64 copies of lists and columns, in the containers that they came in."""
+    if hasattr(data, "__dask_graph__"):
+        raise DataError("lr.mle needs its data in memory. Pass data.compute(), or use @lr.family and lr.fit on Dask.")
     if hasattr(data, "columns"):
         data = as_columns(data)
     if isinstance(data, Mapping):
