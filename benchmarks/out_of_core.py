@@ -24,6 +24,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from distributed import Client
 from threadpoolctl import threadpool_limits
 
 NAMES = [f"x{j}" for j in range(1, 21)]
@@ -66,6 +67,19 @@ def dask_glm_fit(solver: str) -> Callable[[Any], Any]:
     return fit
 
 
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def on_cluster(paths: list[str], workers: int) -> tuple[Any, float, int]:
+    """The memory is the sum of each process's peak."""
+    fit = likreg_fit()
+    with Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        start = time.perf_counter()
+        answer = fit(dd.read_parquet(paths))
+        return answer, time.perf_counter() - start, peak_memory() + sum(client.run(peak_memory).values())
+
+
 def measure(paths: list[str], threads: int, repeats: int, prepare: Callable[..., Any], *options: Any) -> Any:
     fit = prepare(*options)
 
@@ -75,7 +89,7 @@ def measure(paths: list[str], threads: int, repeats: int, prepare: Callable[...,
 
     with dask.config.set(scheduler="threads", num_workers=threads), warnings.catch_warnings(action="ignore"):
         answer, first = timed()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_memory()
         return answer, min([first, *(timed()[1] for _ in range(repeats))]), peak
 
 
@@ -92,11 +106,13 @@ def main() -> None:
     parser.add_argument("--folder", help="where to put the temporary files (160 bytes a row)")
     options = parser.parse_args()
 
-    def run(name: str, paths: list[str], *fit: Any, repeats: int = 4) -> tuple[Any, float]:
-        answer, seconds, peak = in_new_process(measure, paths, options.threads, repeats, *fit)
+    def report(name: str, paths: list[str], answer: Any, seconds: float, peak: int) -> tuple[Any, float]:
         n_rows = min(options.rows, len(paths) * FILE_ROWS)
         print(f"{name:<18}{n_rows:>12,} rows{seconds:>9.2f} s{peak / 1e9:>7.2f} GB peak", flush=True)
         return answer, seconds
+
+    def run(name: str, paths: list[str], *fit: Any, repeats: int = 4) -> tuple[Any, float]:
+        return report(name, paths, *in_new_process(measure, paths, options.threads, repeats, *fit))
 
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         paths = in_new_process(write, Path(folder), options.rows)
@@ -105,6 +121,9 @@ def main() -> None:
         print(f"  at most {distance:.1f} standard errors from the true coefficients")
         if not distance < 5:
             sys.exit("likreg missed the true coefficients")
+        (again, _), _ = report("likreg, cluster", paths, *in_new_process(on_cluster, paths, options.threads))
+        if not np.abs((again - estimate) / se).max() < 1e-6:
+            sys.exit("The cluster's answer differs")
         if not options.peer_rows:
             return
         paths = paths[: -(-options.peer_rows // FILE_ROWS)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations, product
@@ -161,9 +162,24 @@ def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
     return _product(left.T * weights, right)
 
 
+class _Scratch(threading.local):
+    """Dask's workers return freed memory to the system, so a new array for each block costs ten times its product."""
+
+    def __init__(self) -> None:
+        self.cells = np.empty(1 << 20)
+
+
+_scratch = _Scratch()
+
+
 def _scaled_rows(dense: Array, factors: Array) -> Array:
-    if not (isinstance(dense, np.ndarray) and dense.flags.c_contiguous):
+    """Valid until this thread's next call."""
+    if not isinstance(dense, np.ndarray):
         return dense * factors[:, None]
+    if not dense.flags.c_contiguous:
+        is_short = dense.size <= _scratch.cells.size
+        out = _scratch.cells[: dense.size].reshape(dense.shape, order="F") if is_short else None
+        return np.multiply(dense, factors[:, None], out=out)
     scaled = np.repeat(factors, dense.shape[1]).reshape(dense.shape)  # broadcasting along short rows is slow
     scaled *= dense
     return scaled

@@ -49,7 +49,7 @@ class OnWorkers:
 
     n_rows: int
     block_size: int
-    _samples: dict[int, _Sample] = field(default_factory=dict, init=False)
+    _samples: dict[float, _Sample] = field(default_factory=dict, init=False)
     rows = None
 
     @property
@@ -72,20 +72,25 @@ class OnWorkers:
 
     def _total(self, visit: Callable[[Rows], Any], merge: Merge) -> Any:
         """One pass, whose total stays on a worker. It also draws the samples that are waiting."""
-        size, parts = self.block_size, self.parts()
+        waiting = [sample for sample in self._samples.values() if not sample.kept.is_ready]
+        size, shares = self.block_size, [sample.share for sample in waiting]
 
-        def run(rows: Rows | None) -> Any:
+        def record(rows: Rows | None) -> Any:
             try:
                 return None if rows is None else functools.reduce(merge, map(visit, cut(rows, size)))
             except Unread as unread:
                 return Unread(*unread.args)  # a new one, whose traceback holds no rows
 
-        results = list(map(as_task(run), parts))
-        waiting = {size: sample.kept for size, sample in self._samples.items() if not sample.kept.is_ready}
-        wanted = [tree(functools.partial(merged, merge), results), *(self._drawn(size, parts) for size in waiting)]
-        total, *drawn = persisted(wanted, results)
-        for kept, rows in zip(waiting.values(), drawn, strict=True):
-            kept.adopt([rows])
+        def all_at_once(rows: Rows | None) -> tuple[Any, ...]:
+            """As separate tasks, these left many partitions in memory, waiting for the last of them."""
+            return record(rows), *(_drawn(share, rows) for share in shares)
+
+        results = list(map(as_task(all_at_once if waiting else record), self.parts()))
+        records, *draws = [[each[k] for each in results] for k in range(1 + len(waiting))] if waiting else [results]
+        wanted = [tree(functools.partial(merged, merge), records), *(as_task(joined)(*each) for each in draws)]
+        total, *drawn = persisted(wanted, records)
+        for sample, rows in zip(waiting, drawn, strict=True):
+            sample.kept.adopt([rows])
         return total
 
     def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
@@ -103,20 +108,19 @@ class OnWorkers:
     def per_row(self, visit: Callable[[Rows], Array]) -> Array:
         raise DataError(IN_MEMORY_ONLY)
 
-    def _drawn(self, size: int, parts: list[Any]) -> Any:
-        share = size / self.n_rows
-        thin = as_task(lambda rows: None if rows is None else joined(thinned(rows, math.ceil(share * len(rows)))))
-        return as_task(joined)(*map(thin, parts))
-
     def sample(self, size: int) -> _Sample:
         """Where passes are slow, the draw waits for the next one, or else for its first use."""
-        size = min(size, self.n_rows)
-        if size not in self._samples:
-            n_rows = sum(math.ceil(size / self.n_rows * length) for length in self.lengths())
-            self._samples[size] = _Sample(n_rows, self.block_size, Kept([self._drawn(size, self.lazy_parts())]))
+        share = min(size / self.n_rows, 1)
+
+        def draw(parts: list[Any]) -> list[Any]:
+            return [as_task(joined)(*map(as_task(functools.partial(_drawn, share)), parts))]
+
+        if share not in self._samples:
+            n_rows = sum(math.ceil(share * length) for length in self.lengths())
+            self._samples[share] = _Sample(n_rows, self.block_size, share, Kept(draw(self.lazy_parts())))
             if not self.rereads:
-                self._samples[size].kept.adopt(persisted([self._drawn(size, self.parts())], []))
-        return self._samples[size]
+                self._samples[share].kept.adopt(persisted(draw(self.parts()), []))
+        return self._samples[share]
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
         if self.n_rows > _MOST_GATHERED:
@@ -124,10 +128,15 @@ class OnWorkers:
         return self.sample(self.n_rows).gathered(visit)
 
 
+def _drawn(share: float, rows: Rows | None) -> Rows | None:
+    return None if rows is None else joined(thinned(rows, math.ceil(share * len(rows))))
+
+
 @dataclass(eq=False)
 class _Sample(OnWorkers):
     """Rows in one run, which a worker keeps."""
 
+    share: float
     kept: Kept
 
     def lazy_parts(self) -> list[Any]:
