@@ -129,7 +129,7 @@ def test_plot(likreg, tmp_path):
         (["credit.csv", "Balance"], "a ~ and a right side"),
         (["absent.csv", FORMULA], "absent.csv: No such file"),
         (["*.csv", FORMULA], "No such file"),
-        ([".", FORMULA], "error: .: "),
+        ([".", FORMULA], "error: . is a folder"),
         (["credit.csv", FORMULA, "--encoding", "runes"], "unknown encoding"),
         (["credit.csv", FORMULA, "--cov", "hc9"], "HC3"),
         (["credit.csv", FORMULA, "--cov", "HAC"], "needs --lags"),

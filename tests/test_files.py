@@ -1,5 +1,7 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import bz2
+import gzip
 import io
 import warnings
 
@@ -224,6 +226,31 @@ def test_encoding_is_never_guessed(read):
     with pytest.raises(lr.DataError, match="--encoding"):
         read("y,g\n1,Zürich\n".encode("cp1252"))
     assert read("y,g\n1,Zürich\n".encode("cp1252"), encoding="cp1252").g.tolist() == ["Zürich"]
+
+
+@pytest.mark.parametrize(("suffix", "compress"), [(".gz", gzip.compress), (".BZ2", bz2.compress)])
+def test_compressed_files(suffix, compress, tmp_path):
+    for name, content in [("a.csv", EUROPEAN.encode()), ("a.parquet", TABLE.to_parquet())]:
+        (path := tmp_path / (name + suffix)).write_bytes(compress(content))
+        assert_is_the_table(read_table(str(path), ["y", "x", "g"]))
+        path.write_bytes(compress(content)[:-12])
+        with pytest.raises(lr.DataError, match="cannot be read"):
+            read_table(str(path), ["y", "x", "g"])
+
+
+@pytest.mark.parametrize("by", ["g", "y", "k"])
+def test_a_folder_of_parquet_files_keeps_its_numbers(by, tmp_path):
+    TABLE.assign(k=[7, 8, 9, 10]).to_parquet(tmp_path / "all", partition_cols=[by])
+    table = read_table(str(tmp_path / "all"), ["y", "x", "g", "k"], FileOptions(format="parquet")).sort_values("k")
+    assert_is_the_table(table)
+    assert table.k.sum() == 34
+    with pytest.raises(lr.DataError, match=r"is a folder.*--format parquet"):
+        read_table(str(tmp_path / "all"), ["y"])
+
+
+def test_row_names_from_r_are_not_taken_for_the_first_column(read):
+    with pytest.raises(lr.DataError, match=r"row\.names = FALSE"):
+        read('"y" "x" "g"\n"1" 2.5 1 "North"\n"2" 3.5 2 "South"\n')
 
 
 @pytest.mark.parametrize("kind", ["excel", "parquet", "stata"])

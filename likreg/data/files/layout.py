@@ -51,7 +51,8 @@ def below_header(cells: pd.DataFrame, wanted: Sequence[str], separator: str | No
             if len(stray := column[column.str.strip() != ""]):
                 raise DataError(
                     f"Row {stray.index[0]} has more cells than the header has names, such as {stray.iloc[0]!r}. "
-                    f"Name every column, and put quotes around any cell that contains {separator!r}."
+                    f"Name every column, and put quotes around any cell that contains {separator!r}. "
+                    "If R wrote row names first, save the table with row.names = FALSE."
                 )
     return body[named].set_axis(header[named].tolist(), axis=1)
 

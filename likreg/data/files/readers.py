@@ -23,6 +23,7 @@ from likreg.errors import DataError, listing, require_choice
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".dta": "stata"}
 _FORMATS |= dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel")
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _SEPARATORS = ",;\t| "
 
 
@@ -32,20 +33,28 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
-    """Libraries get the bytes and never the path, so that no path is taken for a pattern or an address."""
-    kind = options.format or _FORMATS.get(Path(path).suffix.lower(), "csv")
-    content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-    name = "Standard input" if path == "-" else path
-    if not content or content.isspace():
-        raise DataError(f"{name} is empty.")
+    """Libraries get a file's bytes and never its path, so that no path is taken for a pattern or an address."""
+    file, name = Path(path), "Standard input" if path == "-" else path
+    codec = _CODECS.get(file.suffix.lower())
+    is_folder = path != "-" and file.is_dir()
+    kind = options.format or _FORMATS.get((Path(file.stem) if codec else file).suffix.lower(), "csv")
+    if is_folder and kind != "parquet":
+        raise DataError(f"{name} is a folder. If it holds one table in Parquet files, pass --format parquet.")
+    content = b"" if is_folder else sys.stdin.buffer.read() if path == "-" else file.read_bytes()
     if options.sheet is not None and kind != "excel":
         raise DataError(f"--sheet is for workbooks, but {name} is read as {kind}.")
     try:
+        if is_folder:
+            return _typed_table(_parquet_folder(file))
+        if codec:
+            content = pyarrow.input_stream(pyarrow.py_buffer(content), codec).read()
+        if not content or content.isspace():
+            raise DataError(f"{name} is empty.")
         if kind == "csv":
             return _text(content.decode(options.encoding).removeprefix("\ufeff"), wanted)
         if kind == "excel":
             return _workbook(content, wanted, options.sheet, options.decimal)
-        table = {"parquet": pd.read_parquet, "stata": pd.read_stata}[kind](io.BytesIO(content))
+        return _typed_table({"parquet": pd.read_parquet, "stata": pd.read_stata}[kind](io.BytesIO(content)))
     except DataError:
         raise
     except UnicodeError:
@@ -55,6 +64,16 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
         ) from None
     except Exception as error:  # each library has its own classes for a damaged file
         raise DataError(f"{name} cannot be read as {kind}: {str(error).strip()}") from None
+
+
+def _parquet_folder(folder: Path) -> pd.DataFrame:
+    """By default, a number in a subfolder's name, as in year=2024, would come back as a category."""
+    import pyarrow.dataset
+
+    return pd.read_parquet(folder.resolve(), partitioning=pyarrow.dataset.partitioning(flavor="hive"))
+
+
+def _typed_table(table: pd.DataFrame) -> Sheet:
     table = table.reset_index(drop=table.index.names == [None]).infer_objects().rename(columns=str)
     return Sheet(table.set_axis(pd.RangeIndex(1, len(table) + 1)))
 
