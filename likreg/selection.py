@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 
 from likreg.data.design import code
 from likreg.data.recipe import Recipe
-from likreg.data.syntax import Node
+from likreg.data.syntax import Node, spelling
 from likreg.data.tables import as_column, is_dask
 from likreg.errors import ConvergenceError, DataError, LikregWarning, require_choice
 from likreg.families import Family, resolve
@@ -115,9 +114,9 @@ class _Submodels:
     def regression(self, mask: int) -> Regression:
         spec = self.recipe.spec
         expansion = spec.expansions[0]
-        parts = [":".join(map(_spelling, term)) for k, term in enumerate(expansion.terms) if mask >> k & 1]
+        parts = [":".join(map(_as_factor_of_a_term, term)) for k, term in enumerate(expansion.terms) if mask >> k & 1]
         parts = ["0"] * (not expansion.intercept) + parts + [node.label for node in expansion.offsets]
-        formulas = [f"{spec.left.label} ~ {' + '.join(parts) or '1'}", *spec.formulas[1:]]
+        formulas = [f"{spelling(spec.left)} ~ {' + '.join(parts) or '1'}", *spec.formulas[1:]]
         model = model_of(formulas, self.data, self.family, *self.weights)
         return replace(model, data=replace(model.data, n_dropped=self.full.data.n_dropped))
 
@@ -163,10 +162,8 @@ class _Submodels:
         return True
 
 
-def _spelling(node: Node) -> str:
-    if node.kind == "name":
-        return node.label if re.fullmatch(r"`.*`|(?!\d)[\w.]+", node.label) else f"`{node.value}`"
-    return node.label if node.kind == "call" else f"({node.label})"
+def _as_factor_of_a_term(node: Node) -> str:
+    return spelling(node) if node.kind in ("name", "call") else f"({node.label})"
 
 
 def _rows_at(values: Any, positions: Any) -> Any:

@@ -74,6 +74,11 @@ if __name__ == "__main__":
     np.testing.assert_allclose(fit.with_cov("HC0").se, lr.fit("Cards ~ Age", CREDIT, "poisson").with_cov("HC0").se)
 
 
+def test_a_bootstrap_pickles():
+    boot = lr.fit("Cards ~ Age", CREDIT, "poisson").bootstrap(200, by="Education", seed=1)
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(boot)).confint(method="bca"), boot.confint(method="bca"))
+
+
 def test_another_version_is_refused(monkeypatch):
     saved = pickle.dumps(lr.ols(FORMULA, CREDIT))
     monkeypatch.setattr(lr, "__version__", "99.0")

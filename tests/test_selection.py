@@ -145,3 +145,13 @@ def test_labels_stay_text():
     )
     assert r"50%\|\_" in table.to_markdown() and "<b>" not in table.to_markdown()
     assert "\n'=1+1,Intercept," in table.to_csv()
+
+
+@pytest.mark.parametrize("name", ["Sale Price", "=y%", "2020", ".5", "TRUE", "Intercept", "a.b"])
+def test_best_subset_takes_any_name_on_either_side(name):
+    credit = lr.datasets.credit()[["Balance", "Limit", "Cards", "Student"]]
+    want = lr.best_subset("Balance ~ .", credit).fit.loglik
+    assert lr.best_subset(f"`{name}` ~ .", credit.rename(columns={"Balance": name})).fit.loglik == pytest.approx(want)
+    for right in (".", f"I(`{name}`) + Cards + Student", f"`{name}` + Cards + Student + offset(0 * `{name}`)"):
+        found = lr.best_subset(f"Balance ~ {right}", credit.rename(columns={"Limit": name}))
+        assert found.fit.loglik == pytest.approx(want)

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _BINDING = {"|": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
 _BINDING |= {"%in%": 7, "%%": 7, "%/%": 7, ":": 8, "^": 10}
+_LOGICALS = ("TRUE", "True", "FALSE", "False")
 _PREFIX = {"!": 3, "-": 9, "+": 9}
 
 
@@ -46,6 +47,15 @@ class Node:
 def name_node(name: str) -> Node:
     """A reference to a column."""
     return Node(f"`{name}`", "name", name, (), (), "`Intercept`" if name == "Intercept" else name, 1)
+
+
+def spelling(node: Node) -> str:
+    """Text that parses to this node."""
+    if node.kind != "name":
+        return node.label
+    token = _TOKEN.fullmatch(node.value)
+    is_plain = token is not None and token.lastgroup == "name" and node.value not in _LOGICALS
+    return node.label if is_plain else f"`{node.value}`"
 
 
 def parse(formula: str) -> tuple[Node, Node]:
@@ -138,7 +148,7 @@ class _Parser:
             return self.node(token.start, "literal", [], float(token.text.removesuffix("L")))
         if token.kind == "string":
             return self.node(token.start, "literal", [], token.text[1:-1])
-        if token.text in ("TRUE", "True", "FALSE", "False"):
+        if token.text in _LOGICALS:
             return self.node(token.start, "literal", [], token.text[0] == "T")
         if token.kind == "name" and self.next.text == "(":
             self.take()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import pickle
 import sys
+from dataclasses import fields
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 import likreg
 from likreg.arrays import float64
 from likreg.errors import LikregError
+from likreg.inference.estimate import Estimate
 from likreg.results.base import Result
 
 _STATISTICS = {"N": "nobs", "ll": "loglik", "aic": "aic", "bic": "bic", "r2": "r2", "adj_r2": "r2_adj"}
@@ -20,16 +22,7 @@ _STATISTICS |= {"deviance": "deviance", "null_deviance": "null_deviance", "df_re
 
 class InteropMembers(Result):
     def __reduce__(self) -> tuple[Any, ...]:
-        """cloudpickle saves the functions that pickle cannot name: lambdas, and those of a script or a notebook."""
-        import cloudpickle
-
-        try:
-            state = cloudpickle.dumps((type(self), self._estimate, self._chosen))
-        except (TypeError, pickle.PicklingError) as error:
-            raise LikregError(
-                f"The fit cannot be pickled, as its likelihood or table holds an object that cannot: {error}"
-            ) from error
-        return _restore, (_versions(), state, self._estimate.rss is None)
+        return reduced(self, self._estimate)
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
@@ -54,11 +47,28 @@ class InteropMembers(Result):
             return None
 
 
+def reduced(result: Any, estimate: Estimate) -> tuple[Any, ...]:
+    """The `__reduce__` of a dataclass that holds `estimate`.
+
+    cloudpickle saves the functions that pickle cannot name: lambdas, and those of a script or a notebook.
+    """
+    import cloudpickle
+
+    try:
+        state = cloudpickle.dumps((type(result), *(getattr(result, field.name) for field in fields(result))))
+    except (TypeError, pickle.PicklingError) as error:
+        raise LikregError(
+            f"The fit cannot be pickled, as its likelihood or table holds an object that cannot: {error}"
+        ) from error
+    return _restore, (_versions(), state, estimate.rss is None)
+
+
 def _versions() -> str:
     return f"likreg {likreg.__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
 
-def _restore(versions: str, state: bytes, uses_jax: bool) -> Result:
+def _restore(versions: str, state: bytes, uses_jax: bool) -> Any:
+    """Every pickle names this function and gives it these arguments, whichever version made it."""
     if versions != _versions():
         raise LikregError(
             f"This fit was pickled by {versions}, and cannot be loaded by {_versions()}. Fit the model again, or "
@@ -67,5 +77,5 @@ def _restore(versions: str, state: bytes, uses_jax: bool) -> Result:
     if uses_jax:
         importlib.import_module("jax")  # so that the arrays which a likelihood closes over load in double precision
     with float64():
-        kind, estimate, chosen = pickle.loads(state)
-    return kind(estimate, chosen)
+        kind, *values = pickle.loads(state)
+    return kind(*values)

@@ -8,7 +8,7 @@ from likreg.arrays import Floats
 from likreg.results.base import Result
 
 if TYPE_CHECKING:
-    from likreg.resampling.bootstrap import Bootstrap
+    from likreg.results.bootstrap import Bootstrap
 
 
 class SimulationMembers(Result):
@@ -32,5 +32,6 @@ class SimulationMembers(Result):
         ((2000, 3), 0, 0.005)
         """
         from likreg.resampling.bootstrap import bootstrap
+        from likreg.results.bootstrap import Bootstrap
 
-        return bootstrap(self._estimate, reps, kind, by, seed)
+        return Bootstrap(kind, *bootstrap(self._estimate, reps, kind, by, seed))
