@@ -5,9 +5,13 @@ import os
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import special
 
+import likreg as lr
 from likreg.data.model import from_formulas
 
 
@@ -72,6 +76,27 @@ def messages():
 @pytest.mark.parametrize("case", REFUSED)
 def test_refused_under_caps(case, messages):
     assert REFUSED[case][1] in messages[case]
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_a_measurement_is_refused_as_a_categorical_response(family):
+    with pytest.raises(lr.DataError, match="399 levels, past the limit of 200"):
+        lr.fit("Income ~ Age", lr.datasets.credit(), family)
+
+
+def test_levels_times_columns_are_limited():
+    i = np.arange(3_000)
+    with pytest.raises(lr.DataError, match="99,000 parameters, past the limit of 20,000"):
+        lr.fit("y ~ factor(g)", {"y": i % 100, "g": i // 3}, "multinomial")
+
+
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_many_levels_take_short_blocks(on_dask):
+    """With only cut points, the estimates are the cumulative shares."""
+    table = pd.DataFrame({"y": np.arange(6_000) % 40})
+    fit = lr.fit("y ~ 1", dd.from_pandas(table, npartitions=1) if on_dask else table, "ordinal")
+    np.testing.assert_allclose(special.expit(fit.params), np.arange(1, 40) / 40)
+    assert fit._estimate.likelihood.kernel.size == 512
 
 
 def test_an_identifier_is_refused_below_the_width_limit():

@@ -7,5 +7,7 @@ MAX_PRODUCTS = 100_000  # pairs of terms multiplied while expanding one formula
 MAX_ORDER = 20  # variables in one interaction
 MAX_WIDTH = 5_000  # columns in one design, and levels in one factor
 MAX_ID_LEVELS = 1_000  # levels in a factor that has a level for every row
+MAX_RESPONSE_LEVELS = 200  # each is a predictor, and the work grows with their square
+MAX_PARAMETERS = 20_000  # over all formulas and levels
 MAX_DEGREE = 25  # of a polynomial or a spline
 MAX_SPLINE_WIDTH = 200

@@ -10,6 +10,7 @@ import numpy as np
 from likreg.arrays import Floats
 from likreg.data.frames import Frame
 from likreg.data.levels import Census
+from likreg.data.limits import MAX_RESPONSE_LEVELS
 from likreg.data.values import as_factor, as_number, kind_of
 from likreg.errors import DataError, listing
 
@@ -51,6 +52,11 @@ def settle_response(census: Census | None, kind: ResponseKind, label: str) -> Re
     shown = listing(map(repr, levels))
     if kind == "binary" and len(levels) > 2:
         raise DataError(f"A binary response has two levels, but {label} has {shown}. Try family='multinomial'.")
+    if len(levels) > MAX_RESPONSE_LEVELS:
+        raise DataError(
+            f"The response {label} has {len(levels):,} levels, past the limit of {MAX_RESPONSE_LEVELS}. If it is a "
+            "measurement, choose a family for numbers; otherwise group its levels."
+        )
     if len(levels) < 2:
         raise DataError(f"The response {label} has only one level, {shown}, in the rows used.")
     if kind == "ordered" and census.guessed:

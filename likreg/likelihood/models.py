@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from likreg.data.model import from_arrays, from_formulas
+from likreg.data.model import ModelData, from_arrays, from_formulas
+from likreg.data.rows import BLOCK_SIZES
 from likreg.errors import DataError
 from likreg.families.family import Family
 from likreg.likelihood.regression import Regression, regression
@@ -26,4 +27,13 @@ def model_of(
         from likreg.data.device import on_device
 
         model = replace(model, source=on_device(model.source, device))
-    return regression(model, family)
+    return regression(_in_blocks_for_its_levels(model), family)
+
+
+def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
+    """Each row of a block has a Hessian in all the levels, so many levels need short blocks."""
+    if (n_levels := len(model.response.levels or ())) <= 16:
+        return model
+    source: Any = model.source
+    longest = BLOCK_SIZES[1 if n_levels <= 32 else 0]
+    return replace(model, source=replace(source, block_size=min(source.block_size, longest)))

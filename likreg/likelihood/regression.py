@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from likreg.arrays import Array, Floats, float64
+from likreg.data.limits import MAX_PARAMETERS
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows, Source
 from likreg.data.tables import row_labels
@@ -139,14 +140,19 @@ def regression(data: ModelData, chosen: Family) -> Regression:
         require_choice(f"parameter of {family.name} to model", target, others)
         if data.targets.count(target) > 1:
             raise DataError(f"There are two formulas for {target}.")
+    formulas = [
+        0 if p.main else 1 + data.targets.index(p.name) if p.name in data.targets else None for p in family.parameters
+    ]
+    if (size := sum(1 if k is None else len(data.designs[k].labels) for k in formulas)) > MAX_PARAMETERS:
+        raise DataError(
+            f"The model would have {size:,} parameters, past the limit of {MAX_PARAMETERS:,}. Use fewer columns, or "
+            "fewer levels of the response."
+        )
     with quiet_blas_for(data.source.n_rows):
         bases = [find_basis(data.source, few_rows, formula) for formula in range(len(data.designs))]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []
-    formulas = [
-        0 if p.main else 1 + data.targets.index(p.name) if p.name in data.targets else None for p in family.parameters
-    ]
     for parameter, formula in zip(family.parameters, formulas, strict=True):
         if formula is None:
             segments.append(Linked([parameter.label], parameter.domain, parameter.link))
