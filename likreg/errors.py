@@ -36,6 +36,10 @@ class Unavailable(LikregError, AttributeError):
     """This kind of fit has no such quantity, so `hasattr` says no."""
 
 
+class RowsGone(LikregError):
+    """A Dask table can no longer be computed."""
+
+
 class LikregWarning(UserWarning):
     """A column was aliased, or a parameter is on its boundary."""
 

@@ -141,6 +141,10 @@ def test_messages_count_the_rows_at_fault_and_name_a_few(scheduler):
         lr.fit("k ~ x", spread(TABLE), family="poisson", start={"Intercept": 1e4})
     with pytest.raises(lr.DataError, match=f"and {(TABLE.dropna().y <= 0).sum() - 5} more. It must be"):
         lr.fit("y ~ x", spread(TABLE), family="gamma")
+    with pytest.raises(lr.DataError, match=r"'shop' is missing in rows 0 of partition 1, .* and 995 more"):
+        lr.ols("y ~ z", spread(TABLE.assign(shop=TABLE.firm[1::2]))).with_cov("cluster", by=["town", "shop"])
+    with pytest.raises(lr.DataError, match="Did you mean 'Z'"):
+        lr.ols("y ~ z", TABLE).predict(spread(TABLE.rename(columns={"z": "Z"})))
     with pytest.raises(lr.DataError, match="past the limit of 5,000"):
         lr.fit("y ~ factor(id)", dd.from_pandas(pd.DataFrame({"y": 1.0, "id": range(8000)}), npartitions=4))
 
@@ -181,15 +185,24 @@ def test_a_table_whose_rows_come_in_a_new_order_each_time(scheduler):
     small, large = (lr.fit(formula, table, "poisson") for formula in ("k ~ x", "k ~ x + g"))
     assert_allclose(lr.lr_test(small, large).statistic, 2 * (large.loglik - small.loglik))
     assert "different" not in str(lr.compare({"small": small, "large": large}))
-    with pytest.raises(lr.DataError, match="rows in different orders"):
+    with pytest.raises(lr.DataError, match="rows in another order"):
         lr.lr_test(lr.fit("k ~ x", TABLE, "poisson"), large)
 
 
 def test_as_many_rows_of_one_table_are_not_the_same_rows(scheduler):
     one, other = TABLE.index[TABLE.k == 1][[10, 20]]
     table = spread(TABLE.assign(a=TABLE.z.drop(one), b=TABLE.z.drop(other)))
+    fits = lr.fit("k ~ a", table, "poisson"), lr.fit("k ~ b + g", table, "poisson")
     with pytest.raises(lr.DataError, match="different rows"):
-        lr.lr_test(lr.fit("k ~ a", table, "poisson"), lr.fit("k ~ b + g", table, "poisson"))
+        lr.lr_test(*fits)
+    assert "different rows" in str(lr.compare(dict(zip("ab", fits, strict=True))))
+
+
+def test_responses_with_as_many_ones_are_not_comparable(scheduler):
+    table = spread(TABLE.assign(even=TABLE.index % 2, late=TABLE.index >= 1000))
+    assert "different responses" in str(
+        lr.compare({y: lr.fit(f"{y} ~ z", table, "binomial") for y in ("even", "late")})
+    )
 
 
 def test_a_likelihood_by_hand_is_tested_against_a_dask_fit(scheduler):
@@ -243,7 +256,9 @@ def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, mon
     assert_same(got, lr.fit("k ~ x + g", table, family="poisson"))
 
 
-@pytest.mark.parametrize(("most_kept", "formula", "passes"), [(1e9, "k ~ ns(x, 3) + scale(z)", 1), (0, "k ~ x + z", 5)])
+@pytest.mark.parametrize(
+    ("most_kept", "formula", "passes"), [(5e7, "k ~ ns(x, 3) + scale(z) + factor(firm)", 1), (0, "k ~ x + z", 5)]
+)
 def test_a_table_is_read_few_times(most_kept, formula, passes, tmp_path, monkeypatch):
     monkeypatch.setattr(Partitions, "most_kept", most_kept)
     table, reads = simulate(400_000), tmp_path / "reads"
@@ -267,3 +282,31 @@ def test_a_fit_outlives_its_cluster(client, tmp_path):
     fits = pickle.loads(saved), lr.fit("k ~ x + z", table, family="poisson")
     with dask.config.set(scheduler="threads"):
         assert_allclose(*(fit.test("z = 0.6", method="lr").statistic for fit in fits), rtol=1e-6)
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_failed_pass_is_not_remembered(watched, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "_is_watched", lambda: watched)
+    files, table = tmp_path / "table", simulate(60_000)
+    dd.from_pandas(table, npartitions=3).to_parquet(files)
+    with dask.config.set(scheduler="threads"):
+        fit = lr.fit("k ~ x + z", dd.read_parquet(files), family="poisson")
+    want = lr.fit("k ~ x + z", table, "poisson")
+    files.rename(tmp_path / "away")
+    with dask.config.set(scheduler="distributed"):
+        with pytest.raises(FileNotFoundError) as still_held:
+            fit.with_cov("HC0")
+        (tmp_path / "away").rename(files)
+        assert_allclose(fit.with_cov("HC0").se, want.with_cov("HC0").se, rtol=1e-6)
+        assert_allclose(fit.anova().statistic, want.anova().statistic, rtol=1e-6)
+    assert still_held.value
+
+
+def test_after_a_restart_rows_are_read_again_or_said_to_be_gone(client):
+    with dask.config.set(scheduler="distributed"):
+        again, gone = (lr.fit("k ~ z", table, "poisson") for table in (spread(TABLE), spread(TABLE).persist()))
+        client.restart()
+        assert_allclose(again.deviance, lr.fit("k ~ z", TABLE, "poisson").deviance)
+        with pytest.raises(lr.LikregError, match="persisted on a cluster that has closed"):
+            gone.with_cov("HC0")
+        assert "Intercept" in repr(gone)

@@ -140,6 +140,12 @@ def build(design: Design, coding: Coding, frame: Frame, state: State, n_training
     return Matrix(columns.T, tuple(indicators))
 
 
+def stored_width(design: Design, coding: Coding, n_rows: int) -> int:
+    """How many numbers `build` keeps for a row: a compact term takes one."""
+    spans = (design.terms[i].columns for i in _compact_terms(design, coding, n_rows))
+    return len(design.labels) - sum(span.stop - span.start - 1 for span in spans)
+
+
 def _prepared(part: Part, frame: Frame, state: State) -> Any:
     value = evaluate(part.node, frame, state)
     if part.levels is None:

@@ -124,7 +124,7 @@ class OnWorkers:
 
     def gathered(self, visit: Callable[[Rows], T]) -> T:
         if self.n_rows > _MOST_GATHERED:
-            raise DataError(IN_MEMORY_ONLY)
+            raise DataError(f"This needs all rows on one worker, and the limit for that is {_MOST_GATHERED:,} rows.")
         return self.sample(self.n_rows).gathered(visit)
 
 
@@ -158,7 +158,7 @@ class DaskSource(OnWorkers):
 
     partitions: Partitions
     recipe: Recipe
-    twin: Recipe | None = None  # another model of the same table
+    twin: Recipe | None = None  # another model of the same table. Where it uses other rows, a partition has no twins
     kept: Kept | None = None
 
     @classmethod
@@ -175,8 +175,7 @@ class DaskSource(OnWorkers):
 
     @property
     def rereads(self) -> bool:
-        designs = self.recipe.designs + (self.twin.designs if self.twin else ())
-        return 8 * self.n_rows * sum(len(design.labels) + 2 for design in designs) > Partitions.most_kept
+        return self.recipe.n_bytes + (self.twin.n_bytes if self.twin else 0) > Partitions.most_kept
 
     def lazy_parts(self) -> list[Any]:
         recipe, twin, extra = self.recipe, self.twin, self.partitions.extra
@@ -187,11 +186,9 @@ class DaskSource(OnWorkers):
                 return None
             if twin is None:
                 return replace(recipe.rows(frame), table=table.only(extra))
-            if not np.array_equal((other := twin.spec.frame(table, {})[0]).position, frame.position):
-                raise DataError(
-                    "The fits use different rows of the table. Drop its incomplete rows, and fit both again."
-                )
-            return replace(recipe.rows(frame), table=None, twin=replace(twin.rows(other), table=None))
+            other, _ = twin.spec.frame(table, {})
+            same = np.array_equal(other.position, frame.position)
+            return replace(recipe.rows(frame), table=None, twin=replace(twin.rows(other), table=None) if same else None)
 
         return self.partitions.lazily(build)
 

@@ -115,8 +115,6 @@ class Partitions:
 
 def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
     """`function` of the new rows as a Dask Series, or a DataFrame where `names` is a list. NaN at incomplete rows."""
-    if isinstance(recipe, Recipe):
-        new = new[[key for key in new.columns if str(key) in recipe.spec.variables]]
     shape = () if isinstance(names, str) else (len(names),)
 
     def labelled(part: pd.DataFrame) -> Any:
@@ -127,4 +125,7 @@ def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any,
             values[rows.position] = np.concatenate([function(block) for block in blocks])
         return pd.DataFrame(values, index, names) if shape else pd.Series(values, index, name=names)
 
-    return new.map_partitions(Job(labelled), meta=labelled(new._meta))
+    meta = labelled(new._meta)  # with all the columns, so that a misspelt one is suggested
+    if isinstance(recipe, Recipe):
+        new = new[[key for key in new.columns if str(key) in recipe.spec.variables]]
+    return new.map_partitions(Job(labelled), meta=meta)

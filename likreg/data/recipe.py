@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.data.design import Coding, Design, build, code, describe
+from likreg.data.design import Coding, Design, build, code, describe, stored_width
 from likreg.data.expressions import State, evaluate, finite_number, learn
 from likreg.data.frames import WEIGHTS, Frame, read_columns, select
 from likreg.data.functions import FACTORS
@@ -39,6 +39,12 @@ class Recipe:
     state: State
     kinds: Mapping[str, str]  # of the variables
     n_rows: int
+
+    @functools.cached_property
+    def n_bytes(self) -> int:
+        """About what the training rows take, once built."""
+        widths = (stored_width(d, c, self.n_rows) for d, c in zip(self.designs, self.codings, strict=True))
+        return 8 * self.n_rows * sum(width + 2 for width in widths)
 
     def rows(self, frame: Frame, *, with_response: bool = True) -> Rows:
         """The frame as numbers."""

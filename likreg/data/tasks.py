@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import importlib
 import sys
@@ -15,6 +16,7 @@ from tqdm import tqdm
 
 from likreg.arrays import float64
 from likreg.data.threads import claimed_cores
+from likreg.errors import RowsGone
 
 _FAN_IN = 8  # records merged by one task
 
@@ -54,7 +56,7 @@ class Kept:
 
     @property
     def is_ready(self) -> bool:
-        return self._held is not None and self._held[0] == get_scheduler()
+        return self._held is not None and self._held[0] == get_scheduler() and not _is_lost(self._held[1])
 
     def adopt(self, parts: list[Any]) -> None:
         """Take the same results, persisted in some other way."""
@@ -87,23 +89,47 @@ def tree(combine: Callable[..., Any], results: list[Any]) -> Any:
 @claimed_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
 def persisted(wanted: list[Any], steps: list[Any]) -> list[Any]:
     """Compute `wanted` in one pass and leave it on the workers. Progress counts `steps`, which it depends on."""
-    persist = functools.partial(dask.persist, *wanted, optimize_graph=False)
-    if not _is_watched():
-        return list(persist())
-    with tqdm(total=len(steps), desc="likreg: reading partitions", delay=0.5, leave=False) as bar:
-        client: Any = getattr(get_scheduler(), "__self__", None)
-        if not hasattr(client, "gather"):
-            keys = {step.key for step in steps}
-            after_each_task = (None, None, None, lambda key, *_: bar.update(key in keys), None)
-            return list(persist(callbacks=[after_each_task]))
-        from distributed import as_completed, futures_of
+    if _is_lost(wanted[:1]):
+        raise RowsGone(
+            "This needs the fit's rows, but they were persisted on a cluster that has closed or restarted. Ask for it "
+            "while the cluster runs, or fit a table that can be read again."
+        )
+    client: Any = getattr(get_scheduler(), "__self__", None)
+    steps = steps if _is_watched() else []
+    with tqdm(total=len(steps), desc="likreg: reading partitions", delay=0.5, leave=False, disable=not steps) as bar:
+        if hasattr(client, "gather"):
+            return _on_cluster(client, wanted, steps, bar.update)
+        keys = {step.key for step in steps}
+        after_each_task = (None, None, None, lambda key, *_: bar.update(key in keys), None)
+        return list(dask.persist(*wanted, optimize_graph=False, callbacks=[after_each_task] if steps else None))
 
-        held = persist(*steps)
-        finished = as_completed(futures_of(held[len(wanted) :]), loop=client.loop)
-        held = held[: len(wanted)]  # so that each step's result is freed once it is used
-        for _ in finished:
-            bar.update()
-        return list(held)
+
+def _on_cluster(client: Any, wanted: list[Any], steps: list[Any], advance: Callable[[], Any]) -> list[Any]:
+    """It waits and raises, as the local scheduler does, so that a failed result is never kept."""
+    from distributed import as_completed, futures_of
+
+    held = client.persist([*wanted, *steps], optimize_graph=False)
+    finished = as_completed(futures_of(held[len(wanted) :]), loop=client.loop)
+    del held[len(wanted) :]  # so that each step's result is freed once it is used
+    while next(finished, None) is not None:
+        advance()
+    futures = list(as_completed(futures_of(held), loop=client.loop))
+    try:
+        for future in futures:
+            if future.status != "finished":
+                future.result()
+    except Exception:
+        for future in futures:
+            future.release()  # or the scheduler would give the same error to a second try
+        client.sync(asyncio.sleep, 0)  # the releases are queued on the client's loop
+        raise
+    return held
+
+
+def _is_lost(lazy: list[Any]) -> bool:
+    """Whether these rest on results of a cluster that has closed or restarted."""
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and any(future.cancelled() for future in distributed.futures_of(lazy))
 
 
 @claimed_cores()

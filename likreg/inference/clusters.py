@@ -14,7 +14,7 @@ from likreg.data.given import aligned
 from likreg.data.matrix import Matrix
 from likreg.data.rows import Rows
 from likreg.data.tables import as_column, raw_column, require_columns, row_labels
-from likreg.errors import DataError
+from likreg.errors import DataError, FirstFew
 from likreg.inference.estimate import Estimate
 from likreg.inference.scores import Block, scores_of
 from likreg.likelihood.regression import Regression
@@ -43,20 +43,20 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
     readers = [label_reader(estimate, way) for way in ways]
     names = [repr(way) if isinstance(way, str) else "by" for way in ways]
 
-    def visit(block: Block) -> _Totals:
-        keys = []
-        for name, reader in zip(names, readers, strict=True):
-            labels, missing = reader(block.rows)
-            if missing.any():
-                raise DataError(
-                    f"The cluster label {name} is missing in rows {row_labels(block.rows, missing)}. "
-                    "Give them a label, or drop them before fitting."
-                )
-            keys.append(labels)
+    def visit(block: Block) -> tuple[tuple[FirstFew, ...], _Totals]:
+        keys, missing = zip(*(reader(block.rows) for reader in readers), strict=True)
+        if any(unlabelled := tuple(row_labels(block.rows, mask) for mask in missing)):
+            return unlabelled, _Totals([], 0)
         codes, distinct = _cells(keys)
-        return _Totals([(distinct, _block_sums(block, codes, len(distinct[0])))], len(distinct[0]))
+        return unlabelled, _Totals([(distinct, _block_sums(block, codes, len(distinct[0])))], len(distinct[0]))
 
-    return scores_of(estimate).hold(visit).ask(_meats)  # small clusters are nearly rows
+    held = scores_of(estimate).hold(visit)  # small clusters are nearly rows
+    for name, rows in zip(names, held.ask(lambda record: record[0]), strict=True):
+        if rows:
+            raise DataError(
+                f"The cluster label {name} is missing in rows {rows}. Give them a label, or drop them before fitting."
+            )
+    return held.ask(lambda record: _meats(record[1]))
 
 
 def _meats(totals: _Totals) -> list[tuple[Floats, int]]:
@@ -108,6 +108,8 @@ class _Totals:
     n_distinct: int  # at least
 
     def __add__(self, other: _Totals) -> _Totals:
+        if not (self.parts and other.parts):
+            return self if self.parts else other
         both = _Totals(self.parts + other.parts, max(self.n_distinct, other.n_distinct))
         held, width = sum(sums.shape[0] for _, sums in both.parts), both.parts[0][1].shape[1]
         if held < max(_UNMERGED_CELLS // width, 4 * both.n_distinct):

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import and_
 
 import numpy as np
 
 from likreg.arrays import Array, Floats
-from likreg.data.pairs import side_by_side, twin_of
+from likreg.data.pairs import side_by_side
 from likreg.data.rows import Rows, Source
 from likreg.inference.estimate import Estimate
 from likreg.likelihood.regression import Regression
 
 
-def difference(first: Estimate, second: Estimate) -> str | None:
-    """What sets the fits' observations apart, to complete "they have ...", or None if nothing does."""
+def paired_rows(first: Estimate, second: Estimate) -> Source | None:
+    """The second fit's rows with the first's as their twins, if both are regressions of as many rows."""
+    one, other = first.regression, second.regression
+    if one is None or other is None or one.source.n_rows != other.source.n_rows:
+        return None
+    return side_by_side(other.source, one.source)
+
+
+def difference(first: Estimate, second: Estimate, pairs: Source | None) -> str | None:
+    """What sets the fits' observations apart, to complete "they have ...", or None. `pairs` is their `paired_rows`."""
     if first.nobs != second.nobs:
         return f"different rows ({first.nobs} and {second.nobs} observations)"
     one, other = first.regression, second.regression
@@ -23,50 +32,36 @@ def difference(first: Estimate, second: Estimate) -> str | None:
         ours, theirs = _observed(first, by_moments), _observed(second, by_moments)
         shared = any(_same(a, b) for a in ours for b in theirs)
         return None if shared or not (ours and theirs) else "different data"
-    by_moments = not (_is_listed(one) and _is_listed(other))
-    same_response = _same(*_observed(first, by_moments), *_observed(second, by_moments))
+    if pairs is not None and pairs.n_rows == first.nobs:
+        same_response = _agree(pairs, _response(one), _response(other))
+    else:  # a row with a frequency equals its repeats
+        same_response = _same(*_observed(first, by_moments=True), *_observed(second, by_moments=True))
     labels = one.data.response.label, other.data.response.label
     if not same_response and labels[0] != labels[1]:
         return f"different responses ({labels[0]} and {labels[1]})"
     if not same_response or _other_rows_of_one_table(one, other):
-        return f"different rows, or other values of {labels[0]} ({first.nobs} observations each)"
+        return f"different rows, rows in another order, or other values of {labels[0]} ({first.nobs} observations each)"
     if one.family.response == other.family.response == "binary" and not _same(_trials(one), _trials(other)):
         return "different numbers of trials"
     return None
 
 
-def paired_rows(small: Estimate, large: Estimate) -> Source | None:
-    """The large regression's rows with the small one's as their twins, if both are regressions of as many rows."""
-    one, other = large.regression, small.regression
-    if one is None or other is None or one.source.n_rows != other.source.n_rows:
-        return None
-    return side_by_side(one.source, other.source)
-
-
-def difference_by_row(pairs: Source, small: Estimate, large: Estimate) -> str | None:
-    """What sets apart the `paired_rows` of fits in which `difference` finds nothing."""
-    ours, theirs = (_response(fit.require_regression("Pairing rows")) for fit in (large, small))
+def have_other_weights(first: Regression, second: Regression, pairs: Source) -> bool:
+    """Whether `paired_rows` differ in a frequency or a precision weight."""
 
     def weights(rows: Rows) -> Floats:
         return np.array([rows.counts, np.broadcast_to(rows.columns.get("weights", 1.0), len(rows))])
 
-    def visit(rows: Rows) -> tuple[int, int]:
-        twin = twin_of(rows)
-        return not _same(ours(rows), theirs(twin)), not _same(weights(rows), weights(twin))
-
-    other_order, other_weights = pairs.sum(visit)
-    if other_order:
-        return "their rows in different orders"
-    return "different weights" if other_weights else None
+    may_differ = first.data.weighted or second.data.weighted or pairs.n_rows < first.nobs
+    return may_differ and not _agree(pairs, weights, weights)
 
 
 def _same(a: Floats, b: Floats) -> bool:
     return a.shape == b.shape and bool(np.array_equal(a, b) or np.allclose(a, b, rtol=1e-12, atol=0))
 
 
-def _is_listed(likelihood: Regression) -> bool:
-    """Whether there is a row at hand for each observation."""
-    return likelihood.source.rows is not None and likelihood.source.n_rows == likelihood.nobs
+def _agree(pairs: Source, of_first: Callable[[Rows], Floats], of_second: Callable[[Rows], Floats]) -> bool:
+    return pairs.sum(lambda rows: rows.twin is not None and _same(of_first(rows.twin), of_second(rows)), and_)
 
 
 def _response(likelihood: Regression) -> Callable[[Rows], Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError
-from likreg.inference.comparable import difference
+from likreg.inference.comparable import difference, paired_rows
 from likreg.results.fit import Fit
 from likreg.results.formats import as_csv, latex_text, markdown_text
 from likreg.results.report import Report, significant, stars
@@ -133,6 +133,7 @@ def _statistics(fit: Fit) -> dict[str, str]:
 def _why_incomparable(fits: Mapping[str, Fit]) -> str | None:
     names = list(fits)
     for name in names[1:]:
-        if reason := difference(fits[names[0]]._estimate, fits[name]._estimate):
+        first, other = fits[names[0]]._estimate, fits[name]._estimate
+        if reason := difference(first, other, paired_rows(first, other)):
             return f"{names[0]} and {name} have {reason}"
     return None

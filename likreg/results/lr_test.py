@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import null_space
 
+from likreg.data.rows import Source
 from likreg.errors import ConvergenceError, DataError, LikregError
-from likreg.inference.comparable import difference, difference_by_row, paired_rows
+from likreg.inference.comparable import difference, have_other_weights, paired_rows
 from likreg.inference.estimate import Estimate
 from likreg.inference.hypothesis_tests import referred
 from likreg.inference.nesting import Nesting
@@ -33,9 +34,12 @@ def lr_test(small: Result, large: Result) -> Test:
             raise DataError(f"lr_test takes two fits, the smaller first, but was given a {type(fit).__name__}.")
         fit._covariance.require_model_based("A likelihood ratio test")
     inner, outer = small._estimate, large._estimate
-    _refuse(difference(inner, outer) or _other_difference(inner, outer))
-    if (pairs := paired_rows(inner, outer)) is not None:
-        _refuse(difference_by_row(pairs, inner, outer))
+    pairs = paired_rows(inner, outer)
+    if (apart := difference(inner, outer, pairs) or _other_difference(inner, outer, pairs)) is not None:
+        raise DataError(
+            f"The fits cannot be compared: they have {apart}. Fit both to the same rows in the same way, "
+            "or test within the large fit, as in large.test('z = 0', method='lr')."
+        )
     df = outer.n_params - inner.n_params
     if df <= 0:
         raise DataError(
@@ -61,20 +65,14 @@ def lr_test(small: Result, large: Result) -> Test:
     return replace(test, note=" ".join([test.note, *notes]).strip())
 
 
-def _refuse(apart: str | None) -> None:
-    if apart is not None:
-        raise DataError(
-            f"The fits cannot be compared: they have {apart}. Fit both to the same rows in the same way, "
-            "or test within the large fit, as in large.test('z = 0', method='lr')."
-        )
-
-
-def _other_difference(small: Estimate, large: Estimate) -> str | None:
+def _other_difference(small: Estimate, large: Estimate, pairs: Source | None) -> str | None:
     if small.is_penalised != large.is_penalised:
         return "different penalties (only one has firth=True)"
     if small.is_quasi != large.is_quasi:
         raise LikregError("A quasi family has no likelihood, so it can be tested only against the same family.")
-    return None
+    if small.regression is None or large.regression is None or pairs is None:
+        return None
+    return "different weights" if have_other_weights(small.regression, large.regression, pairs) else None
 
 
 def _with_full_penalty(nesting: Nesting) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 from likreg.arrays import Array, Floats
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows
+from likreg.errors import RowsGone
 from likreg.inference.deviance import unit_deviances
 from likreg.inference.estimate import Estimate
 from likreg.inference.quantiles import sample_quantiles
@@ -36,7 +37,11 @@ def summarise(fit: Fit) -> Report:
         "": [stars(value) for value in table.p_value],
     }
     parts += ["\nEstimates:", pd.DataFrame(cells, table.index), "---\nSignif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"]
-    lines = [*_goodness(fit), f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate)]
+    try:
+        lines = _against_the_null_model(fit)
+    except RowsGone as gone:
+        lines = [f"The goodness of fit is left out. {gone}"]
+    lines += [*_likelihood(fit), f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate)]
     return Report((*parts, "\n" + "\n".join(lines)))
 
 
@@ -76,7 +81,7 @@ def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
     return pd.DataFrame([cells], [""], ["Min", "1Q", "Median", "3Q", "Max"])
 
 
-def _goodness(fit: Fit) -> list[str]:
+def _against_the_null_model(fit: Fit) -> list[str]:
     estimate, lines = fit._estimate, []
     if estimate.is_linear:
         lines.append(f"Residual standard error: {significant(fit.s2**0.5)} on {fit.df_resid} degrees of freedom")
@@ -93,10 +98,14 @@ def _goodness(fit: Fit) -> list[str]:
         lines.append(f"Residual deviance: {significant(fit.deviance, 5)} on {fit.df_resid} degrees of freedom")
         if estimate.has_dispersion:
             lines.append(f"Dispersion (Pearson): {significant(estimate.dispersion, 6)}")
-    if hasattr(fit, "loglik"):
-        lines.append(f"Log-likelihood: {fit.loglik:.3f} with {fit.n_params} parameter{'s' * (fit.n_params != 1)}")
-        lines[-1] += f",  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}"
     return lines
+
+
+def _likelihood(fit: Fit) -> list[str]:
+    if not hasattr(fit, "loglik"):
+        return []
+    parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
+    return [f"Log-likelihood: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}"]
 
 
 def _notes(estimate: Estimate) -> list[str]:
