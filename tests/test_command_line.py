@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,9 @@ def test_plot(likreg, tmp_path):
         (["*.csv", FORMULA], "No such file"),
         ([".", FORMULA], "error: . is a folder"),
         (["credit.csv", FORMULA, "--encoding", "runes"], "unknown encoding"),
+        (["credit.csv", FORMULA, "--family", "gaussian"], "Did you mean 'normal'"),
+        (["credit.csv", FORMULA, "--format", "stata"], "cannot be read as stata"),
+        (["credit.csv", FORMULA, *["--cluster", "Age"] * 3], "twice at most"),
         (["credit.csv", FORMULA, "--cov", "hc9"], "HC3"),
         (["credit.csv", FORMULA, "--cov", "HAC"], "needs --lags"),
         (["credit.csv", FORMULA, "--cov", "HC1", "--cluster", "Age"], "cannot go with"),
@@ -149,3 +153,24 @@ def test_warnings_are_messages(likreg):
     status, out, err = likreg("fit", "credit.csv", "Balance ~ Limit + I(2 * Limit)", "--ols", "--json")
     assert status == 0 and strict(out)["params"]["I(2 * Limit)"]["estimate"] is None
     assert err.startswith("likreg: warning: No coefficient") and err.count("\n") == 1
+
+
+def test_labelled_values_as_numbers(likreg):
+    CREDIT.assign(Student=(CREDIT.Student == "Yes") * 1).to_stata(
+        "a.dta", value_labels={"Student": {0: "no", 1: "yes"}}
+    )
+    assert "--codes" in likreg("fit", "a.dta", "Student ~ 1")[2]
+    assert strict(likreg("fit", "a.dta", "Student ~ 1", "--codes", "--json")[1])["params"]["Intercept"][
+        "estimate"
+    ] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("last", ["d,,", "Average,4000,1"])
+def test_every_row_of_a_file_to_predict_is_answered(likreg, last):
+    Path("new.csv").write_text(f"estimate,Limit,Cards\nLow,3000,2\nHigh,5000,\n{last}\n")
+    status, out, err = likreg("fit", "credit.csv", "Balance ~ Limit", "--weights", "Cards", "--predict", "new.csv")
+    assert (status, err) == (0, "")
+    assert out.startswith("estimate (given),Limit,Cards,estimate,conf_low,conf_high\nLow,3000,2,")
+    got = pd.read_csv(io.StringIO(out))
+    np.testing.assert_allclose(got.estimate, lr.fit("Balance ~ Limit", CREDIT, weights="Cards").predict(got[["Limit"]]))
+    assert len(got) == 3

@@ -346,3 +346,39 @@ def test_a_recurring_total_is_a_level_unless_it_may_be_a_subtotal(read):
 def test_an_open_quote_swallows_no_rows(read):
     with pytest.raises(lr.DataError, match="EOF inside string"):
         read('y,g\n1,a\n2,"b\n3,c\n')
+
+
+def stata(labels, **columns):
+    content = io.BytesIO()
+    pd.DataFrame(columns).to_stata(content, value_labels=labels, write_index=False)
+    return content.getvalue()
+
+
+def test_stata_labels_make_a_factor_only_where_every_value_has_one(read):
+    labels = {"age": {99: "Refused"}, "kids": {9: "Refused"}, "job": {1: "b", 2: "Other", 3: "Other", 4: "a"}}
+    file = stata(labels, age=[30, 99, 41, 30], kids=[0, 1, 2, 1], job=[4, 3, 2, 1])
+    table = read(file, ["kids", "JOB"], format="stata")
+    assert table.kids.tolist() == [0, 1, 2, 1]
+    assert table.JOB.cat.categories.tolist() == ["b", "Other (2)", "Other (3)", "a"]
+    with pytest.raises(lr.DataError, match=r"'age' holds 99 in row 2, labelled 'Refused'.*--missing=99.*factor\(age\)"):
+        read(file, ["age"], format="stata")
+    for mark in ("99", "Refused"):
+        np.testing.assert_array_equal(read(file, ["age"], format="stata", missing=[mark]).age, [30, np.nan, 41, 30])
+    assert read(file, ["age"], format="stata", codes=True).age.tolist() == [30, 99, 41, 30]
+    assert read(file, ["age"], ["age"], format="stata").age.tolist() == [30, "Refused", 41, 30]
+
+
+@pytest.mark.parametrize("kind", ["csv", "excel", "parquet", "stata"])
+def test_missing_codes_in_every_format(read, kind):
+    table = pd.DataFrame({"y": [1.5, -999, 2], "k": [-999, 3, 4], "g": pd.Categorical(["a", "b", "Refused"])})
+    content = io.BytesIO()
+    getattr(table.assign(f=np.float32([1, 2, -9.9])), f"to_{kind}")(content)
+    marks = ["-999", "Refused", "-9.899999618530273" if kind == "excel" else "-9.9"]
+    got = read(content.getvalue(), ["y", "k", "g", "f"], format=kind, missing=marks)
+    assert [got[name].isna().tolist().index(True) for name in "kygf"] == [0, 1, 2, 2]
+    assert got[[*"kygf"]].count().tolist() == [2] * 4
+
+
+def test_codes_stored_as_text_stay_text(read):
+    table = read(pd.DataFrame({"zip": ["01", "10"], "n": ["1", "2"]}).to_parquet(), ["zip", "n"], format="parquet")
+    assert table.zip.tolist() == ["01", "10"] and table.n.tolist() == [1, 2]

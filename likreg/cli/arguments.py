@@ -79,6 +79,7 @@ def _file(parser: argparse.ArgumentParser) -> None:
     order("--day-first", action="store_const", const=True, help="01/02/2024 is 1 February")
     order("--month-first", action="store_const", const=False, dest="day_first", help="01/02/2024 is 2 January")
     add("--missing", action="append", metavar="TEXT", help="one more mark for a missing value; '' leaves only blanks")
+    add("--codes", action="store_true", help="read Stata's labelled values as their numbers")
     add("--totals", choices=["skip", "keep"], help="what to do with rows that look like totals")
     add("--case", choices=["merge", "keep"], help="what to do with levels that differ only in letter case")
 
@@ -86,6 +87,8 @@ def _file(parser: argparse.ArgumentParser) -> None:
 def _conflict(options: argparse.Namespace) -> str | None:
     if options.cluster and options.cov not in (None, "cluster"):
         return f"--cluster cannot go with --cov {options.cov}"
+    if len(options.cluster or ()) > 2:
+        return "--cluster can be given twice at most"
     if options.cov == "cluster" and not options.cluster:
         return "--cov cluster needs --cluster COLUMN"
     if options.lags is not None and (options.cluster or options.cov not in (None, "HAC")):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
+import re
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -27,11 +29,12 @@ def run(options: Namespace) -> None:
         require_choice("kind of image", Path(options.plot).suffix.lower(), _IMAGES)
     formulas, table = _read(options)
     weights = {"weights": options.weights, "freq_weights": options.freq_weights}
-    comparison = lr.mle_vs_ols(formulas, table, **weights) if options.compare_ols else None
-    if options.ols:
-        fit = lr.ols(formulas, table, **weights)
-    else:
-        fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **weights)
+    with _offering_codes(table):
+        comparison = lr.mle_vs_ols(formulas, table, **weights) if options.compare_ols else None
+        if options.ols:
+            fit = lr.ols(formulas, table, **weights)
+        else:
+            fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **weights)
     fit = _with_covariance(fit, options)
     predictions = _predictions(fit, table, options) if options.predict else None
     if options.plot:
@@ -49,7 +52,7 @@ def run(options: Namespace) -> None:
             record["predictions"] = predictions[1].to_dict("records")
         print(json.dumps(_finite(record), indent=2, allow_nan=False))
     elif predictions is not None:
-        print(as_csv(pd.concat(predictions, axis=1)), end="")
+        print(as_csv(_beside(*predictions)), end="")
     else:
         print(fit.summary())
         if dates := [name for name in _variables(fit) if table[name].dtype.kind == "M"]:
@@ -73,6 +76,16 @@ def _read(options: Namespace) -> tuple[list[str], pd.DataFrame]:
     without = "".join(f" - `{name}`" for name in clusters)
     has_dot = ["." in _names([right]) for _, right in sides]
     return [formula + without * dot for formula, dot in zip(options.formulas, has_dot, strict=True)], table
+
+
+@contextlib.contextmanager
+def _offering_codes(table: pd.DataFrame) -> Iterator[None]:
+    try:
+        yield
+    except lr.DataError as error:
+        if not any(re.search(rf"\b{re.escape(name)}\b", str(error)) for name in table.attrs.get("labelled", ())):
+            raise
+        raise lr.DataError(f"{error} To read Stata's labelled values as their numbers, pass --codes.") from None
 
 
 def _names(expressions: Iterable[Node]) -> list[str]:
@@ -101,12 +114,25 @@ def _predictions(fit: lr.Fit, training: pd.DataFrame, options: Namespace) -> tup
     own = {} if options.predict in ("-", options.file) else {"format": None, "sheet": None}
     try:
         new = read_table(options.predict, _variables(fit), _file_options(options, **own), like=training)
-        means = fit.predict(new)
+        # The mean needs no weights, whose cells were left as they are.
+        inputs = new if options.weights in _variables(fit) else new.drop(columns=options.weights or [], errors="ignore")
+        means = fit.predict(inputs)
     except lr.DataError as error:
         raise lr.DataError(f"In the file to predict: {error}") from None
     if isinstance(means, pd.DataFrame):
         return new, means.rename(columns="P({})".format)
-    return new, fit.predict_interval(new)
+    return new, fit.predict_interval(inputs)
+
+
+def _beside(rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """Whole numbers, such as years, print as they were written, and no heading appears twice."""
+
+    def shown(column: pd.Series) -> pd.Series:
+        is_whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53) | column.isna()).all()
+        return column.astype("Int64") if is_whole else column
+
+    rows = rows.rename(columns={name: f"{name} (given)" for name in predictions.columns})
+    return pd.concat([*(shown(column) for _, column in rows.items()), predictions], axis=1)
 
 
 def _record(fit: lr.Fit) -> dict[str, Any]:

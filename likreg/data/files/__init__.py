@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from likreg.data.files.cells import typed
+from likreg.data.files.codes import labelled, without_marks
 from likreg.data.files.layout import matched
 from likreg.data.files.numbers import Notation
 from likreg.data.files.options import FileOptions
@@ -27,18 +28,28 @@ def read_table(
     """The file's columns, indexed by the row numbers that a spreadsheet shows. The path "-" is standard input.
 
     The `wanted` columns (all of them, if "." is one) are named as asked and become numbers, dates or text. The others
-    stay as they are, so that nothing in them can stop a fit. `categories` may hold any text. Columns that are text in
-    `like` are text here too, and spelt as they are there.
+    stay as they are, so that nothing in them can stop a fit. `categories` may hold any text. With `like`, the table
+    of a fit, these are rows to predict: its text columns are text here too, and spelt as they are there.
     """
     sheet = read_sheet(path, wanted, options)
     table = matched(sheet.table, wanted)
     notation = Notation.of(table, sheet.separator, options.decimal)
     used = [name for name in table.columns.drop_duplicates(keep=False) if name in wanted or "." in wanted]
-    table = without_summaries(table, used, notation, options.totals)
+    labels = {name: each for name, each in zip(table.columns, sheet.labels, strict=False) if each}
+    table = without_summaries(table, used, notation, options.totals, are_scenarios=like is not None)
+    fitted, marks = {} if like is None else like.dtypes, options.missing or ()
     for name in used:
-        if table[name].dtype == "str":
-            known = like[name] if like is not None and name in like and like[name].dtype == "str" else None
-            table[name] = typed(table[name], notation, options, name in categories, known)
+        if was_text := table[name].dtype == "str":
+            known = like[name] if like is not None and fitted.get(name) == "str" else None
+            # Where a format has types, 01 was stored as text on purpose. The formula must say what it means.
+            is_code = sheet.is_typed and table[name].str.fullmatch(r"0\d+").any()
+            table[name] = typed(table[name], notation, options, name in categories or is_code, known)
+        if marks:
+            table[name] = without_marks(table[name], marks, was_text)
+    for name, each in labels.items():
+        is_category = name in categories or name not in used or fitted.get(name) == "category"
+        table[name] = labelled(table[name], each, marks, options.codes, is_category)
+    table.attrs["labelled"] = [name for name in labels if name in used and table[name].dtype == "category"]
     if "." in wanted:
         table = table.drop(columns=[name for name in used if name not in wanted and table[name].isna().all()])
     return table

@@ -92,7 +92,14 @@ def _is_note(cells: list[str], column_above: pd.Series) -> bool:
     if (is_marked := first.startswith(("#", "*"))) and above.head(1).str.startswith(first[0]).any():
         return False
     is_remark = (is_marked or re.match(r"(?i)(source|note)s?:", first)) and not cells[-1][-1].isdigit()
-    return bool(is_remark) or (len(cells) == 1 and not (first[0].isalnum() and (above == first).any()))
+    return bool(is_remark) or (len(cells) == 1 and not (first[0].isalnum() and _fits_among(first, above)))
+
+
+def _fits_among(cell: str, above: pd.Series) -> bool:
+    """Whether it is one of the cells above, or one more name in a column of names."""
+    near = above.tail(HEAD)
+    is_name = " " not in cell and near.str.match(r"[^\W\d]").mean() > 0.5 and len(cell) <= near.str.len().max()
+    return bool(is_name or (above == cell).any())
 
 
 def matched(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:

@@ -15,5 +15,6 @@ class FileOptions:
     decimal: str | None = None
     day_first: bool | None = None
     missing: list[str] | None = None
+    codes: bool = False
     totals: str | None = None  # "skip" or "keep"
     case: str | None = None  # "merge" or "keep"

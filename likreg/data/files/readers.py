@@ -13,10 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
 
+from likreg.data.files.codes import Labels
 from likreg.data.files.layout import HEAD, below_header, find_header
 from likreg.data.files.options import FileOptions
 from likreg.errors import DataError, listing, require_choice
@@ -30,6 +32,8 @@ _SEPARATORS = ",;\t| "
 class Sheet(NamedTuple):
     table: pd.DataFrame
     separator: str | None = None  # of a text file
+    is_typed: bool = False  # the format itself says which columns are numbers
+    labels: Sequence[Labels] = ()  # of each column's values, in Stata
 
 
 def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
@@ -54,7 +58,7 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
             return _text(content.decode(options.encoding).removeprefix("\ufeff"), wanted)
         if kind == "excel":
             return _workbook(content, wanted, options.sheet, options.decimal)
-        return _typed_table({"parquet": pd.read_parquet, "stata": pd.read_stata}[kind](io.BytesIO(content)))
+        return _stata(content) if kind == "stata" else _typed_table(pd.read_parquet(io.BytesIO(content)))
     except DataError:
         raise
     except UnicodeError:
@@ -73,9 +77,22 @@ def _parquet_folder(folder: Path) -> pd.DataFrame:
     return pd.read_parquet(folder.resolve(), partitioning=pyarrow.dataset.partitioning(flavor="hive"))
 
 
+def _stata(content: bytes) -> Sheet:
+    """pandas would make a factor of any column with one labelled value, and refuses labels that repeat."""
+    with (
+        np.errstate(over="ignore"),
+        pd.read_stata(io.BytesIO(content), convert_categoricals=False, iterator=True) as file,
+    ):
+        try:
+            table, sets = file.read(), file.value_labels()
+        except KeyError:
+            raise ValueError("it is damaged, or in another format.") from None
+        return _typed_table(table)._replace(labels=[sets.get(name, {}) for name in file._lbllist])
+
+
 def _typed_table(table: pd.DataFrame) -> Sheet:
     table = table.reset_index(drop=table.index.names == [None]).infer_objects().rename(columns=str)
-    return Sheet(table.set_axis(pd.RangeIndex(1, len(table) + 1)))
+    return Sheet(table.set_axis(pd.RangeIndex(1, len(table) + 1)), is_typed=True)
 
 
 def _text(text: str, wanted: Sequence[str]) -> Sheet:

@@ -13,11 +13,17 @@ _TOTAL = r"(?:grand |sub-? ?)?totals?:?|totals? (?:for|of|all)\b.*|.+ (?:sub)?to
 _STATISTIC = r"(?:mean|average|avg|median|min|max|count|sd|std\.? ?dev\.?):?"
 
 
-def without_summaries(table: pd.DataFrame, used: list[str], notation: Notation, totals: str | None) -> pd.DataFrame:
+def without_summaries(
+    table: pd.DataFrame, used: list[str], notation: Notation, totals: str | None, are_scenarios: bool
+) -> pd.DataFrame:
     """Leave out totals and averages. A row is one if it says so and its numbers agree; half of that is a question."""
     if totals == "keep" or len(table) < 3:
         return table
     labels = _labelled_as_summaries(table, used, notation)
+    if are_scenarios and totals is None and len(labels) and labels.str.fullmatch(_STATISTIC, case=False).all():
+        is_modelled = table.loc[labels.index, used].isin(labels.tolist()).any(axis=None)
+        if not is_modelled:  # to predict at the average is a common wish
+            return table
     observed = table.drop(labels.index) if len(labels) else table
     if len(labels):
         at_foot = len(observed) and labels.index.min() > observed.index.max()
