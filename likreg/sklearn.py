@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from dataclasses import replace
 from typing import Any, Self
 
 import cloudpickle
@@ -16,6 +17,7 @@ from likreg.api import fit, ols
 from likreg.arrays import Floats
 from likreg.errors import DataError, SeparationError, warn
 from likreg.families import Family, resolve
+from likreg.inference.prediction import predict
 from likreg.results.fit import Fit
 
 __all__ = ["Classifier", "Regressor"]
@@ -44,8 +46,9 @@ class _Estimator(BaseEstimator):
     def _means(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)
-        family = self.result_._estimate.require_regression("An estimator").family
-        return self.result_.predict(self._design(X, family)).to_numpy()
+        # A fit gives NaN for a row that an aliased coefficient could change. Here that coefficient is zero.
+        model = replace(self.result_._model, aliasings={})
+        return predict(self.result_._estimate, model, self._design(X, model.family), None, None).to_numpy()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"family": cloudpickle.dumps(self.family)}
@@ -105,15 +108,22 @@ class Classifier(ClassifierMixin, _Estimator):
         self.family, self.link, self.fit_intercept = family, link, fit_intercept
 
     def fit(self, X: Any, y: Any) -> Self:
+        declared = getattr(y, "dtype", None)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError("A classifier needs at least two classes, but y has one class.")
         family = resolve(self.family or ("binomial" if len(self.classes_) == 2 else "multinomial")).with_link(self.link)
+        if isinstance(self.family, str) and family.response == "numeric":
+            raise DataError(f"{family.name} does not model classes, so it belongs in a Regressor.")
         if _is_binary(family) and len(self.classes_) > 2:
             raise DataError(f"Only binary classification is supported. {family.name} takes two classes.")
-        response = codes if _is_binary(family) else pd.Categorical.from_codes(codes, self.classes_, ordered=True)
+        levels = self.classes_.tolist()
+        if family.response == "ordered" and isinstance(declared, pd.CategoricalDtype):
+            levels = [level for level in declared.categories if level in levels]
+        self._columns = [levels.index(level) for level in self.classes_]  # scikit-learn wants the classes sorted
+        response = codes if _is_binary(family) else pd.Categorical(y, levels, ordered=True)
         design = self._design(X, family)
         try:
             result = fit(design, response, family)
@@ -128,7 +138,11 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> Floats:
         means = self._means(X)
-        return means if means.ndim == 2 else np.column_stack([1 - means, means])
+        if means.ndim == 2:
+            return means[:, self._columns]
+        if ((means < 0) | (means > 1)).any():
+            raise DataError("The family's mean lies outside 0 to 1 in some rows, so it is not a class's probability.")
+        return np.column_stack([1 - means, means])
 
     def predict(self, X: Any) -> Any:
         likeliest = self.predict_proba(X).argmax(axis=1)

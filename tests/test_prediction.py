@@ -200,3 +200,22 @@ def test_refusals_say_what_to_do(data):
     ]:
         with pytest.raises(lr.LikregError, match=message):
             call()
+
+
+@pytest.mark.parametrize("by_matrix", [False, True])
+def test_columns_that_sum_to_a_constant_are_aliased_with_cut_points(by_matrix):
+    credit = lr.datasets.credit()
+    table = (
+        credit[["Income"]].join(pd.get_dummies(credit.Ethnicity, dtype=float).set_axis([*"abc"], axis=1)).assign(k=2.0)
+    )
+    y = pd.qcut(credit.Balance, 3, labels=False)
+    with pytest.warns(lr.LikregWarning, match="estimated for c, k:"):
+        fit = lr.fit(table, y, "ordinal") if by_matrix else lr.fit("y ~ .", table.assign(y=y), "ordinal")
+    want = lr.fit("y ~ Income + a + b", table.assign(y=y), "ordinal")
+    assert_allclose(fit.table().drop(["c", "k"]), want.table(), rtol=1e-6)
+    assert_allclose(fit.predict(table), want.predict(table), rtol=1e-7)
+    assert fit.predict(table.assign(c=0.5)).isna().all(axis=None)
+    effects = fit.effects()
+    assert_allclose(effects.loc["Income"], want.effects().loc["Income"], rtol=1e-5)
+    assert effects.loc["a"].estimate.isna().all()
+    assert_allclose(fit.anova().loc["Income"], want.anova().loc["Income"], rtol=1e-6)

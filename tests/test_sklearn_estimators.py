@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import cross_val_score
@@ -55,3 +56,34 @@ def test_separated_classes_get_a_warning_and_a_classifier():
 
 def test_an_exact_fit():
     assert Regressor().fit([[0.0], [1.0], [2.0]], [1, 3, 5]).predict([[3.0]]) == pytest.approx(7)
+
+
+@pytest.mark.filterwarnings("ignore:No coefficient is estimated")
+def test_a_column_that_training_never_saw_vary_has_no_say():
+    credit = lr.datasets.credit().assign(rare=0.0)
+    X, new = credit[["Income", "rare"]], pd.DataFrame({"Income": [50.0, 50.0], "rare": [0.0, 1.0]})
+    answers = [Regressor(family).fit(X, credit.Cards).predict(new) for family in ("normal", "poisson")]
+    answers += [Classifier(family).fit(X, credit.Ethnicity).predict_proba(new) for family in (None, "ordinal")]
+    for usual, unseen in answers:
+        np.testing.assert_allclose(unseen, usual, equal_nan=False)
+
+
+def test_an_ordinal_classifier_keeps_a_declared_order():
+    credit = lr.datasets.credit()
+    credit["grade"] = pd.qcut(credit.Balance, 3, ["Low", "Medium", "High"])
+    model, want = (
+        Classifier("ordinal").fit(credit[["Income"]], credit.grade),
+        lr.fit("grade ~ Income", credit, "ordinal"),
+    )
+    assert model.classes_.tolist() == ["High", "Low", "Medium"]
+    np.testing.assert_allclose(model.predict_proba(credit[["Income"]]), want.predict()[model.classes_], rtol=1e-7)
+
+
+def test_a_classifier_refuses_a_mean_that_is_no_probability():
+    credit = lr.datasets.credit()
+    X, y = credit[["Limit"]], credit.Balance > 500
+    with pytest.raises(lr.DataError, match="belongs in a Regressor"):
+        Classifier("poisson").fit(X, y)
+    line = lr.family(mu="real", mean=lambda mu: mu)(lambda y, mu: -((y - mu) ** 2))
+    with pytest.raises(lr.DataError, match="outside 0 to 1"):
+        Classifier(line).fit(X, y).predict(X)

@@ -51,7 +51,9 @@ class ArrayRecipe:
         return dict(zip(self.designs[0].labels, rows.matrices[0].dense.T, strict=True))
 
 
-def read_arrays(X: Any, y: Any, kind: ResponseKind, weights: Any, freq: Any) -> tuple[ArrayRecipe, Rows, Frame]:
+def read_arrays(
+    X: Any, y: Any, kind: ResponseKind, may_have_intercept: bool, weights: Any, freq: Any
+) -> tuple[ArrayRecipe, Rows, Frame]:
     """The rows of X and y that are complete and have weight."""
     table = None if isinstance(X, np.ndarray) or not is_table(X) else Table(X)
     X = _matrix(X, table)
@@ -84,7 +86,8 @@ def read_arrays(X: Any, y: Any, kind: ResponseKind, weights: Any, freq: Any) -> 
     y = response.numbers(frame.variables["y"], frame)
     read_by_family = {"weights": np.array(frame.number(WEIGHTS))} if WEIGHTS in frame.variables else {}
     rows = Rows(y, (Matrix(X),), (None,), read_by_family, frame.freq, frame.position, table)
-    return ArrayRecipe(response, (_design(labels, intercept),), named, bool(read_by_family)), rows, frame
+    design = _design(labels, intercept if may_have_intercept else None)
+    return ArrayRecipe(response, (design,), named, bool(read_by_family)), rows, frame
 
 
 def aligned(values: Any, name: str, n_rows: int, table: Table | None, most_columns: int = 1) -> Any:

@@ -59,6 +59,11 @@ class Matrix:
         dense = self.dense.take(rows, axis=0) if is_quick else self.dense[rows]
         return Matrix(dense, tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
 
+    def with_constant(self) -> Matrix:
+        """A column of ones, and then these."""
+        moved = tuple(Indicator(i.codes, i.start + 1, i.width) for i in self.indicators)
+        return Matrix(np.column_stack([np.ones(len(self)), self.dense]), moved)
+
     def column(self, position: int) -> Array:
         return self.times(np.eye(1, self.width, position)[0])
 

@@ -156,12 +156,7 @@ def from_arrays(
         raise DataError(
             f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."
         )
-    recipe, rows, frame = read_arrays(X, y, response, weights, freq_weights)
-    design = recipe.designs[0]
-    if not intercept and design.intercept is not None:
-        raise DataError(
-            f"This family has its own intercepts. Leave out the constant {design.labels[design.intercept]}."
-        )
+    recipe, rows, frame = read_arrays(X, y, response, intercept, weights, freq_weights)
     return ModelData(
         (),
         (),

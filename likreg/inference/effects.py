@@ -46,9 +46,11 @@ def effects(
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
+    # Raising a predictor is lowering the family's own intercepts, where it has them.
+    of_constant = -sum(g[:, 0] for p, g in zip(each, gradients, strict=True) if p.formula is None)
     for predictor, gradient in zip(each, gradients, strict=True):
         if predictor.formula is not None and predictor.formula in model.aliasings:
-            values = np.where(model.aliasings[predictor.formula].spares(gradient), values, np.nan)
+            values = np.where(model.aliasings[predictor.formula].spares(gradient, of_constant), values, np.nan)
     working = np.hstack([g if p.basis is None else g @ p.basis.transform for p, g in zip(each, gradients, strict=True)])
     errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", working @ covariance.matrix, working), 0))
     return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)

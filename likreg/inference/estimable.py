@@ -18,29 +18,41 @@ class Aliasing:
 
     unseen: Floats  # one column for each aliased coefficient
     sizes: Floats
+    shifts: Floats  # what each change adds to every row, for the family's own intercepts to take back
 
-    def spares(self, combinations: Floats) -> Array:
-        """Which linear combinations of the coefficients, along the last axis, none of those changes would move."""
-        scaled = combinations / self.sizes
-        return np.abs(scaled @ self.unseen).max(axis=-1) <= 1e-7 * np.abs(scaled).max(axis=-1)
+    def spares(self, combinations: Floats, of_constant: Array = 1.0) -> Array:
+        """Which linear combinations of the coefficients, along the last axis, none of those changes would move.
+
+        `of_constant` is the weight that each would give a column of ones.
+        """
+        scaled, shifted = combinations / self.sizes, np.multiply.outer(of_constant, self.shifts)
+        largest = np.maximum(np.abs(scaled).max(axis=-1), np.abs(shifted).max(axis=-1))
+        return np.abs(scaled @ self.unseen - shifted).max(axis=-1) <= 1e-7 * largest
 
 
 def aliasing(source: Source, formula: int, basis: Basis) -> Aliasing:
     """What a formula's aliased columns leave undetermined."""
-    coordinates, sizes = reproducing(source, formula, basis, np.flatnonzero(~basis.kept))
-    unseen = (np.eye(len(basis.kept))[:, ~basis.kept] - basis.transform @ coordinates) * sizes[:, None]
-    return Aliasing(unseen / np.abs(unseen).max(axis=0), sizes)
+    coordinates, sizes, means = reproducing(source, formula, basis, np.flatnonzero(~basis.kept))
+    changes = np.eye(len(basis.kept))[:, ~basis.kept] - basis.transform @ coordinates
+    changes /= np.abs(changes * sizes[:, None]).max(axis=0)
+    return Aliasing(changes * sizes[:, None], sizes, means @ changes)
 
 
-def reproducing(source: Source, formula: int, basis: Basis, columns: Array) -> tuple[Floats, Floats]:
-    """The working coordinates whose predictor is each of these aliased columns, and the size of every column."""
+def reproducing(source: Source, formula: int, basis: Basis, columns: Array) -> tuple[Floats, Floats, Floats]:
+    """The working coordinates whose predictor is each of these aliased columns, and the size of every column.
+
+    Beside a constant, the predictor may differ from the column by a constant. The last result is then the columns'
+    means, and otherwise zeros.
+    """
     picks = np.eye(len(basis.kept))[:, columns]
 
     def products(rows: Rows) -> tuple[Floats, ...]:
         matrix = rows.matrices[formula]
-        mixed = basis.mixed(matrix)
-        return mixed.gram(), mixed.gram(other=Matrix(matrix.times(picks))), matrix.gram().diagonal()
+        mixed, sums = basis.mixed(matrix), matrix.weighted_sum(np.full(len(rows), float(basis.beside_constant)))
+        return mixed.gram(), mixed.gram(other=Matrix(matrix.times(picks))), matrix.gram().diagonal(), sums
 
-    gram, crossed, squares = source.sum(products)
-    coordinates = np.linalg.solve(basis.finished(gram, basis), crossed[basis.kept] * basis.scale[:, None])
-    return coordinates, np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0)
+    gram, crossed, squares, sums = source.sum(products)
+    means, working = sums / source.n_rows, sums @ basis.transform
+    gram = basis.finished(gram, basis) - np.outer(working, working) / source.n_rows
+    crossed = crossed[basis.kept] * basis.scale[:, None] - np.outer(working, means[columns])
+    return np.linalg.solve(gram, crossed), np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0), means

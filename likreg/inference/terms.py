@@ -57,7 +57,7 @@ def _lost_with(likelihood: Regression, term: ModelTerm) -> Floats:
     lost[:, own] = np.eye(len(own))
     if not (len(own) and len(spare)):
         return lost
-    coordinates, lengths = reproducing(likelihood.source, formula, basis, spare)
+    coordinates, lengths, _ = reproducing(likelihood.source, formula, basis, spare)
     shares = basis.transform[own] @ coordinates
     directions, sizes, _ = np.linalg.svd(shares * lengths[own, None] / lengths[spare])
     taken = int((sizes > 1e-7).sum())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,8 @@ _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 _ALIASED = 1e-10  # of a column's own length
 _ROUNDING = 1e-13  # of the lengths of the columns that cancel to form it
 
+Design = Callable[[Rows], Matrix]
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -30,6 +32,7 @@ class Basis:
     scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
     n_dense: int = 0  # columns that are not indicators
     thin: bool = False  # some column rests on a few rows, which a sample would misjudge
+    beside_constant: bool = False  # the family's own intercepts count as a column before the first
 
     @cached_property
     def kept(self) -> Array:
@@ -107,26 +110,43 @@ def inverse_of(triangular: Floats) -> Floats:
     return lapack.dtrtri(triangular)[0] if triangular.size else triangular
 
 
-def find_basis(source: Source, sample: Source, formula: int) -> Basis:
+def find_basis(source: Source, sample: Source, formula: int, beside_constant: bool) -> Basis:
+    """A formula's basis. `beside_constant` says that the family has intercepts of its own, as cut points are."""
+
+    def design(rows: Rows) -> Matrix:
+        return rows.matrices[formula]
+
+    basis = _basis(source, sample, design)
+    if not beside_constant:
+        return basis
+    allowed = basis.kept & _basis(source, sample, lambda rows: design(rows).with_constant()).kept[1:]
+    if (allowed != basis.kept).any():
+        basis = _orthogonalised(
+            source, design, sample.gathered(lambda rows: design(rows).dense_columns), allowed, basis.thin
+        )
+    return replace(basis, beside_constant=True)
+
+
+def _basis(source: Source, sample: Source, design: Design) -> Basis:
     """Scale the columns if that is enough, which a sample can usually show; else orthogonalise them."""
     limit = _CONDITION_LIMIT["small" if source.n_rows <= SAMPLE_ROWS else "large"]
-    thin = sample is not source and _is_thin(sample, formula)
+    thin = sample is not source and _is_thin(sample, design)
     seen = source if thin else sample
-    gram = seen.sum(lambda rows: rows.matrices[formula].gram()) / seen.n_rows
-    dense = sample.gathered(lambda rows: rows.matrices[formula].dense_columns)
+    gram = seen.sum(lambda rows: design(rows).gram()) / seen.n_rows
+    dense = sample.gathered(lambda rows: design(rows).dense_columns)
     if condition(gram) < limit:
         scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
         return Basis(np.diag(scale), None, scale, len(dense), thin)
-    basis = _orthogonalised(seen, formula, dense, np.ones(len(gram), dtype=bool), thin)
+    basis = _orthogonalised(seen, design, dense, np.ones(len(gram), dtype=bool), thin)
     if seen is not source and not basis.kept.all():  # only all the rows can prove that a column is aliased
-        return _orthogonalised(source, formula, dense, np.ones(len(gram), dtype=bool), thin)
+        return _orthogonalised(source, design, dense, np.ones(len(gram), dtype=bool), thin)
     return basis
 
 
-def _orthogonalised(source: Source, formula: int, dense: Array, allowed: Array, thin: bool) -> Basis:
+def _orthogonalised(source: Source, design: Design, dense: Array, allowed: Array, thin: bool) -> Basis:
     """Dense columns are orthogonalised. Indicators keep their codes, so they are only scaled or left out."""
     width, candidates = len(allowed), np.flatnonzero(allowed[dense])
-    r = triangular_factor(source, lambda rows: rows.matrices[formula].dense[:, candidates])
+    r = triangular_factor(source, lambda rows: design(rows).dense[:, candidates])
     independent, factor = independent_columns(r)
     kept = candidates[independent]
     mixer = np.zeros((len(dense), len(dense)))
@@ -135,10 +155,10 @@ def _orthogonalised(source: Source, formula: int, dense: Array, allowed: Array, 
     allowed[np.delete(dense, kept)] = False
     if len(dense) < width:
         mixing = Basis(mixer, mixer, scale)
-        gram = source.sum(lambda rows: mixing.mixed(rows.matrices[formula]).gram()) / source.n_rows
+        gram = source.sum(lambda rows: mixing.mixed(design(rows)).gram()) / source.n_rows
         dependent = allowed & _dependent_in(gram * np.outer(allowed, allowed))
         if dependent[dense].any():  # later dense columns were mixed with it
-            return _orthogonalised(source, formula, dense, allowed & ~dependent, thin)
+            return _orthogonalised(source, design, dense, allowed & ~dependent, thin)
         allowed &= ~dependent
         scale[allowed] = gram.diagonal()[allowed] ** -0.5
     transform = np.diag(scale)[:, allowed]
@@ -166,11 +186,11 @@ def condition(gram: Floats) -> float:
     return np.inf if failed else 1 / max(lapack.dpocon(factor, 1.0)[0], 1e-300)
 
 
-def _is_thin(sample: Source, formula: int) -> bool:
+def _is_thin(sample: Source, design: Design) -> bool:
     """Whether the sum of squares of some column rests on thirty rows or fewer, in effect."""
 
     def moments(rows: Rows) -> tuple[Floats, Floats]:
-        matrix, ones = rows.matrices[formula], np.ones(len(rows))
+        matrix, ones = design(rows), np.ones(len(rows))
         powers = Matrix(np.square(np.asarray(matrix.dense)), matrix.indicators)
         second = powers.weighted_sum(ones)
         np.square(powers.dense, out=powers.dense)

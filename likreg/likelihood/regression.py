@@ -149,7 +149,7 @@ def regression(data: ModelData, chosen: Family) -> Regression:
             "fewer levels of the response."
         )
     with quiet_blas_for(data.source.n_rows):
-        bases = [find_basis(data.source, few_rows, formula) for formula in range(len(data.designs))]
+        bases = [find_basis(data.source, few_rows, k, not (k or family.intercept)) for k in range(len(data.designs))]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []
