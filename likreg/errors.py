@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
@@ -88,8 +88,9 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     return f" Did you mean {' or '.join(repr(by_folded[match]) for match in close)}?" if close else ""
 
 
-def require_choice(what: str, value: object, valid: Collection[Any]) -> None:
-    """Refuse a value that is not among the valid ones, and list them."""
+def require_choice(what: str, value: object, valid: Collection[Any], known_as: Mapping[str, str] | None = None) -> None:
+    """Refuse a value that is not among the valid ones, and list them. `known_as` translates other tools' names."""
     if value not in list(valid):
         choices = listing(map(repr, valid), most=40) or "none"
-        raise DataError(f"Unknown {what} {value!r}.{suggestion(value, valid)} The valid ones are: {choices}.")
+        meant = (known_as or {}).get(str(value).casefold(), value)
+        raise DataError(f"Unknown {what} {value!r}.{suggestion(meant, valid)} The valid ones are: {choices}.")

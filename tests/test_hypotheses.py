@@ -248,3 +248,12 @@ def test_more_constraints_than_clusters_allow():
         fit = lr.ols("y ~ x + z + w", DATA).with_cov("cluster", by="g")
     with pytest.raises(lr.LikregError, match="too few clusters"):
         fit.test("x, z, w")
+
+
+def test_a_label_that_reads_as_a_number_needs_backticks():
+    credit = lr.datasets.credit()
+    fit = lr.ols("Balance ~ `2020` + Age", credit.rename(columns={"Limit": "2020"}))
+    with pytest.raises(lr.DataError, match="2020 may be a number or a label. Write `2020` or 2020e0"):
+        fit.test("2020 = Age")
+    want = lr.ols("Balance ~ Limit + Age", credit).test("Limit = Age / 2020")
+    assert fit.test("`2020` = Age / 2020e0").statistic == pytest.approx(want.statistic)

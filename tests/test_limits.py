@@ -110,3 +110,17 @@ def test_an_identifier_is_refused_below_the_width_limit():
 def test_large_honest_formulas_pass(right, width):
     table = {"y": [1.0, 2.0]} | {f"x{i}": [1.0, 2.0] for i in range(3_000)}
     assert len(from_formulas([f"y ~ {right}"], table).designs[0].labels) == width
+
+
+def test_an_identifier_is_refused_as_classes():
+    with pytest.raises(lr.DataError, match="100 levels in 100 rows"):
+        lr.fit("id ~ x", {"id": np.arange(100), "x": np.sin(np.arange(100))}, "multinomial")
+
+
+def test_replicates_and_ways_to_cluster_are_limited():
+    fit = lr.ols("Balance ~ Limit", lr.datasets.credit())
+    for call in (fit.bootstrap, fit.simulate, lambda reps: lr.study({"a": fit}, lambda _: None, reps=reps)):
+        with pytest.raises(lr.DataError, match="past the limit of 10,000,000"):
+            call(10**9)
+    with pytest.raises(lr.DataError, match="two ways at most"):
+        fit.with_cov("cluster", by=["Age", "Cards", "Education"])

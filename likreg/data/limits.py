@@ -1,4 +1,4 @@
-"""How large a formula and its design may be. Each limit is far above real use, and keeps a refusal quick."""
+"""How large a model and its work may be. Each limit is far above real use, and keeps a refusal quick."""
 
 MAX_LENGTH = 100_000  # characters in a formula
 MAX_NESTING = 50  # levels of parentheses, calls and operators
@@ -8,6 +8,9 @@ MAX_ORDER = 20  # variables in one interaction
 MAX_WIDTH = 5_000  # columns in one design, and levels in one factor
 MAX_ID_LEVELS = 1_000  # levels in a factor that has a level for every row
 MAX_RESPONSE_LEVELS = 200  # each is a predictor, and the work grows with their square
+MAX_SPARSE_LEVELS = 50  # of an unordered response with under five observations a level
 MAX_PARAMETERS = 20_000  # over all formulas and levels
 MAX_DEGREE = 25  # of a polynomial or a spline
 MAX_SPLINE_WIDTH = 200
+MAX_REFITS = 10_000_000  # in one bootstrap or study
+MAX_DRAWN = 4_000_000_000  # responses from one simulation, or 32 GB

@@ -45,7 +45,7 @@ def resolve(family: str | Family) -> Family:
         return settled(family) if family.as_counts and family.cdf else family
     if callable(family):
         raise DataError(f"{getattr(family, '__name__', family)} is not a family yet: decorate it with @lr.family(...).")
-    require_choice("family", family, NAMES)
+    require_choice("family", family, NAMES, known_as={"gaussian": "normal"})
     return _PLAIN[family] if family in _PLAIN else _combined(family)
 
 

@@ -78,6 +78,8 @@ def label_reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, 
             raise DataError("With a Dask DataFrame, by= names its columns; it cannot be an array.")
         return lambda rows: (found := raw_column(rows, way), pd.isna(found))
     elif every.table is not None:
+        if not isinstance(way, str) and len(way) != every.table.n_rows and set(map(str, way)) <= set(every.table.names):
+            raise DataError(f"Errors can be clustered in two ways at most, but by= names {len(way)} columns.")
         labels = (
             every.table.column(way) if isinstance(way, str) else aligned(way, "by", every.table.n_rows, every.table)
         )

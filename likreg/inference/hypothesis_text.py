@@ -59,6 +59,8 @@ class _Parser:
             elif (found := self._name_at(at)) and (number is None or found[1] > number.end()):
                 yield Linear(self.names[found[0]](), 0.0)
                 at = found[1]
+            elif number and number[0] != "0" and number[0] in self.names:
+                raise self.error(f"{number[0]} may be a number or a label. Write `{number[0]}` or {number[0]}e0")
             elif number:
                 yield Linear(np.zeros((1, self.width)), float(number[0]))
                 at = number.end()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from likreg.data.limits import MAX_SPARSE_LEVELS
 from likreg.data.model import ModelData, from_arrays, from_formulas
 from likreg.data.rows import BLOCK_SIZES
 from likreg.errors import DataError
@@ -23,6 +24,13 @@ def model_of(
     if not by_formula and isinstance(data, str):
         raise DataError("The formula comes first and the table second, as in lr.fit('y ~ x', table).")
     model = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
+    n_levels = len(model.response.levels or ())
+    if family.response == "nominal" and n_levels > max(MAX_SPARSE_LEVELS, model.nobs / 5):
+        raise DataError(
+            f"The response {model.response.label} has {n_levels} levels in {model.nobs:,} rows. Past the limit of "
+            f"{MAX_SPARSE_LEVELS} levels, it needs five rows a level. If it identifies or measures rows, it is no set "
+            "of classes; otherwise group its levels."
+        )
     if device is not None:
         from likreg.data.device import on_device
 

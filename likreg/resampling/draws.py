@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.arrays import Array, Floats, float64
+from likreg.data.limits import MAX_DRAWN
 from likreg.data.rows import Rows
 from likreg.errors import DataError, LikregError
 from likreg.inference.clusters import groupings, label_reader
@@ -19,7 +20,8 @@ from likreg.resampling.replicates import Draw, one_row_each, require_reps, rows_
 
 def simulate(estimate: Estimate, reps: int, seed: Any) -> Floats:
     """Responses from the fitted model, a row for each replicate."""
-    return seeded(from_model(one_row_each(estimate)), estimate.nobs, seed)(0, require_reps(reps))
+    reps = require_reps(reps, most=MAX_DRAWN // estimate.nobs)
+    return seeded(from_model(one_row_each(estimate)), estimate.nobs, seed)(0, reps)
 
 
 def _fitted_values(estimate: Estimate, likelihood: Regression) -> dict[str, Array]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from likreg.arrays import Array, Floats, float64, namespace
+from likreg.data.limits import MAX_REFITS
 from likreg.data.memory import MemorySource
 from likreg.data.rows import Rows
 from likreg.errors import DataError, LikregError
@@ -44,9 +45,11 @@ class Batch:
         return np.full(len(self), float(otherwise)) if self.counts is None else self.counts.sum(axis=1)
 
 
-def require_reps(reps: Any, least: int = 1) -> int:
+def require_reps(reps: Any, least: int = 1, most: int = MAX_REFITS) -> int:
     if isinstance(reps, bool) or not isinstance(reps, Integral) or int(reps) < least:
         raise DataError(f"reps must be a whole number, at least {least}, but is {reps!r}.")
+    if int(reps) > most:
+        raise DataError(f"reps is {reps:,}, past the limit of {most:,}. A few thousand are usually enough.")
     return int(reps)
 
 
