@@ -124,7 +124,7 @@ def test_two_way_clusters_are_made_semidefinite_whatever_the_units():
         ("cluster", {"by": "frim"}, "Did you mean 'firm'"),
         ("cluster", {"by": "one"}, "too few clusters"),
         ("cluster", {"by": "gappy"}, "missing in rows 3"),
-        ("cluster", {"by": ["firm", "year", "g"]}, "180"),
+        ("cluster", {"by": ["firm", "year", "g"]}, "two ways at most"),
         ("HAC", {"lags": 1.5}, "whole number"),
         ("HAC", {"lags": 180}, "whole number"),
     ],

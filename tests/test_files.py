@@ -380,5 +380,7 @@ def test_missing_codes_in_every_format(read, kind):
 
 
 def test_codes_stored_as_text_stay_text(read):
-    table = read(pd.DataFrame({"zip": ["01", "10"], "n": ["1", "2"]}).to_parquet(), ["zip", "n"], format="parquet")
+    file = pd.DataFrame({"zip": ["01", "10"], "n": ["1", "2"]}).to_parquet()
+    assert read(file, ["zip"], format="parquet", codes=True).zip.tolist() == [1, 10]
+    table = read(file, ["zip", "n"], format="parquet")
     assert table.zip.tolist() == ["01", "10"] and table.n.tolist() == [1, 2]

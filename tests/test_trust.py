@@ -1,5 +1,7 @@
 """A returned fit is a maximum; anything else is named for what it is."""
 
+import re
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -275,3 +277,15 @@ def test_that_check_refuses_a_fit_of_other_data():
     assert stress.judge_maximum(case, fit) is None
     case.y[0] += 1
     assert stress.judge_maximum(case, fit) is not None
+
+
+@pytest.mark.parametrize("n_separated", [7, 60])
+def test_separated_levels_of_a_wide_factor_are_named(n_separated):
+    level = np.repeat(np.arange(150), 2)
+    separated = np.random.default_rng(0).choice(np.arange(1, 150), n_separated, replace=False)
+    y = np.where(np.isin(level, separated), level % 2, np.arange(300) % 2)
+    with pytest.raises(lr.SeparationError) as raised:
+        lr.fit("y ~ factor(k)", {"y": y, "k": level}, "binomial")
+    named = set(map(int, re.findall(r"\[T\.(\d+)\]", str(raised.value))))
+    assert named <= set(separated) and len(named) == min(n_separated, 20)
+    assert ("and maybe others" in str(raised.value)) == (n_separated > 20)

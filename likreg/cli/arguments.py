@@ -79,7 +79,7 @@ def _file(parser: argparse.ArgumentParser) -> None:
     order("--day-first", action="store_const", const=True, help="01/02/2024 is 1 February")
     order("--month-first", action="store_const", const=False, dest="day_first", help="01/02/2024 is 2 January")
     add("--missing", action="append", metavar="TEXT", help="one more mark for a missing value; '' leaves only blanks")
-    add("--codes", action="store_true", help="read Stata's labelled values as their numbers")
+    add("--codes", action="store_true", help="read Stata's labelled values, and text such as 01, as numbers")
     add("--totals", choices=["skip", "keep"], help="what to do with rows that look like totals")
     add("--case", choices=["merge", "keep"], help="what to do with levels that differ only in letter case")
 

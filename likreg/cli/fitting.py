@@ -83,9 +83,9 @@ def _offering_codes(table: pd.DataFrame) -> Iterator[None]:
     try:
         yield
     except lr.DataError as error:
-        if not any(re.search(rf"\b{re.escape(name)}\b", str(error)) for name in table.attrs.get("labelled", ())):
+        if not any(re.search(rf"\b{re.escape(name)}\b", str(error)) for name in table.attrs["coded"]):
             raise
-        raise lr.DataError(f"{error} To read Stata's labelled values as their numbers, pass --codes.") from None
+        raise lr.DataError(f"{error} To read the file's codes as numbers, pass --codes.") from None
 
 
 def _names(expressions: Iterable[Node]) -> list[str]:

@@ -38,10 +38,11 @@ class Subspace:
 
     def where(self, rows: Floats, targets: Floats) -> Subspace:
         """The part with `rows @ theta = targets`. Each constraint eliminates a coordinate, unless it is implied."""
-        origin, basis, kept = self.origin, self.basis, self.kept
+        origin, basis, left = self.origin, self.basis.copy(), np.ones(self.size, dtype=bool)
         for row, target in zip(np.atleast_2d(rows), np.atleast_1d(targets), strict=True):
-            slopes, gap = row @ basis, target - row @ origin
-            slopes[np.abs(slopes) <= 1e-12 * (np.abs(row) @ np.abs(basis))] = 0
+            weights, involved = row[row != 0], basis[row != 0]  # most constraints involve few coordinates
+            slopes, gap = weights @ involved, target - row @ origin
+            slopes[np.abs(slopes) <= 1e-12 * (np.abs(weights) @ np.abs(involved))] = 0
             if not slopes.any():
                 if abs(gap) > 1e-9 * (abs(target) + np.abs(row) @ np.abs(origin)):
                     raise DataError("The constraints contradict each other, or a parameter that is held fixed.")
@@ -49,9 +50,9 @@ class Subspace:
             pivot = np.abs(slopes).argmax()
             along = basis[:, pivot] / slopes[pivot]
             origin = origin + along * gap
-            basis = np.delete(basis - np.outer(along, slopes), pivot, axis=1)
-            kept = np.delete(kept, pivot)
-        return Subspace(origin, basis, kept)
+            basis[along != 0] -= np.outer(along[along != 0], slopes)
+            basis[:, pivot], left[pivot] = 0, False
+        return Subspace(origin, basis[:, left], self.kept[left])
 
     def holding(self, directions: Floats, theta: Floats) -> Subspace:
         """The part that does not move from `theta` along any of the rows of `directions`."""

@@ -20,8 +20,8 @@ from likreg.resampling.replicates import Draw, one_row_each, require_reps, rows_
 
 def simulate(estimate: Estimate, reps: int, seed: Any) -> Floats:
     """Responses from the fitted model, a row for each replicate."""
-    reps = require_reps(reps, most=MAX_DRAWN // estimate.nobs)
-    return seeded(from_model(one_row_each(estimate)), estimate.nobs, seed)(0, reps)
+    draw = seeded(from_model(one_row_each(estimate)), estimate.nobs, seed)
+    return draw(0, require_reps(reps, most=MAX_DRAWN // estimate.nobs))
 
 
 def _fitted_values(estimate: Estimate, likelihood: Regression) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from likreg.likelihood.regression import Regression
 from likreg.likelihood.restricted import Restricted
 from likreg.solvers.newton import EPSILON, Climb, Ending
 from likreg.solvers.quadratic import Quadratic
+from likreg.solvers.separation import MOST_NAMED
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ def bad_start(objective: Restricted, theta: Floats, value: float) -> Convergence
     return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
 
 
-def separation(objective: Restricted, top: Quadratic, labels: list[str]) -> SeparationError:
+def separation(objective: Restricted, top: Quadratic, labels: list[str], is_all: bool = True) -> SeparationError:
     likelihood = objective.likelihood
-    message = f"The maximum likelihood estimate is infinite for {listing(labels, most=20)}: "
+    names = listing(labels, most=MOST_NAMED) + ("" if is_all else ", and maybe others")
+    message = f"The maximum likelihood estimate is infinite for {names}: "
     if isinstance(likelihood, Regression):
         message += "some rows can be predicted perfectly (separation). Merge the levels or drop the terms at fault"
         message += ", or pass firth=True." if likelihood.family.allows_firth else "."

@@ -162,11 +162,12 @@ def _refuse_separation(objective: Restricted, last: Climb) -> None:
     likelihood, space = objective.likelihood, objective.space
     if not isinstance(likelihood, Regression):
         return
-    infinite = infinite_coefficients(likelihood, space, space.embed(last.top.theta))
+    infinite, is_all = infinite_coefficients(likelihood, space, space.embed(last.top.theta))
     # A constant or a lone intercept that takes a second parameter to its edge is a boundary instead.
     named = [position for position in infinite if not likelihood.is_level(position)]
     if named:
-        raise failures.separation(objective, last.top, [likelihood.parameters.labels[position] for position in named])
+        labels = [likelihood.parameters.labels[position] for position in named]
+        raise failures.separation(objective, last.top, labels, is_all)
 
 
 def _runaways(objective: Restricted, last: Climb) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +15,9 @@ from likreg.likelihood.regression import Regression
 from likreg.likelihood.restricted import Subspace
 
 T = TypeVar("T")
+
+MOST_NAMED = 20
+_NARROW = 100  # parameters. Each that is named costs a linear programme, so a wider model stops at MOST_NAMED
 
 
 @dataclass
@@ -30,6 +33,8 @@ class _Cone:
     def direction(self, space: Subspace, at_least: Floats | None = None) -> Floats | None:
         """A direction in `space` that raises as many rows as can be; None if it cannot raise those of `at_least`."""
         basis, tie = space.basis, self.tie
+        if at_least is not None and self._ask(lambda rows: _are_lost(rows[_raised(rows, at_least, tie)], basis)):
+            return None
         for _ in range(200):
             free = self._ask(lambda rows: _null_space(rows @ basis))
             if free.size and self._learn(basis @ np.hstack([free, -free]), most=8):
@@ -50,41 +55,51 @@ class _Cone:
         return self.n_held > known
 
 
+def _raised(rows: Floats, direction: Floats, tie: float) -> Array:
+    return rows @ direction > 10 * tie * np.abs(direction).max(initial=0)
+
+
+def _are_lost(rows: Floats, basis: Floats) -> bool:
+    """Whether some row cannot move at all, as a level's cannot without its dummy. It spares a linear programme."""
+    return not (rows @ basis).any(axis=1).all()
+
+
 def _separating(rows: Floats, basis: Floats, tie: float, at_least: Floats | None) -> Floats | None:
     """`_Cone.direction`, as far as these rows can tell."""
-
-    def raised_by(direction: Floats) -> Array:
-        return rows @ direction > 10 * tie * np.abs(direction).max(initial=0)
-
     found = basis @ _most_separating(rows @ basis, 10 * tie)
-    raised = raised_by(found)
-    if not raised.any() or (at_least is not None and (raised_by(at_least) & ~raised).any()):
+    raised = _raised(rows, found, tie)
+    if not raised.any() or (at_least is not None and (_raised(rows, at_least, tie) & ~raised).any()):
         return None
     # The solver's tolerance must not pass a slight overlap, whose maximum is finite, for a tie.
     return None if (rows @ found).min() < -tie * np.abs(found).max() else found
 
 
-def infinite_coefficients(likelihood: Regression, space: Subspace, theta: Floats) -> list[int]:
-    """The positions of a smallest set of parameters that must be infinite; none if no direction separates rows."""
+def infinite_coefficients(likelihood: Regression, space: Subspace, theta: Floats) -> tuple[list[int], bool]:
+    """The positions of a smallest set of parameters that must be infinite, and whether that is all of the set.
+
+    There are none if no direction separates rows.
+    """
     cone = _Cone(likelihood, theta, tie_tolerance(likelihood))
-    direction = cone.direction(space)
+    direction = cone.direction(space := replace(space, origin=space.origin * 0))
     if direction is None:
-        return []
+        return [], True
     jacobian = likelihood.parameters.jacobian(theta)
     jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1e-300)
+    # Try to do without each, from the one that the climb moved least. Many can usually go at once.
+    groups = [[int(position) for position in np.argsort(np.abs(jacobian @ theta)) if jacobian[position].any()]]
     needed: list[int] = []
-    # Try to do without each, from the one that the climb moved least.
-    for position in np.argsort(np.abs(jacobian @ theta)):
-        if not jacobian[position].any():
-            continue
-        without = Subspace(space.origin * 0, space.basis, space.kept).where(jacobian[position], np.zeros(1))
-        unused = abs(jacobian[position] @ direction) <= cone.tie * np.abs(direction).max()
+    while groups and (len(needed) < MOST_NAMED or len(theta) <= _NARROW):
+        group = groups.pop()
+        without = space.where(jacobian[group], np.zeros(len(group)))
+        unused = np.abs(jacobian[group] @ direction).max() <= cone.tie * np.abs(direction).max()
         simpler = direction if unused else cone.direction(without, direction) if without.size else None
-        if simpler is None:
-            needed.append(int(position))
-        else:
+        if simpler is not None:
             space, direction = without, simpler
-    return sorted(needed)
+        elif len(group) == 1:
+            needed += group
+        else:
+            groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+    return sorted(needed), not groups
 
 
 def _null_space(rows: Floats) -> Floats:

@@ -30,6 +30,7 @@ def read_table(
     The `wanted` columns (all of them, if "." is one) are named as asked and become numbers, dates or text. The others
     stay as they are, so that nothing in them can stop a fit. `categories` may hold any text. With `like`, the table
     of a fit, these are rows to predict: its text columns are text here too, and spelt as they are there.
+    `attrs["coded"]` lists the columns that `--codes` would make numbers.
     """
     sheet = read_sheet(path, wanted, options)
     table = matched(sheet.table, wanted)
@@ -38,18 +39,20 @@ def read_table(
     labels = {name: each for name, each in zip(table.columns, sheet.labels, strict=False) if each}
     table = without_summaries(table, used, notation, options.totals, are_scenarios=like is not None)
     fitted, marks = {} if like is None else like.dtypes, options.missing or ()
+    # Where a format has types, 01 was stored as text on purpose. The user must say what it means.
+    texts = [name for name in used if table[name].dtype == "str"]
+    may_hold_codes = texts if sheet.is_typed and like is None and not options.codes else []
+    coded = [name for name in may_hold_codes if table[name].str.fullmatch(r"0\d+").any()]
     for name in used:
-        if was_text := table[name].dtype == "str":
+        if name in texts:
             known = like[name] if like is not None and fitted.get(name) == "str" else None
-            # Where a format has types, 01 was stored as text on purpose. The formula must say what it means.
-            is_code = sheet.is_typed and table[name].str.fullmatch(r"0\d+").any()
-            table[name] = typed(table[name], notation, options, name in categories or is_code, known)
+            table[name] = typed(table[name], notation, options, name in (*categories, *coded), known)
         if marks:
-            table[name] = without_marks(table[name], marks, was_text)
+            table[name] = without_marks(table[name], marks, name in texts)
     for name, each in labels.items():
         is_category = name in categories or name not in used or fitted.get(name) == "category"
         table[name] = labelled(table[name], each, marks, options.codes, is_category)
-    table.attrs["labelled"] = [name for name in labels if name in used and table[name].dtype == "category"]
+    table.attrs["coded"] = coded + [name for name in labels if name in used and table[name].dtype == "category"]
     if "." in wanted:
         table = table.drop(columns=[name for name in used if name not in wanted and table[name].isna().all()])
     return table
