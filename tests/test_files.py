@@ -4,9 +4,13 @@ import bz2
 import gzip
 import io
 import warnings
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -230,11 +234,12 @@ def test_encoding_is_never_guessed(read):
 
 @pytest.mark.parametrize(("suffix", "compress"), [(".gz", gzip.compress), (".BZ2", bz2.compress)])
 def test_compressed_files(suffix, compress, tmp_path):
-    for name, content in [("a.csv", EUROPEAN.encode()), ("a.parquet", TABLE.to_parquet())]:
-        (path := tmp_path / (name + suffix)).write_bytes(compress(content))
+    for name, content in [("a.parquet", TABLE.to_parquet(compression="gzip")), ("a.csv", compress(EUROPEAN.encode()))]:
+        (path := tmp_path / (name + suffix)).write_bytes(content)
         assert_is_the_table(read_table(str(path), ["y", "x", "g"]))
-        path.write_bytes(compress(content)[:-12])
-        with pytest.raises(lr.DataError, match="cannot be read"):
+    for damaged in (content[:-12], CLEAN.encode()):
+        path.write_bytes(damaged)
+        with pytest.raises(lr.DataError, match=r"cannot be unpacked.*rename it a\.csv\."):
             read_table(str(path), ["y", "x", "g"])
 
 
@@ -384,3 +389,74 @@ def test_codes_stored_as_text_stay_text(read):
     assert read(file, ["zip"], format="parquet", codes=True).zip.tolist() == [1, 10]
     table = read(file, ["zip", "n"], format="parquet")
     assert table.zip.tolist() == ["01", "10"] and table.n.tolist() == [1, 2]
+
+
+def test_a_folder_is_read_in_counting_order_and_whole(tmp_path):
+    for k in range(12):
+        (tmp_path / f"zip={k % 2:02}").mkdir(exist_ok=True)
+        pd.DataFrame({"k": [k]}).to_parquet(tmp_path / f"zip={k % 2:02}" / f"part.{k}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    table = read_table(str(tmp_path), ["k", "zip"], FileOptions(format="parquet"))
+    assert table.k.tolist() == [0, 2, 4, 6, 8, 10, 1, 3, 5, 7, 9, 11] and set(table.zip) == {"00", "01"}
+    pd.DataFrame({"K": [0]}).to_parquet(tmp_path / "zip=01" / "part.12.parquet")
+    with pytest.raises(lr.DataError, match="differ in the columns 'K', 'k'"):
+        read_table(str(tmp_path), ["k"], FileOptions(format="parquet"))
+
+
+def test_parquet_keeps_long_integers_beside_a_null_and_marks_any_type(read):
+    columns = {
+        "id": [2**60, 2**60 + 1, None],
+        "price": [Decimal("1.5"), Decimal("-9.9"), None],
+        "big": [1e20, 1.0, 2.0],
+    }
+    columns |= {"day": [date(1900, 1, 1), date(2024, 1, 31), None], "n": [Decimal(-9), Decimal(3), Decimal(4)]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), content := io.BytesIO())
+    table = read(content.getvalue(), list(columns), format="parquet", missing=["-9,9", "1e20", "1900-01-01", "-9"])
+    assert table.id.dropna().tolist() == [2**60, 2**60 + 1]
+    assert table.count().tolist() == [2, 1, 2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cell", "mark"), [("-9.90", "-9.9"), ("-9,9", "-9.9"), ("-999", "-999.00"), ("-9.999", "-9.999")]
+)
+def test_a_missing_code_is_a_value_not_a_spelling(read, cell, mark):
+    assert read(column([cell, "2"]), ["v"], missing=[mark]).v.count() == 1
+    book = workbook(only=pd.DataFrame({"v": [float(cell.replace(",", ".")), 2]}))
+    assert read(book, ["v"], format="excel", missing=[mark]).v.count() == 1
+
+
+def test_a_cell_merged_downwards_belongs_to_each_of_its_rows(read):
+    table = pd.DataFrame({"g": [*"aabbb"], "x": range(5), "y": [1.5, 2, 3, 4, 5]})
+    table.set_index(["g", "x"]).to_excel(content := io.BytesIO(), startrow=2, startcol=1)
+    assert read(content.getvalue(), format="excel").g.tolist() == [*"aabbb"]
+    tall = openpyxl.Workbook()
+    for row in (["y", "x"], [1, 2], [], [3, 4]):
+        tall.active.append(row)
+    for cells in ("A2:A3", "B2:B3"):
+        tall.active.merge_cells(cells)
+    tall.save(content := io.BytesIO())
+    assert read(content.getvalue(), ["y", "x"], format="excel").y.tolist() == [1, 3]
+
+
+def test_a_stata_year_is_a_number(read):
+    years = pd.DataFrame({"year": pd.to_datetime(["2020-01-01", "2021-01-01"])})
+    years.to_stata(content := io.BytesIO(), convert_dates={"year": "ty"})
+    assert read(content.getvalue(), ["year"], format="stata").year.tolist() == [2020, 2021]
+
+
+def test_rows_to_predict_follow_the_fitted_columns(read):
+    like = pd.DataFrame({"t": pd.to_datetime(["2020-01-01"] * 2), "g": pd.Categorical(["1", "2"]), "x": 1.0})
+    assert read("g,x\n2,1\n", ["g"], like=like).g.tolist() == ["2"]
+    with pytest.raises(lr.DataError, match="number 2030 in row 2, but held dates"):
+        read("t,x\n2030,1\n", ["t"], like=like)
+    assert len(read("x\n1\n2\n3\n4\n10\n", ["x"], like=like)) == 5
+    assert len(read("town,x\nOld York,1\nBoston,2\nNew York,\n", ["x"], like=like)) == 3
+    with pytest.warns(lr.LikregWarning, match="Total"):
+        assert read("plan,x\nA,1\nB,2\nTotal,3\nAverage,1.5\n", ["x"], like=like).x.tolist() == [1, 2, 1.5]
+
+
+def test_rare_spellings_of_numbers_are_never_levels(read):
+    assert read(column(["R$ 1,50", "US$2,25"]), ["v"]).v.tolist() == [1.5, 2.25]
+    for cell in ['=""1""', "'1", "1.0D+00", "01JAN2024:10:00:00", "0 days 01:00:00"]:
+        with pytest.raises(lr.DataError, match=r"write factor\(v\)"):
+            read(column([cell, cell.replace("1", "2")]), ["v"])

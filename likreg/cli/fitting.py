@@ -116,7 +116,8 @@ def _predictions(fit: lr.Fit, training: pd.DataFrame, options: Namespace) -> tup
         new = read_table(options.predict, _variables(fit), _file_options(options, **own), like=training)
         # The mean needs no weights, whose cells were left as they are.
         inputs = new if options.weights in _variables(fit) else new.drop(columns=options.weights or [], errors="ignore")
-        means = fit.predict(inputs)
+        with _offering_codes(new):
+            means = fit.predict(inputs)
     except lr.DataError as error:
         raise lr.DataError(f"In the file to predict: {error}") from None
     if isinstance(means, pd.DataFrame):
@@ -128,7 +129,10 @@ def _beside(rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """Whole numbers, such as years, print as they were written, and no heading appears twice."""
 
     def shown(column: pd.Series) -> pd.Series:
-        is_whole = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53) | column.isna()).all()
+        is_whole = (
+            column.dtype.kind == "f"
+            and ((column % 1 == 0) & (column.astype(float).abs() < 2**53) | column.isna()).all()
+        )
         return column.astype("Int64") if is_whole else column
 
     rows = rows.rename(columns={name: f"{name} (given)" for name in predictions.columns})

@@ -28,6 +28,9 @@ _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?: ?[ap]\.?m\.?)?"
 UNCLEAR = {
     _CLOCK: "a time of day or a duration. Write it as a number, such as hours",
     rf"(?:{MONTH}[-/ ]\d\d?|\d\d?[-/ ]{MONTH})": "a month with a day or a year. Write the whole date, as in 2024-01-31",
+    rf"-?\d+ days? \+?{_CLOCK}": "a duration. Write it as a number, such as hours",
+    rf"\d\d{MONTH}\d{{4}}:{_CLOCK}": "a time as SAS writes it. Write it as in 2024-01-31 10:30",
+    r"""(?:="|')[-\d.,]+"?|-?\d\.\d+d[-+]\d+""": "a number in a wrapping. Write it plainly, as in 1.5",
     r"\d+/\d+": "a fraction or part of a date. Write it as one number, or as a whole date",
 }
 

@@ -90,7 +90,10 @@ def label_reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, 
         least = max(len(every) + data.n_dropped, int(every.position.max()) + 1)
         may_have_zero_weights = data.weighted or every.freq is not None
         _require_length(labels, max(least, len(labels)) if may_have_zero_weights else least)
-    codes = pd.factorize(labels)[0]
+    try:
+        codes = pd.factorize(labels)[0]
+    except TypeError:
+        raise DataError("A cluster label must be one number or text, but by= holds lists or other objects.") from None
     return lambda rows: (found := codes[rows.position], found < 0)
 
 

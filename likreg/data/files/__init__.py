@@ -13,6 +13,7 @@ from likreg.data.files.numbers import Notation
 from likreg.data.files.options import FileOptions
 from likreg.data.files.readers import read_sheet
 from likreg.data.files.summaries import without_summaries
+from likreg.errors import DataError
 
 __all__ = ["FileOptions", "read_table"]
 
@@ -45,10 +46,16 @@ def read_table(
     coded = [name for name in may_hold_codes if table[name].str.fullmatch(r"0\d+").any()]
     for name in used:
         if name in texts:
-            known = like[name] if like is not None and fitted.get(name) == "str" else None
+            known = like[name] if like is not None and name in like and _holds_text(like[name]) else None
             table[name] = typed(table[name], notation, options, name in (*categories, *coded), known)
         if marks:
-            table[name] = without_marks(table[name], marks, name in texts)
+            table[name] = without_marks(table[name], marks, sheet.separator is not None)
+        if name in fitted and fitted[name].kind == "M" and table[name].dtype.kind in "fiu" and table[name].count():
+            row = table[name].first_valid_index()
+            raise DataError(
+                f"Column {name!r} holds the number {table[name][row]:g} in row {row}, but held dates when it was "
+                "fitted. Write a date, as in 2024-01-31."
+            )
     for name, each in labels.items():
         is_category = name in categories or name not in used or fitted.get(name) == "category"
         table[name] = labelled(table[name], each, marks, options.codes, is_category)
@@ -56,3 +63,7 @@ def read_table(
     if "." in wanted:
         table = table.drop(columns=[name for name in used if name not in wanted and table[name].isna().all()])
     return table
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return bool((column.cat.categories if column.dtype == "category" else column).dtype == "str")

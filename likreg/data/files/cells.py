@@ -15,7 +15,7 @@ from likreg.data.files.numbers import Notation, bare, quoted, readings
 from likreg.data.files.options import FileOptions
 from likreg.errors import DataError, listing, warn
 
-MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "#NULL!", "NaN", "nan", "NULL", "null", "<NA>", "."]
 _NARROW = string.ascii_letters + string.digits + ".-"
 _PLAIN = str.maketrans("".join(chr(ord(narrow) + 0xFEE0) for narrow in _NARROW), _NARROW, "\0\u200b\ufeff")
 

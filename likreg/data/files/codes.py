@@ -13,21 +13,30 @@ from likreg.errors import DataError
 
 Labels = Mapping[float, str]
 
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 
-def without_marks(column: pd.Series, marks: Sequence[str], was_text: bool) -> pd.Series:
-    """Blank the numbers or levels that `--missing` names. In text, a mark with decimals must match as it is spelt."""
+
+def without_marks(column: pd.Series, marks: Sequence[str], is_text_file: bool) -> pd.Series:
+    """Blank the numbers, dates or levels that `--missing` names, however the file spells them."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_categories([level for level in column.cat.categories if str(level) in marks])
-    if column.dtype.kind not in "fiu":
+    if column.dtype.kind == "M":
+        return column.mask(column.dt.strftime("%Y-%m-%d").isin(marks))
+    if column.dtype.kind not in "fiu" and pd.api.types.infer_dtype(column) != "decimal":
         return column
-    numbers = [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d+" if was_text else r"[-+]?\d+\.?\d*", mark)]
+    grouped = r"[-+]?[1-9]\d{0,2}" + ("[.,]" if is_text_file else ",") + r"\d{3}"  # matches only as it is spelt
+    numbers = [
+        float(mark.replace(",", ".")) for mark in marks if _NUMBER.fullmatch(mark) and not re.fullmatch(grouped, mark)
+    ]
     stored = pd.Series(numbers, dtype=column.dtype if column.dtype.kind == "f" else float)  # rounded as the cells are
     return column.mask(column.isin(stored)) if numbers else column
 
 
 def labelled(column: pd.Series, labels: Labels, marks: Sequence[str], as_codes: bool, is_category: bool) -> pd.Series:
     """A Stata column's levels if all its values have labels, and its numbers if none has."""
-    column = column.mask(column.isin([code for code, label in labels.items() if label in marks]))
+    column = column.mask(
+        column.isin([code for code, label in labels.items() if label in marks and not _NUMBER.fullmatch(label)])
+    )
     codes = sorted(column.dropna().unique().tolist())
     named = [code for code in codes if code in labels]
     if as_codes or not named:

@@ -98,7 +98,8 @@ def _is_note(cells: list[str], column_above: pd.Series) -> bool:
 def _fits_among(cell: str, above: pd.Series) -> bool:
     """Whether it is one of the cells above, or one more name in a column of names."""
     near = above.tail(HEAD)
-    is_name = " " not in cell and near.str.match(r"[^\W\d]").mean() > 0.5 and len(cell) <= near.str.len().max()
+    is_alike = cell.count(" ") <= near.str.count(" ").max() and len(cell) <= 5 + near.str.len().max()
+    is_name = is_alike and near.str.match(r"[^\W\d]").mean() > 0.5
     return bool(is_name or (above == cell).any())
 
 

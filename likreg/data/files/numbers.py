@@ -10,7 +10,7 @@ import pandas as pd
 
 from likreg.errors import DataError
 
-_CURRENCY = "[$€£¥₹]"
+_CURRENCY = r"(?:[$€£¥₹]|\b(?:R|US|AU?|CA?|HK|NZ|MX|NT|S)\$)"
 _SAMPLE = 200  # rows that show which decimal mark a file uses
 
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import datetime
 import io
 import itertools
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
@@ -21,7 +19,9 @@ import pyarrow.csv
 from likreg.data.files.codes import Labels
 from likreg.data.files.layout import HEAD, below_header, find_header
 from likreg.data.files.options import FileOptions
-from likreg.errors import DataError, listing, require_choice
+from likreg.data.files.typed_formats import read_parquet, read_parquet_folder, read_stata
+from likreg.data.files.workbooks import read_workbook
+from likreg.errors import DataError
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".dta": "stata"}
 _FORMATS |= dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel")
@@ -49,16 +49,17 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
         raise DataError(f"--sheet is for workbooks, but {name} is read as {kind}.")
     try:
         if is_folder:
-            return _typed_table(_parquet_folder(file))
-        if codec:
-            content = pyarrow.input_stream(pyarrow.py_buffer(content), codec).read()
+            return Sheet(read_parquet_folder(file), is_typed=True)
+        if codec and kind != "parquet":  # there, the suffix names the compression within
+            content = _unpacked(content, codec, file)
         if not content or content.isspace():
             raise DataError(f"{name} is empty.")
         if kind == "csv":
             return _text(content.decode(options.encoding).removeprefix("\ufeff"), wanted)
         if kind == "excel":
-            return _workbook(content, wanted, options.sheet, options.decimal)
-        return _stata(content) if kind == "stata" else _typed_table(pd.read_parquet(io.BytesIO(content)))
+            return Sheet(read_workbook(content, wanted, options.sheet, options.decimal))
+        table, labels = read_stata(content) if kind == "stata" else (read_parquet(content), [])
+        return Sheet(table, is_typed=True, labels=labels)
     except DataError:
         raise
     except UnicodeError:
@@ -70,29 +71,11 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
         raise DataError(f"{name} cannot be read as {kind}: {str(error).strip()}") from None
 
 
-def _parquet_folder(folder: Path) -> pd.DataFrame:
-    """By default, a number in a subfolder's name, as in year=2024, would come back as a category."""
-    import pyarrow.dataset
-
-    return pd.read_parquet(folder.resolve(), partitioning=pyarrow.dataset.partitioning(flavor="hive"))
-
-
-def _stata(content: bytes) -> Sheet:
-    """pandas would make a factor of any column with one labelled value, and refuses labels that repeat."""
-    with (
-        np.errstate(over="ignore"),
-        pd.read_stata(io.BytesIO(content), convert_categoricals=False, iterator=True) as file,
-    ):
-        try:
-            table, sets = file.read(), file.value_labels()
-        except KeyError:
-            raise ValueError("it is damaged, or in another format.") from None
-        return _typed_table(table)._replace(labels=[sets.get(name, {}) for name in file._lbllist])
-
-
-def _typed_table(table: pd.DataFrame) -> Sheet:
-    table = table.reset_index(drop=table.index.names == [None]).infer_objects().rename(columns=str)
-    return Sheet(table.set_axis(pd.RangeIndex(1, len(table) + 1)), is_typed=True)
+def _unpacked(content: bytes, codec: str, file: Path) -> bytes:
+    try:
+        return pyarrow.input_stream(pyarrow.py_buffer(content), codec).read()
+    except OSError as error:
+        raise DataError(f"{file} cannot be unpacked ({error}). If it already is, rename it {file.stem}.") from None
 
 
 def _text(text: str, wanted: Sequence[str]) -> Sheet:
@@ -139,27 +122,3 @@ def _first_rows(text: str, separator: str) -> list[list[str]]:
         for row in itertools.islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD):
             rows.append(row)
     return rows
-
-
-def _workbook(content: bytes, wanted: Sequence[str], chosen: str | None, decimal: str | None) -> Sheet:
-    """The sheet is the one that has the model's columns."""
-    book = pd.read_excel(io.BytesIO(content), None, engine="calamine", header=None, dtype=object, na_filter=False)
-    if chosen is not None:
-        require_choice("sheet", chosen, book)
-        book = {chosen: book[chosen]}
-    headers = {name: find_header(cells.head(HEAD).map(_as_text).to_numpy(), wanted) for name, cells in book.items()}
-    best = max(headers, key=lambda name: (headers[name].matches, headers[name].width))
-    if len(rivals := [name for name in book if headers[name].matches == headers[best].matches > 0]) > 1:
-        raise DataError(f"The sheets {listing(map(repr, rivals))} have the model's columns. Choose one with --sheet.")
-    return Sheet(below_header(book[best].map(_as_text, decimal=decimal).astype(str), wanted, None))
-
-
-def _as_text(cell: Any, decimal: str | None = None) -> str:
-    """A workbook's own numbers and dates, spelt so that they can be read in only one way."""
-    if isinstance(cell, datetime.date):
-        return cell.isoformat().removesuffix("T00:00:00")
-    if isinstance(cell, datetime.timedelta):
-        cell = cell / datetime.timedelta(days=1)
-    if not isinstance(cell, float):
-        return str(cell)
-    return re.sub(r"\.\d{3}$", r"\g<0>0", str(cell)).replace(".", decimal or ".")

@@ -20,16 +20,16 @@ def without_summaries(
     if totals == "keep" or len(table) < 3:
         return table
     labels = _labelled_as_summaries(table, used, notation)
-    if are_scenarios and totals is None and len(labels) and labels.str.fullmatch(_STATISTIC, case=False).all():
-        is_modelled = table.loc[labels.index, used].isin(labels.tolist()).any(axis=None)
-        if not is_modelled:  # to predict at the average is a common wish
-            return table
     observed = table.drop(labels.index) if len(labels) else table
+    if are_scenarios and totals is None:  # to predict at the average is a common wish
+        is_modelled = table.loc[labels.index, used].isin(labels.tolist()).any(axis=1)
+        if (labels := labels[is_modelled | ~labels.str.fullmatch(_STATISTIC, case=False)]).empty:
+            return table
     if len(labels):
         at_foot = len(observed) and labels.index.min() > observed.index.max()
         if totals == "skip" or (at_foot and _summarises(table.loc[labels.index], observed, notation)):
             warn(f"Skipped the summary in {rows_named(labels.index)}: {labels.iloc[0]!r}.")
-            return observed
+            return table.drop(labels.index)
         problem = f"Row {labels.index[0]} is labelled {labels.iloc[0]!r}"
     elif _is_sum_of_the_rest(table[used], notation):
         if totals == "skip":
