@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from likreg.errors import DataError
@@ -37,7 +37,8 @@ def fit(
     balance       0.0055
     dtype: float64
     """
-    likelihood = model_of(formula, data, resolve(family).with_link(link), weights, freq_weights, device)
+    family, any_fixed = resolve(family).with_link(link), isinstance(fixed, Sized) and len(fixed) > 0
+    likelihood = model_of(formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed)
     return Fit(estimators.of_regression(likelihood, start=start, fixed=fixed, firth=firth))
 
 

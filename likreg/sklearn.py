@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from likreg.api import fit, ols
 from likreg.arrays import Floats
+from likreg.data.tables import Table, as_column, is_table
 from likreg.errors import DataError, SeparationError, warn
 from likreg.families import Family, resolve
 from likreg.inference.prediction import predict
@@ -108,7 +109,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self.family, self.link, self.fit_intercept = family, link, fit_intercept
 
     def fit(self, X: Any, y: Any) -> Self:
-        declared = getattr(y, "dtype", None)
+        declared = _declared_order(y)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -120,10 +121,14 @@ class Classifier(ClassifierMixin, _Estimator):
         if _is_binary(family) and len(self.classes_) > 2:
             raise DataError(f"Only binary classification is supported. {family.name} takes two classes.")
         levels = self.classes_.tolist()
-        if family.response == "ordered" and isinstance(declared, pd.CategoricalDtype):
-            levels = [level for level in declared.categories if level in levels]
+        if family.response == "ordered" and declared:
+            levels = [level for level in declared if level in levels]
         self._columns = [levels.index(level) for level in self.classes_]  # scikit-learn wants the classes sorted
-        response = codes if _is_binary(family) else pd.Categorical(y, levels, ordered=True)
+        response = (
+            codes
+            if _is_binary(family)
+            else pd.Categorical.from_codes(np.take(self._columns, codes), levels, ordered=True)
+        )
         design = self._design(X, family)
         try:
             result = fit(design, response, family)
@@ -140,9 +145,9 @@ class Classifier(ClassifierMixin, _Estimator):
         means = self._means(X)
         if means.ndim == 2:
             return means[:, self._columns]
-        if ((means < 0) | (means > 1)).any():
+        if self.result_._model.family.response != "binary" and ((means < 0) | (means > 1)).any():
             raise DataError("The family's mean lies outside 0 to 1 in some rows, so it is not a class's probability.")
-        return np.column_stack([1 - means, means])
+        return np.column_stack([1 - means, means]).clip(0, 1)  # a log link passes one beyond the data
 
     def predict(self, X: Any) -> Any:
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -152,7 +157,18 @@ class Classifier(ClassifierMixin, _Estimator):
         tags = super().__sklearn_tags__()
         named = self.family in ("binomial", "quasibinomial")
         tags.classifier_tags.multi_class = not (_is_binary(self.family) if isinstance(self.family, Family) else named)
+        is_ordered = self.family.response == "ordered" if isinstance(self.family, Family) else self.family == "ordinal"
+        tags.classifier_tags.poor_score = is_ordered  # on classes that have no order
         return tags
+
+
+def _declared_order(y: Any) -> list[Any]:
+    """The categories of a column, or of a table of one column. Validation would lose them."""
+    if is_table(y):
+        table = Table(y)
+        y = table.column(table.names[0])
+    kind = getattr(as_column(y) if hasattr(y, "dtype") else None, "dtype", None)
+    return kind.categories.tolist() if isinstance(kind, pd.CategoricalDtype) else []
 
 
 def _is_binary(family: Family) -> bool:

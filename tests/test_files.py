@@ -434,6 +434,8 @@ def test_a_cell_merged_downwards_belongs_to_each_of_its_rows(read):
         tall.active.append(row)
     for cells in ("A2:A3", "B2:B3"):
         tall.active.merge_cells(cells)
+    tall.create_sheet("empty")
+    tall.create_chartsheet("chart").add_chart(openpyxl.chart.BarChart())
     tall.save(content := io.BytesIO())
     assert read(content.getvalue(), ["y", "x"], format="excel").y.tolist() == [1, 3]
 

@@ -219,3 +219,18 @@ def test_columns_that_sum_to_a_constant_are_aliased_with_cut_points(by_matrix):
     assert_allclose(effects.loc["Income"], want.effects().loc["Income"], rtol=1e-5)
     assert effects.loc["a"].estimate.isna().all()
     assert_allclose(fit.anova().loc["Income"], want.anova().loc["Income"], rtol=1e-6)
+
+
+def test_a_fixed_parameter_may_identify_columns_that_sum_to_a_constant():
+    credit = lr.datasets.credit()
+    table = credit.assign(y=pd.qcut(credit.Balance, 3, labels=False), a=credit.Age > 50, b=credit.Age <= 50)
+    table = table.astype({"a": float, "b": float})
+    want = lr.fit("y ~ Income + a", table, "ordinal").loglik
+    for label in ("0|1", "a", "b"):
+        assert lr.fit("y ~ Income + a + b", table, "ordinal", fixed={label: 0}).loglik == pytest.approx(want)
+    with pytest.warns(lr.LikregWarning, match="estimated for b"):
+        with pytest.raises(lr.DataError, match="Intercept cannot be fixed, as an aliased column depends on it"):
+            lr.fit("y ~ Income + a + b", table, fixed={"Intercept": 0})
+        assert lr.fit("y ~ Income + a + b", table, fixed={"Income": 0}).loglik == pytest.approx(
+            lr.fit("y ~ a", table).loglik
+        )

@@ -1,9 +1,11 @@
 """The scikit-learn estimators."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import cross_val_score
@@ -17,7 +19,9 @@ X = CREDIT[["Income", "Age"]] / 50
 
 
 @pytest.mark.filterwarnings("ignore::likreg.LikregWarning")
-@parametrize_with_checks([Regressor(), Regressor("quasipoisson"), Classifier(), Classifier("binomial", "probit")])
+@parametrize_with_checks(
+    [Regressor(), Regressor("quasipoisson"), Classifier(), Classifier("binomial", "probit"), Classifier("ordinal")]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -87,3 +91,18 @@ def test_a_classifier_refuses_a_mean_that_is_no_probability():
     line = lr.family(mu="real", mean=lambda mu: mu)(lambda y, mu: -((y - mu) ** 2))
     with pytest.raises(lr.DataError, match="outside 0 to 1"):
         Classifier(line).fit(X, y).predict(X)
+
+
+def test_an_order_is_read_from_any_kind_of_column():
+    X, grade = CREDIT[["Income"]], pd.qcut(CREDIT.Balance, 3, ["Low", "Medium", "High"])
+    want = Classifier("ordinal").fit(X, grade.cat.codes).coef_
+    for y in (grade.to_frame(), pl.Series(list(grade), dtype=pl.Enum(list(grade.cat.categories)))):
+        with warnings.catch_warnings(action="ignore"):  # of a column vector
+            np.testing.assert_allclose(Classifier("ordinal").fit(X, y).coef_, want)
+    flag = pd.Categorical(CREDIT.Balance > 500)
+    np.testing.assert_allclose(Classifier("ordinal").fit(X, flag).coef_, Classifier().fit(X, flag).coef_)
+
+
+def test_a_log_link_is_certain_beyond_the_data():
+    model = Classifier(link="log").fit(CREDIT[["Age"]], CREDIT.Income > 100)
+    assert model.predict_proba(pd.DataFrame({"Age": [1000]})).tolist() == [[0, 1]]

@@ -10,6 +10,7 @@ import numpy as np
 
 from likreg.arrays import Floats
 from likreg.errors import DataError, warn
+from likreg.inference.estimable import aliasing
 from likreg.inference.estimate import Estimate, pearson_statistic
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Likelihood
@@ -46,6 +47,8 @@ def of_regression(
     theta, parameters, objective = constant_start(likelihood), likelihood.parameters, None
     if start is not None:
         theta = _with_values(parameters, theta, _by_label(parameters, start, "start"))
+    if fixed is not None and parameters.aliased.any():
+        _refuse_aliases_of(_by_label(parameters, fixed, "fixed"), likelihood)
     if likelihood.family.quasi:
         rows = likelihood.on(likelihood.few_rows)
         dispersion = pearson_statistic(rows, theta) / likelihood.nobs
@@ -57,6 +60,24 @@ def of_regression(
             raise DataError(f"firth=True is for binomial and Poisson models, not for {likelihood.family.name}.")
         objective = penalised(likelihood)
     return by_likelihood(likelihood, theta, fixed, objective)
+
+
+def _refuse_aliases_of(fixed: Mapping[str, float], likelihood: Regression) -> None:
+    """A column that was left out for depending on a fixed one would have been estimable, so the fit would be wrong."""
+    parameters = likelihood.parameters
+    for predictor, positions in zip(likelihood.predictors.each, parameters.rows, strict=True):
+        if predictor.formula is None or predictor.basis is None or predictor.basis.kept.all():
+            continue
+        unseen, labels = (
+            aliasing(likelihood.source, predictor.formula, predictor.basis).unseen,
+            parameters.labels[positions],
+        )
+        for label, shares, is_kept in zip(labels, unseen, predictor.basis.kept, strict=True):
+            if label in fixed and is_kept and np.abs(shares).max() > 1e-7:
+                raise DataError(
+                    f"{label} cannot be fixed, as an aliased column depends on it. Leave it out of the formula, and "
+                    "put its fixed part in offset()."
+                )
 
 
 def by_least_squares(likelihood: Regression) -> Estimate:

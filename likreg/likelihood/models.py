@@ -14,7 +14,14 @@ from likreg.likelihood.regression import Regression, regression
 
 
 def model_of(
-    formula: Any, data: Any, family: Family, weights: Any = None, freq_weights: Any = None, device: Any = None
+    formula: Any,
+    data: Any,
+    family: Family,
+    weights: Any = None,
+    freq_weights: Any = None,
+    *,
+    device: Any = None,
+    any_fixed: bool = False,
 ) -> Regression:
     """The likelihood of formulas and a table, or of a design matrix and a response."""
     options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
@@ -35,7 +42,7 @@ def model_of(
         from likreg.data.device import on_device
 
         model = replace(model, source=on_device(model.source, device))
-    return regression(_in_blocks_for_its_levels(model), family)
+    return regression(_in_blocks_for_its_levels(model), family, any_fixed)
 
 
 def _in_blocks_for_its_levels(model: ModelData) -> ModelData:

@@ -129,7 +129,7 @@ class Regression:
         return replace(self, source=source, few_rows=source)
 
 
-def regression(data: ModelData, chosen: Family) -> Regression:
+def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
     # First, so that on Dask the pass that checks the response also draws it.
     few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
@@ -148,8 +148,10 @@ def regression(data: ModelData, chosen: Family) -> Regression:
             f"The model would have {size:,} parameters, past the limit of {MAX_PARAMETERS:,}. Use fewer columns, or "
             "fewer levels of the response."
         )
+    # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
+    has_own_intercepts = not (family.intercept or any_fixed)
     with quiet_blas_for(data.source.n_rows):
-        bases = [find_basis(data.source, few_rows, k, not (k or family.intercept)) for k in range(len(data.designs))]
+        bases = [find_basis(data.source, few_rows, k, has_own_intercepts and k == 0) for k in range(len(data.designs))]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []

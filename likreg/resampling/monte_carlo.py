@@ -115,11 +115,12 @@ def _fitter(name: str, original: Estimate) -> Callable[[Any], Estimate]:
 
     def fit(data: Any) -> Estimate:
         if isinstance(recipe, Recipe):
-            model = model_of(recipe.spec.formulas, data, likelihood.chosen, recipe.spec.weights, recipe.spec.freq)
+            given = recipe.spec.formulas, data, likelihood.chosen, recipe.spec.weights, recipe.spec.freq
         elif isinstance(data, tuple) and len(data) == 2:
-            model = model_of(data[0], data[1], likelihood.chosen)
+            given = data[0], data[1], likelihood.chosen, None, None
         else:
             raise DataError("It was fitted to arrays, so draw must return a pair (X, y).")
+        model = model_of(*given, any_fixed=bool(original.fixed))
         if original.rss is not None:
             return estimators.by_least_squares(model)
         return estimators.of_regression(model, fixed=original.fixed, firth=original.is_penalised)

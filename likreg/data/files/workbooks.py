@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported
+from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from likreg.data.files.layout import HEAD, below_header, find_header
 from likreg.errors import DataError, listing, require_choice
@@ -18,9 +18,10 @@ from likreg.errors import DataError, listing, require_choice
 def read_workbook(content: bytes, wanted: Sequence[str], chosen: str | None, decimal: str | None) -> pd.DataFrame:
     """The sheet is the one that has the model's columns."""
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if chosen is not None:
-        require_choice("sheet", chosen, book.sheet_names)
-    sheets = {name: _cells(_sheet(book, name)) for name in (book.sheet_names if chosen is None else [chosen])}
+        require_choice("sheet", chosen, names)
+    sheets = {name: _cells(_sheet(book, name)) for name in (names if chosen is None else [chosen])}
     headers = {name: find_header((map(_as_text, row) for row in rows[:HEAD]), wanted) for name, rows in sheets.items()}
     best = max(headers, key=lambda name: (headers[name].matches, headers[name].width))
     if len(rivals := [name for name in sheets if headers[name].matches == headers[best].matches > 0]) > 1:
