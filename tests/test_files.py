@@ -440,6 +440,11 @@ def test_a_cell_merged_downwards_belongs_to_each_of_its_rows(read):
     assert read(content.getvalue(), ["y", "x"], format="excel").y.tolist() == [1, 3]
 
 
+def test_an_open_document_sheet(read):
+    TABLE.to_excel(content := io.BytesIO(), engine="odf", startrow=2, startcol=1, index=False)
+    assert_is_the_table(read(content.getvalue(), format="excel"))
+
+
 def test_a_stata_year_is_a_number(read):
     years = pd.DataFrame({"year": pd.to_datetime(["2020-01-01", "2021-01-01"])})
     years.to_stata(content := io.BytesIO(), convert_dates={"year": "ty"})

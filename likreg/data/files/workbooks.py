@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
+from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from likreg.data.files.layout import HEAD, below_header, find_header
 from likreg.errors import DataError, listing, require_choice
@@ -21,7 +21,7 @@ def read_workbook(content: bytes, wanted: Sequence[str], chosen: str | None, dec
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if chosen is not None:
         require_choice("sheet", chosen, names)
-    sheets = {name: _cells(_sheet(book, name)) for name in (names if chosen is None else [chosen])}
+    sheets = {name: _cells(book, name) for name in (names if chosen is None else [chosen])}
     headers = {name: find_header((map(_as_text, row) for row in rows[:HEAD]), wanted) for name, rows in sheets.items()}
     best = max(headers, key=lambda name: (headers[name].matches, headers[name].width))
     if len(rivals := [name for name in sheets if headers[name].matches == headers[best].matches > 0]) > 1:
@@ -30,17 +30,14 @@ def read_workbook(content: bytes, wanted: Sequence[str], chosen: str | None, dec
     return below_header(cells, wanted, None)
 
 
-def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:  # an OpenDocument file
-        return book.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _cells(sheet: CalamineSheet) -> list[list[Any]]:
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     """A cell merged downwards belongs to each row that it spans, unless that row has nothing of its own."""
+    try:
+        ranges = (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).merged_cell_ranges or []
+    except MergedCellsNotSupported:  # an OpenDocument file
+        ranges, sheet = [], book.get_sheet_by_name(name, load_merged_cells=False)
     rows = sheet.to_python(skip_empty_area=False)
-    merges = [(top, left, bottom) for (top, left), (bottom, _) in sheet.merged_cell_ranges or () if top < bottom]
+    merges = [(top, left, bottom) for (top, left), (bottom, _) in ranges if top < bottom]
     filled = {k for k, row in enumerate(rows) if any(cell != "" for cell in row)} if merges else set()
     for top, left, bottom in merges:
         for k in filled.intersection(range(top + 1, min(bottom + 1, len(rows)))):
