@@ -47,7 +47,9 @@ def spread(table):
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
-    with cluster, Client(cluster) as client:
+    # Or, 15 s after one test kills a worker, the cluster gives it up if another test is restarting it just then.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, cluster, Client(cluster) as client:
         yield client
 
 
@@ -303,6 +305,7 @@ def test_a_failed_pass_is_not_remembered(watched, client, tmp_path, monkeypatch)
 
 
 def test_after_a_restart_rows_are_read_again_or_said_to_be_gone(client):
+    client.wait_for_workers(2, timeout=60)
     with dask.config.set(scheduler="distributed"):
         again, gone = (lr.fit("k ~ z", table, "poisson") for table in (spread(TABLE), spread(TABLE).persist()))
         client.restart()
