@@ -1,5 +1,7 @@
 """Predictions, their intervals and marginal effects, against closed forms and simulation."""
 
+import contextlib
+
 import dask.dataframe as dd
 import jax.numpy as jnp
 import numpy as np
@@ -234,3 +236,33 @@ def test_a_fixed_parameter_may_identify_columns_that_sum_to_a_constant():
         assert lr.fit("y ~ Income + a + b", table, fixed={"Income": 0}).loglik == pytest.approx(
             lr.fit("y ~ a", table).loglik
         )
+
+
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_a_family_without_an_intercept_keeps_the_columns_that_it_cannot_absorb(has_intercept):
+    @lr.categorical(intercept=False)
+    def pair(levels, link):
+        @lr.family(
+            eta="real", **({"shift": "real"} if has_intercept else {}), mean=lambda **p: link.inverse(sum(p.values()))
+        )
+        def density(y, **p):
+            return lr.dist.binomial.logpdf(y, link.inverse(sum(p.values())))
+
+        return density
+
+    credit = lr.datasets.credit()
+    table = credit.assign(a=1.0 * (credit.Age > 50), b=1.0 * (credit.Age <= 50))
+    with pytest.warns(lr.LikregWarning, match="estimated for eta.b") if has_intercept else contextlib.nullcontext():
+        fit = lr.fit("Married ~ Income + a + b", table, pair)
+    assert fit.loglik == pytest.approx(lr.fit("Married ~ Income + a", table, "binomial").loglik)
+
+
+@pytest.mark.parametrize(("span", "rtol"), [("30D", 1e-8), ("3h", 1e-4), ("10min", None)])
+def test_a_column_too_near_a_constant_for_cut_points_is_refused(span, rtol):
+    credit = lr.datasets.credit()
+    table = pd.DataFrame({"y": pd.qcut(credit.Balance, 3, labels=False), "u": credit.Income / credit.Income.max()})
+    table["t"] = pd.Timestamp("2024-01-01") + 2 * table.u * pd.Timedelta(span)
+    want = lr.fit("y ~ u", table, "ordinal").table().statistic.u
+    with contextlib.nullcontext() if rtol else pytest.raises(lr.DataError, match=r"t lies so far from zero.*scale"):
+        assert_allclose(lr.fit("y ~ t", table, "ordinal").table().statistic.t, want, rtol=rtol)
+    assert_allclose(lr.fit("y ~ scale(t)", table, "ordinal").table().statistic["scale(t)"], want, rtol=1e-6)

@@ -46,10 +46,11 @@ def effects(
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
-    # Raising a predictor is lowering the family's own intercepts, where it has them.
-    of_constant = -sum(g[:, 0] for p, g in zip(each, gradients, strict=True) if p.formula is None)
+    pairs = zip(each, gradients, strict=True)
+    of_intercepts = sum(g[:, 0] for p, g in pairs if p.formula is None and p.parameter.link.name == "identity")
     for predictor, gradient in zip(each, gradients, strict=True):
-        if predictor.formula is not None and predictor.formula in model.aliasings:
+        if predictor.basis is not None and predictor.formula is not None and predictor.formula in model.aliasings:
+            of_constant = -predictor.basis.absorption * of_intercepts
             values = np.where(model.aliasings[predictor.formula].spares(gradient, of_constant), values, np.nan)
     working = np.hstack([g if p.basis is None else g @ p.basis.transform for p, g in zip(each, gradients, strict=True)])
     errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", working @ covariance.matrix, working), 0))

@@ -41,14 +41,14 @@ def aliasing(source: Source, formula: int, basis: Basis) -> Aliasing:
 def reproducing(source: Source, formula: int, basis: Basis, columns: Array) -> tuple[Floats, Floats, Floats]:
     """The working coordinates whose predictor is each of these aliased columns, and the size of every column.
 
-    Beside a constant, the predictor may differ from the column by a constant. The last result is then the columns'
-    means, and otherwise zeros.
+    Beside a family's own intercepts, the predictor may differ from the column by a constant. The last result is then
+    the columns' means, and otherwise zeros.
     """
     picks = np.eye(len(basis.kept))[:, columns]
 
     def products(rows: Rows) -> tuple[Floats, ...]:
         matrix = rows.matrices[formula]
-        mixed, sums = basis.mixed(matrix), matrix.weighted_sum(np.full(len(rows), float(basis.beside_constant)))
+        mixed, sums = basis.mixed(matrix), matrix.weighted_sum(np.full(len(rows), float(abs(basis.absorption))))
         return mixed.gram(), mixed.gram(other=Matrix(matrix.times(picks))), matrix.gram().diagonal(), sums
 
     gram, crossed, squares, sums = source.sum(products)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,7 @@ class Basis:
     scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
     n_dense: int = 0  # columns that are not indicators
     thin: bool = False  # some column rests on a few rows, which a sample would misjudge
-    beside_constant: bool = False  # the family's own intercepts count as a column before the first
+    absorption: int = 0  # if the family has intercepts of its own, how they move to undo a rise in the predictor
 
     @cached_property
     def kept(self) -> Array:
@@ -110,24 +110,12 @@ def inverse_of(triangular: Floats) -> Floats:
     return lapack.dtrtri(triangular)[0] if triangular.size else triangular
 
 
-def find_basis(source: Source, sample: Source, formula: int, beside_constant: bool) -> Basis:
-    """A formula's basis. `beside_constant` says that the family has intercepts of its own, as cut points are."""
-
-    def design(rows: Rows) -> Matrix:
-        return rows.matrices[formula]
-
-    basis = _basis(source, sample, design)
-    if not beside_constant:
-        return basis
-    allowed = basis.kept & _basis(source, sample, lambda rows: design(rows).with_constant()).kept[1:]
-    if (allowed != basis.kept).any():
-        basis = _orthogonalised(
-            source, design, sample.gathered(lambda rows: design(rows).dense_columns), allowed, basis.thin
-        )
-    return replace(basis, beside_constant=True)
+def narrowed(basis: Basis, source: Source, sample: Source, design: Design, kept: Array) -> Basis:
+    """The basis of these columns alone."""
+    return _orthogonalised(source, design, sample.gathered(lambda rows: design(rows).dense_columns), kept, basis.thin)
 
 
-def _basis(source: Source, sample: Source, design: Design) -> Basis:
+def find_basis(source: Source, sample: Source, design: Design) -> Basis:
     """Scale the columns if that is enough, which a sample can usually show; else orthogonalise them."""
     limit = _CONDITION_LIMIT["small" if source.n_rows <= SAMPLE_ROWS else "large"]
     thin = sample is not source and _is_thin(sample, design)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +11,7 @@ import numpy as np
 
 from likreg.arrays import Array, Floats, float64
 from likreg.data.limits import MAX_PARAMETERS
+from likreg.data.matrix import Matrix
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows, Source
 from likreg.data.tables import row_labels
@@ -17,6 +19,7 @@ from likreg.data.threads import quiet_blas_for
 from likreg.errors import DataError, FirstFew, listing, require_choice, warn
 from likreg.families.family import Family
 from likreg.likelihood.basis import find_basis, sample_of
+from likreg.likelihood.intercepts import beside_own_intercepts
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.predictors import Predictor, Predictors
 from likreg.likelihood.protocol import Evaluation
@@ -129,6 +132,10 @@ class Regression:
         return replace(self, source=source, few_rows=source)
 
 
+def _design(formula: int, rows: Rows) -> Matrix:
+    return rows.matrices[formula]
+
+
 def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
     # First, so that on Dask the pass that checks the response also draws it.
@@ -148,10 +155,11 @@ def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regr
             f"The model would have {size:,} parameters, past the limit of {MAX_PARAMETERS:,}. Use fewer columns, or "
             "fewer levels of the response."
         )
-    # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
-    has_own_intercepts = not (family.intercept or any_fixed)
     with quiet_blas_for(data.source.n_rows):
-        bases = [find_basis(data.source, few_rows, k, has_own_intercepts and k == 0) for k in range(len(data.designs))]
+        bases = [find_basis(data.source, few_rows, functools.partial(_design, k)) for k in range(len(data.designs))]
+        # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
+        if not (family.intercept or any_fixed):
+            bases[0] = beside_own_intercepts(data, family, [k is not None for k in formulas], few_rows, bases[0])
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []
