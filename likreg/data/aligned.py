@@ -11,7 +11,7 @@ from dask.base import tokenize
 
 from likreg.data.partitioned import DaskSource, OnWorkers
 from likreg.data.partitions import Partitions
-from likreg.data.rows import Rows, Source, joined
+from likreg.data.rows import Rows, Source
 from likreg.data.tasks import as_task
 
 
@@ -54,7 +54,8 @@ def _edges(source: Source) -> list[int]:
 def _parts(source: Source) -> list[Any]:
     if isinstance(source, OnWorkers):
         return source.parts()
-    return [dask.delayed(source.gathered(joined), pure=False, traverse=False)]
+    without_table = source.gathered(lambda rows: replace(rows, table=None))
+    return [dask.delayed(without_table, pure=False, traverse=False)]
 
 
 def _pair(rows: Rows, start: int, twin: Rows, twin_start: int, length: int) -> Rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from likreg.data.memory import MemorySource
-from likreg.data.rows import Rows, Source
+from likreg.data.rows import Source
 
 
 def side_by_side(source: Source, other: Source) -> Source:
@@ -16,8 +16,3 @@ def side_by_side(source: Source, other: Source) -> Source:
     from likreg.data.aligned import lined_up
 
     return lined_up(source, other, block_size)
-
-
-def twin_of(rows: Rows) -> Rows:
-    assert rows.twin is not None
-    return rows.twin

@@ -68,11 +68,8 @@ def _refuse_aliases_of(fixed: Mapping[str, float], likelihood: Regression) -> No
     for predictor, positions in zip(likelihood.predictors.each, parameters.rows, strict=True):
         if predictor.formula is None or predictor.basis is None or predictor.basis.kept.all():
             continue
-        unseen, labels = (
-            aliasing(likelihood.source, predictor.formula, predictor.basis).unseen,
-            parameters.labels[positions],
-        )
-        for label, shares, is_kept in zip(labels, unseen, predictor.basis.kept, strict=True):
+        unseen = aliasing(likelihood.source, predictor.formula, predictor.basis).unseen
+        for label, shares, is_kept in zip(parameters.labels[positions], unseen, predictor.basis.kept, strict=True):
             if label in fixed and is_kept and np.abs(shares).max() > 1e-7:
                 raise DataError(
                     f"{label} cannot be fixed, as an aliased column depends on it. Leave it out of the formula, and "

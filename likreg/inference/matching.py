@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, float64
+from likreg.arrays import Array, Floats
 from likreg.data.memory import MemorySource
 from likreg.data.rows import Rows
 from likreg.likelihood.parameters import Coefficients, ParameterMap
@@ -35,12 +35,11 @@ def terms_of(likelihood: Regression | FreeForm) -> Terms:
     kernel, predictors = likelihood.kernel, likelihood.predictors
 
     def terms(rows: Rows, theta: Floats, order: int) -> Floats:
-        def visit(block: Rows) -> Floats:
-            with float64(), np.errstate(all="ignore"):
-                found = np.asarray(kernel(block.y, predictors.at(block, theta), block.columns)[order])
-                return predictors.row_scores(block, found) if order else found
+        def visit(block: Rows, etas: list[Array]) -> Floats:
+            found = np.asarray(kernel(block.y, etas, block.columns)[order])
+            return predictors.row_scores(block, found) if order else found
 
-        return MemorySource(rows, kernel.size).per_row(visit)
+        return MemorySource(rows, kernel.size).per_row(predictors.visitor(theta, visit))
 
     return terms
 

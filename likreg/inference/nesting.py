@@ -8,7 +8,6 @@ from __future__ import annotations
 import numpy as np
 
 from likreg.arrays import Array, Floats
-from likreg.data.pairs import twin_of
 from likreg.data.rows import Rows, Source
 from likreg.errors import LikregError
 from likreg.inference.estimate import Estimate
@@ -123,7 +122,8 @@ def _matched(reach: Span, twin: Predictor, theta: Floats, relink: bool) -> Float
             return link.forward(twin.parameter.link.inverse(eta)) if relink else eta
 
     def target(rows: Rows) -> Array:
-        return converted(np.asarray(twin.at(twin_of(rows), theta)))
+        assert rows.twin is not None
+        return converted(np.asarray(twin.at(rows.twin, theta)))
 
     if twin.formula is None and reach.predictor.formula is None:
         constant = converted(theta[twin.span])

@@ -20,7 +20,7 @@ _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 _ALIASED = 1e-10  # of a column's own length
 _ROUNDING = 1e-13  # of the lengths of the columns that cancel to form it
 
-Design = Callable[[Rows], Matrix]
+MatrixOf = Callable[[Rows], Matrix]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +110,16 @@ def inverse_of(triangular: Floats) -> Floats:
     return lapack.dtrtri(triangular)[0] if triangular.size else triangular
 
 
-def narrowed(basis: Basis, source: Source, sample: Source, design: Design, kept: Array) -> Basis:
+def matrix_of(formula: int) -> MatrixOf:
+    return lambda rows: rows.matrices[formula]
+
+
+def narrowed(basis: Basis, source: Source, sample: Source, design: MatrixOf, kept: Array) -> Basis:
     """The basis of these columns alone."""
     return _orthogonalised(source, design, sample.gathered(lambda rows: design(rows).dense_columns), kept, basis.thin)
 
 
-def find_basis(source: Source, sample: Source, design: Design) -> Basis:
+def find_basis(source: Source, sample: Source, design: MatrixOf) -> Basis:
     """Scale the columns if that is enough, which a sample can usually show; else orthogonalise them."""
     limit = _CONDITION_LIMIT["small" if source.n_rows <= SAMPLE_ROWS else "large"]
     thin = sample is not source and _is_thin(sample, design)
@@ -131,7 +135,7 @@ def find_basis(source: Source, sample: Source, design: Design) -> Basis:
     return basis
 
 
-def _orthogonalised(source: Source, design: Design, dense: Array, allowed: Array, thin: bool) -> Basis:
+def _orthogonalised(source: Source, design: MatrixOf, dense: Array, allowed: Array, thin: bool) -> Basis:
     """Dense columns are orthogonalised. Indicators keep their codes, so they are only scaled or left out."""
     width, candidates = len(allowed), np.flatnonzero(allowed[dense])
     r = triangular_factor(source, lambda rows: design(rows).dense[:, candidates])
@@ -174,7 +178,7 @@ def condition(gram: Floats) -> float:
     return np.inf if failed else 1 / max(lapack.dpocon(factor, 1.0)[0], 1e-300)
 
 
-def _is_thin(sample: Source, design: Design) -> bool:
+def _is_thin(sample: Source, design: MatrixOf) -> bool:
     """Whether the sum of squares of some column rests on thirty rows or fewer, in effect."""
 
     def moments(rows: Rows) -> tuple[Floats, Floats]:

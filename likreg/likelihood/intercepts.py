@@ -8,12 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from likreg.arrays import Floats, float64
-from likreg.data.matrix import Matrix
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows, Source
 from likreg.errors import DataError
 from likreg.families.family import Family
-from likreg.likelihood.basis import Basis, find_basis, narrowed
+from likreg.likelihood.basis import Basis, find_basis, matrix_of, narrowed
 
 # The share of a constant's length that the columns leave unexplained. Below it, standard errors have under four digits.
 _LEAST_GAP = 1e-6
@@ -23,10 +22,7 @@ def beside_own_intercepts(
     data: ModelData, family: Family, varying: Sequence[bool], sample: Source, basis: Basis
 ) -> Basis:
     """The main formula's basis, less the columns that a constant and earlier ones explain."""
-
-    def design(rows: Rows) -> Matrix:
-        return rows.matrices[0]
-
+    design = matrix_of(0)
     padded = find_basis(data.source, sample, lambda rows: design(rows).with_constant())
     leaning = np.abs(padded.transform[0, 1:])  # how much of the constant each column had to shed
     kept, is_too_near = basis.kept & padded.kept[1:], np.linalg.norm(leaning) > 1 / _LEAST_GAP

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from likreg.arrays import Array, Floats
+from likreg.arrays import Array, Floats, float64
 from likreg.data.rows import Rows
 from likreg.families.family import Family, Parameter
 from likreg.likelihood.basis import Basis
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,15 @@ class Predictors:
     def at(self, rows: Rows, theta: Floats) -> list[Array]:
         """Each predictor: a value per row, or one number."""
         return [predictor.at(rows, theta) for predictor in self.each]
+
+    def visitor(self, theta: Floats, visit: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
+        """`visit(rows, etas)` as a function of a block, in float64 and without NumPy's warnings."""
+
+        def on_block(rows: Rows) -> T:
+            with float64(), np.errstate(all="ignore"):
+                return visit(rows, self.at(rows, theta))
+
+        return on_block
 
     def score(self, rows: Rows, gradient: Array) -> Floats:
         """The sum of X'g, from derivatives (K, n) in the predictors."""

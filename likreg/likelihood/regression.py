@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, float64
+from likreg.arrays import Array, Floats
 from likreg.data.limits import MAX_PARAMETERS
-from likreg.data.matrix import Matrix
 from likreg.data.model import ModelData
 from likreg.data.rows import Rows, Source
 from likreg.data.tables import row_labels
 from likreg.data.threads import quiet_blas_for
 from likreg.errors import DataError, FirstFew, listing, require_choice, warn
 from likreg.families.family import Family
-from likreg.likelihood.basis import find_basis, sample_of
+from likreg.likelihood.basis import find_basis, matrix_of, sample_of
 from likreg.likelihood.intercepts import beside_own_intercepts
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.predictors import Predictor, Predictors
@@ -68,13 +66,7 @@ class Regression:
 
         `visit` may travel to a cluster, so it should hold `predictors` and `kernel`, never this object.
         """
-        predictors = self.predictors
-
-        def on_block(rows: Rows) -> T:
-            with float64(), np.errstate(all="ignore"):
-                return visit(rows, predictors.at(rows, theta))
-
-        return on_block
+        return self.predictors.visitor(theta, visit)
 
     def assemble(self, theta: Floats, derivatives: Callable[[Rows, list[Array]], Sequence[Array]]) -> Evaluation:
         """Sum any function of the predictors, given each row's value, gradient and Hessian."""
@@ -132,10 +124,6 @@ class Regression:
         return replace(self, source=source, few_rows=source)
 
 
-def _design(formula: int, rows: Rows) -> Matrix:
-    return rows.matrices[formula]
-
-
 def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
     # First, so that on Dask the pass that checks the response also draws it.
@@ -156,7 +144,7 @@ def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regr
             "fewer levels of the response."
         )
     with quiet_blas_for(data.source.n_rows):
-        bases = [find_basis(data.source, few_rows, functools.partial(_design, k)) for k in range(len(data.designs))]
+        bases = [find_basis(data.source, few_rows, matrix_of(k)) for k in range(len(data.designs))]
         # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
         if not (family.intercept or any_fixed):
             bases[0] = beside_own_intercepts(data, family, [k is not None for k in formulas], few_rows, bases[0])

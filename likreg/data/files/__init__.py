@@ -39,30 +39,34 @@ def read_table(
     used = [name for name in table.columns.drop_duplicates(keep=False) if name in wanted or "." in wanted]
     labels = {name: each for name, each in zip(table.columns, sheet.labels, strict=False) if each}
     table = without_summaries(table, used, notation, options.totals, are_scenarios=like is not None)
-    fitted, marks = {} if like is None else like.dtypes, options.missing or ()
+    fitted, marks = {} if like is None else dict(like.items()), options.missing or ()
     # Where a format has types, 01 was stored as text on purpose. The user must say what it means.
     texts = [name for name in used if table[name].dtype == "str"]
     may_hold_codes = texts if sheet.is_typed and like is None and not options.codes else []
     coded = [name for name in may_hold_codes if table[name].str.fullmatch(r"0\d+").any()]
     for name in used:
         if name in texts:
-            known = like[name] if like is not None and name in like and _holds_text(like[name]) else None
+            known = fitted[name] if name in fitted and _holds_text(fitted[name]) else None
             table[name] = typed(table[name], notation, options, name in (*categories, *coded), known)
         if marks:
             table[name] = without_marks(table[name], marks, sheet.separator is not None)
-        if name in fitted and fitted[name].kind == "M" and table[name].dtype.kind in "fiu" and table[name].count():
-            row = table[name].first_valid_index()
-            raise DataError(
-                f"Column {name!r} holds the number {table[name][row]:g} in row {row}, but held dates when it was "
-                "fitted. Write a date, as in 2024-01-31."
-            )
+        if name in fitted and fitted[name].dtype.kind == "M":
+            _refuse_numbers_for_dates(table[name])
     for name, each in labels.items():
-        is_category = name in categories or name not in used or fitted.get(name) == "category"
+        is_category = name in categories or name not in used or (name in fitted and fitted[name].dtype == "category")
         table[name] = labelled(table[name], each, marks, options.codes, is_category)
     table.attrs["coded"] = coded + [name for name in labels if name in used and table[name].dtype == "category"]
     if "." in wanted:
         table = table.drop(columns=[name for name in used if name not in wanted and table[name].isna().all()])
     return table
+
+
+def _refuse_numbers_for_dates(column: pd.Series) -> None:
+    if column.dtype.kind in "fiu" and (row := column.first_valid_index()) is not None:
+        raise DataError(
+            f"Column {column.name!r} holds the number {column[row]:g} in row {row}, but held dates when it was "
+            "fitted. Write a date, as in 2024-01-31."
+        )
 
 
 def _holds_text(column: pd.Series) -> bool:
