@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import likreg as lr
-from likreg.data.files import read_table
+from likreg.cli.files import read_table
 
 CUSTOMER = {
     "Age": "Middle",

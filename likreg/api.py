@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from likreg.errors import DataError
+from likreg.estimation import estimators
 from likreg.families import Family, resolve
-from likreg.inference import estimators
-from likreg.likelihood.models import model_of
-from likreg.likelihood.regression import Regression
+from likreg.likelihood.regression.build import model_of
+from likreg.likelihood.regression.model import Regression
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
 
@@ -70,7 +70,7 @@ def mle(
     rate    2.0
     dtype: float64
     """
-    from likreg.likelihood.free_form import free_form, layout_of
+    from likreg.likelihood.user_defined import free_form, layout_of
 
     layout, natural = layout_of(start, constraints or {})
     likelihood = free_form(loglik, layout, data)

@@ -14,12 +14,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from likreg.api import fit, ols
-from likreg.arrays import Floats
-from likreg.data.tables import Table, as_column, is_table
 from likreg.errors import DataError, SeparationError, warn
 from likreg.families import Family, resolve
-from likreg.inference.prediction import predict
+from likreg.inference.prediction.predict import predict
+from likreg.numerics.arrays import Floats
 from likreg.results.fit import Fit
+from likreg.tables.table import Table, as_column, is_table
 
 __all__ = ["Classifier", "Regressor"]
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import likreg as lr
-from likreg.inference.quantiles import sample_quantiles
+from likreg.numerics.quantiles import sample_quantiles
 from likreg.plots.kinds import KINDS
 
 CREDIT = lr.datasets.credit()

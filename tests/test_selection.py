@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import likreg as lr
-from likreg.inference import subsets
+from likreg.selection import search as subsets
 
 CREDIT = lr.datasets.credit()
 

@@ -15,11 +15,11 @@ from typing import Any
 import pandas as pd
 
 import likreg as lr
-from likreg.data.files import FileOptions, read_table
-from likreg.data.functions import FACTORS
-from likreg.data.syntax import Node, parse
+from likreg.cli.files import FileOptions, read_table
 from likreg.errors import require_choice
-from likreg.results.formats import as_csv
+from likreg.formula.functions import FACTORS
+from likreg.formula.parser import Node, parse
+from likreg.results.report import as_csv
 
 _IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import beta_tails, within
 from likreg.dist.logs import Tails, log, log1m, log1p

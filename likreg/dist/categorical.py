@@ -11,7 +11,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.logs import log1p
 

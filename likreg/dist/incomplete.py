@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.logs import Tails, log1mexp, log1p
 from likreg.dist.stirling import beta_kernel, gamma_kernel
 

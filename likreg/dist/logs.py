@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 
 Tails: TypeAlias = tuple[Array, Array]  # log(p) and log(1 - p)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import within
 from likreg.dist.logs import LOG_SQRT_2PI, Tails, log

@@ -7,7 +7,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.logs import LOG_SQRT_2PI, Tails, log1mexp, log1p, polynomial
 
 _FAR = 10.0  # from here the normal tail's asymptotic series is exact to rounding

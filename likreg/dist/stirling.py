@@ -9,7 +9,7 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
-from likreg.arrays import Array
+from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1pmx, log1pmx_series, polynomial, times
 

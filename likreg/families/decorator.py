@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Array
 from likreg.errors import DataError, LikregError, listing, require_choice, suggestion
-from likreg.families.adapting import adapt, adapt_sampler, adapt_start
-from likreg.families.completing import complete
-from likreg.families.domains import Domain, as_domain
+from likreg.families.derived import complete
 from likreg.families.family import Family, Parameter, Piece
-from likreg.families.links import LINKS, Link
-from likreg.families.pieces import is_count
+from likreg.families.links import LINKS, Domain, Link, as_domain
+from likreg.families.signatures import adapt, adapt_sampler, adapt_start
+from likreg.families.support import is_count
+from likreg.numerics.arrays import Array
 
 _PIECES = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "support", "margins")
 _FLAGS = ("support_text", "discrete", "glm", "dispersion", "quasi", "response", "weights_are_powers")

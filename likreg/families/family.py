@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from likreg.arrays import Array, is_jax
 from likreg.errors import LikregError, require_choice
-from likreg.families.domains import Domain
-from likreg.families.links import LINKS, Link
-from likreg.families.pieces import just_below
+from likreg.families.links import LINKS, Domain, Link
+from likreg.families.support import just_below
+from likreg.numerics.arrays import Array, is_jax
 
 Piece: TypeAlias = Callable[..., Any]
 

@@ -6,7 +6,8 @@ import functools
 from dataclasses import replace
 
 from likreg.errors import DataError, require_choice
-from likreg.families.builtin import continuous, counts, levels
+from likreg.families.builtin import categorical as levels
+from likreg.families.builtin import continuous, counts
 from likreg.families.family import Family
 from likreg.families.probing import settled
 

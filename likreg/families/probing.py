@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from likreg.arrays import Floats
 from likreg.families.family import Family
+from likreg.numerics.arrays import Floats
 
 _COUNTS = np.arange(4000.0)
 _PREDICTORS = (-2.3, 0.3, 2.3)  # far enough apart that a continuous density cannot sum to one at all three

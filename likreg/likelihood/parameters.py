@@ -10,10 +10,9 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from likreg.arrays import Array, Floats, namespace
 from likreg.errors import DataError, require_choice
-from likreg.families.domains import Domain
-from likreg.families.links import Link
+from likreg.families.links import Domain, Link
+from likreg.numerics.arrays import Array, Floats, namespace
 
 LINK_REACH = 4.0  # on a log or logit scale, a longer step lands where the curvature says nothing
 

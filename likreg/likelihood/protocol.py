@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, Protocol
 
-from likreg.arrays import Floats
 from likreg.errors import FirstFew
 from likreg.likelihood.parameters import ParameterMap
+from likreg.numerics.arrays import Floats
 
 
 class Evaluation(NamedTuple):

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from likreg.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats
 from likreg.plots.points import MAX_POINTS, largest, scatter, thin, trend
 from likreg.plots.style import GREY, colour, footnote, literal, panels
 from likreg.plots.variables import Variables

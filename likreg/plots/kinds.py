@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from likreg.errors import require_choice
-from likreg.plots import coefficients, data, diagnostics, likelihood
+from likreg.plots import coefficients, diagnostics, likelihood
+from likreg.plots import fitted as data
 
 if TYPE_CHECKING:
     from likreg.results.fit import Fit

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,16 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
-from likreg.arrays import Floats
 from likreg.errors import DataError, require_choice
-from likreg.families.domains import Domain
-from likreg.families.links import Link
-from likreg.inference.profile import profile_curve, profile_loglik
-from likreg.inference.wald import critical_value
+from likreg.families.links import Domain, Link
+from likreg.inference.covariance.wald import critical_value
+from likreg.inference.testing.profile import profile_curve, profile_loglik
+from likreg.numerics.arrays import Floats
 from likreg.plots.style import GREY, colour, footnote, literal, panels
 
 if TYPE_CHECKING:
     from likreg.results.fit import Fit
+from likreg.inference.testing.regions import _crossings
 
 MAX_PROFILES = 6
 _MANY_ROWS = 20_000
@@ -162,29 +162,3 @@ def contour(fit: Fit, ax: Any, *, params: Sequence[str] | None = None, level: fl
     if np.isnan(found).any():
         footnote(ax, "Where a contour has a gap, the likelihood does not fall that far.")
     return figure
-
-
-def _crossings(root: Callable[[float], float], targets: Floats) -> Floats:
-    """The radii at which a rising function, which is near the identity, meets each target; NaN where it does not."""
-    seen = {0.0: 0.0, targets[-1]: root(targets[-1])}
-    if abs(seen[targets[-1]] / targets[-1] - 1) < 0.01:
-        return targets * targets[-1] / seen[targets[-1]]
-    found = np.full(len(targets), np.nan)
-    for k, target in enumerate(targets):
-        for _ in range(12):
-            low = max(radius for radius, value in seen.items() if value < target)
-            high = min((radius for radius in seen if radius > low), default=None)
-            if high is None:
-                if low > 5 * targets[-1]:
-                    found[k] = np.nan
-                    break
-                found[k] = low * min(2.0, 1.02 * target / max(seen[low], 1e-9))
-            elif np.isfinite(seen[high]):
-                found[k] = np.interp(target, [seen[low], seen[high]], [low, high])
-                if min(target - seen[low], seen[high] - target) < 0.02 * target:
-                    break
-                found[k] = np.clip(found[k], low + (high - low) / 10, high - (high - low) / 10)
-            else:
-                found[k] = (low + high) / 2
-            seen[found[k]] = root(found[k])
-    return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from likreg.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats
 
 MAX_POINTS = 5000
 

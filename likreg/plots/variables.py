@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Array, Floats
-from likreg.data.model import ModelData
-from likreg.data.tables import raw_column
-from likreg.data.values import spelling
+from likreg.design.block import raw_column
 from likreg.errors import DataError, require_choice
-from likreg.inference.quantiles import sample_quantiles
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.quantiles import sample_quantiles
+from likreg.sources.model_data import ModelData
+from likreg.tables.columns import spelling
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from likreg.arrays import Array
 from likreg.errors import ConvergenceError, DataError, require_choice
-from likreg.inference.estimate import Estimate
+from likreg.estimation.estimate import Estimate
+from likreg.likelihood.batch import Batch
+from likreg.numerics.arrays import Array
 from likreg.resampling import draws
 from likreg.resampling.refits import Refits, refit
-from likreg.resampling.replicates import Batch, one_row_each, require_reps, seeded
+from likreg.resampling.replicates import one_row_each, require_reps, seeded
 
 KINDS = ("pairs", "parametric", "residual", "wild")
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Array, Floats, float64
-from likreg.data.limits import MAX_DRAWN
-from likreg.data.rows import Rows
+from likreg.design.block import Rows
 from likreg.errors import DataError, LikregError
-from likreg.inference.clusters import groupings, label_reader
-from likreg.inference.estimate import Estimate
-from likreg.inference.leverage import leverage_by_row
-from likreg.likelihood.regression import Regression
-from likreg.resampling.replicates import Draw, one_row_each, require_reps, rows_of, seeded
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance.clusters import groupings, label_reader
+from likreg.inference.covariance.hat_values import leverage_by_row
+from likreg.likelihood.regression.model import Regression, rows_of
+from likreg.limits import MAX_DRAWN
+from likreg.numerics.arrays import Array, Floats, float64
+from likreg.resampling.replicates import Draw, one_row_each, require_reps, seeded
 
 
 def simulate(estimate: Estimate, reps: int, seed: Any) -> Floats:

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Floats
-from likreg.data.frames import FREQ, WEIGHTS
-from likreg.data.recipe import Recipe
+from likreg.design.encoder import Recipe
 from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning
-from likreg.inference import estimators
-from likreg.inference.covariance import Covariance
-from likreg.inference.estimate import Estimate
-from likreg.likelihood.models import model_of
-from likreg.likelihood.regression import Regression
-from likreg.resampling.progress import progress
+from likreg.estimation import estimators
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance.kinds import Covariance
+from likreg.likelihood.batch import Batch
+from likreg.likelihood.regression.build import model_of
+from likreg.likelihood.regression.model import Regression, rows_of
+from likreg.numerics.arrays import Floats
+from likreg.numerics.progress import progress
 from likreg.resampling.refits import Refits, inner_start, refit
-from likreg.resampling.replicates import Batch, generators, one_row_each, rows_of
+from likreg.resampling.replicates import generators, one_row_each
+from likreg.tables.model_frame import FREQ, WEIGHTS
 
 _CHECKED_CELLS = 2**15  # responses checked at once, few enough to stay in the cache
 
@@ -100,7 +101,7 @@ def _fitter(name: str, original: Estimate) -> Callable[[Any], Estimate]:
     """What `lr.fit`, `lr.ols` or `lr.mle` did for the original, as a function of other data."""
     likelihood = original.likelihood
     if not isinstance(likelihood, Regression):
-        from likreg.likelihood.free_form import free_form
+        from likreg.likelihood.user_defined import free_form
 
         loglik, layout, start = likelihood.loglik, likelihood.layout, inner_start(original)
         return lambda data: estimators.by_likelihood(free_form(loglik, layout, data), start, original.fixed)

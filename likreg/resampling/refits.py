@@ -9,23 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, float64
-from likreg.data.rows import Rows
-from likreg.data.threads import in_parallel
+from likreg.design.block import Rows
 from likreg.errors import ConvergenceError, LikregError, SeparationError
-from likreg.inference import covariance
-from likreg.inference.covariance import Covariance
-from likreg.inference.estimate import Estimate
-from likreg.inference.estimators import by_least_squares
+from likreg.estimation.estimate import Estimate
+from likreg.estimation.estimators import by_least_squares
+from likreg.inference.covariance import kinds as covariance
+from likreg.inference.covariance.kinds import Covariance
+from likreg.likelihood.batch import Batch
+from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression import Regression
-from likreg.likelihood.restricted import Restricted
-from likreg.likelihood.starts import constant_start
-from likreg.resampling.climbing import Maxima, climb_together, solve_together
-from likreg.resampling.layout import Layout
-from likreg.resampling.progress import progress
-from likreg.resampling.replicates import Batch, likelihood_of, rows_of, with_penalty
+from likreg.likelihood.regression.batched import Layout
+from likreg.likelihood.regression.model import Regression, rows_of
+from likreg.likelihood.regression.start_values import constant_start
+from likreg.numerics.arrays import Array, Floats, float64
+from likreg.numerics.progress import progress
+from likreg.numerics.threads import in_parallel
+from likreg.resampling.replicates import likelihood_of, with_penalty
 from likreg.resampling.standard_errors import batched_errors
+from likreg.solvers.batched_newton import Maxima, climb_together, solve_together
 from likreg.solvers.maximise import Optimum, maximise
 
 BATCH_CELLS = 2**20  # replicates x rows held at once, by each thread
@@ -89,7 +90,7 @@ class _Refitter:
             layout = self.layout = Layout(likelihood)
             if estimate.rss is not None:
                 return lambda batch: solve_together(layout, start, batch, estimate.nobs)
-        from likreg.resampling import evaluation
+        from likreg.likelihood.autodiff import batched as evaluation
 
         if isinstance(likelihood, Regression):
             evaluate = evaluation.of_regression(likelihood, layout)

@@ -3,46 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, float64, namespace
-from likreg.data.limits import MAX_REFITS
-from likreg.data.memory import MemorySource
-from likreg.data.rows import Rows
+from likreg.design.block import Rows
 from likreg.errors import DataError, LikregError
-from likreg.inference.estimate import Estimate
-from likreg.likelihood.basis import sample_of
-from likreg.likelihood.regression import Regression
+from likreg.estimation.estimate import Estimate
+from likreg.likelihood.batch import Batch
+from likreg.likelihood.regression.model import Regression, rows_of
+from likreg.likelihood.regression.preconditioner import sample_of
+from likreg.limits import MAX_REFITS
+from likreg.numerics.arrays import Floats, float64, namespace
+from likreg.sources.memory import MemorySource
 
 _STREAM_CELLS = 2**14  # what one generator draws. Changing it changes what every seed gives.
 _MOST_REPEATED = 10**8
 
 Draw = Callable[[np.random.Generator, int], Floats]  # a row for each of so many replicates
-
-
-@dataclass(frozen=True)
-class Batch:
-    """One row per replicate, of responses or else of counts."""
-
-    responses: Floats | None = None
-    counts: Floats | None = None
-
-    @property
-    def varying(self) -> Array:
-        return self.counts if self.responses is None else self.responses
-
-    def __len__(self) -> int:
-        return len(self.varying)
-
-    def __getitem__(self, which: Any) -> Batch:
-        return Batch(*(None if values is None else values[which] for values in (self.responses, self.counts)))
-
-    def nobs(self, otherwise: int) -> Floats:
-        return np.full(len(self), float(otherwise)) if self.counts is None else self.counts.sum(axis=1)
 
 
 def require_reps(reps: Any, least: int = 1, most: int = MAX_REFITS) -> int:
@@ -76,15 +56,6 @@ def seeded(draw: Draw, width: int, seed: Any) -> Callable[[int, int], Floats]:
     return between
 
 
-def rows_of(likelihood: Regression) -> Rows:
-    if likelihood.source.rows is None:
-        raise LikregError(
-            "Simulation and the bootstrap need the rows in memory, but those of a Dask DataFrame stay on their "
-            "workers. Use with_cov('HC1') or with_cov('cluster', by=...), or fit table.sample(frac=0.01).compute()."
-        )
-    return likelihood.source.rows
-
-
 def on_rows(likelihood: Regression, rows: Rows) -> Regression:
     """The same model, in the same coordinates, on other rows."""
     source = MemorySource(rows, likelihood.source.block_size)
@@ -110,7 +81,7 @@ def one_row_each(estimate: Estimate) -> Estimate:
 
 
 def with_penalty(likelihood: Any) -> Any:
-    from likreg.likelihood.firth import penalised
+    from likreg.likelihood.regression.firth import penalised
 
     return penalised(likelihood)
 
@@ -120,7 +91,7 @@ def likelihood_of(original: Any, replicate: Batch) -> Any:
     y, counts = replicate.responses, replicate.counts
     if not isinstance(original, Regression):
         if counts is None:
-            from likreg.likelihood.free_form import free_form
+            from likreg.likelihood.user_defined import free_form
 
             return free_form(original.loglik, original.layout, y)
         return replace(original, counts=counts, nobs=round(counts.sum()))

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from likreg.arrays import Floats
-from likreg.inference.covariance import Covariance
-from likreg.inference.estimate import Estimate, pearson_terms
-from likreg.inference.least_squares import has_closed_form, row_gradients
-from likreg.inference.leverage import leverage_by_row
+from likreg.estimation.estimate import Estimate, pearson_terms
+from likreg.estimation.linear_model import has_closed_form, row_gradients
+from likreg.inference.covariance.hat_values import leverage_by_row
+from likreg.inference.covariance.kinds import Covariance
+from likreg.likelihood.batch import Batch
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
-from likreg.resampling.layout import Layout
-from likreg.resampling.replicates import Batch, rows_of
+from likreg.likelihood.regression.batched import Layout
+from likreg.likelihood.regression.model import rows_of
+from likreg.numerics.arrays import Floats
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Floats
 from likreg.errors import Unavailable
-from likreg.inference import covariance
-from likreg.inference.covariance import Covariance
-from likreg.inference.estimate import Estimate
-from likreg.inference.wald import wald_table
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance import kinds as covariance
+from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.wald import wald_table
 from likreg.likelihood.parameters import Coefficients
+from likreg.numerics.arrays import Floats
 
 _ON_THE_SCALE = ["estimate", "conf_low", "conf_high"]
 

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from likreg.arrays import Array, Floats
 from likreg.errors import require_choice, warn
-from likreg.inference.estimate import Estimate
-from likreg.inference.scores import scores_of
-from likreg.inference.wald import critical_value
-from likreg.resampling import draws
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance.wald import critical_value
+from likreg.numerics.arrays import Array, Floats
+from likreg.resampling.intervals import _acceleration, _quantiles
 from likreg.resampling.refits import Refits
 from likreg.results.interop import reduced
 
@@ -86,21 +85,3 @@ class Bootstrap:
         units = "" if self._clusters is None else f" of {self._clusters.max() + 1:,} clusters"
         count = len(self._refits.failed)
         return f"{self.kind.capitalize()} bootstrap{units}: {count:,} replicates, {self.failed:,} failed\n{table}"
-
-
-def _quantiles(values: Floats, shares: Floats) -> Floats:
-    """The (reps + 1) * share-th ordered values. Next to an infinite one there is nothing to interpolate."""
-    return np.quantile(values, shares, method="inverted_cdf" if np.isinf(values).any() else "weibull")
-
-
-def _acceleration(estimate: Estimate, clusters: Array | None) -> Floats:
-    """A sixth of the skewness of each estimate, from the influence of each observation or cluster on it."""
-    effects = (estimate.jacobian @ estimate.inverse_information).T
-    influence = scores_of(estimate).per_row(lambda block: block.dense() @ effects)
-    freq = draws.frequencies(estimate)
-    if clusters is not None:
-        influence = np.column_stack([np.bincount(clusters, column * freq) for column in influence.T])
-        freq = np.ones(len(influence))
-    influence = influence - freq @ influence / freq.sum()
-    skewness = freq @ influence**3 / (freq @ influence**2) ** 1.5
-    return np.where(np.isfinite(skewness) & ~estimate.undetermined, skewness / 6, 0)

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError
-from likreg.inference.comparable import difference, paired_rows
+from likreg.inference.testing.comparable import difference, paired_rows
 from likreg.results.fit import Fit
-from likreg.results.formats import as_csv, latex_text, markdown_text
-from likreg.results.report import Report, significant, stars
+from likreg.results.report import Report, as_csv, latex_text, markdown_text, significant, stars
 
 _CRITERIA = {"Log-likelihood": "loglik", "AIC": "aic", "BIC": "bic"}
 

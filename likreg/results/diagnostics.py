@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.inference import influence, matrices, residuals
+from likreg.inference.diagnostics import influence, matrices, residuals
 from likreg.results.linear import LinearMembers
 from likreg.results.prediction import PredictionMembers
 from likreg.results.report import Report, p_text, significant
@@ -55,7 +55,7 @@ class DiagnosticMembers(PredictionMembers, LinearMembers):
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).check().table.test.tolist()
         ['RESET', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
         """
-        from likreg.inference.checks import LEVEL, check
+        from likreg.inference.diagnostics.specification_tests import LEVEL, check
 
         table = check(self._estimate, self._model)
         if table.empty:

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 import likreg
-from likreg.arrays import float64
 from likreg.errors import LikregError
-from likreg.inference.estimate import Estimate
+from likreg.estimation.estimate import Estimate
+from likreg.numerics.arrays import float64
 from likreg.results.base import Result
 
 _STATISTICS = {"N": "nobs", "ll": "loglik", "aic": "aic", "bic": "bic", "r2": "r2", "adj_r2": "r2_adj"}

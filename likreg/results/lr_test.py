@@ -4,19 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-from scipy.linalg import null_space
-
-from likreg.data.rows import Source
-from likreg.errors import ConvergenceError, DataError, LikregError
-from likreg.inference.comparable import difference, have_other_weights, paired_rows
-from likreg.inference.estimate import Estimate
-from likreg.inference.hypothesis_tests import referred
-from likreg.inference.nesting import Nesting
-from likreg.inference.supremum import Surface
-from likreg.inference.wald import Test
+from likreg.errors import ConvergenceError, DataError
+from likreg.inference.covariance.wald import Test
+from likreg.inference.testing.comparable import difference, paired_rows
+from likreg.inference.testing.likelihood_ratio import _other_difference, _with_full_penalty
+from likreg.inference.testing.nesting import Nesting
+from likreg.inference.testing.restricted_fit import Surface
+from likreg.inference.testing.tests import referred
 from likreg.results.base import Result
-from likreg.solvers.maximise import maximise
 
 
 def lr_test(small: Result, large: Result) -> Test:
@@ -63,22 +58,3 @@ def lr_test(small: Result, large: Result) -> Test:
         )
     test = referred("Likelihood ratio test", surface.drop(value), df, n_edges)
     return replace(test, note=" ".join([test.note, *notes]).strip())
-
-
-def _other_difference(small: Estimate, large: Estimate, pairs: Source | None) -> str | None:
-    if small.is_penalised != large.is_penalised:
-        return "different penalties (only one has firth=True)"
-    if small.is_quasi != large.is_quasi:
-        raise LikregError("A quasi family has no likelihood, so it can be tested only against the same family.")
-    if small.regression is None or large.regression is None or pairs is None:
-        return None
-    return "different weights" if have_other_weights(small.regression, large.regression, pairs) else None
-
-
-def _with_full_penalty(nesting: Nesting) -> float:
-    """The small model's maximum under the large model's Firth penalty, since its own is not comparable."""
-    small, large = nesting.small, nesting.large
-    centre = nesting.translated(small.theta)[0]
-    directions = np.array([nesting.translated(small.theta + step)[0] - centre for step in small.space.basis.T])
-    across = (large.space.basis @ null_space(directions.reshape(-1, len(centre)) @ large.space.basis)).T
-    return maximise(large.objective, centre, large.space.holding(across, centre)).value

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from likreg.inference import prediction
-from likreg.inference.fitted import FittedModel, fitted_model
-from likreg.inference.prediction_intervals import predict_interval
+from likreg.inference.prediction import predict as prediction
+from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
+from likreg.inference.prediction.intervals import predict_interval
 from likreg.results.base import Result
 
 
@@ -52,6 +52,6 @@ class PredictionMembers(Result):
         student[T.Yes]   -0.01462
         Name: estimate, dtype: float64
         """
-        from likreg.inference.effects import effects
+        from likreg.inference.prediction.marginal_effects import effects
 
         return effects(self._estimate, self._model, self._covariance, level, parameter)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from likreg.arrays import Floats
+from likreg.numerics.arrays import Floats
 from likreg.results.base import Result
 
 if TYPE_CHECKING:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Array, Floats
 from likreg.errors import DataError, require_choice
-from likreg.inference.wald import COLUMNS, critical_value, wald_columns
+from likreg.inference.covariance.wald import critical_value
+from likreg.numerics.arrays import Floats
 from likreg.resampling.monte_carlo import on_responses, on_tables
+from likreg.resampling.performance import _performance, _wald
 from likreg.resampling.refits import Refits
 from likreg.resampling.replicates import require_reps
 from likreg.results.base import Result
@@ -130,40 +131,3 @@ def _read_responses(responses: Any) -> Floats:
     if numbers.ndim != 2 or not len(numbers):
         raise DataError(f"responses must have a row for each replicate, (reps, nobs), but has shape {numbers.shape}.")
     return numbers
-
-
-def _wald(values: Floats, errors: Floats, df: Floats, level: float, bounds: Floats) -> pd.DataFrame:
-    """The row that each replicate's own `table()` would show, for those that have a standard error."""
-    columns = np.full((len(values), len(COLUMNS)), np.nan)
-    for each in np.unique(df[~np.isnan(df)]):
-        some = df == each
-        columns[some] = wald_columns(values[some, None], errors[some, None], each, level, bounds[None])[:, 0]
-    return pd.DataFrame(columns[~np.isnan(errors)], columns=COLUMNS)
-
-
-@np.errstate(all="ignore")
-def _performance(values: Floats, wald: pd.DataFrame, truth: float, level: float) -> dict[str, float]:
-    """Each measure is a mean over the replicates, or the root of one, which gives its Monte Carlo error."""
-    mean, mean_error = _mean(values)
-    variance, variance_error = _mean((values - mean) ** 2 * len(values) / np.float64(len(values) - 1))
-    square, square_error = _mean((values - truth) ** 2)
-    _, errors, _, p_values, low, high = wald.to_numpy().T
-    measures = {
-        "bias": (mean - truth, mean_error),
-        "sd": (np.sqrt(variance), variance_error / np.sqrt(variance) / 2),
-        "rmse": (np.sqrt(square), square_error / np.sqrt(square) / 2),
-        "mean_std_error": _mean(errors),
-        "coverage": _mean(np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high))),
-        "rejection": _mean(np.where(np.isnan(p_values), np.nan, p_values < 1 - level)),
-    }
-    row = {"truth": truth, "mean": mean}
-    for name, (value, error) in measures.items():
-        row |= {name: value, f"{name}_mcse": error}
-    return row
-
-
-def _mean(values: Array) -> tuple[float, float]:
-    """A mean and its standard error."""
-    if len(values) < 2:
-        return (values[0] if len(values) else np.nan), np.nan
-    return values.mean(), values.std(ddof=1) / np.sqrt(len(values))

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Array, Floats
-from likreg.data.model import ModelData
-from likreg.data.rows import Rows
+from likreg.design.block import Rows
 from likreg.errors import RowsGone
-from likreg.inference.deviance import unit_deviances
-from likreg.inference.estimate import Estimate
-from likreg.inference.quantiles import sample_quantiles
+from likreg.estimation.estimate import Estimate
+from likreg.estimation.glm import unit_deviances
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.quantiles import sample_quantiles
 from likreg.results.report import Report, p_text, significant, stars
+from likreg.sources.model_data import ModelData
 
 if TYPE_CHECKING:
     from likreg.results.fit import Fit

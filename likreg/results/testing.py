@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Floats
 from likreg.errors import require_choice
-from likreg.inference import covariance, hypothesis, hypothesis_tests
-from likreg.inference.least_squares import variance_interval
-from likreg.inference.profile import profile_intervals
-from likreg.inference.wald import Test
+from likreg.inference.covariance import kinds as covariance
+from likreg.inference.covariance.wald import Test
+from likreg.inference.testing import hypothesis
+from likreg.inference.testing import tests as hypothesis_tests
+from likreg.inference.testing.exact import variance_interval
+from likreg.inference.testing.profile import profile_intervals
+from likreg.numerics.arrays import Floats
 from likreg.results.base import Result
 
 _ENDS = ["conf_low", "conf_high"]
@@ -108,6 +110,6 @@ class TestingMembers(Result):
                    estimate  std_error
         even odds    1937.0       ...
         """
-        from likreg.inference.delta import delta_method
+        from likreg.inference.covariance.delta import delta_method
 
         return delta_method(self._estimate, self._covariance, function, level)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.arrays import Floats
 from likreg.errors import listing
+from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.protocol import Evaluation
-from likreg.likelihood.restricted import Restricted
-from likreg.likelihood.walls import Walls
+from likreg.likelihood.regression.inequalities import Walls
+from likreg.numerics.arrays import Floats
 from likreg.solvers.newton import EPSILON, climb
 from likreg.solvers.quadratic import Quadratic
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from likreg.arrays import Array, Floats
 from likreg.errors import ConvergenceError, SeparationError, listing
-from likreg.likelihood.regression import Regression
-from likreg.likelihood.restricted import Restricted
+from likreg.likelihood.constraints import Restricted
+from likreg.likelihood.regression.model import Regression
+from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.newton import EPSILON, Climb, Ending
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import MOST_NAMED

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.arrays import Array, Floats
-from likreg.data.rows import Rows
-from likreg.likelihood.basis import condition, inverse_of, triangular_factor
-from likreg.likelihood.regression import Regression
+from likreg.design.block import Rows
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.preconditioner import triangular_factor
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import condition, inverse_of
 
 _HOUSEHOLDER_WORK = 3e7  # rows x columns^2
 

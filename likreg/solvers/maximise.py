@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.arrays import Floats
-from likreg.data.threads import quiet_blas_for
 from likreg.errors import ConvergenceError
+from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Evaluation, Likelihood
-from likreg.likelihood.regression import Regression
-from likreg.likelihood.restricted import Restricted, Subspace
-from likreg.likelihood.walls import Walls
+from likreg.likelihood.regression.inequalities import Walls
+from likreg.likelihood.regression.model import Regression
+from likreg.numerics.arrays import Floats
+from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
-from likreg.solvers.approach import approach
 from likreg.solvers.boundaries import Boundary, at_infinity, at_wall, inside_walls
 from likreg.solvers.newton import Climb, Ending, climb
 from likreg.solvers.separation import infinite_coefficients
+from likreg.solvers.warm_start import approach
 
 # Other paths to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
 # parameters ran off together along a ridge.

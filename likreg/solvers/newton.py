@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.arrays import Floats
 from likreg.likelihood.protocol import Evaluation, Objective
-from likreg.solvers.quadratic import STEADY, Quadratic, pivot_change, tolerance_for
+from likreg.numerics.arrays import Floats
+from likreg.solvers.quadratic import Quadratic, pivot_change
+from likreg.solvers.tolerances import STEADY, tolerance_for
 
 EPSILON = float(np.finfo(float).eps)
 _CLOSE = 1e-2  # the decrement below which the gain may be lost in the value's rounding

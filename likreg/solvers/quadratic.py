@@ -7,19 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from likreg.arrays import Array, Floats
 from likreg.likelihood.protocol import Evaluation
-
-SINGULAR = 1e-14  # an eigenvalue of the scaled information that is only rounding
-STEADY = 0.01  # over one Newton step
-
-
-def tolerance_for(nobs: float) -> float:
-    """The Newton decrement, score' information^-1 score, at which the information has eight to ten correct digits.
-
-    The estimate has about twice as many, after one more step.
-    """
-    return min(1e-22 * max(nobs, 100), 1e-16) * max(nobs, 100)
+from likreg.numerics.arrays import Array, Floats
+from likreg.solvers.tolerances import SINGULAR
 
 
 def pivot_change(pivots: Array, earlier: Array) -> Array:

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from likreg.arrays import Array, Floats
-from likreg.data.rows import Held
-from likreg.likelihood.margins import margins, tie_tolerance, union
-from likreg.likelihood.regression import Regression
-from likreg.likelihood.restricted import Subspace
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.separation import margins, tie_tolerance, union
+from likreg.numerics.arrays import Array, Floats
+from likreg.sources.protocol import Held
 
 T = TypeVar("T")
 

@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from likreg import dist
-from likreg.arrays import Array, Floats, namespace
 from likreg.families.decorator import family
-from likreg.families.pieces import average, complement, scaled, spread
+from likreg.families.support import average, complement, scaled, spread
+from likreg.numerics.arrays import Array, Floats, namespace
 
 
 def _narrowed(sigma: Array, weights: Array) -> Array:

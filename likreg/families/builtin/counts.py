@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from likreg import dist
-from likreg.arrays import Array, Floats, namespace
 from likreg.families.decorator import family
-from likreg.families.pieces import average, complement, count, is_count, scaled, spread, unweighted
+from likreg.families.support import average, complement, count, is_count, scaled, spread, unweighted
+from likreg.numerics.arrays import Array, Floats, namespace
 
 _POISSON_LINKS = ("log", "identity", "sqrt")
 _BINOMIAL_LINKS = ("logit", "probit", "cloglog", "cauchit", "log")

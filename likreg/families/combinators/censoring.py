@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, namespace
 from likreg.families.combinators.common import (
     Bound,
     Bounds,
@@ -18,6 +17,7 @@ from likreg.families.combinators.common import (
     start_on,
 )
 from likreg.families.family import Family, Piece
+from likreg.numerics.arrays import Array, Floats, namespace
 
 
 def censored(family: str | Family, left: Bound = None, right: Bound = None) -> Family:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, namespace
 from likreg.errors import DataError
 from likreg.families.family import Family
 from likreg.families.lookup import resolve
-from likreg.families.pieces import interior
 from likreg.families.probing import settled
+from likreg.families.support import interior
+from likreg.numerics.arrays import Array, Floats, namespace
 
 Bound = float | str | None
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from likreg.arrays import Array, Floats, namespace
 from likreg.families.family import Family, Piece
+from likreg.numerics.arrays import Array, Floats, namespace
 
 _REDRAWS = 20
 

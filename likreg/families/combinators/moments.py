@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.arrays import Array, is_jax
 from likreg.families.combinators.common import Bounds
 from likreg.families.family import Family, Piece
-from likreg.families.pieces import unweighted
+from likreg.families.support import unweighted
+from likreg.numerics.arrays import Array, is_jax
 
 _NODES = np.linspace(-5, 5, 161)
 

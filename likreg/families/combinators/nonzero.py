@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from likreg import dist
-from likreg.arrays import Array, namespace
 from likreg.families.combinators.common import derived, in_support, is_atom
 from likreg.families.combinators.conditioning import by_rejection, given
-from likreg.families.completing import quantile_from
+from likreg.families.derived import quantile_from
 from likreg.families.family import Family
+from likreg.numerics.arrays import Array, namespace
 
 
 def without_zero(base: Family) -> Family:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from likreg import dist
-from likreg.arrays import Array, Floats, namespace
 from likreg.families.combinators.common import Bound, Bounds, base_family, derived, in_support, is_atom
 from likreg.families.combinators.conditioning import by_rejection, given
 from likreg.families.combinators.nonzero import without_zero
-from likreg.families.completing import quantile_from
+from likreg.families.derived import quantile_from
 from likreg.families.family import Family, Piece
+from likreg.numerics.arrays import Array, Floats, namespace
 
 
 def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> Family:

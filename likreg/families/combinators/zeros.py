@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from likreg import dist
-from likreg.arrays import Array, Floats, namespace
 from likreg.errors import DataError
 from likreg.families.combinators.common import base_family, derived, in_support, is_atom, possible, start_on
 from likreg.families.combinators.nonzero import without_zero
-from likreg.families.domains import Domain, as_domain
 from likreg.families.family import Family, Parameter, Piece
-from likreg.families.pieces import complement
+from likreg.families.links import Domain, as_domain
 from likreg.families.probing import is_ambiguous_at_zero
+from likreg.families.support import complement
+from likreg.numerics.arrays import Array, Floats, namespace
 
 _ZERO = Parameter("zero", as_domain("unit"), as_domain("unit").link)
 

@@ -1,0 +1,1 @@
+"""Design matrices: columns of numbers, from formulas or from arrays."""

@@ -1,0 +1,196 @@
+"""Terms to columns, with R's coding of factors and in R's order."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likreg.design.matrix import Indicator, Matrix
+from likreg.errors import DataError
+from likreg.formula.expressions import State, evaluate
+from likreg.formula.parser import Node
+from likreg.formula.terms import Expansion
+from likreg.limits import MAX_WIDTH
+from likreg.numerics.arrays import Floats
+from likreg.tables.columns import as_factor, as_number, kind_of, spelling
+from likreg.tables.model_frame import Frame, by_chunks
+
+_COMPACT_CELLS = 1_000_000  # dummies beyond this many are stored as codes
+_COMPACT_WIDTH = 4
+
+
+class Term(NamedTuple):
+    """A term's columns, and the labels of the expressions that it multiplies."""
+
+    label: str
+    columns: slice
+    factors: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What the columns of one formula mean."""
+
+    labels: tuple[str, ...]
+    terms: tuple[Term, ...]  # without the intercept
+    intercept: int | None  # its column
+    has_offset: bool = False
+    variables: Mapping[str, tuple[Any, ...] | None] = field(default_factory=dict)  # with a factor's levels
+
+
+class Part(NamedTuple):
+    """One expression within one term."""
+
+    node: Node
+    levels: tuple[Any, ...] | None
+    skip: int  # 1 where the first level is the reference
+    width: int
+
+    @property
+    def labels(self) -> list[str]:
+        if self.levels is not None:
+            return [f"{self.node.label}[{'T.' * self.skip}{spelling(level)}]" for level in self.levels[self.skip :]]
+        return [f"{self.node.label}[{i + 1}]" for i in range(self.width)] if self.width > 1 else [self.node.label]
+
+
+Coding = tuple[tuple[Part, ...], ...]  # the parts of each term
+
+
+def code(expansion: Expansion, levels: Mapping[Node, Any], widths: Mapping[Node, int], intercept: bool) -> Coding:
+    """A factor loses its reference level where the term without it is covered by an earlier term.
+
+    Without an intercept, the first factor that would lose one keeps it.
+    """
+    containing: dict[Node, set[int]] = defaultdict(set)
+    coding = []
+    for i, term in enumerate(expansion.terms):
+        parts = []
+        for node in term:
+            if node not in levels:
+                parts.append(Part(node, None, 0, widths[node]))
+                continue
+            margin = [containing[other] for other in term if other != node]
+            skip = not margin or bool(set.intersection(*margin))
+            if not intercept:
+                skip, intercept = False, True
+            parts.append(Part(node, levels[node], int(skip), len(levels[node]) - skip))
+        coding.append(tuple(parts))
+        for node in term:
+            containing[node].add(i)
+    return tuple(coding)
+
+
+def describe(coding: Coding, intercept: bool, has_offset: bool, variables: Mapping[str, Any]) -> Design:
+    """Label the columns, unless there are too many."""
+    names = [":".join(part.node.label for part in parts) for parts in coding]
+    widths = [math.prod(part.width for part in parts) for parts in coding]
+    if intercept + sum(widths) > MAX_WIDTH:
+        raise DataError(
+            f"The design would have {intercept + sum(widths):,} columns, past the limit of {MAX_WIDTH:,}. "
+            f"The widest term is {names[widths.index(max(widths))]}, with {max(widths):,}."
+        )
+    labels, terms = ["Intercept"] * intercept, []
+    for name, parts, width in zip(names, coding, widths, strict=True):
+        terms.append(Term(name, slice(len(labels), len(labels) + width), frozenset(p.node.label for p in parts)))
+        labels += [":".join(pick[::-1]) for pick in itertools.product(*(part.labels for part in parts[::-1]))]
+    require_distinct(labels)
+    return Design(tuple(labels), tuple(terms), 0 if intercept else None, has_offset, variables)
+
+
+def require_distinct(labels: Any) -> None:
+    if len(set(labels)) < len(labels):
+        raise DataError(f"Two columns would both be labelled {Counter(labels).most_common(1)[0][0]!r}. Rename one.")
+
+
+def build(design: Design, coding: Coding, frame: Frame, state: State, n_training: int) -> Matrix:
+    """The design's matrix at these rows: one allocation, and one copy of each column."""
+    if not len(frame):
+        return Matrix(np.empty((0, len(design.labels))))
+    values = {part.node: part for parts in coding for part in parts}
+    ready = {node: _prepared(part, frame, state) for node, part in values.items()}
+    compact = _compact_terms(design, coding, max(n_training, len(frame)))
+    indicators, dense, width = [], [], int(design.intercept is not None)
+    for i, (term, parts) in enumerate(zip(design.terms, coding, strict=True)):
+        size = term.columns.stop - term.columns.start
+        if i in compact:
+            indicators.append(Indicator(_cells(parts, ready, size), term.columns.start, size))
+        else:
+            dense.append((term.label, slice(width, width + size), [(part, ready[part.node]) for part in parts]))
+            width += size
+    columns = _allocate(width, len(frame))
+
+    def fill(rows: slice) -> bool:
+        if design.intercept is not None:
+            columns[0, rows] = 1.0
+        with np.errstate(all="ignore"):
+            for _, where, parts in dense:
+                columns[where, rows] = functools.reduce(_interact, (_block(p, v[..., rows]) for p, v in parts))
+            return math.isfinite(columns[:, rows].sum())
+
+    if not all(by_chunks(fill, len(frame))):
+        for label, where, _ in dense:
+            frame.require_finite(columns[where], label)
+    return Matrix(columns.T, tuple(indicators))
+
+
+def stored_width(design: Design, coding: Coding, n_rows: int) -> int:
+    """How many numbers `build` keeps for a row: a compact term takes one."""
+    spans = (design.terms[i].columns for i in _compact_terms(design, coding, n_rows))
+    return len(design.labels) - sum(span.stop - span.start - 1 for span in spans)
+
+
+def _prepared(part: Part, frame: Frame, state: State) -> Any:
+    value = evaluate(part.node, frame, state)
+    if part.levels is None:
+        return value if kind_of(value) == "number" else as_number(value, part.node.label)
+    if kind_of(value) == "number":
+        frame.require_finite(value, part.node.label)
+    return as_factor(value).coded_as(part.levels, part.node.label)
+
+
+def _compact_terms(design: Design, coding: Coding, n_rows: int) -> set[int]:
+    widths = {
+        i: term.columns.stop - term.columns.start
+        for i, (term, parts) in enumerate(zip(design.terms, coding, strict=True))
+        if all(part.levels is not None for part in parts)
+    }
+    wide = {i: width for i, width in widths.items() if width >= _COMPACT_WIDTH}
+    return set(wide) if n_rows * sum(wide.values()) > _COMPACT_CELLS else set()
+
+
+def _cells(parts: tuple[Part, ...], codes: Mapping[Node, Any], width: int) -> Any:
+    """Each row's column within a term made of factors, or `width` where a reference level leaves it none."""
+    cells: Any = 0
+    stride = 1
+    for part in parts:
+        offsets = np.concatenate([[width] * part.skip, stride * np.arange(part.width)]).astype(np.int32)
+        cells = cells + offsets.take(codes[part.node])
+        stride *= part.width
+    return np.minimum(cells, width, out=cells)
+
+
+def _allocate(width: int, n_rows: int) -> Floats:
+    try:
+        return np.empty((width, n_rows))
+    except MemoryError:
+        raise DataError(
+            f"The design's {width:,} dense columns of {n_rows:,} rows need {width * n_rows * 8e-9:,.1f} GB, "
+            "more than the memory at hand. Use fewer columns, or a Dask DataFrame."
+        ) from None
+
+
+def _block(part: Part, values: Any) -> Any:
+    if part.levels is None:
+        return values.reshape(part.width, -1)
+    return values == np.arange(part.skip, len(part.levels), dtype=np.int32)[:, None]
+
+
+def _interact(fast: Any, slow: Any) -> Floats:
+    return np.multiply(slow[:, None], fast, dtype=np.float64).reshape(-1, fast.shape[1])

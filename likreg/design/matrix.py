@@ -1,0 +1,219 @@
+"""A design matrix whose factors may be stored as codes: the one place where dense and categorical storage differ."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from likreg.numerics.arrays import Array, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Indicator:
+    """The 0/1 columns `start` to `start + width` of one term. A row's code is its column, or `width` for none."""
+
+    codes: NDArray[np.integer]
+    start: int
+    width: int
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.width)
+
+    def crossed(self, other: Indicator, weights: Floats) -> Floats:
+        cells = self.codes.astype(np.intp) * (other.width + 1) + other.codes
+        table = np.bincount(cells, weights, (self.width + 1) * (other.width + 1))
+        return table.reshape(self.width + 1, -1)[:-1, :-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Rows by columns. The dense columns fill, in order, the positions that the indicators leave."""
+
+    dense: Array
+    indicators: tuple[Indicator, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @cached_property
+    def width(self) -> int:
+        return self.dense.shape[1] + sum(indicator.width for indicator in self.indicators)
+
+    @cached_property
+    def dense_columns(self) -> NDArray[np.intp]:
+        is_dense = np.ones(self.width, dtype=bool)
+        for indicator in self.indicators:
+            is_dense[indicator.columns] = False
+        return np.flatnonzero(is_dense)
+
+    def __getitem__(self, rows: Any) -> Matrix:
+        by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+        is_quick = by_position and isinstance(self.dense, np.ndarray) and self.dense.flags.c_contiguous
+        dense = self.dense.take(rows, axis=0) if is_quick else self.dense[rows]
+        return Matrix(dense, tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
+
+    def with_constant(self) -> Matrix:
+        """A column of ones, and then these."""
+        moved = tuple(Indicator(i.codes, i.start + 1, i.width) for i in self.indicators)
+        return Matrix(np.column_stack([np.ones(len(self)), self.dense]), moved)
+
+    def column(self, position: int) -> Array:
+        return self.times(np.eye(1, self.width, position)[0])
+
+    def to_array(self) -> Array:
+        """Every column, dense. Call it on a block, not on all rows of large data."""
+        if not self.indicators:
+            return self.dense
+        full = np.zeros((len(self), self.width), order="F")
+        full[:, self.dense_columns] = self.dense
+        for indicator in self.indicators:
+            rows = np.flatnonzero(indicator.codes < indicator.width)
+            full[rows, indicator.start + indicator.codes[rows].astype(np.intp)] = 1.0
+        return full
+
+    @cached_property
+    def _one_hot(self) -> Any:
+        """The indicators as a sparse matrix, whose one extra column takes the rows that have none."""
+        from scipy.sparse import csr_array
+
+        n, count = len(self), len(self.indicators)
+        columns = np.empty((n, count), dtype=np.int32)
+        for k, i in enumerate(self.indicators):
+            columns[:, k] = np.append(np.arange(i.start, i.start + i.width), self.width).astype(np.int32).take(i.codes)
+        starts = np.arange(0, n * count + 1, count, dtype=np.int32)
+        return csr_array((_ones(n * count), columns.ravel(), starts), shape=(n, self.width + 1))
+
+    def times(self, coef: Floats) -> Array:
+        """X b, for a vector or a matrix b."""
+        if not self.indicators:
+            return self.dense @ coef
+        padded = np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])
+        own = coef[self.dense_columns]
+        product = self._one_hot @ padded
+        return product + (self.dense @ own if len(own) != 1 else np.multiply.outer(self.dense[:, 0], own[0]))
+
+    def weighted_sum(self, weights: Array) -> Floats:
+        """X'w."""
+        if not self.indicators:
+            return np.asarray(_product(weights, self.dense))
+        total = (self._one_hot.T @ np.asarray(weights))[:-1]
+        total[self.dense_columns] = weights @ self.dense
+        return total
+
+    def gram(self, weights: Array | None = None, other: Matrix | None = None) -> Floats:
+        """X' diag(w) Z, where Z is X unless `other` is given."""
+        other = self if other is None else other
+        if other is self and weights is not None and self.width <= 64 and len(weights) > 1000 and _is_constant(weights):
+            return float(weights[0]) * self._unweighted_gram  # as in a linear model, at every step
+        dense = np.asarray(_cross_product(self.dense, weights, other.dense))
+        if not (self.indicators or other.indicators):
+            return dense
+        weights = np.ones(len(self)) if weights is None else np.asarray(weights)
+        gram = np.zeros((self.width, other.width))
+        if self.indicators:
+            totals, gram[:, other.dense_columns] = self._group_sums(other.dense, weights)
+        if other is self:
+            gram[self.dense_columns] = gram[:, self.dense_columns].T
+            np.fill_diagonal(gram, totals)
+            for left, right in combinations(self.indicators, 2):
+                gram[left.columns, right.columns] = left.crossed(right, weights)
+                gram[right.columns, left.columns] = gram[left.columns, right.columns].T
+        elif other.indicators:
+            gram[self.dense_columns] = other._group_sums(self.dense, weights)[1].T
+            for left, right in product(self.indicators, other.indicators):
+                gram[left.columns, right.columns] = left.crossed(right, weights)
+        gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
+        return gram
+
+    @cached_property
+    def _unweighted_gram(self) -> Floats:
+        return self.gram()
+
+    def _group_sums(self, dense: Array, weights: Floats) -> tuple[Floats, Floats]:
+        """For each indicator column, the sum of the weights and of the weighted dense columns, in one sweep."""
+        weighted = np.empty((len(self), dense.shape[1] + 1))
+        weighted[:, 0] = weights
+        np.multiply(dense.T, weights, out=weighted.T[1:])
+        sums = (self._one_hot.T @ weighted)[:-1]
+        return sums[:, 0], sums[:, 1:]
+
+
+def _is_constant(weights: Array) -> bool:
+    return bool(weights[0] == weights[-1] and weights.min() == weights.max())
+
+
+@lru_cache(maxsize=4)
+def _ones(size: int) -> Floats:
+    return np.ones(size)
+
+
+def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
+    if weights is None:
+        if left is right and isinstance(left, np.ndarray) and not left.flags.forc:
+            left = right = np.asfortranarray(left)
+        return _product(left.T, right)
+    if left is right and left.size > 50_000:  # a symmetric product is half the work, when the weights have one sign
+        sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
+        if sign:
+            rooted = _scaled_rows(left, (weights if sign > 0 else -weights) ** 0.5)
+            return sign * _product(rooted.T, rooted)
+    return _product(left.T * weights, right)
+
+
+class _Scratch(threading.local):
+    """Dask's workers return freed memory to the system, so a new array for each block costs ten times its product."""
+
+    def __init__(self) -> None:
+        self.cells = np.empty(1 << 20)
+
+
+_scratch = _Scratch()
+
+
+def _scaled_rows(dense: Array, factors: Array) -> Array:
+    """Valid until this thread's next call."""
+    if not isinstance(dense, np.ndarray):
+        return dense * factors[:, None]
+    if not dense.flags.c_contiguous:
+        is_short = dense.size <= _scratch.cells.size
+        out = _scratch.cells[: dense.size].reshape(dense.shape, order="F") if is_short else None
+        return np.multiply(dense, factors[:, None], out=out)
+    scaled = np.repeat(factors, dense.shape[1]).reshape(dense.shape)  # broadcasting along short rows is slow
+    scaled *= dense
+    return scaled
+
+
+def _product(left: Array, right: Array) -> Array:
+    """`dot` lets other threads run, which `@` does not when its result is small; but `dot` copies a strided view."""
+    return left.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right
+
+
+def _as_sparse(matrix: Matrix) -> Any:
+    from scipy import sparse
+
+    n = len(matrix)
+    places = [np.broadcast_to(matrix.dense_columns, matrix.dense.shape)]
+    places += [i.start + np.minimum(i.codes, i.width - 1).astype(np.intp) for i in matrix.indicators]
+    values = np.column_stack([matrix.dense, *(i.codes < i.width for i in matrix.indicators)])
+    starts = np.arange(n + 1) * values.shape[1]
+    return sparse.csr_array((values.ravel(), np.column_stack(places).ravel(), starts), shape=(n, matrix.width))
+
+
+def _quadratic_forms(matrix: Matrix, square: Floats) -> Floats:
+    """x' square x for each row x. Factors stay codes."""
+    dense, columns = np.asarray(matrix.dense), matrix.dense_columns
+    if not matrix.indicators:
+        return np.einsum("ji,ji->i", square @ dense.T, dense.T)
+    forms = np.einsum("ij,ij->i", matrix.times(square[:, columns]), dense)
+    padded = np.pad(square, (0, 1))
+    hot = [np.where(i.codes < i.width, i.start + i.codes.astype(np.intp), matrix.width) for i in matrix.indicators]
+    for left in hot:
+        forms += np.einsum("ji,ij->i", padded[columns][:, left], dense) + sum(padded[left, right] for right in hot)
+    return forms

@@ -1,0 +1,1 @@
+"""Estimators, and the estimate that they return."""

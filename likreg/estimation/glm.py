@@ -1,0 +1,98 @@
+"""Deviances, of which the linear model's sums of squares are the plainest case."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import null_space
+
+from likreg.design.block import Rows
+from likreg.errors import Unavailable
+from likreg.estimation.estimate import Estimate
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.regression.estimability import reproducing
+from likreg.likelihood.regression.model import Regression
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.reductions import Range
+from likreg.solvers.maximise import maximise
+
+
+def require_glm(estimate: Estimate, what: str) -> Regression:
+    if estimate.regression is None or not estimate.is_glm:
+        raise Unavailable(
+            f"{what} belongs to a GLM in which only the mean has a formula; compare other fits by loglik. "
+            "If a family of yours is an exponential family in its mean, add glm=True and variance= to @lr.family."
+        )
+    return estimate.regression
+
+
+def unit_deviances(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
+    """Each row's deviance, as a function for `Regression.visitor`."""
+    likelihood = require_glm(estimate, "A deviance")
+    if estimate.is_linear:
+        return lambda rows, etas: np.asarray((rows.y - etas[0]) ** 2 * rows.columns.get("weights", 1.0))
+    from likreg.likelihood.autodiff.kernel import deviance_of, kernel_for
+
+    kernel = kernel_for(*likelihood.kernel.recipe[:4], deviance_of)
+    return lambda rows, etas: np.maximum(np.asarray(kernel(rows.y, etas, rows.columns, orders=(0,))[0]), 0)
+
+
+def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
+    """Twice the log-likelihood's shortfall from the saturated model's, at a dispersion of one."""
+    if theta is None and estimate.rss is not None:
+        return estimate.rss
+    likelihood, each = require_glm(estimate, "A deviance"), unit_deviances(estimate)
+    theta = estimate.theta if theta is None else theta
+    return likelihood.source.sum(likelihood.visitor(theta, lambda rows, etas: rows.total(each(rows, etas))))
+
+
+def free_intercept(estimate: Estimate) -> int | None:
+    """The column that the null model estimates: the intercept's, unless there is none or it is fixed."""
+    likelihood = require_glm(estimate, "A null model")
+    column = likelihood.data.designs[0].intercept
+    return None if column is None or likelihood.parameters.labels[column] in estimate.fixed else column
+
+
+def null_deviance(estimate: Estimate) -> float:
+    """The deviance with only the intercept estimated. Offsets, fixed coefficients and other parameters stay."""
+    theta = _null_model(estimate)
+    is_the_fit = np.abs(theta - estimate.theta).max(initial=0) <= 1e-12 * np.abs(theta[:-1]).max(initial=0)
+    return 0.0 if estimate.rss == 0 and is_the_fit else deviance(estimate, theta)
+
+
+def _null_model(estimate: Estimate) -> Floats:
+    likelihood, column = require_glm(estimate, "A deviance"), free_intercept(estimate)
+    mean, coefficients = likelihood.predictors.each[0], likelihood.parameters.segments[0]
+    theta, given = estimate.theta.copy(), [estimate.fixed.get(label, 0.0) for label in coefficients.labels]
+    theta[mean.span] = coefficients.working(np.array(given))
+    if column is None:
+        return theta
+    assert mean.basis is not None
+    along = np.zeros(len(theta))
+    if mean.basis.kept[column]:
+        along[mean.span] = coefficients.working(np.eye(len(given))[column])
+    else:  # in an array, a constant may follow columns that sum to it
+        along[mean.span] = reproducing(likelihood.source, 0, mean.basis, np.array([column]))[0][:, 0]
+    theta += along * _null_intercept(likelihood, theta, column)
+    if (likelihood.data.designs[0].has_offset or any(given)) and not estimate.is_linear:
+        line = Subspace.whole(len(theta)).holding(null_space(along[None]).T, theta)
+        theta = maximise(likelihood, theta, line, supremum=True).theta
+    return theta
+
+
+def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float:
+    """What to add to the predictor at `theta`: exact if that is zero or the model is linear, and else a valid start."""
+
+    def visit(rows: Rows, etas: list[Array]) -> tuple[Floats, Range]:
+        weights, eta = np.asarray(rows.columns.get("weights", 1.0) * rows.counts), np.asarray(etas[0])
+        summed = (np.asarray(rows.y), eta, np.asarray(rows.matrices[0].column(column)))
+        return np.array([weights.sum(), *(weights @ values for values in summed)]), Range.of(eta)
+
+    sums, spanned = likelihood.source.sum(likelihood.visitor(theta, visit))
+    mean, (y, eta, constant) = likelihood.family.parameters[0], sums[1:] / sums[0]
+    low, high = mean.link.limits(mean.domain)
+    nearest = spanned.low if np.isfinite(low) else spanned.high if np.isfinite(high) else eta
+    with np.errstate(divide="ignore"):  # a mean that the link cannot reach, as of all zeros, is approached instead
+        level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.reach)), posinf=40, neginf=-40)
+    return float((level - nearest) / constant)

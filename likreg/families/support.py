@@ -1,0 +1,62 @@
+"""Small tools from which families build their pieces."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from likreg import dist
+from likreg.families.links import Domain
+from likreg.numerics.arrays import Array, Floats, is_jax, namespace
+
+
+def unweighted(weights: Array) -> bool:
+    return isinstance(weights, float) and weights == 1.0
+
+
+def scaled(value: Array, factor: Array) -> Array:
+    """value * factor. Without weights it is the very same object, which keeps its remembered logs."""
+    return value if unweighted(factor) else value * factor
+
+
+def complement(p: Array) -> Array:
+    """1 - p, exact in the tail for a JAX value that came through a link."""
+    return namespace(p).exp(dist.log1m(p)) if is_jax(p) else 1 - p
+
+
+def _slack(weights: Array) -> float:
+    """How far from whole a count may be. A proportion in a file is rounded, so times its trials it is only near."""
+    return 1e-7 if unweighted(weights) else 1e-3
+
+
+def is_count(y: Array, weights: Array = 1.0) -> Array:
+    """Whether y * weights is one of 0, 1, 2, ..."""
+    counts = scaled(y, weights)
+    return (y >= 0) & (np.abs(counts - np.rint(counts)) <= _slack(weights))
+
+
+def count(y: Array, weights: Array = 1.0) -> Array:
+    """The largest whole number at or below y * weights."""
+    return namespace(y, weights).floor(scaled(y, weights) + _slack(weights))
+
+
+def just_below(y: Array, weights: Array, discrete: bool) -> Array:
+    """The last possible value before y. A discrete response moves in steps of 1 / weights."""
+    xp = namespace(y, weights)
+    if discrete:
+        return (xp.ceil(scaled(y, weights) - _slack(weights)) - 1) / weights
+    return xp.where(y > 0, y * (1 - 2.0**-53), y * (1 + 2.0**-52)) - 1e-300
+
+
+def interior(span: Domain, discrete: bool) -> float:
+    """Some value that the response can take."""
+    return float(np.clip(0.0, span.low, span.high) if discrete else span.link.inverse(0.0))
+
+
+def average(y: Floats, weights: Array = 1.0) -> float:
+    return float(np.mean(y) if np.ndim(weights) == 0 else np.average(y, weights=weights))
+
+
+def spread(y: Floats, weights: Array = 1.0) -> float:
+    """The standard deviation at a weight of one, or for a constant y some positive number in its units."""
+    centre = average(y, weights)
+    return float(np.sqrt(np.mean(scaled((y - centre) ** 2, weights)))) or abs(centre) or 1.0

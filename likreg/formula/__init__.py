@@ -1,0 +1,1 @@
+"""The formula language: its grammar, its terms and the functions that it may call."""

@@ -1,0 +1,136 @@
+"""What a model asks of a table, before any row is read."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likreg.errors import DataError
+from likreg.formula.expressions import CONSTANTS, check, finite_number, options_of
+from likreg.formula.parser import Node, parse
+from likreg.formula.response import ResponseKind, require_countable, trials
+from likreg.formula.terms import Expansion, expand, is_call
+from likreg.formula.transforms import LEARNERS
+from likreg.numerics.arrays import Floats
+from likreg.tables.columns import Mask
+from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_columns, select
+from likreg.tables.table import Table, require_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """Parsed formulas, tied to the columns that they and the family read."""
+
+    formulas: tuple[str, ...]
+    targets: tuple[str, ...]
+    left: Node
+    kind: ResponseKind
+    expansions: tuple[Expansion, ...]
+    intercept: bool  # False where the family has its own, as cut points are
+    weights: str | None
+    freq: str | None
+    columns: Mapping[str, str]  # the family's keywords, and "weights", to their columns
+    response_variables: tuple[str, ...]
+    design_variables: tuple[tuple[str, ...], ...]
+    expressions: tuple[Node, ...]  # of all terms
+    transforms: tuple[Node, ...]  # calls that learn from the data, inner ones first
+
+    @functools.cached_property
+    def predictors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for names in self.design_variables for name in names))
+
+    @functools.cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Every column that the fit reads."""
+        names = [*self.response_variables, *self.predictors, *self.columns.values(), self.freq]
+        return tuple(dict.fromkeys(name for name in names if name is not None))
+
+    @property
+    def has_trials(self) -> bool:
+        return is_call(self.left, "cbind")
+
+    def counts(self, frame: Frame) -> tuple[Floats, Floats]:
+        """Successes and trials, for a cbind response."""
+        successes, failures = (finite_number(arg, frame, {}) for arg in self.left.args)
+        return successes, trials(successes, failures, self.left.label, frame)
+
+    def frame(self, table: Table, arrays: Mapping[str, Any]) -> tuple[Frame, dict[str, Mask]]:
+        """The rows to fit, and where each column was missing. `arrays` holds weights that are not columns."""
+        columns = {name: arrays[name] if name in arrays else table.column(name) for name in self.variables}
+        variables, missing = read_columns(columns, table.n_rows)
+        frame = select(Frame(variables, np.arange(table.n_rows), table), missing, self.weights, self.freq)
+        return (frame.where(self.counts(frame)[1] > 0) if self.has_trials and len(frame) else frame), missing
+
+
+@functools.lru_cache(maxsize=256)
+def specify(
+    formulas: tuple[str, ...],
+    names: tuple[str, ...],
+    kind: ResponseKind,
+    intercept: bool,
+    weights: str | None,
+    freq: str | None,
+    family_columns: tuple[tuple[str, str], ...],
+) -> Specification:
+    """Parse and check the formulas against a table with these column `names`."""
+    known = dict.fromkeys(names)
+    sides = [parse(formula) for formula in formulas]
+    for target, _ in sides[1:]:
+        if target.kind != "name":
+            raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ z', not {target.label}.")
+    left = sides[0][0]
+    if is_call(left, "cbind"):
+        require_countable(kind, weights is not None)
+        if len(left.args) != 2:
+            raise DataError(f"cbind takes successes and failures, but got {left.label}.")
+    for node in left.args if is_call(left, "cbind") else [left]:
+        check(node)
+    response_variables = _variables([left], known)
+    if not response_variables:
+        raise DataError(f"The response {left.label} uses no column. A column's name takes backticks, not quotes.")
+
+    columns = dict(family_columns) | ({"weights": weights} if weights else {})
+    require_columns([name for name in (*columns.values(), freq) if name and name not in (WEIGHTS, FREQ)], known)
+    offsets = [node for _, right in sides for node in right.walk() if is_call(node, "offset")]
+    reserved = {*response_variables, *columns.values(), freq, *_variables(offsets, known)}
+    expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
+    mentioned = [node for expansion in expansions for node in expansion.mentioned]
+    for node in mentioned:
+        check(node, may_be_basis=True)
+        if any(is_call(inner, "offset") for arg in node.args for inner in arg.walk()):
+            raise DataError(f"An offset is a term of its own, so it cannot stand inside {node.label}.")
+    _variables(mentioned, known)
+    require_columns([node.value for node in mentioned if node.kind == "name"], known)
+
+    used = [(*expansion.expressions, *expansion.offsets) for expansion in expansions]
+    inner = [part for nodes in [[left], *used] for node in nodes for part in node.walk()]
+    return Specification(
+        formulas,
+        tuple(target.value for target, _ in sides[1:]),
+        left,
+        kind,
+        expansions,
+        intercept,
+        weights,
+        freq,
+        columns,
+        response_variables,
+        tuple(_variables(nodes, known) for nodes in used),
+        tuple(dict.fromkeys(node for expansion in expansions for node in expansion.expressions)),
+        tuple(dict.fromkeys(node for node in inner if node.kind == "call" and node.value in LEARNERS)),
+    )
+
+
+def _variables(nodes: Iterable[Node], known: Mapping[str, None]) -> tuple[str, ...]:
+    """The columns that these expressions read. The options of a transform or a factor are constants."""
+    names: dict[str, None] = {}
+    for node in nodes:
+        if node.kind == "name" and (node.value in known or node.value not in CONSTANTS):
+            require_columns([node.value], known)
+            names[node.value] = None
+        names |= dict.fromkeys(_variables(node.args[: len(node.args) - len(options_of(node))], known))
+    return tuple(names)

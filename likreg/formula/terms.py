@@ -1,0 +1,161 @@
+"""The right side of a formula, expanded into terms in R's order."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from likreg.errors import DataError
+from likreg.formula.parser import COMPARISONS, Node, name_node
+from likreg.limits import MAX_ORDER, MAX_PRODUCTS, MAX_TERMS
+
+Terms = dict[frozenset[int], None]  # an ordered set; a term is a set of expressions, numbered as they first appear
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """What a right side asks for."""
+
+    terms: tuple[tuple[Node, ...], ...]
+    intercept: bool
+    offsets: tuple[Node, ...]
+    mentioned: tuple[Node, ...]  # those of removed terms too
+
+    @property
+    def expressions(self) -> tuple[Node, ...]:
+        return tuple(dict.fromkeys(node for term in self.terms for node in term))
+
+
+def is_call(node: Node, function: str) -> bool:
+    """Whether the expression is a call of `function`."""
+    return node.kind == "call" and node.value == function
+
+
+def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
+    """The terms of a right side, in which `.` stands for the columns `dot`. The response is never one of them."""
+    algebra = _Algebra(dot)
+    numbered = sorted((sorted(term) for term in algebra.terms(right) if term), key=len)
+    nodes = list(algebra.numbers)
+    terms = [tuple(nodes[i] for i in term) for term in numbered]
+    for term in terms:
+        if len(term) > 1 and any(is_call(node, "offset") for node in term):
+            raise DataError(f"An offset cannot be part of an interaction: {':'.join(node.label for node in term)}.")
+    offsets = tuple(node for node in nodes if is_call(node, "offset"))
+    if removed := [node for node in offsets if (node,) not in terms]:
+        raise DataError(f"{removed[0].label} cannot be removed. To subtract an offset, write + offset(-x).")
+    terms = [term for term in terms if term != (response,) and term[0] not in offsets]
+    return Expansion(tuple(terms), algebra.intercept, offsets, tuple(nodes))
+
+
+class _Algebra:
+    def __init__(self, dot: list[str]) -> None:
+        self.dot = dot
+        self.numbers: dict[Node, int] = {}
+        self.intercept = True
+        self.adding = True
+        self.products = 0
+
+    def terms(self, node: Node) -> Terms:
+        terms = self._terms(node)
+        if len(terms) > MAX_TERMS:
+            raise _too_many_terms()
+        return terms
+
+    def _terms(self, node: Node) -> Terms:
+        match node.kind:
+            case "name" if node.value == ".":
+                self.spend(len(self.dot))
+                return {self.single(name_node(name)): None for name in self.dot}
+            case "name" | "call":
+                return {self.single(node): None}
+            case "literal" if node.value in (0, 1):
+                self.intercept = self.adding == bool(node.value)
+                return {}
+            case "group" if node.args[0].kind in (*COMPARISONS, "&", "!"):
+                return {self.single(node.args[0]): None}
+            case "group":
+                return self.terms(node.args[0])
+            case "sum" | "-":
+                return self.total(node.args if node.kind == "sum" else (node,))
+            case "^":
+                return self.power(node)
+            case ":" | "*" | "/" | "%in%":
+                return self.product(node)
+            case "|":
+                raise DataError(
+                    "A formula has no | part. Give another parameter its own formula, as in ['y ~ x', 'sigma ~ z'], "
+                    "and write a fixed effect as + factor(g). Random effects are not supported."
+                )
+        raise DataError(
+            f"{node.label} is not a term. Arithmetic and comparisons go inside I(), as in I(2 * x), "
+            "and an unusual column name inside backticks."
+        )
+
+    def single(self, node: Node) -> frozenset[int]:
+        return frozenset([self.numbers.setdefault(node, len(self.numbers))])
+
+    def total(self, parts: tuple[Node, ...]) -> Terms:
+        terms: Terms = {}
+        for part in parts:
+            if part.kind == "-":
+                self.adding = not self.adding
+                for term in self.terms(part.args[0]):
+                    terms.pop(term, None)
+                self.adding = not self.adding
+            else:
+                terms |= self.terms(part)
+        return terms
+
+    def power(self, node: Node) -> Terms:
+        base, exponent = self.terms(node.args[0]), node.args[1].value
+        if len(base) <= 1:
+            raise DataError(f"In a formula, {node.label} crosses terms. For a power, write I({node.label}).")
+        if not (isinstance(exponent, float) and exponent >= 1 and exponent.is_integer()):
+            raise DataError(f"The exponent in {node.label} must be a positive whole number.")
+        terms = base
+        for _ in range(min(int(exponent), len(base)) - 1):
+            terms = self.crossed(":", base, terms)
+        return terms
+
+    def product(self, node: Node) -> Terms:
+        left, right = map(self.terms, node.args)
+        if not (left and right):
+            raise DataError(f"{node.label} has no term on one side. Arithmetic goes inside I(): I({node.label}).")
+        if len(left) == 1 and left == right:
+            square = f"I({node.args[0].label}^2)"
+            raise DataError(f"In a formula, {node.label} is just {node.args[0].label}. For a square, write {square}.")
+        if node.kind == "%in%":
+            return self.crossed(":", left, {frozenset().union(*right): None})
+        if node.kind == "/":
+            return left | self.crossed(":", {frozenset().union(*left): None}, right)
+        return self.crossed(node.kind, left, right)
+
+    def spend(self, products: int) -> None:
+        self.products += products
+        if self.products > MAX_PRODUCTS:
+            raise _too_many_terms()
+
+    def crossed(self, symbol: str, left: Terms, right: Terms) -> Terms:
+        """One product at a time, so that an explosion is refused before it happens."""
+        from formulaic.parser.types import Factor, OrderedSet, Term
+
+        self.spend(len(left) * len(right))
+        if max(len(a | b) for a in left for b in right) > MAX_ORDER:
+            raise DataError(f"The formula has an interaction of more variables than the limit, {MAX_ORDER}.")
+        sides = (OrderedSet(Term(Factor(str(i)) for i in term) for term in side) for side in (left, right))
+        return {frozenset(int(f.expr) for f in term.factors): None for term in _operators()[symbol].to_terms(*sides)}
+
+
+@functools.cache
+def _operators() -> dict[str, Any]:
+    from formulaic.parser import DefaultOperatorResolver
+
+    return {operator.symbol: operator for operator in DefaultOperatorResolver().operators}
+
+
+def _too_many_terms() -> DataError:
+    return DataError(
+        f"The formula expands to too many terms: the limit is {MAX_TERMS:,} terms, from at most {MAX_PRODUCTS:,} "
+        "products. Cross fewer variables, or to a lower order, as in (a + b + c)^2."
+    )

@@ -1,0 +1,1 @@
+"""Covariances of an estimate, and the Wald inference that follows from them."""

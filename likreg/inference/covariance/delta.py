@@ -1,0 +1,66 @@
+"""The delta method, by autodiff."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from likreg.errors import DataError, require_choice
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.wald import wald_table
+from likreg.likelihood.autodiff.tracing import explained
+from likreg.numerics.arrays import Array
+
+
+class _Values(dict[str, Array]):
+    """The parameters by label. Asking for an unknown one lists the valid ones."""
+
+    def __missing__(self, label: str) -> Array:
+        require_choice("parameter", label, self)
+
+
+def delta_method(
+    estimate: Estimate, covariance: Covariance, function: Callable[[dict[str, Any]], Any], level: float
+) -> pd.DataFrame:
+    """A table with a row for each number that `function` returns."""
+    if not callable(function):
+        raise DataError("derive takes a function of the parameters, as in derive(lambda p: p['x'] / p['z']).")
+    names: list[str] = []
+    layout = getattr(estimate.likelihood, "layout", ())
+
+    def flat(values: Array) -> Array:
+        named = _Values(zip(estimate.labels, values, strict=True))
+        named.update(estimate.fixed)
+        in_order = iter(estimate.likelihood.parameters.labels)
+        for name, shape, _ in layout:  # an array parameter of lr.mle also comes whole
+            members = [named[next(in_order)] for _ in np.ndindex(shape)]
+            named[name] = jnp.array(members).reshape(shape)
+        result = function(named)
+        parts = result if isinstance(result, Mapping) else {"derived": result}
+        arrays = {name: jnp.asarray(part, float) for name, part in parts.items()}
+        names[:] = [
+            f"{name}[{','.join(map(str, index))}]" if index else str(name)
+            for name, array in arrays.items()
+            for index in np.ndindex(array.shape)
+        ]
+        if not names:
+            raise DataError("The function given to derive must return a number, an array or a dict of them.")
+        return jnp.concatenate([array.ravel() for array in arrays.values()])
+
+    known = ~estimate.undetermined
+    with jax.enable_x64(True):
+        values, pullback = explained(lambda: jax.vjp(flat, jnp.asarray(estimate.values)), "The function")
+        slopes = np.asarray(jax.vmap(pullback)(jnp.eye(len(values)))[0])
+        # Reverse mode lets one result's NaN spoil the others, and at a limit even 1 / theta has a slope of zero.
+        if not (known.all() and np.isfinite(slopes).all()):
+            slopes = np.asarray(jax.jacfwd(flat)(jnp.asarray(np.where(known, estimate.values, 0.5))))
+    working = slopes[:, known] @ estimate.jacobian[known]
+    errors = np.sqrt(np.maximum(((working @ covariance.matrix) * working).sum(axis=1), 0))
+    errors[slopes[:, ~known].any(axis=1)] = np.nan
+    return wald_table(pd.Index(names, dtype=str), np.array(values), errors, covariance.df, level)

@@ -1,0 +1,181 @@
+"""Every covariance of the estimates. Each is what its label says, or is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from likreg.errors import DataError, LikregError, require_choice, warn
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance import sandwich
+from likreg.inference.covariance.clusters import cluster_meats, groupings
+from likreg.likelihood.regression.fisher import expected_information
+from likreg.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """It carries its own reference distribution: t with `df` degrees of freedom, or z if they are infinite."""
+
+    kind: str
+    label: str
+    matrix: Floats  # of the working coordinates
+    df: float = np.inf
+    robust: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def reference(self) -> str:
+        return "z" if np.isinf(self.df) else f"t({self.df:g})"
+
+    def require_model_based(self, what: str) -> None:
+        """Refuse a method that would seem robust under this covariance, and is not."""
+        if self.robust:
+            raise LikregError(
+                f"{what} rests on the likelihood itself, so it cannot use the robust covariance {self.kind!r}. "
+                "Use method='wald' or a bootstrap, or go back to the model's own with with_cov('default')."
+            )
+
+    def of_values(self, estimate: Estimate) -> Floats:
+        """The covariance of `estimate.values`."""
+        known = np.where(estimate.undetermined, np.nan, 1.0)
+        return estimate.jacobian @ self.matrix @ estimate.jacobian.T * known * known[:, None]
+
+
+def compute(estimate: Estimate, kind: str, **options: Any) -> Covariance:
+    """Any covariance by name. `compute(refit, found.kind, **found.options)` repeats one on another estimate."""
+    require_choice("covariance", kind, KINDS)
+    for option in options:
+        require_choice(f"option of the {kind!r} covariance", option, _OPTIONS.get(kind, ()))
+    return KINDS[kind](estimate, **options)
+
+
+def observed(estimate: Estimate) -> Covariance:
+    """The inverse observed information, uncorrected."""
+    return Covariance("observed", "observed information", estimate.inverse_information)
+
+
+def default(estimate: Estimate) -> Covariance:
+    """The inverse observed information, with Pearson's dispersion where a GLM has one."""
+    if not estimate.has_dispersion:
+        return Covariance("default", "observed information", estimate.inverse_information)
+    label = "observed information, with " + ("S^2 = RSS/(n-p)" if estimate.is_linear else "Pearson's dispersion")
+    return Covariance("default", label, with_pearson(estimate, estimate.inverse_information), estimate.df_resid)
+
+
+def with_pearson(estimate: Estimate, matrix: Floats) -> Floats:
+    """Put Pearson's dispersion in place of the likelihood's, in the coefficients' block."""
+    scale = np.ones(len(matrix))
+    scale[: estimate.main_size] = np.sqrt(estimate.dispersion_ratio)
+    return matrix * scale * scale[:, None]
+
+
+def expected(estimate: Estimate) -> Covariance:
+    """The inverse Fisher information, with Pearson's dispersion where a GLM has one."""
+    if estimate.is_linear:
+        matrix = estimate.inverse_information
+    else:
+        likelihood = estimate.require_regression("The expected information")
+        matrix = _inverse(estimate, expected_information(likelihood, estimate.theta), "The expected information")
+    label = "expected information" + ", with Pearson's dispersion" * estimate.has_dispersion
+    return Covariance("expected", label, with_pearson(estimate, matrix), _df(estimate))
+
+
+def opg(estimate: Estimate) -> Covariance:
+    """The inverse outer product of the observations' scores."""
+    if estimate.is_quasi:
+        raise LikregError(
+            "The 'opg' covariance needs a true likelihood, and a quasi family has none. "
+            "Use 'default', 'expected' or a sandwich such as 'HC1'."
+        )
+    matrix = _inverse(estimate, sandwich.outer_product(estimate), "The outer product of the scores")
+    return Covariance("opg", "outer product of the scores", matrix, _df(estimate))
+
+
+def heteroskedastic(estimate: Estimate, kind: str) -> Covariance:
+    """HC0 to HC3."""
+    _require_residuals(estimate)
+    power = {"HC2": 1, "HC3": 2}.get(kind)
+    meat = sandwich.outer_product(estimate) if power is None else sandwich.leverage_adjusted(estimate, kind, power)
+    factor = estimate.nobs / estimate.df_resid if kind == "HC1" else 1.0
+    return Covariance(kind, f"{kind} sandwich", _between_bread(estimate, meat * factor), _df(estimate), robust=True)
+
+
+def clustered(estimate: Estimate, by: Any = None) -> Covariance:
+    """One-way clusters, or two-way as the sum of both ways less their intersection."""
+    _require_residuals(estimate)
+    ways = groupings(by)
+    meats = cluster_meats(estimate, ways)
+    named = [
+        f"{way if isinstance(way, str) else 'the labels given'} ({count:,} cluster{'s' * (count > 1)})"
+        for way, (_, count) in zip(ways, meats, strict=False)
+    ]
+    label, fewest = f"clustered by {' and '.join(named)}", min(count for _, count in meats)
+    if fewest < 2:
+        raise DataError(f"There are too few clusters: errors {label} need at least two, and are trusted from about 30.")
+    if fewest <= estimate.rank:
+        warn(f"There are too few clusters for {estimate.rank} coefficients: the covariance {label} is singular.")
+    meat = sum(sign * each * count / (count - 1) for sign, (each, count) in zip((1, 1, -1), meats, strict=False))
+    meat = np.asarray(meat) * (estimate.nobs - 1) / estimate.df_resid
+    if len(ways) == 1:
+        return Covariance("cluster", label, _between_bread(estimate, meat), fewest - 1, True, {"by": ways[0]})
+    matrix, mended = sandwich.made_semidefinite(estimate, meat)
+    if mended:
+        warn(f"The covariance {label} was not positive semi-definite, so its negative eigenvalues are set to zero.")
+    return Covariance(
+        "cluster", label + ", negative eigenvalues at zero" * mended, matrix, fewest - 1, True, {"by": ways}
+    )
+
+
+def hac(estimate: Estimate, lags: Any = None) -> Covariance:
+    """Newey and West's, by default with floor(4 (n / 100)^(2/9)) lags."""
+    _require_residuals(estimate)
+    n = estimate.nobs
+    lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if lags is None else lags
+    if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= int(lags) < n:
+        raise DataError(f"lags must be a whole number from 0 to {n - 1:,}, as in lags=4, but is {lags!r}.")
+    matrix = _between_bread(estimate, sandwich.newey_west(estimate, int(lags)))
+    return Covariance(
+        "HAC", f"Newey-West with {lags} lag{'s' * (lags != 1)}", matrix, _df(estimate), True, {"lags": lags}
+    )
+
+
+KINDS: dict[str, Callable[..., Covariance]] = {
+    "default": default,
+    "observed": observed,
+    "expected": expected,
+    "opg": opg,
+    **{kind: partial(heteroskedastic, kind=kind) for kind in ("HC0", "HC1", "HC2", "HC3")},
+    "cluster": clustered,
+    "HAC": hac,
+}
+_OPTIONS = {"cluster": ("by",), "HAC": ("lags",)}
+
+
+def _df(estimate: Estimate) -> float:
+    return estimate.df_resid if estimate.has_dispersion else np.inf
+
+
+def _between_bread(estimate: Estimate, meat: Floats) -> Floats:
+    return estimate.inverse_information @ meat @ estimate.inverse_information
+
+
+def _inverse(estimate: Estimate, information: Floats, name: str) -> Floats:
+    basis = estimate.optimum.space.basis
+    free = basis.T @ information @ basis
+    scale = np.sqrt(free.diagonal())
+    if not (
+        np.isfinite(free).all() and scale.all() and (np.linalg.eigvalsh(free / scale / scale[:, None]) > 1e-13).all()
+    ):
+        raise LikregError(f"{name} is singular here, as when a parameter rests on one row. Use another covariance.")
+    return estimate.inverse_of(free)
+
+
+def _require_residuals(estimate: Estimate) -> None:
+    if estimate.df_resid <= 0:
+        raise DataError("A sandwich covariance needs more observations than coefficients.")

@@ -1,0 +1,80 @@
+"""Wald and t inference: the table that every set of estimates is reported in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from likreg.errors import DataError
+from likreg.families.links import Domain
+from likreg.numerics.arrays import Array, Floats
+
+COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test's result. `df_denominator` is finite for an F test."""
+
+    __test__ = False  # not a test of ours, whatever pytest makes of the name
+
+    name: str
+    statistic: float
+    df: float
+    p_value: float
+    df_denominator: float = np.inf
+    note: str = ""
+
+    def __repr__(self) -> str:
+        law = (
+            f"chi-square({self.df:g})" if np.isinf(self.df_denominator) else f"F({self.df:g}, {self.df_denominator:g})"
+        )
+        return f"{self.name}: {law} = {self.statistic:.4g}, p = {self.p_value:.4g}" + (self.note and f". {self.note}")
+
+
+def chi_square_or_f(name: str, chi_square: float, df: float, df_denominator: float = np.inf) -> Test:
+    """Refer a statistic to chi-square or, divided by `df`, to F where the denominator's are finite."""
+    chi_square = max(float(chi_square), 0.0)
+    if np.isinf(df_denominator):
+        return Test(name, chi_square, df, float(special.chdtrc(df, chi_square)))
+    statistic = chi_square / df if df else np.nan
+    return Test(name, statistic, df, float(special.fdtrc(df, df_denominator, statistic)), df_denominator)
+
+
+def critical_value(level: float, df: float = np.inf) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise DataError(f"level must lie between 0 and 1, as in level=0.95, but is {level!r}.")
+    return float(-special.ndtri((1 - level) / 2) if np.isinf(df) else -special.stdtrit(df, (1 - level) / 2))
+
+
+def two_sided_p(statistic: Array, df: float) -> Array:
+    return 2 * (special.ndtr(-np.abs(statistic)) if np.isinf(df) else special.stdtr(df, -np.abs(statistic)))
+
+
+@np.errstate(all="ignore")
+def wald_columns(values: Floats, errors: Floats, df: float, level: float, bounds: Floats | None = None) -> Floats:
+    """The columns of a table, along a new last axis. A bounded parameter's interval is built on its link's scale."""
+    reach = critical_value(level, df) * errors
+    statistic, low, high = values / np.where(errors > 0, errors, np.nan), values - reach, values + reach
+    for k in [] if bounds is None else np.flatnonzero(np.isfinite(bounds).any(axis=1)):
+        domain = Domain(*bounds[k])  # type: ignore[index]
+        link = domain.link
+        centre = link.forward(values[..., k])
+        half = reach[..., k] / link.slope(centre)
+        low[..., k], high[..., k] = link.inverse(centre - half), link.inverse(centre + half)
+        if not domain.low < 0 < domain.high:
+            statistic[..., k] = np.nan
+    return np.stack([values, errors, statistic, two_sided_p(statistic, df), low, high], axis=-1)
+
+
+def wald_table(
+    index: Any, values: Floats, errors: Floats, df: float, level: float, bounds: Floats | None = None
+) -> pd.DataFrame:
+    """Estimates with their standard errors, tests against zero and intervals."""
+    return pd.DataFrame(wald_columns(values, errors, df, level, bounds), index=index, columns=COLUMNS)

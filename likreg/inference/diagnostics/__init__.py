@@ -1,0 +1,1 @@
+"""Residuals, influence, and tests of a model's assumptions."""

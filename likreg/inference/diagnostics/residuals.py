@@ -1,0 +1,116 @@
+"""Every kind of residual."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from likreg.design.block import Rows
+from likreg.errors import DataError, LikregError, require_choice
+from likreg.estimation.estimate import Estimate
+from likreg.estimation.glm import require_glm, unit_deviances
+from likreg.families.family import Family
+from likreg.inference.covariance.hat_values import leverage_by_row
+from likreg.inference.prediction.by_row import ByRow, by_row, labelled
+from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.numerics.arrays import Array, Floats
+
+KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
+_FAR_TAIL = 1e-10
+
+
+def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> Any:
+    """One residual for each row used. In a GLM, Pearson and deviance residuals leave the dispersion out, as R's do."""
+    require_choice("kind of residual", kind, KINDS)
+    data = estimate.require_regression("A residual").data
+    if kind in ("standardized", "studentized"):
+        return labelled(_for_leverage(estimate, model, kind), data.index, kind)
+    levels = None if kind == "quantile" else model.family.levels
+    return by_row(data, None, residuals_of_block(estimate, model, kind, seed), list(levels) if levels else kind)
+
+
+def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> ByRow:
+    """The kinds that need no leverage, as a function of a block."""
+    if kind == "quantile":
+        return _normal_scores(estimate, model, seed)
+    family, levels = model.family, model.family.levels
+    mean = family.require("mean", f"A {kind} residual")
+    variance = family.require("variance", "A Pearson residual") if kind == "pearson" and not levels else None
+    deviances, theta = unit_deviances(estimate) if kind == "deviance" else None, estimate.theta
+    unit = {family.dispersion: 1.0} if estimate.has_dispersion and family.dispersion else {}
+
+    def function(rows: Rows) -> Floats:
+        y, values = _response(family, rows), model.values(rows, model.etas(rows))
+        fitted = mean(**values)
+        gap = (y[:, None] == np.arange(len(levels)) if levels else y) - fitted
+        if deviances:
+            return np.copysign(np.sqrt(deviances(rows, model.predictors.at(rows, theta))), gap)
+        if kind == "response":
+            return gap
+        return np.where(gap == 0, 0, gap / np.sqrt(variance(**values | unit) if variance else fitted * (1 - fitted)))
+
+    return function
+
+
+def _response(family: Family, rows: Rows) -> Floats:
+    """A response beyond a censoring bound says no more than the bound does."""
+    y = np.asarray(rows.y)
+    return family.recorded(y, **{k: np.asarray(v) for k, v in rows.columns.items()}) if family.recorded else y
+
+
+def estimated_dispersion(estimate: Estimate) -> float:
+    return estimate.dispersion if estimate.has_dispersion else 1.0
+
+
+@np.errstate(all="ignore")
+def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
+    if kind == "standardized" and not estimate.is_glm and not model.family.levels:
+        return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(leverage_by_row(estimate)[1])
+    regression = require_glm(estimate, f"A {kind} residual (unlike a quantile residual)")
+    (h, rest), signed = leverage_by_row(estimate), residuals(estimate, model, "deviance").to_numpy()
+    if kind == "standardized":
+        return signed / np.sqrt(estimated_dispersion(estimate) * rest)
+    pearson = residuals(estimate, model, "pearson").to_numpy()
+    deleted = np.copysign(np.sqrt(signed**2 + h * pearson**2 / rest), signed)
+    if not estimate.has_dispersion:
+        return deleted
+    total = regression.source.per_row(lambda rows: rows.counts) @ signed**2
+    return deleted / np.sqrt((total - signed**2 / rest) / (estimate.df_resid - 1 or np.nan))
+
+
+def _normal_scores(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:
+    """Dunn and Smyth's residuals: the cdf at the response, drawn uniformly within any jump, as a normal deviate."""
+    if model.family.response == "nominal":
+        raise LikregError("Levels without an order have no quantile residuals. Use residuals(), or plot('fit').")
+    model.family.require("cdf", "A quantile residual")
+    if estimate.is_linear:
+        pearson = residuals_of_block(estimate, model, "pearson")
+        return lambda rows: pearson(rows) / np.exp(model.theta[-1])
+    try:
+        stream = int(np.random.default_rng(seed).integers(2**63))
+    except (TypeError, ValueError):
+        raise DataError(f"seed must be a whole number from 0, None or a NumPy generator, but is {seed!r}.") from None
+
+    def function(rows: Rows) -> Floats:
+        before, after, sign = _jump(model.family, _response(model.family, rows), model.values(rows, model.etas(rows)))
+        share = np.random.default_rng([stream, int(rows.position[0])]).random(len(rows))
+        return sign * special.ndtri_exp(np.minimum(np.logaddexp(before + np.log1p(-share), after + np.log(share)), 0))
+
+    return function
+
+
+def _jump(family: Family, y: Floats, values: dict[str, Array]) -> Floats:
+    """The logs of a tail's probability just before y and at y, and a sign: 1 for the lower tail, -1 for the upper."""
+    cdf = family.require("cdf", "A quantile residual")
+    jumps = True if family.discrete else family.atom(y, **values) if family.atom else False
+    points = np.stack([np.where(jumps, family.below(y, values.get("weights", 1.0)), y), y])
+    at_y = cdf(y, **values)
+    lower = np.stack([cdf(points[0], **values) if np.any(jumps) else at_y, at_y])
+    logs, is_upper = np.log(lower), lower[0] > 1 - _FAR_TAIL
+    for far, piece in ((is_upper, family.logsf), (lower[1] < 1e-300, family.logcdf)):  # where the cdf has no digits
+        if piece and far.any():
+            there = {name: value[far] if np.ndim(value) else value for name, value in values.items()}
+            logs[:, far] = [piece(point[far], **there) for point in points]
+    return np.stack([*logs, np.where(is_upper, -1.0, 1.0)])

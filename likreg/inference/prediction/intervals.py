@@ -1,0 +1,133 @@
+"""Intervals by row: for the mean or a parameter, and for a new observation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from likreg.design.block import Rows
+from likreg.errors import DataError, require_choice
+from likreg.estimation.estimate import Estimate
+from likreg.families.quantiles import quantiles
+from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.wald import critical_value
+from likreg.inference.prediction.by_row import ByRow, by_row, where_estimable
+from likreg.inference.prediction.fitted_model import FittedModel, Quantity
+from likreg.inference.prediction.predict import require_distribution
+from likreg.numerics.arrays import Floats
+
+ENDS = ["estimate", "conf_low", "conf_high"]
+
+
+def predict_interval(
+    estimate: Estimate,
+    model: FittedModel,
+    covariance: Covariance,
+    new: Any,
+    kind: str,
+    level: float,
+    parameter: str | None,
+) -> Any:
+    """An interval for the mean or a parameter, or for a new observation."""
+    require_choice("kind of interval", kind, ["confidence", "prediction"])
+    data, reach = estimate.require_regression("An interval").data, critical_value(level, covariance.df)
+    if kind == "confidence":
+        quantity = model.quantity(parameter, "A confidence interval")
+        matrix = covariance.matrix.copy()
+        if estimate.rss is not None:
+            matrix[-1, -1] *= estimate.dispersion_ratio  # of log S, as in the table
+        names = pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else ENDS
+        function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, reach)
+        return by_row(data, new, where_estimable(function, model, quantity.predictor), names)
+    if parameter is not None:
+        raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
+    if estimate.is_linear:
+        function = _linear_prediction(model, covariance.matrix, reach, estimate.dispersion)
+    else:
+        # A spread that was estimated beside p coefficients is too small, by about (n - p) / n in the variance.
+        shrunk = not model.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
+        widening = np.sqrt(estimate.nobs / estimate.df_resid) if shrunk else 1.0
+        function = _any_prediction(model, covariance.matrix, critical_value(level) * widening)
+    return by_row(data, new, where_estimable(function, model), ENDS, need_columns=True)
+
+
+def _through_link(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
+    model, k = quantity.model, quantity.predictor or 0
+    link = model.family.parameters[k].link
+    low, high = link.limits(quantity.domain)
+
+    def function(rows: Rows) -> Floats:
+        eta = model.etas(rows)[k]
+        half = reach * np.sqrt(np.maximum(model.covariances(rows, matrix, [k])[0, 0], 0))
+        centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
+        if link.name == "inverse":  # an end that passes the pole is infinite
+            ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)
+        return np.column_stack([centre, ends.min(axis=0), ends.max(axis=0)])
+
+    return function
+
+
+def _by_delta_method(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
+    """On the log or logit scale where the mean is bounded, so that the interval stays in its range."""
+    model, link = quantity.model, quantity.domain.link
+
+    def function(rows: Rows) -> Floats:
+        etas = model.etas(rows)
+        mean, slopes = quantity.at(rows, etas), quantity.slopes(rows, etas)
+        covariances = model.covariances(rows, matrix, range(len(etas)))
+        half = reach * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", slopes, covariances, slopes), 0))
+        centre = link.forward(mean)
+        ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
+        ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
+        return np.column_stack([mean, ends.min(axis=0), ends.max(axis=0)])
+
+    return function
+
+
+def _linear_prediction(model: FittedModel, matrix: Floats, reach: float, s2: float) -> ByRow:
+    def function(rows: Rows) -> Floats:
+        mean, variance = model.etas(rows)[0], model.covariances(rows, matrix, [0])[0, 0]
+        half = reach * np.sqrt(variance + s2 / np.asarray(rows.columns.get("weights", 1.0)))
+        return np.column_stack([mean, mean - half, mean + half])
+
+    return function
+
+
+def _any_prediction(model: FittedModel, matrix: Floats, reach: float) -> ByRow:
+    """Each end lies `reach` standard deviations out, jointly in the new response's normal score and the estimates.
+
+    The distance is shared between the two in proportion to how much each moves that end. This is the first-order
+    reliability method: exact where the predictors only shift a normal response, at any leverage.
+    """
+    family = model.family
+    cdf = require_distribution(model, "cdf", "A prediction interval")
+    mean = model.quantity(None, "A prediction") if family.mean else None
+    is_shape = np.array([not p.main and p.link.name != "identity" for p in family.parameters])[:, None]
+
+    def end(rows: Rows, etas: list[Floats], covariances: Floats, z: float) -> Floats:
+        values = model.values(rows, etas)
+        y = quantiles(family, np.full(len(rows), special.ndtr(z)), values)
+        y = np.where(cdf(y, **values) < 1 - 1e-9, y, family.below(y, values.get("weights", 1.0)))
+        slopes = model.slopes(lambda moved: -special.ndtri(cdf(y, **model.values(rows, moved))), etas)
+        slopes = np.where(np.isfinite(slopes), slopes, 0)
+        pull = np.einsum("jkn,kn->jn", covariances, slopes)
+        score = z / np.sqrt(1 + np.maximum((pull * slopes).sum(axis=0), 0))
+        shift = score * pull
+        # Near a limiting model, log(df) and its like have huge errors, though 1 / df has not: step on that scale.
+        shift = np.where(is_shape, np.sign(shift) * np.log1p(np.abs(shift)), shift)
+        moved = [
+            np.clip(eta + step, *p.link.limits(p.domain))
+            for eta, step, p in zip(etas, shift, family.parameters, strict=True)
+        ]
+        return quantiles(family, special.ndtr(score), model.values(rows, moved), guess=y)
+
+    def function(rows: Rows) -> Floats:
+        etas = model.etas(rows)
+        covariances = model.covariances(rows, matrix, range(len(etas)))
+        centre = mean.at(rows, etas) if mean else quantiles(family, np.full(len(rows), 0.5), model.values(rows, etas))
+        return np.column_stack([centre, *(end(rows, etas, covariances, z) for z in (-reach, reach))])
+
+    return function

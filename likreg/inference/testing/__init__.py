@@ -1,0 +1,1 @@
+"""Tests of hypotheses, and profile likelihoods."""

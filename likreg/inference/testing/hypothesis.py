@@ -1,0 +1,116 @@
+"""A linear hypothesis about the natural values, reduced to the independent constraints that it adds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from likreg.errors import DataError
+from likreg.estimation.estimate import Estimate
+from likreg.inference.testing.parser import parse
+from likreg.inference.testing.terms import rows_of, terms_of
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.parameters import Simplex
+from likreg.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """`values[k] = pins[k]` and `rows @ values = targets`, over all of the parameter map's labels."""
+
+    pins: dict[int, float]
+    rows: Floats
+    targets: Floats
+    edges: tuple[int, ...] = ()  # the pins that are on an end of their domain
+
+    @property
+    def df(self) -> int:
+        return len(self.pins) + len(self.rows)
+
+    def stacked(self) -> tuple[Floats, Floats]:
+        """All the constraints as rows and targets."""
+        return np.vstack([_units(list(self.pins), self.rows.shape[1]), self.rows]), np.append(
+            list(self.pins.values()), self.targets
+        )
+
+
+def read(estimate: Estimate, text: str | Sequence[str]) -> Hypothesis:
+    """From one string, or a list of them."""
+    texts = [text] if isinstance(text, str) else text
+    if not isinstance(texts, list | tuple) or not texts or not all(isinstance(each, str) for each in texts):
+        raise DataError("A hypothesis is text, as in 'x = 0, z = 2*w', or a list of such texts.")
+    labels = estimate.likelihood.parameters.labels
+    names: dict[str, Callable[[], Floats]] = {
+        label: partial(_units, [k], len(labels)) for k, label in enumerate(labels)
+    }
+    if estimate.regression is not None:
+        groups = {name: partial(rows_of, estimate, term) for name, term in terms_of(estimate.regression).items()}
+    else:
+        arrays = {label.rpartition("[")[0] for label in labels if label.endswith("]")}
+        places = {name: [k for k, label in enumerate(labels) if label.rpartition("[")[0] == name] for name in arrays}
+        groups = {name: partial(_units, places[name], len(labels)) for name in sorted(arrays)}
+    names |= {name: rows for name, rows in groups.items() if name not in names}
+    rows, targets = zip(*(parse(each, names, len(labels)) for each in texts), strict=True)
+    hypothesis = reduced(estimate, np.vstack(rows), np.concatenate(targets))
+    if not hypothesis.df:
+        raise DataError(f"The hypothesis {text!r} restricts nothing that is estimated, so there is nothing to test.")
+    return hypothesis
+
+
+def holding(estimate: Estimate, values: dict[str, float]) -> Hypothesis:
+    """That each of these parameters has its value."""
+    parameters = estimate.likelihood.parameters
+    rows = _units([parameters.position(label) for label in values], len(parameters.labels))
+    return reduced(estimate, rows, np.array(list(values.values()), float))
+
+
+def reduced(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
+    """Leave out what is redundant, and refuse what is contradictory or impossible."""
+    parameters = estimate.likelihood.parameters
+    for k in np.flatnonzero(rows.any(axis=0) & parameters.aliased).tolist():
+        raise DataError(f"{parameters.labels[k]} is aliased: it has no estimate, so nothing about it can be tested.")
+    infinite: dict[int, float] = {}
+    for row, target in zip(rows[np.isinf(targets)], targets[np.isinf(targets)], strict=True):
+        k = int(np.abs(row).argmax())
+        if np.count_nonzero(row) != 1 or rows[np.isfinite(targets), k].any():
+            raise DataError("Only a single parameter can be infinite, as in 'theta = inf'.")
+        infinite[k] = float(target * row[k])
+    rows, targets = rows[np.isfinite(targets)], targets[np.isfinite(targets)]
+
+    space = _given(estimate)
+    solved, pins, kept = space.where(rows, targets), {}, []
+    for k in np.flatnonzero(~solved.basis.any(axis=1)).tolist():
+        narrower = space.where(_units([k], len(space.origin)), solved.origin[[k]])
+        if narrower.size < space.size:
+            pins[k], space = float(solved.origin[k]), narrower
+    for j in range(len(rows) if space.size > solved.size else 0):
+        if (narrower := space.where(rows[j], targets[j])).size < space.size:
+            space = narrower
+            kept.append(j)
+    pins |= infinite
+
+    for k, value in pins.items():
+        low, high = parameters.bounds[k]
+        if not low <= value <= high or (np.isinf(value) and not parameters.locate(k)[0].has_edge):
+            raise DataError(f"{parameters.labels[k]} = {value:g} is outside its domain, ({low:g}, {high:g}).")
+    edges = tuple(k for k, value in pins.items() if value in parameters.bounds[k])
+    return Hypothesis(pins, rows[kept], targets[kept], edges)
+
+
+def _given(estimate: Estimate) -> Subspace:
+    """The natural values that the model allows, as far as equalities say."""
+    parameters = estimate.likelihood.parameters
+    size = len(parameters.labels)
+    fixed = _units([parameters.position(label) for label in estimate.fixed], size)
+    space = Subspace.whole(size).where(fixed, np.array(list(estimate.fixed.values())))
+    for segment, span in zip(parameters.segments, parameters.rows, strict=True):
+        if isinstance(segment, Simplex) and parameters.labels[span.start] not in estimate.fixed:
+            space = space.where(np.eye(size)[span].sum(axis=0), np.ones(1))
+    return space
+
+
+def _units(positions: Sequence[int], size: int) -> Floats:
+    return (np.array(positions, int)[:, None] == np.arange(size)).astype(float)

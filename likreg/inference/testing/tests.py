@@ -1,0 +1,162 @@
+"""Wald, likelihood ratio, score and F tests of a linear hypothesis, and of each term."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from likreg.errors import ConvergenceError, DataError, LikregError, listing, require_choice
+from likreg.estimation.estimate import Estimate
+from likreg.estimation.glm import deviance
+from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.sandwich import outer_product
+from likreg.inference.covariance.wald import Test, chi_square_or_f
+from likreg.inference.testing.hypothesis import Hypothesis, reduced
+from likreg.inference.testing.restricted_fit import Surface
+from likreg.inference.testing.terms import rows_of, terms_of
+from likreg.likelihood.regression.fisher import NoExpectation, expected_information, has_glm_weights, mean_information
+from likreg.numerics.arrays import Floats
+from likreg.solvers.maximise import Optimum
+
+
+def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
+    """F where the covariance's reference is t, and else chi-square."""
+    labels = estimate.likelihood.parameters.labels
+    if hypothesis.edges:
+        raise DataError(
+            f"The value tested for {labels[hypothesis.edges[0]]} is on the edge of its domain, where a Wald test "
+            "is not valid. Use method='lr' or method='score'."
+        )
+    rows, targets = hypothesis.stacked()
+    targets = targets - rows @ [estimate.fixed.get(label, 0.0) for label in labels]
+    rows = rows[:, estimate.shown]
+    used = rows.any(axis=0)
+    if (lost := estimate.labels[used & estimate.undetermined]).size:
+        raise LikregError(f"{listing(lost)} is on a boundary and has no standard error. Use method='lr'.")
+    slopes = rows[:, used] @ estimate.jacobian[used]
+    statistic = _squared_length(rows[:, used] @ estimate.values[used] - targets, slopes @ covariance.matrix @ slopes.T)
+    if covariance.kind == "cluster" and hypothesis.df > covariance.df:
+        raise LikregError(f"There are too few clusters, {covariance.df + 1:g}, to test {hypothesis.df} constraints.")
+    if statistic is None:
+        raise LikregError(f"The covariance ({covariance.label}) is singular in the parameters that are tested.")
+    return chi_square_or_f("Wald test", statistic, hypothesis.df, covariance.df)
+
+
+def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
+    """For a quasi family, the scaled deviance."""
+    covariance.require_model_based("A likelihood ratio test")
+    surface = Surface(estimate)
+    statistic = surface.drop(_restricted(surface, hypothesis).value)
+    return referred("Likelihood ratio test", statistic, hypothesis.df, len(hypothesis.edges))
+
+
+def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
+    """The rise in deviance over the residual deviance, each per degree of freedom: exact in the linear model."""
+    covariance.require_model_based("An F test")
+    if not estimate.has_dispersion:
+        raise LikregError("An F test needs a linear model, or a GLM with a dispersion. Use method='lr'.")
+    if hypothesis.stacked()[0][:, estimate.likelihood.parameters.n_main :].any():
+        raise DataError("An F test is about the coefficients of the mean alone. Use method='lr'.")
+    surface = Surface(estimate)
+    restricted = _restricted(surface, hypothesis)
+    if estimate.is_linear:
+        rise = np.expm1(surface.drop(restricted.value) / estimate.nobs)
+    else:
+        rise = deviance(estimate, restricted.theta) / deviance(estimate) - 1
+    return chi_square_or_f("F test", rise * estimate.df_resid, hypothesis.df, estimate.df_resid)
+
+
+def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
+    """Rao's test, with the expected information if the family has it, and else the outer product of the scores."""
+    covariance.require_model_based("A score test")
+    surface = Surface(estimate)
+    restricted = _restricted(surface, hypothesis)
+    theta, space = restricted.theta, estimate.space
+    rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
+    regression, others = estimate.regression, np.eye(len(theta))[estimate.main_size :]
+    if regression is not None and has_glm_weights(regression.family) and not (rows @ others.T).any():
+        # The other parameters are orthogonal to the mean and have a score of zero, so they add nothing.
+        information, note = np.pad(mean_information(regression, theta), (0, len(others))), ""
+        space = space.holding(others, theta)
+    else:
+        information, note = _score_information(estimate, theta)
+    for boundary in restricted.boundaries:  # the rest of a limiting model stays at its limit, if the test allows
+        held = space.holding(boundary.held, theta)
+        space = held if held.size - held.holding(rows, theta).size == hypothesis.df else space
+    gradient = surface.likelihood.evaluate(theta).score @ space.basis
+    information = space.basis.T @ information @ space.basis
+    if (statistic := _squared_length(gradient, information)) is None:
+        raise LikregError("The information is singular under this hypothesis, so it has no score test. Use 'lr'.")
+    if len(hypothesis.edges) == 1:  # a score that points out of the domain is no evidence against its edge
+        [k], scale = hypothesis.edges, np.sqrt(information.diagonal())
+        row = rows[list(hypothesis.pins).index(k)] @ space.basis / scale
+        leaning = np.linalg.solve(information / scale / scale[:, None], row)
+        step = leaning @ (gradient / scale)
+        if (step > 0) == (hypothesis.pins[k] == estimate.likelihood.parameters.bounds[k, 1]):
+            statistic -= step**2 / (leaning @ row)
+    elif hypothesis.edges:
+        raise LikregError("A score test allows one parameter on the edge of its domain. Use method='lr'.")
+    test = referred("Score test", statistic / surface.dispersion, hypothesis.df, len(hypothesis.edges))
+    return replace(test, note=f"{test.note} {note}".strip())
+
+
+def _score_information(estimate: Estimate, theta: Floats) -> tuple[Floats, str]:
+    try:
+        if estimate.regression is not None:
+            return expected_information(estimate.regression, theta), ""
+    except NoExpectation:
+        pass
+    return outer_product(estimate, theta), "The information is the outer product of the scores."
+
+
+def referred(name: str, statistic: float, df: int, n_edges: int = 0) -> Test:
+    """Against chi-square or, with a parameter on an edge, an even mixture of chi-squares with df and df - 1."""
+    test = chi_square_or_f(name, statistic if statistic > 1e-7 or not n_edges else 0.0, df)
+    if not n_edges:
+        return test
+    fewer = special.chdtrc(df - 1, test.statistic) if df > 1 else float(test.statistic == 0)
+    note = f"The null is on a boundary, so p is the mean of the chi-square({df - 1}) and chi-square({df}) tails."
+    note += " With several parameters there, that is an upper bound." * (n_edges > 1)
+    return replace(test, p_value=float(test.p_value + fewer) / 2, note=note)
+
+
+METHODS: dict[str, Callable[[Estimate, Covariance, Hypothesis], Test]] = {
+    "wald": wald,
+    "lr": likelihood_ratio,
+    "score": score,
+    "f": f_test,
+}
+
+
+def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataFrame:
+    """Test each term that no other contains."""
+    require_choice("method", method, METHODS)
+    found = {}
+    for label, term in terms_of(estimate.require_regression("A table of terms")).items():
+        if term.droppable:
+            rows = rows_of(estimate, term)
+            hypothesis = reduced(estimate, rows, np.zeros(len(rows)))
+            test = METHODS[method](estimate, covariance, hypothesis) if hypothesis.df else Test("", np.nan, 0, np.nan)
+            found[label] = test.df, test.statistic, test.p_value
+    table = pd.DataFrame(list(found.values()), pd.Index(list(found), dtype=str), ["df", "statistic", "p_value"])
+    return table.astype({"df": int, "statistic": float, "p_value": float})
+
+
+def _restricted(surface: Surface, hypothesis: Hypothesis) -> Optimum:
+    optimum = surface.under(hypothesis)
+    if message := surface.better(optimum.theta, optimum.value):
+        raise ConvergenceError(message)
+    return optimum
+
+
+def _squared_length(vector: Floats, variance: Floats) -> float | None:
+    """v' variance^-1 v, or None if the variance is singular."""
+    if not (np.isfinite(variance).all() and (variance.diagonal() > 0).all()):
+        return None
+    scale = np.sqrt(variance.diagonal())
+    values, vectors = np.linalg.eigh(variance / scale / scale[:, None])
+    return float(((vector / scale @ vectors) ** 2 / values).sum()) if values[0] > 1e-15 * values[-1] else None

@@ -1,0 +1,1 @@
+"""Tracing, differentiating and compiling log-densities with JAX."""

@@ -1,0 +1,157 @@
+"""A family's log-density and its derivatives in the predictors, row by row. All autodiff of regressions is here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations_with_replacement
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from likreg.errors import LikregError
+from likreg.families.family import Family
+from likreg.likelihood.autodiff.cache import reused
+from likreg.likelihood.autodiff.tracing import Traced, explained
+from likreg.numerics.arrays import Array
+
+RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
+Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
+
+
+_UNROLLED = 3  # with more predictors than this, a trace for each pair of them would compile too slowly
+# JAX 0.10's newer code generator takes twice as long, for kernels that run no faster.
+_COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
+
+
+def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[list[Array]]:
+    """Each row's value, gradient and upper triangle of the Hessian in its own predictors, each as blocks of terms.
+
+    Rows are independent, so shifting a predictor in all rows at once differentiates every row.
+    Forward mode keeps a constant parameter's derivatives scalar, and a masked NaN out of the result.
+    """
+    count = len(etas)
+
+    def with_partial(inner: Callable[..., Any], k: int) -> Callable[..., Any]:
+        return lambda at: jax.jvp(lambda eta: inner((*at[:k], eta, *at[k + 1 :])), (at[k],), (jnp.ones_like(at[k]),))
+
+    def with_jacobian(inner: Callable[..., Any]) -> Callable[..., Any]:
+        def along(at: tuple[Array, ...], shift: Array) -> Any:
+            return jax.jvp(inner, (at,), (tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(at)),))
+
+        return lambda at: jax.vmap(along, (None, 0), (None, 0))(at, jnp.eye(count))
+
+    if count > _UNROLLED:
+        (value, gradient), (_, hessian) = with_jacobian(with_jacobian(function))(etas)
+        return [[value], [gradient], [hessian[np.triu_indices(count)]]]
+    slopes, bends = {}, []
+    for j, k in combinations_with_replacement(range(count), 2):
+        (value, slopes[j]), (_, bend) = with_partial(with_partial(function, j), k)(etas)
+        bends.append(bend)
+    return [[value], list(slopes.values()), bends]
+
+
+class Kernel:
+    """One family compiled for blocks of `size` rows. Shorter blocks are padded, so any design can reuse it."""
+
+    def __init__(
+        self, family: Family, varying: tuple[bool, ...], columns: tuple[str, ...], size: int, derive: Derive | None
+    ) -> None:
+        self.recipe = family, varying, columns, size, derive
+        logpdf = _through_links(family) if derive is None else derive(family, _through_links(family))
+        self.size = size
+        block = jax.ShapeDtypeStruct((size,), np.float64)
+        etas = tuple(block if varies else jax.ShapeDtypeStruct((), np.float64) for varies in varying)
+        with jax.enable_x64(True):
+            self.logpdf = Traced(logpdf, block, etas, dict.fromkeys(columns, block))
+        self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=_COMPILER)
+        places = np.zeros((len(varying),) * 2, dtype=np.intp)
+        places[np.triu_indices(len(varying))] = range(count := len(varying) * (len(varying) + 1) // 2)
+        self._counts, self._unpacking = (1, len(varying), count), np.maximum(places, places.T)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return kernel_for, self.recipe
+
+    def terms(
+        self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
+    ) -> list[Array]:
+        """The JAX function of a full block: the `row_derivatives` of these orders. The rest is never computed."""
+        if orders == (0,):
+            return [self.logpdf(y, etas, columns)]
+        derivatives = row_derivatives(lambda at: self.logpdf(y, at, columns), etas)
+        return [term for order in orders for term in derivatives[order]]
+
+    def _stacked(self, *arguments: Any) -> Array:
+        return jnp.vstack(self.terms(*arguments))  # one array leaves JAX faster than several
+
+    def __call__(
+        self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
+    ) -> list[Array]:
+        """The value (order 0), gradient (1) and Hessian (2) of each row, with rows along the last axis."""
+        with jax.enable_x64(True):
+            terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
+            terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]
+            results = []
+            for order in orders:
+                own, terms = terms[: self._counts[order]], terms[self._counts[order] :]
+                results.append(own[0] if order == 0 else own if order == 1 else own[self._unpacking])
+        return results
+
+    def check(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> None:
+        """Refuse a log-density that indexes out of range on these rows."""
+        with jax.enable_x64(True):
+            self.logpdf.check_indices(*self._padded(y, etas, columns))
+
+    def _padded(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> tuple[Any, ...]:
+        missing = self.size - len(y)
+
+        def pad(values: Array) -> Array:
+            if not (missing and values.ndim):
+                return values
+            if not isinstance(values, np.ndarray):
+                return jnp.pad(values, (0, missing), "edge")
+            padded = np.empty(self.size)
+            padded[:-missing], padded[-missing:] = values, values[-1]
+            return padded
+
+        return pad(y), tuple(map(pad, etas)), {name: pad(columns[name]) for name in self.recipe[2]}
+
+
+def kernel_for(
+    family: Family, varying: tuple[bool, ...], columns: tuple[str, ...], size: int, derive: Derive | None = None
+) -> Kernel:
+    """The kernel for these shapes, compiled once for as long as the log-density is unchanged."""
+    shape = family.parameters, family.takes_weights, varying, columns, size, derive
+    return reused(family.logpdf, shape, lambda: Kernel(family, varying, columns, size, derive))
+
+
+def deviance_of(family: Family, logpdf: RowFunction) -> RowFunction:
+    """A GLM's deviance by row. It is found at the fitted dispersion, where no digits cancel, and rescaled to one."""
+
+    def deviance(y: Array, etas: tuple[Array, ...], columns: dict[str, Array]) -> Array:
+        values = family.values(etas, columns)
+        mean = family.parameters[0]
+        # A hair inside the mean's domain, since a plainly written y * log(mu) is NaN at y = mu = 0.
+        saturated = jnp.clip(y, mean.domain.low + 1e-150, np.nextafter(mean.domain.high, -np.inf))
+        shortfall = family.logpdf(y, **values | {mean.name: saturated}) - family.logpdf(y, **values)
+        if family.dispersion is None:
+            return 2 * shortfall
+        variance = family.require("variance", "a deviance")
+        return 2 * shortfall * variance(**values) / variance(**values | {family.dispersion: 1.0})
+
+    return deviance
+
+
+def _through_links(family: Family) -> RowFunction:
+    def logpdf(y: Array, etas: tuple[Array, ...], columns: dict[str, Array]) -> Array:
+        density = family.logpdf(y, **family.values(etas, columns))
+        if jnp.shape(density) != y.shape:
+            raise LikregError(f"The log-density of {family.name} must return one value per row: do not sum it.")
+        for parameter, eta in zip(family.parameters, etas, strict=True):
+            low, high = parameter.link.limits(parameter.domain)
+            if np.isfinite([low, high]).any():
+                density = jnp.where((low < eta) & (eta < high), density, jnp.nan)
+        return density
+
+    return logpdf

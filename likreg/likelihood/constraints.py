@@ -1,0 +1,94 @@
+"""A likelihood under linear constraints: fixed parameters, hypotheses, profiles and boundaries are all this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from likreg.errors import DataError
+from likreg.likelihood.protocol import Evaluation, Likelihood
+from likreg.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """The points `origin + basis @ free`, where `free` is the coordinates `kept` of the full vector."""
+
+    origin: Floats
+    basis: Floats
+    kept: NDArray[np.intp]
+
+    @staticmethod
+    def whole(size: int) -> Subspace:
+        return Subspace(np.zeros(size), np.eye(size), np.arange(size))
+
+    @property
+    def size(self) -> int:
+        return len(self.kept)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.kept) == len(self.origin)
+
+    def embed(self, free: Floats) -> Floats:
+        return free if self.is_whole else self.origin + free @ self.basis.T
+
+    def where(self, rows: Floats, targets: Floats) -> Subspace:
+        """The part with `rows @ theta = targets`. Each constraint eliminates a coordinate, unless it is implied."""
+        origin, basis, left = self.origin, self.basis.copy(), np.ones(self.size, dtype=bool)
+        for row, target in zip(np.atleast_2d(rows), np.atleast_1d(targets), strict=True):
+            weights, involved = row[row != 0], basis[row != 0]  # most constraints involve few coordinates
+            slopes, gap = weights @ involved, target - row @ origin
+            slopes[np.abs(slopes) <= 1e-12 * (np.abs(weights) @ np.abs(involved))] = 0
+            if not slopes.any():
+                if abs(gap) > 1e-9 * (abs(target) + np.abs(row) @ np.abs(origin)):
+                    raise DataError("The constraints contradict each other, or a parameter that is held fixed.")
+                continue
+            pivot = np.abs(slopes).argmax()
+            along = basis[:, pivot] / slopes[pivot]
+            origin = origin + along * gap
+            basis[along != 0] -= np.outer(along[along != 0], slopes)
+            basis[:, pivot], left[pivot] = 0, False
+        return Subspace(origin, basis[:, left], self.kept[left])
+
+    def holding(self, directions: Floats, theta: Floats) -> Subspace:
+        """The part that does not move from `theta` along any of the rows of `directions`."""
+        return self.where(directions, directions @ theta)
+
+    def reduce(self, full: Evaluation) -> Evaluation:
+        if self.is_whole:
+            return full
+        # Coordinates that are simply held may have no finite derivatives, and must not spoil the rest.
+        moving = np.flatnonzero(self.basis.any(axis=1))
+        basis = self.basis[moving]
+        return Evaluation(full.value, full.score[moving] @ basis, basis.T @ full.information[moving][:, moving] @ basis)
+
+
+@dataclass(frozen=True, eq=False)
+class Restricted:
+    """A likelihood as a function of a subspace's free coordinates, in its own unit."""
+
+    likelihood: Likelihood
+    space: Subspace
+
+    @property
+    def nobs(self) -> int:
+        return self.likelihood.nobs
+
+    @cached_property
+    def reach(self) -> Floats:
+        return self.likelihood.parameters.reach[self.space.kept]
+
+    def evaluate(self, theta: Floats) -> Evaluation:
+        return self.reduce(self.likelihood.evaluate(self.space.embed(theta)))
+
+    def reduce(self, full: Evaluation) -> Evaluation:
+        at = self.space.reduce(full)
+        unit = self.likelihood.unit
+        return at if unit == 1 else Evaluation(at.value / unit, at.score / unit, at.information / unit)
+
+    def score(self, theta: Floats) -> Floats:
+        return self.likelihood.score(self.space.embed(theta)) @ self.space.basis / self.likelihood.unit

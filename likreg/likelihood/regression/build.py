@@ -1,0 +1,111 @@
+"""From what a user passes to `fit` to a regression likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from likreg.errors import DataError, listing, require_choice, warn
+from likreg.families.family import Family
+from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
+from likreg.likelihood.regression.intercepts import beside_own_intercepts
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.preconditioner import find_basis, matrix_of, sample_of
+from likreg.likelihood.regression.predictors import Predictor, Predictors
+from likreg.likelihood.regression.support import for_response, require_support
+from likreg.limits import MAX_PARAMETERS, MAX_SPARSE_LEVELS
+from likreg.numerics.threads import BLOCK_SIZES, quiet_blas_for
+from likreg.sources.model_data import ModelData, from_arrays, from_formulas
+
+if TYPE_CHECKING:
+    pass
+
+
+def model_of(
+    formula: Any,
+    data: Any,
+    family: Family,
+    weights: Any = None,
+    freq_weights: Any = None,
+    *,
+    device: Any = None,
+    any_fixed: bool = False,
+) -> Regression:
+    """The likelihood of formulas and a table, or of a design matrix and a response."""
+    options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
+    options |= {"response": family.response, "intercept": family.intercept}
+    formulas = [formula] if isinstance(formula, str) else formula
+    by_formula = isinstance(formulas, list | tuple) and any(isinstance(item, str) for item in formulas)
+    if not by_formula and isinstance(data, str):
+        raise DataError("The formula comes first and the table second, as in lr.fit('y ~ x', table).")
+    model = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
+    n_levels = len(model.response.levels or ())
+    if family.response == "nominal" and n_levels > max(MAX_SPARSE_LEVELS, model.nobs / 5):
+        raise DataError(
+            f"The response {model.response.label} has {n_levels} levels in {model.nobs:,} rows. Past the limit of "
+            f"{MAX_SPARSE_LEVELS} levels, it needs five rows a level. If it identifies or measures rows, it is no set "
+            "of classes; otherwise group its levels."
+        )
+    if device is not None:
+        from likreg.sources.device import on_device
+
+        model = replace(model, source=on_device(model.source, device))
+    return regression(_in_blocks_for_its_levels(model), family, any_fixed)
+
+
+def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
+    """Each row of a block has a Hessian in all the levels, so many levels need short blocks."""
+    if (n_levels := len(model.response.levels or ())) <= 16:
+        return model
+    source: Any = model.source
+    longest = BLOCK_SIZES[1 if n_levels <= 32 else 0]
+    return replace(model, source=replace(source, block_size=min(source.block_size, longest)))
+
+
+def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regression:
+    """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
+    # First, so that on Dask the pass that checks the response also draws it.
+    few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
+    family = for_response(data, chosen)
+    require_support(data, family)
+    others = [parameter.name for parameter in family.parameters if not parameter.main]
+    for target in data.targets:
+        require_choice(f"parameter of {family.name} to model", target, others)
+        if data.targets.count(target) > 1:
+            raise DataError(f"There are two formulas for {target}.")
+    formulas = [
+        0 if p.main else 1 + data.targets.index(p.name) if p.name in data.targets else None for p in family.parameters
+    ]
+    if (size := sum(1 if k is None else len(data.designs[k].labels) for k in formulas)) > MAX_PARAMETERS:
+        raise DataError(
+            f"The model would have {size:,} parameters, past the limit of {MAX_PARAMETERS:,}. Use fewer columns, or "
+            "fewer levels of the response."
+        )
+    with quiet_blas_for(data.source.n_rows):
+        bases = [find_basis(data.source, few_rows, matrix_of(k)) for k in range(len(data.designs))]
+        # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
+        if not (family.intercept or any_fixed):
+            bases[0] = beside_own_intercepts(data, family, [k is not None for k in formulas], few_rows, bases[0])
+    shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
+
+    segments: list[Segment] = []
+    for parameter, formula in zip(family.parameters, formulas, strict=True):
+        if formula is None:
+            segments.append(Linked([parameter.label], parameter.domain, parameter.link))
+        else:
+            prefix = f"{parameter.label}." if formula or shared else ""
+            labels = [prefix + label for label in data.designs[formula].labels]
+            has_edge = formula > 0 and parameter.link.name != "identity"
+            segments.append(Coefficients(labels, bases[formula].transform, has_edge))
+    parameters = ParameterMap(segments, formulas.count(0) * len(data.designs[0].labels))
+    if parameters.aliased.any():
+        names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
+        warn(f"No coefficient is estimated for {names}: each is a linear combination of the columns before it.")
+
+    each = tuple(
+        Predictor(parameter, span, formula, None if formula is None else bases[formula])
+        for parameter, span, formula in zip(family.parameters, parameters.spans, formulas, strict=True)
+    )
+    return Regression(data, chosen, Predictors(family, each), parameters, data.source, few_rows)

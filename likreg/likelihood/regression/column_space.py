@@ -1,0 +1,51 @@
+"""Whether a predictor can take given values in every row, and with which coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.likelihood.regression.predictors import Predictor
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.reductions import Range
+from likreg.sources.protocol import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The values that a predictor can take on a source's rows."""
+
+    predictor: Predictor
+    source: Source
+
+    @cached_property
+    def _inverse_gram(self) -> Floats:
+        basis, formula = self.predictor.basis, self.predictor.formula
+        if basis is None or formula is None:
+            return np.array([[1 / self.source.n_rows]])
+        gram = self.source.sum(lambda rows: basis.mixed(rows.matrices[formula]).gram())
+        return np.linalg.pinv(basis.finished(gram, basis), hermitian=True)
+
+    def reaching(self, target: Callable[[Rows], Array]) -> Floats | None:
+        """The predictor's own coordinates that give the target's values, if any do."""
+        predictor = self.predictor
+        theta = np.zeros(predictor.span.stop)
+
+        def visit(rows: Rows) -> tuple[Floats, Range, Range]:
+            with np.errstate(all="ignore"):
+                wanted = np.broadcast_to(target(rows), len(rows))
+                left = np.asarray(wanted - predictor.at(rows, theta))
+                return predictor.weighted_sum(rows, left), Range.of(left), Range.of(wanted)
+
+        for _ in range(3):  # least squares, refined on its own residuals
+            moment, left, wanted = self.source.sum(visit)
+            if not np.isfinite(wanted.width):
+                return None
+            theta[predictor.span] += self._inverse_gram @ moment
+            if left.largest <= 1e-7 * wanted.width + 1e-10 * wanted.largest:
+                return theta[predictor.span]
+        return None

@@ -1,0 +1,100 @@
+"""Where a regression starts: every parameter at one constant, so that no user has to supply a value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.families.family import Parameter
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.predictors import Predictor
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.threads import quiet_blas_for
+
+_NEARLY_AS_GOOD = 0.05  # per row, in log-likelihood
+
+
+def constant_start(likelihood: Regression) -> Floats:
+    """The family's own start values, with a search for any that it does not give."""
+    family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
+    intercepts, is_sample = [design.intercept for design in likelihood.data.designs], likelihood.is_large
+
+    def visit(rows: Rows, _: list[Array]) -> Floats:
+        typical: Any = slice(None)
+        if is_sample:  # which favours some rows
+            ends = np.cumsum(rows.counts)
+            typical = np.searchsorted(ends, np.linspace(0, ends[-1], 8192, endpoint=False))
+        y = np.asarray(rows.y)[typical]
+        columns = {name: np.asarray(values)[typical] for name, values in rows.columns.items()}
+        given = family.start(y, **({"weights": 1.0} if family.takes_weights else {}) | columns) if family.start else {}
+        options = [_options(p, y, given.get(p.name)) for p in family.parameters]
+        every = slice(None, None, -(-len(y) // kernel.size))
+        some = {name: values[every] for name, values in columns.items()}
+
+        def arguments(constants: list[float]) -> tuple[Any, ...]:
+            pairs = zip(predictors.each, constants, strict=True)
+            return y[every], [np.float64(c) if p.formula is None else np.full(len(y[every]), c) for p, c in pairs], some
+
+        constants = _search(options, lambda trial: float(kernel(*arguments(trial))[0].mean()))
+        if kernel.logpdf.indexes:
+            kernel.check(*arguments(constants))
+        pairs = zip(predictors.each, constants, strict=True)
+        return np.concatenate([_coordinates(p, constant, rows, intercepts) for p, constant in pairs])
+
+    with quiet_blas_for(likelihood.source.n_rows):
+        return likelihood.few_rows.gathered(likelihood.visitor(np.zeros(predictors.size), visit))
+
+
+def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
+    """Candidates on the link's scale, the plainest first, but for the last: the likeliest to be finite."""
+    low, high = max(parameter.domain.low, parameter.link.reach[0]), min(parameter.domain.high, parameter.link.reach[1])
+    if (
+        given is not None
+        and parameter.domain.low < given < parameter.domain.high
+        and np.isfinite(parameter.link.forward(np.float64(given)))
+    ):
+        return [float(parameter.link.forward(np.float64(given)))]
+    mean, spread = y.mean(), y.std()
+    if np.isfinite(low) and np.isfinite(high):
+        natural = [(low + high) / 2, mean]
+    elif low == 0 and parameter.main:
+        natural = [abs(mean), 1.0, 1 / mean, np.abs(y).mean() or 1.0]
+    elif low == 0:
+        natural = [1.0, 5.0, mean, 1 / mean, 1 / spread, spread**2, (mean / spread) ** 2, spread]
+    else:
+        natural = [0.0, low + 1, high - 1, 0.1, np.log(mean), -np.log(mean), y.min() - spread, y.max() + spread]
+        natural += [mean] if parameter.main else [0.1]
+    distinct = [value for k, value in enumerate(natural) if value not in natural[k + 1 :]]
+    return [float(parameter.link.forward(np.float64(value))) for value in distinct if low < value < high]
+
+
+def _search(options: list[list[float]], height: Callable[[list[float]], float]) -> list[float]:
+    """One parameter at a time, take the first candidate that is nearly as good as the best."""
+    constants = [candidates[-1] for candidates in options]
+    unsettled = [k for k, candidates in enumerate(options) if len(candidates) > 1]
+    for k in unsettled[::-1] + unsettled[1:]:
+        heights = np.array([height([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]])
+        heights[~np.isfinite(heights)] = -np.inf
+        constants[k] = options[k][np.argmax(heights >= heights.max() - _NEARLY_AS_GOOD)]
+    return constants
+
+
+def _coordinates(predictor: Predictor, constant: float, rows: Rows, intercepts: list[int | None]) -> Floats:
+    """The coefficients that come closest to a constant predictor."""
+    if predictor.formula is None or predictor.basis is None:
+        return np.array([constant])
+    matrix, offset, basis = rows.matrices[predictor.formula], rows.offsets[predictor.formula], predictor.basis
+    if offset is not None:
+        offset = np.asarray(offset)
+        is_log = predictor.parameter.link.name == "log"
+        constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
+    column = intercepts[predictor.formula]
+    if column == 0 and basis.transform[0, 0]:  # the transform is triangular, so this coordinate stands alone
+        theta = np.zeros(basis.transform.shape[1])
+        theta[0] = constant / (float(matrix.dense[0, 0]) * basis.transform[0, 0])
+        return theta
+    gram = basis.finished(basis.mixed(matrix).gram(), basis)
+    return np.linalg.lstsq(gram, predictor.weighted_sum(rows, np.full(len(rows), constant)), rcond=1e-12)[0]

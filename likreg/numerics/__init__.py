@@ -1,0 +1,1 @@
+"""Arrays, linear algebra and threads. Nothing here knows of statistics or of tables."""

@@ -1,0 +1,42 @@
+"""Partial sums: what a pass over blocks of rows returns, and how two of them merge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likreg.numerics.arrays import Array
+
+Merge = Callable[[Any, Any], Any]  # makes one record of two, the earlier rows' first
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two records. Tuples add item by item."""
+    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
+
+
+@dataclass(frozen=True)
+class Range:
+    """A record of the least and the greatest value. A NaN spreads to both."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array) -> Range:
+        return cls(float(np.min(values)), float(np.max(values)))
+
+    def __add__(self, other: Range) -> Range:
+        return Range.of([self.low, self.high, other.low, other.high])
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def largest(self) -> float:
+        """In absolute value."""
+        return max(-self.low, self.high)

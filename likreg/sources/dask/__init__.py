@@ -1,0 +1,1 @@
+"""Rows on Dask's workers."""

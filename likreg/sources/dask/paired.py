@@ -1,0 +1,63 @@
+"""Two sources, of which one at least is on Dask's workers, lined up row for row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import numpy as np
+from dask.base import tokenize
+
+from likreg.design.block import Rows
+from likreg.sources.dask.partitions import Partitions
+from likreg.sources.dask.scheduler import as_task
+from likreg.sources.dask.source import DaskSource, OnWorkers
+from likreg.sources.protocol import Source
+
+
+def lined_up(source: Source, other: Source, block_size: int) -> Source:
+    """Models of one table share a reading of it, since a merge or a shuffle may order its rows anew each time."""
+    if isinstance(source, DaskSource) and isinstance(other, DaskSource):
+        table = source.partitions.data
+        if tokenize(table) == tokenize(other.partitions.data):
+            both = Partitions(table, source.recipe.spec, extra=other.recipe.spec.variables)
+            return DaskSource.of(both, source.recipe, other.recipe)
+    return _Paired(source.n_rows, block_size, (source, other))
+
+
+@dataclass(eq=False)
+class _Paired(OnWorkers):
+    """Rows and their twins. The sources may be partitioned differently, so both are cut wherever either is."""
+
+    sources: tuple[Source, Source]
+
+    def _cuts(self) -> list[int]:
+        return np.union1d(*map(_edges, self.sources)).tolist()
+
+    def lengths(self) -> list[int]:
+        return np.diff(self._cuts()).tolist()
+
+    def lazy_parts(self) -> list[Any]:
+        cuts, pieces = self._cuts(), []
+        for source in self.sources:
+            edges, parts = _edges(source), _parts(source)
+            runs = np.searchsorted(edges, cuts[:-1], side="right") - 1
+            pieces.append([(parts[k], start - edges[k]) for k, start in zip(runs, cuts, strict=False)])
+        pair = as_task(_pair)
+        return [pair(*one, *other, length) for one, other, length in zip(*pieces, self.lengths(), strict=True)]
+
+
+def _edges(source: Source) -> list[int]:
+    return np.cumsum([0, *(source.lengths() if isinstance(source, OnWorkers) else [source.n_rows])]).tolist()
+
+
+def _parts(source: Source) -> list[Any]:
+    if isinstance(source, OnWorkers):
+        return source.parts()
+    without_table = source.gathered(lambda rows: replace(rows, table=None))
+    return [dask.delayed(without_table, pure=False, traverse=False)]
+
+
+def _pair(rows: Rows, start: int, twin: Rows, twin_start: int, length: int) -> Rows:
+    return replace(rows[start : start + length], twin=twin[twin_start : twin_start + length])

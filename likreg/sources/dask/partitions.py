@@ -1,0 +1,132 @@
+"""A Dask DataFrame, read a partition at a time, and only in the columns that a model uses."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from dask.sizeof import sizeof
+
+from likreg.design.block import Rows
+from likreg.design.encoder import Recipe
+from likreg.formula.specification import Specification
+from likreg.numerics.arrays import Array
+from likreg.numerics.reductions import Merge, add
+from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree
+from likreg.sources.memory import block_size_for, cut
+from likreg.tables.model_frame import Frame, no_rows
+from likreg.tables.table import Table, require_columns
+
+T = TypeVar("T")
+
+
+class Unread(Exception):
+    """A visit asked for a column, such as cluster labels, that the pass did not read."""
+
+
+class Partition(Table):
+    def __init__(self, data: pd.DataFrame, all_names: tuple[str, ...], title: str) -> None:
+        super().__init__(data)
+        self.all_names, self.title = all_names, title
+
+    def column(self, name: str) -> Any:
+        if name not in self.keys:
+            require_columns([name], dict.fromkeys(self.all_names))
+            raise Unread(name)
+        return super().column(name)
+
+    def only(self, names: tuple[str, ...]) -> Partition:
+        """The same rows, holding on to these columns alone."""
+        return Partition(self.data[[self.keys[name] for name in names]].copy(), self.all_names, self.title)
+
+    def row_names(self, positions: Any) -> list[Any]:
+        return [f"{label} of {self.title}" for label in super().row_names(positions)]
+
+
+def merged(merge: Merge, *records: Any) -> Any:
+    """The partitions' records as one. A partition without rows gives None."""
+    present = [record for record in records if record is not None]
+    unread = [record for record in present if isinstance(record, Unread)]
+    return unread[0] if unread else functools.reduce(merge, present) if present else None
+
+
+@dataclass(eq=False)
+class Partitions:
+    """A Dask DataFrame, of which only the columns in use are read."""
+
+    data: Any
+    spec: Specification
+    extra: tuple[str, ...] = ()
+    tally: Counter[str] = field(default_factory=Counter)  # observations and dropped rows
+    # By `extra`, since the columns read decide which partitions Dask joins.
+    _lengths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)
+    _first_reading: list[Any] | None = None  # of a small table, left on the workers until `release`
+    most_kept = 500_000_000  # bytes that stay on the workers between passes
+
+    def _read(self) -> list[Any]:
+        wanted = {*self.spec.variables, *self.extra}
+        return self._first_reading or self.data[[key for key in self.data.columns if str(key) in wanted]].to_delayed()
+
+    def release(self) -> None:
+        self._first_reading = None
+
+    def lazily(self, function: Callable[[Partition], Any], parts: list[Any] | None = None) -> list[Any]:
+        names, parts = tuple(map(str, self.data.columns)), parts or self._read()
+        numbered = len(parts) == self.data.npartitions  # Dask may join small ones
+        task = as_task(lambda part, title: function(Partition(part, names, title)))
+        return [task(part, f"partition {i}" if numbered else "a partition") for i, part in enumerate(parts)]
+
+    def sum(self, function: Callable[[Frame], T]) -> T:
+        """The function's sum over the partitions that have rows. The pass also counts them, and keeps a small table."""
+        spec, parts = self.spec, self._read()
+        most = 0 if self._lengths else self.most_kept / len(parts)
+
+        def run(table: Table) -> tuple[Any, pd.DataFrame | None]:
+            frame, missing = spec.frame(table, {})
+            is_small = sizeof(table.data) < most
+            tally = Counter(nobs=frame.nobs, n_dropped=frame.n_dropped, n_small=int(is_small))
+            n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
+            record = function(frame) if len(frame) else None, ([len(frame)], tally, n_missing)
+            return record, table.data if is_small else None
+
+        def combine(*records: Any) -> tuple[Any, ...]:
+            return tuple(merged(add, *each) for each in zip(*records, strict=True))
+
+        results = self.lazily(run, parts)
+        records, small = [result[0] for result in results], [result[1] for result in results if most]
+        record, *small = persisted([tree(combine, records), *small], records)
+        total, (self._lengths[self.extra], self.tally, n_missing) = fetched(record)
+        if self.tally["n_small"] == len(parts):
+            self._first_reading = small
+        if total is None:
+            raise no_rows(self.tally["n_dropped"], n_missing)
+        return total
+
+    def lengths(self) -> list[int]:
+        """How many rows in use each partition has."""
+        if self.extra not in self._lengths:
+            self.sum(len)
+        return self._lengths[self.extra]
+
+
+def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
+    """`function` of the new rows as a Dask Series, or a DataFrame where `names` is a list. NaN at incomplete rows."""
+    shape = () if isinstance(names, str) else (len(names),)
+
+    def labelled(part: pd.DataFrame) -> Any:
+        rows, index = recipe.new_rows(part, need_columns, False)
+        values = np.full((len(index), *shape), np.nan)
+        if len(rows):
+            blocks = cut(rows, block_size_for(len(rows)))
+            values[rows.position] = np.concatenate([function(block) for block in blocks])
+        return pd.DataFrame(values, index, names) if shape else pd.Series(values, index, name=names)
+
+    meta = labelled(new._meta)  # with all the columns, so that a misspelt one is suggested
+    if isinstance(recipe, Recipe):
+        new = new[[key for key in new.columns if str(key) in recipe.spec.variables]]
+    return new.map_partitions(Job(labelled), meta=meta)

@@ -1,0 +1,208 @@
+"""Rows on Dask's workers. Each partition's rows are built where it lives, and only records come back."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from likreg.design.block import Rows, joined
+from likreg.design.encoder import Recipe
+from likreg.errors import DataError
+from likreg.numerics.arrays import Array
+from likreg.numerics.reductions import Merge, add
+from likreg.sources.dask.partitions import Partition, Partitions, Unread, merged
+from likreg.sources.dask.scheduler import Kept, as_task, fetched, persisted, tree
+from likreg.sources.memory import block_size_for, cut, thinned
+from likreg.sources.protocol import Held
+from likreg.tables.table import IN_MEMORY_ONLY
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_MOST_GATHERED = 200_000  # rows: a table this short is its own sample
+
+
+@sizeof.register(Rows)
+def _bytes(rows: Rows) -> int:
+    """So that a scheduler sends tasks to the rows, rather than rows to the tasks."""
+    own = sum(8 * len(rows) * (matrix.dense.shape[1] + len(matrix.indicators) + 2) for matrix in rows.matrices)
+    return own if rows.twin is None else own + _bytes(rows.twin)
+
+
+class _HeldOnWorker(Held[T]):
+    """`record` is a lazy object whose value a worker has. If that worker dies, Dask computes it again."""
+
+    def ask(self, question: Callable[[T], U]) -> U:
+        return fetched(as_task(question)(self.record))
+
+    def merged(self, other: Held[T], merge: Merge) -> Held[T]:
+        return _HeldOnWorker(*persisted([as_task(merge)(self.record, other.record)], []))
+
+
+@dataclass(eq=False)
+class OnWorkers:
+    """The `Source` for lazy runs of rows. A run without rows is None."""
+
+    n_rows: int
+    block_size: int
+    _samples: dict[float, _Sample] = field(default_factory=dict, init=False)
+    rows = None
+
+    @property
+    def rereads(self) -> bool:
+        return False
+
+    def lazy_parts(self) -> list[Any]:
+        """The runs, from their beginning, so that they outlive a cluster."""
+        raise NotImplementedError
+
+    def parts(self) -> list[Any]:
+        """The runs, from whatever the workers hold now."""
+        return self.lazy_parts()
+
+    def lengths(self) -> list[int]:
+        raise NotImplementedError
+
+    def _read_too(self, unread: Unread) -> None:
+        raise DataError(IN_MEMORY_ONLY)
+
+    def _total(self, visit: Callable[[Rows], Any], merge: Merge) -> Any:
+        """One pass, whose total stays on a worker. It also draws the samples that are waiting."""
+        waiting = [sample for sample in self._samples.values() if not sample.kept.is_ready]
+        size, shares = self.block_size, [sample.share for sample in waiting]
+
+        def record(rows: Rows | None) -> Any:
+            try:
+                return None if rows is None else functools.reduce(merge, map(visit, cut(rows, size)))
+            except Unread as unread:
+                return Unread(*unread.args)  # a new one, whose traceback holds no rows
+
+        def all_at_once(rows: Rows | None) -> tuple[Any, ...]:
+            """As separate tasks, these left many partitions in memory, waiting for the last of them."""
+            return record(rows), *(_drawn(share, rows) for share in shares)
+
+        results = list(map(as_task(all_at_once if waiting else record), self.parts()))
+        records, *draws = [[each[k] for each in results] for k in range(1 + len(waiting))] if waiting else [results]
+        wanted = [tree(functools.partial(merged, merge), records), *(as_task(joined)(*each) for each in draws)]
+        total, *drawn = persisted(wanted, records)
+        for sample, rows in zip(waiting, drawn, strict=True):
+            sample.kept.adopt([rows])
+        return total
+
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+        while isinstance(total := fetched(self._total(visit, merge)), Unread):
+            self._read_too(total)
+        return total
+
+    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+        while True:
+            held: Held[T] = _HeldOnWorker(self._total(visit, merge))
+            if (unread := held.ask(lambda total: total if isinstance(total, Unread) else None)) is None:
+                return held
+            self._read_too(unread)
+
+    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+        raise DataError(IN_MEMORY_ONLY)
+
+    def sample(self, size: int) -> _Sample:
+        """Where passes are slow, the draw waits for the next one, or else for its first use."""
+        share = min(size / self.n_rows, 1)
+
+        def draw(parts: list[Any]) -> list[Any]:
+            return [as_task(joined)(*map(as_task(functools.partial(_drawn, share)), parts))]
+
+        if share not in self._samples:
+            n_rows = sum(math.ceil(share * length) for length in self.lengths())
+            self._samples[share] = _Sample(n_rows, self.block_size, share, Kept(draw(self.lazy_parts())))
+            if not self.rereads:
+                self._samples[share].kept.adopt(persisted(draw(self.parts()), []))
+        return self._samples[share]
+
+    def gathered(self, visit: Callable[[Rows], T]) -> T:
+        if self.n_rows > _MOST_GATHERED:
+            raise DataError(f"This needs all rows on one worker, and the limit for that is {_MOST_GATHERED:,} rows.")
+        return self.sample(self.n_rows).gathered(visit)
+
+
+def _drawn(share: float, rows: Rows | None) -> Rows | None:
+    return None if rows is None else joined(thinned(rows, math.ceil(share * len(rows))))
+
+
+@dataclass(eq=False)
+class _Sample(OnWorkers):
+    """Rows in one run, which a worker keeps."""
+
+    share: float
+    kept: Kept
+
+    def lazy_parts(self) -> list[Any]:
+        return self.kept.lazy
+
+    def parts(self) -> list[Any]:
+        return self.kept.parts()
+
+    def lengths(self) -> list[int]:
+        return [self.n_rows]
+
+    def gathered(self, visit: Callable[[Rows], T]) -> T:
+        return _HeldOnWorker(*self.parts()).ask(visit)
+
+
+@dataclass(eq=False)
+class DaskSource(OnWorkers):
+    """The `Source` for a Dask DataFrame."""
+
+    partitions: Partitions
+    recipe: Recipe
+    twin: Recipe | None = None  # another model of the same table. Where it uses other rows, a partition has no twins
+    kept: Kept | None = None
+
+    @classmethod
+    def of(cls, partitions: Partitions, recipe: Recipe, twin: Recipe | None = None) -> DaskSource:
+        block_size = block_size_for(recipe.n_rows // partitions.data.npartitions)
+        source = cls(recipe.n_rows, block_size, partitions, recipe, twin)
+        source.lengths()  # before `release`, as counting them may make a first reading
+        built = [] if source.rereads else source.lazy_parts()  # from the first reading, if the workers still have it
+        partitions.release()
+        if built:
+            source.kept = Kept(source.lazy_parts())
+            source.kept.adopt(persisted(built, built))
+        return source
+
+    @property
+    def rereads(self) -> bool:
+        return self.recipe.n_bytes + (self.twin.n_bytes if self.twin else 0) > Partitions.most_kept
+
+    def lazy_parts(self) -> list[Any]:
+        recipe, twin, extra = self.recipe, self.twin, self.partitions.extra
+
+        def build(table: Partition) -> Rows | None:
+            frame, _ = recipe.spec.frame(table, {})
+            if not len(frame):
+                return None
+            if twin is None:
+                return replace(recipe.rows(frame), table=table.only(extra))
+            other, _ = twin.spec.frame(table, {})
+            same = np.array_equal(other.position, frame.position)
+            return replace(recipe.rows(frame), table=None, twin=replace(twin.rows(other), table=None) if same else None)
+
+        return self.partitions.lazily(build)
+
+    def parts(self) -> list[Any]:
+        if self.rereads:
+            return self.lazy_parts()
+        self.kept = self.kept or Kept(self.lazy_parts())
+        return self.kept.parts()
+
+    def lengths(self) -> list[int]:
+        return self.partitions.lengths()
+
+    def _read_too(self, unread: Unread) -> None:
+        self.partitions.extra += unread.args
+        self.kept = None

@@ -1,0 +1,77 @@
+"""Rows whose blocks are kept on a JAX device, such as a GPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.errors import DataError, require_choice
+from likreg.numerics.arrays import Array
+from likreg.numerics.reductions import Merge, add
+from likreg.sources.memory import MemorySource, cut, thinned
+from likreg.sources.protocol import Source
+
+T = TypeVar("T")
+
+_ACCELERATOR_BLOCK = 1 << 20  # each operation on a block is a launch, so blocks are long
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceSource(MemorySource):
+    """`rows` stay on the host, to be named and resampled. So do the codes of compact factors, and a pickled copy."""
+
+    device: Any = None
+
+    @functools.cached_property
+    def blocks(self) -> list[Rows]:
+        return [self._moved(block) for block in cut(self.rows, self.block_size)]
+
+    def _moved(self, rows: Rows) -> Rows:
+        with jax.enable_x64(True):
+            numbers = (rows.y, [matrix.dense for matrix in rows.matrices], rows.offsets, dict(rows.columns), rows.freq)
+            y, dense, offsets, columns, freq = jax.device_put(numbers, self.device)
+        matrices = tuple(replace(matrix, dense=moved) for matrix, moved in zip(rows.matrices, dense, strict=True))
+        return replace(rows, y=y, matrices=matrices, offsets=offsets, columns=columns, freq=freq)
+
+    def _visited(self, visit: Callable[[Rows], T], rows: Rows) -> T:
+        """Results come back as NumPy arrays, since JAX's would lose their precision outside this context."""
+        with jax.enable_x64(True), jax.default_device(self.device):
+            return jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, jax.Array) else leaf, visit(rows))
+
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+        return functools.reduce(merge, (self._visited(visit, block) for block in self.blocks))
+
+    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+        return np.concatenate([self._visited(visit, block) for block in self.blocks])
+
+    def sample(self, size: int) -> DeviceSource:
+        return self if self.n_rows <= size else replace(self, rows=thinned(self.rows, size))
+
+
+def find_device(device: Any) -> Any:
+    """A JAX device, from itself or from the name of its kind."""
+    if isinstance(device, jax.Device):
+        return device
+    require_choice("device", device, ["cpu", "gpu"])
+    try:
+        return jax.devices(device)[0]
+    except RuntimeError:
+        raise DataError(
+            f"device={device!r} was asked for, but JAX finds no {device.upper()}. Install JAX's build for your "
+            "hardware, such as 'jax[cuda13]', or leave device out."
+        ) from None
+
+
+def on_device(source: Source, device: Any) -> DeviceSource:
+    """The same rows, visited on a device."""
+    if source.rows is None:
+        raise DataError("device= needs a table in memory. The rows of a Dask DataFrame stay on their workers.")
+    device = find_device(device)
+    longest = min(_ACCELERATOR_BLOCK, 1 << (source.n_rows - 1).bit_length())
+    return DeviceSource(source.rows, max(source.block_size, 0 if device.platform == "cpu" else longest), device)

@@ -1,0 +1,116 @@
+"""Rows held in this process, visited in blocks that fit the cache, on every core."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.errors import DataError
+from likreg.numerics.arrays import Array
+from likreg.numerics.reductions import Merge, add
+from likreg.numerics.threads import BLOCK_SIZES, THREADS, in_parallel
+from likreg.sources.protocol import Held
+
+T = TypeVar("T")
+
+
+def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
+    """The smallest block size that holds this many rows, or else the largest."""
+    return next((size for size in BLOCK_SIZES if n_rows <= size), largest) if n_rows < largest else largest
+
+
+def _largest_block(rows: Rows) -> int:
+    """Dense rows must stay in cache. Compact ones are small, and each block of them pays for a wide matrix."""
+    dense = sum(matrix.dense.shape[1] for matrix in rows.matrices)
+    compact = sum(matrix.width for matrix in rows.matrices) - dense
+    if compact > 100 and dense <= 16 and len(rows) > 131072:
+        return 65536
+    return BLOCK_SIZES[-2] if dense > 64 > compact else BLOCK_SIZES[-1]
+
+
+def cut(rows: Rows, size: int) -> list[Rows]:
+    """Consecutive blocks of at most `size` rows."""
+    return [rows] if len(rows) <= size else [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def thinned(rows: Rows, size: int) -> Rows:
+    """`size` rows, weighted to stand for all.
+
+    One comes at random from each of many equal runs, so that neither sorting nor cycles bias the sample. The rows
+    with the highest responses are all taken: a few large counts, or rare events, can hold most of the information.
+    """
+    if len(rows) <= size:
+        return rows
+    rng = np.random.default_rng(0)
+    pilot = np.sort(rows.y[rng.integers(len(rows), size=min(size, 8192))])
+    cutoff = pilot[-1 - len(pilot) * size // (4 * len(rows))]
+    highest = np.flatnonzero(rows.y > cutoff)[: size // 2]
+    edges = np.linspace(0, len(rows) - len(highest), size - len(highest) + 1).astype(np.intp)
+    runs = np.diff(edges)
+    drawn = edges[:-1] + (rng.random(len(runs)) * runs).astype(np.intp)
+    drawn += np.searchsorted(highest - np.arange(len(highest)), drawn, side="right")  # stepping over the highest
+    chosen = rows[np.concatenate([drawn, highest])]
+    freq = chosen.counts * np.concatenate([runs, np.ones(len(highest))])
+    return replace(chosen, freq=freq if rows.freq is None else freq * (rows.freq.sum() / freq.sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class MemorySource:
+    """The `Source` for rows in memory."""
+
+    rows: Rows
+    block_size: int = 0
+    rereads = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "block_size", self.block_size or block_size_for(len(self.rows), _largest_block(self.rows))
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemorySource, (self.rows, self.block_size)  # the blocks are views, which would be copied
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @functools.cached_property
+    def _cut(self) -> tuple[list[Rows], bytes]:
+        return cut(self.rows, self.block_size), self._probe()
+
+    def _probe(self) -> bytes:
+        """A few rows of a long matrix, which may still be the user's own."""
+        return self.rows.matrices[0].dense[:: self.n_rows // 64].tobytes() if self.n_rows > BLOCK_SIZES[0] else b""
+
+    @property
+    def blocks(self) -> list[Rows]:
+        blocks, probe = self._cut
+        if probe != self._probe():
+            raise DataError("X was changed after the fit, which uses so large a matrix in place. Fit X.copy() instead.")
+        return blocks
+
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+        blocks = self.blocks
+        if len(blocks) == 1:
+            return visit(blocks[0])
+        # Runs of blocks are summed as they go, so that few records are alive at once.
+        run = -(-len(blocks) // (8 * THREADS))
+        runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
+        return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(visit, some)), runs))
+
+    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+        return Held(self.sum(visit, merge))
+
+    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+        return np.concatenate(in_parallel(visit, self.blocks))
+
+    def sample(self, size: int) -> MemorySource:
+        return self if self.n_rows <= size else MemorySource(thinned(self.rows, size), self.block_size)
+
+    def gathered(self, visit: Callable[[Rows], T]) -> T:
+        return visit(self.rows)

@@ -1,0 +1,61 @@
+"""The protocol through which all code reaches a model's rows, wherever they live."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from likreg.design.block import Rows
+from likreg.numerics.arrays import Array
+from likreg.numerics.reductions import Merge, add
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Generic[T]):
+    """A record that contains rows, and so stays where they live. Only answers about it come back."""
+
+    record: Any
+
+    def ask(self, question: Callable[[T], U]) -> U:
+        return question(self.record)
+
+    def merged(self, other: Held[T], merge: Merge) -> Held[T]:
+        return Held(merge(self.record, other.record))
+
+
+class Source(Protocol):
+    """Where the rows live. Functions travel to the rows, and only their results come back."""
+
+    @property
+    def rows(self) -> Rows | None:
+        """All of them, or None where they must not leave their workers."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def block_size(self) -> int:
+        """No block is longer. It takes few distinct values, so that compiled kernels are reused."""
+
+    @property
+    def rereads(self) -> bool:
+        """Whether each pass reads the table again, so that passes should be few rather than light."""
+
+    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+        """The blocks' records, merged in row order. Their size must not grow with the number of rows."""
+
+    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+        """`sum`, for a record that contains rows."""
+
+    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+        """The blocks' results joined along their first axis. Refused where `rows` is None."""
+
+    def sample(self, size: int) -> Source:
+        """About `size` rows spread over the whole source, weighted by `freq` to stand for all of it."""
+
+    def gathered(self, visit: Callable[[Rows], T]) -> T:
+        """`visit` on all rows at once, where they live. For samples."""

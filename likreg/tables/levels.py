@@ -1,0 +1,66 @@
+"""A factor's levels, settled over all partitions of the data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from likreg.errors import DataError, listing, suggestion
+from likreg.limits import MAX_WIDTH
+from likreg.tables.columns import Factor, spelling
+from likreg.tables.mistyped_text import refuse_disguised_text
+
+
+@dataclass(frozen=True)
+class Census:
+    """What some rows say of a factor. Censuses add."""
+
+    counts: dict[Any, int]
+    orders: tuple[tuple[Any, ...], ...]  # as declared; partitions may differ
+    guessed: bool
+    first: tuple[Any, ...]
+    limited_as: str | None = None  # its label, once `require_few` has seen it
+
+    @classmethod
+    def of(cls, factor: Factor) -> Census:
+        return cls(factor.counts(), (factor.levels,) if factor.declared else (), factor.guessed, factor.first)
+
+    def __add__(self, other: Census) -> Census:
+        counts = Counter(self.counts)
+        counts.update(other.counts)
+        both = replace(self, counts=counts, orders=tuple(dict.fromkeys(self.orders + other.orders)))
+        return both if self.limited_as is None else both.require_few(self.limited_as)
+
+    def require_few(self, label: str) -> Census:
+        """Refuse too many levels, here and in any sum with this census."""
+        if len(self.counts) > MAX_WIDTH:
+            self.require_categories(label)
+            raise DataError(
+                f"{label} has at least {len(self.counts):,} levels, past the limit of {MAX_WIDTH:,}. "
+                "If it identifies rows, leave it out; otherwise group its levels."
+            )
+        return replace(self, limited_as=label)
+
+    def require_categories(self, label: str) -> None:
+        if self.guessed:
+            refuse_disguised_text(self.counts, label)
+
+    def levels(self, label: str) -> tuple[Any, ...]:
+        """Those present: in their declared order, else sorted, and with the reference first."""
+        declared = len(self.orders) == 1 or any(list(order) != _sorted(order) for order in self.orders)
+        known = dict.fromkeys(level for order in self.orders for level in order) if declared else _sorted(self.counts)
+        levels = [level for level in known if level in self.counts]
+        for wanted in reversed(self.first):
+            matches = [level for level in levels if wanted in (level, spelling(level))]
+            if not matches:
+                raise DataError(
+                    f"{label}: no row in use has the level {wanted!r}.{suggestion(wanted, levels)} "
+                    f"The levels are {listing(map(repr, levels), most=10)}."
+                )
+            levels.insert(0, levels.pop(levels.index(matches[0])))
+        return tuple(levels)
+
+
+def _sorted(levels: Any) -> list[Any]:
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))

@@ -1,0 +1,120 @@
+"""Choosing the rows that a model uses: once, from the raw columns, before anything is computed from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from likreg.errors import DataError, listing
+from likreg.numerics.arrays import Floats
+from likreg.numerics.threads import in_parallel
+from likreg.tables.columns import Mask, as_number, pick, read
+from likreg.tables.table import Table, row_labels
+
+T = TypeVar("T")
+
+WEIGHTS, FREQ = "(weights)", "(freq_weights)"  # names for those given as arrays
+_CHUNK = 16_384
+
+
+@dataclass(eq=False)
+class Frame:
+    """The variables of a table, or of one partition, at the rows in use."""
+
+    variables: dict[str, Any]
+    position: Any
+    table: Table | None
+    freq: Floats | None = None
+    n_dropped: int = 0
+    computed: dict[Any, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    @property
+    def nobs(self) -> int:
+        return len(self) if self.freq is None else int(self.freq.sum())
+
+    def where(self, keep: Mask) -> Frame:
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        variables = {name: pick(values, rows) for name, values in self.variables.items()}
+        freq = None if self.freq is None else self.freq[rows]
+        return Frame(variables, self.position[rows], self.table, freq, self.n_dropped)
+
+    def number(self, name: str) -> Floats:
+        return as_number(self.variables[name], name)
+
+    def refuse(self, bad: Mask, problem: str, remedy: str = "") -> None:
+        """If any row is `bad`, say what the problem is and in which rows."""
+        if bad.any():
+            names = row_labels(self, bad)
+            raise DataError(f"{problem} in row{'s' * (len(names) > 1)} {names}. {remedy}".strip())
+
+    def require_finite(self, values: Floats, label: str) -> None:
+        """Rows run along the last axis."""
+        if not np.isfinite(values).all():
+            bad = ~np.isfinite(values).reshape(-1, len(self)).all(axis=0)
+            self.refuse(bad, f"{label} is infinite or not a number", "Correct those rows, or leave them out.")
+
+
+def by_chunks(function: Callable[[slice], T], n_rows: int) -> list[T]:
+    """`function` on runs of rows short enough to stay in cache, however the columns are laid out."""
+    if n_rows <= _CHUNK:
+        return [function(slice(None))]
+    return in_parallel(function, [slice(start, start + _CHUNK) for start in range(0, n_rows, _CHUNK)])
+
+
+def read_columns(columns: Mapping[str, Any], n_rows: int) -> tuple[dict[str, Any], dict[str, Mask]]:
+    """The values of each column, and masks for those that may have missing ones."""
+
+    def read_one(name: str) -> tuple[Any, Mask | None]:
+        return read(columns[name], name)
+
+    results = map(read_one, columns) if n_rows <= _CHUNK else in_parallel(read_one, list(columns))
+    variables, missing, floats = {}, {}, []
+    for name, (values, mask) in zip(columns, results, strict=True):
+        variables[name] = values
+        if mask is not None:
+            missing[name] = mask
+        elif values.dtype.kind == "f" and n_rows:
+            floats.append(name)
+    for lowest in by_chunks(lambda rows: [variables[name][rows].min() for name in floats], n_rows):
+        for name, low in zip(floats, lowest, strict=True):
+            if low != low and name not in missing:
+                missing[name] = np.isnan(variables[name])
+    return variables, missing
+
+
+def select(frame: Frame, missing: Mapping[str, Mask], weights: str | None = None, freq: str | None = None) -> Frame:
+    """Delete the rows of weight zero, then drop and count those with a missing value."""
+    if not (missing or weights or freq):
+        return frame
+    keep = np.ones(len(frame), dtype=bool)
+    for name in filter(None, (weights, freq)):
+        known = ~missing[name] if name in missing else np.ones(len(frame), dtype=bool)
+        values = np.ones(len(frame))
+        values[known] = as_number(frame.variables[name][known], name)
+        shown = name.strip("()") if name in (WEIGHTS, FREQ) else f"The weight {name!r}"
+        frame.refuse((values < 0) | np.isinf(values), f"{shown} is negative or infinite")
+        if name == freq:
+            frame.refuse(values % 1 != 0, f"{shown} is not a whole number", "freq_weights count repeats of a row.")
+            frame.freq = values
+        keep &= values > 0
+    n_live = np.count_nonzero(keep)
+    for mask in missing.values():
+        keep &= ~mask
+    frame.n_dropped = int(n_live - np.count_nonzero(keep))
+    return frame.where(keep)
+
+
+def no_rows(n_dropped: int, missing: Mapping[str, int]) -> DataError:
+    """The error for a model with nothing left to fit, given how many values each column misses."""
+    if not n_dropped:
+        return DataError("There are no rows to fit: the table is empty, or every weight is zero.")
+    counts = listing(f"{name!r} misses {n:,}" for name, n in sorted(missing.items(), key=lambda item: -item[1]) if n)
+    return DataError(f"There are no rows to fit: every row has a missing value ({counts}).")
