@@ -70,10 +70,10 @@ def mle(
     rate    2.0
     dtype: float64
     """
-    from likreg.likelihood.user_defined import free_form, layout_of
+    from likreg.likelihood.user_defined import layout_of, user_defined
 
     layout, natural = layout_of(start, constraints or {})
-    likelihood = free_form(loglik, layout, data)
+    likelihood = user_defined(loglik, layout, data)
     theta = likelihood.parameters.working(natural)
     likelihood.check(theta)
     return Fit(estimators.by_likelihood(likelihood, theta, fixed))

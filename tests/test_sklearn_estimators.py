@@ -68,8 +68,8 @@ def test_a_column_that_training_never_saw_vary_has_no_say():
     X, new = credit[["Income", "rare"]], pd.DataFrame({"Income": [50.0, 50.0], "rare": [0.0, 1.0]})
     answers = [Regressor(family).fit(X, credit.Cards).predict(new) for family in ("normal", "poisson")]
     answers += [Classifier(family).fit(X, credit.Ethnicity).predict_proba(new) for family in (None, "ordinal")]
-    for usual, unseen in answers:
-        np.testing.assert_allclose(unseen, usual, equal_nan=False)
+    for usual, null_directions in answers:
+        np.testing.assert_allclose(null_directions, usual, equal_nan=False)
 
 
 def test_an_ordinal_classifier_keeps_a_declared_order():

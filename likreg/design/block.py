@@ -25,7 +25,7 @@ class Rows:
     freq: Array | None = None
     position: Any = None  # where each row stands in `table`
     table: Any = None  # the user's columns, for clusters and for naming rows
-    twin: Rows | None = None  # the same observations in another model, to compare two fits
+    paired: Rows | None = None  # the same observations in another model, to compare two fits
 
     def __len__(self) -> int:
         return len(self.matrices[0])
@@ -42,7 +42,7 @@ class Rows:
             pick(self.freq),
             pick(self.position),
             self.table,
-            pick(self.twin),
+            pick(self.paired),
         )
 
     @property
@@ -73,7 +73,7 @@ def joined(*parts: Rows | None) -> Rows:
         tuple(map(join, zip(*(rows.offsets for rows in some), strict=True))),
         {name: join([rows.columns[name] for rows in some]) for name in some[0].columns},
         None if all(rows.freq is None for rows in some) else join([rows.counts for rows in some]),
-        twin=None if some[0].twin is None else joined(*(rows.twin for rows in some)),
+        paired=None if some[0].paired is None else joined(*(rows.paired for rows in some)),
     )
 
 

@@ -16,12 +16,12 @@ from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn
 from likreg.formula.functions import FACTORS
 from likreg.formula.parser import Node, name_node
-from likreg.formula.response import Response, response_census, settle_response
+from likreg.formula.response import Response, response_counts, settle_response
 from likreg.formula.specification import Specification
 from likreg.formula.transforms import Transform
 from likreg.limits import MAX_ID_LEVELS
 from likreg.tables.columns import Factor, as_factor, as_number, kind_of
-from likreg.tables.levels import Census
+from likreg.tables.levels import LevelCounts
 from likreg.tables.model_frame import WEIGHTS, Frame, read_columns, select
 from likreg.tables.table import Table
 
@@ -29,7 +29,7 @@ Summed = Callable[[Callable[[Frame], Any]], Any]  # adds up a function over the 
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class FormulaEncoder:
     """A specification with its levels and transforms fixed."""
 
     spec: Specification
@@ -97,7 +97,7 @@ class Recipe:
         for name, values in variables.items():
             values = values[rows.position]
             if isinstance(values, Factor):
-                levels = factors.get(name) or Census.of(values).levels(name)
+                levels = factors.get(name) or LevelCounts.of(values).levels(name)
                 values = pd.Categorical.from_codes(values.coded_as(levels, name), levels)
             elif name not in factors and kind_of(values) != "logical":
                 values = as_number(values, name)
@@ -105,16 +105,16 @@ class Recipe:
         return variables
 
 
-def learn_recipe(spec: Specification, summed: Summed) -> Recipe:
+def learn_encoder(spec: Specification, summed: Summed) -> FormulaEncoder:
     """Fix transforms, then levels, from summaries that add over partitions."""
     state: dict[Node, Transform] = {}
     for call in spec.transforms:
         state[call] = learn(call, functools.partial(_total, summed, call.args[0], dict(state)))
     survey: _Survey = summed(functools.partial(_survey, spec, state))
-    n_rows, censuses = survey.n_rows, survey.censuses
+    n_rows, factor_counts = survey.n_rows, survey.factor_counts
 
-    levels = {node: _levels(node, censuses[node], n_rows) for node in spec.expressions if node in censuses}
-    by_variable = {node.value: censuses[node].levels(node.label) for node in censuses if node.kind == "name"}
+    levels = {node: _levels(node, factor_counts[node], n_rows) for node in spec.expressions if node in factor_counts}
+    by_variable = {node.value: factor_counts[node].levels(node.label) for node in factor_counts if node.kind == "name"}
     by_variable |= {name: levels[node] for node in levels if (name := _factor_of(node))}
     designs, codings = [], []
     for i, (expansion, names) in enumerate(zip(spec.expansions, spec.design_variables, strict=True)):
@@ -125,7 +125,7 @@ def learn_recipe(spec: Specification, summed: Summed) -> Recipe:
             describe(codings[-1], expansion.intercept and not is_implied, bool(expansion.offsets), variables)
         )
     response = settle_response(survey.response, spec.kind, spec.left.label)
-    return Recipe(spec, response, tuple(designs), tuple(codings), state, survey.kinds, n_rows)
+    return FormulaEncoder(spec, response, tuple(designs), tuple(codings), state, survey.kinds, n_rows)
 
 
 def _total(summed: Summed, column: Node, state: State, summary: Callable[..., Any]) -> Any:
@@ -140,41 +140,43 @@ class _Survey:
     n_rows: int
     kinds: dict[str, str]
     widths: dict[Node, int]
-    censuses: dict[Node, Census]
-    response: Census | None
+    factor_counts: dict[Node, LevelCounts]
+    response: LevelCounts | None
 
     def __add__(self, later: _Survey) -> _Survey:
-        if mixed := sorted(node.label for node in self.censuses.keys() ^ later.censuses.keys()):
+        if mixed := sorted(node.label for node in self.factor_counts.keys() ^ later.factor_counts.keys()):
             raise DataError(f"{mixed[0]} is a factor in some partitions and numeric in others.")
-        censuses = {node: census + later.censuses[node] for node, census in self.censuses.items()}
+        factor_counts = {
+            node: level_counts + later.factor_counts[node] for node, level_counts in self.factor_counts.items()
+        }
         ours, theirs = self.response, later.response
         response = ours + theirs if ours and theirs else ours or theirs
-        return _Survey(self.n_rows + later.n_rows, self.kinds, self.widths, censuses, response)
+        return _Survey(self.n_rows + later.n_rows, self.kinds, self.widths, factor_counts, response)
 
 
 def _survey(spec: Specification, state: State, frame: Frame) -> _Survey:
     kinds = {name: kind_of(values) for name, values in frame.variables.items()}
-    widths, censuses = {}, {}
+    widths, factor_counts = {}, {}
     for node in spec.expressions:
         value = evaluate(node, frame, state)
         if kind_of(value) in ("factor", "logical"):
-            censuses[node] = Census.of(as_factor(value)).require_few(node.label)
+            factor_counts[node] = LevelCounts.of(as_factor(value)).require_few(node.label)
             continue
         widths[node] = len(value) if value.ndim == 2 else 1
         if node.kind not in ("name", "call"):  # a comparison, which is numeric only where it met a NaN
             frame.require_finite(value, node.label)
-    covered = {_factor_of(node) for node in censuses}
+    covered = {_factor_of(node) for node in factor_counts}
     for name in spec.predictors:
         if name not in covered and kinds[name] in ("factor", "logical"):
-            censuses[name_node(name)] = Census.of(as_factor(frame.variables[name]))
+            factor_counts[name_node(name)] = LevelCounts.of(as_factor(frame.variables[name]))
     value = None if spec.has_trials else evaluate(spec.left, frame, state)
-    response = None if value is None else response_census(value, spec.kind, spec.left.label, frame)
-    return _Survey(len(frame), kinds, widths, censuses, response)
+    response = None if value is None else response_counts(value, spec.kind, spec.left.label, frame)
+    return _Survey(len(frame), kinds, widths, factor_counts, response)
 
 
-def _levels(node: Node, census: Census, n_rows: int) -> tuple[Any, ...]:
-    census.require_categories(node.label)
-    levels = census.levels(node.label)
+def _levels(node: Node, level_counts: LevelCounts, n_rows: int) -> tuple[Any, ...]:
+    level_counts.require_categories(node.label)
+    levels = level_counts.levels(node.label)
     if len(levels) == 1 and isinstance(levels[0], bool):
         return (False, True)
     if len(levels) == 1:

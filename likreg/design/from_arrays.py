@@ -14,7 +14,7 @@ from likreg.design.block import Rows
 from likreg.design.contrasts import Design, Term, require_distinct
 from likreg.design.matrix import Matrix
 from likreg.errors import DataError
-from likreg.formula.response import Response, ResponseKind, require_countable, response_census, settle_response, trials
+from likreg.formula.response import Response, ResponseKind, require_countable, response_counts, settle_response, trials
 from likreg.limits import MAX_WIDTH
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import as_number, read
@@ -25,7 +25,7 @@ _COPY_BYTES = 32 << 20  # a smaller X is copied, so that the user may change the
 
 
 @dataclass(frozen=True, eq=False)
-class ArrayRecipe:
+class ArrayEncoder:
     """Reads new rows as the training matrix was read."""
 
     response: Response
@@ -53,7 +53,7 @@ class ArrayRecipe:
 
 def read_arrays(
     X: Any, y: Any, kind: ResponseKind, may_have_intercept: bool, weights: Any, freq: Any
-) -> tuple[ArrayRecipe, Rows, Frame]:
+) -> tuple[ArrayEncoder, Rows, Frame]:
     """The rows of X and y that are complete and have weight."""
     table = None if isinstance(X, np.ndarray) or not is_table(X) else Table(X)
     X = _matrix(X, table)
@@ -82,12 +82,12 @@ def read_arrays(
     if len(frame) < len(X) or not is_finite:
         X, intercept = frame.variables["X"], _require_finite(frame, labels)
 
-    response = settle_response(response_census(frame.variables["y"], kind, label, frame), kind, label)
+    response = settle_response(response_counts(frame.variables["y"], kind, label, frame), kind, label)
     y = response.numbers(frame.variables["y"], frame)
     read_by_family = {"weights": np.array(frame.number(WEIGHTS))} if WEIGHTS in frame.variables else {}
     rows = Rows(y, (Matrix(X),), (None,), read_by_family, frame.freq, frame.position, table)
     design = _design(labels, intercept if may_have_intercept else None)
-    return ArrayRecipe(response, (design,), named, bool(read_by_family)), rows, frame
+    return ArrayEncoder(response, (design,), named, bool(read_by_family)), rows, frame
 
 
 def aligned(values: Any, name: str, n_rows: int, table: Table | None, most_columns: int = 1) -> Any:

@@ -195,7 +195,7 @@ def _product(left: Array, right: Array) -> Array:
     return left.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right
 
 
-def _as_sparse(matrix: Matrix) -> Any:
+def as_sparse(matrix: Matrix) -> Any:
     from scipy import sparse
 
     n = len(matrix)
@@ -206,7 +206,7 @@ def _as_sparse(matrix: Matrix) -> Any:
     return sparse.csr_array((values.ravel(), np.column_stack(places).ravel(), starts), shape=(n, matrix.width))
 
 
-def _quadratic_forms(matrix: Matrix, square: Floats) -> Floats:
+def quadratic_forms(matrix: Matrix, square: Floats) -> Floats:
     """x' square x for each row x. Factors stay codes."""
     dense, columns = np.asarray(matrix.dense), matrix.dense_columns
     if not matrix.indicators:

@@ -18,18 +18,18 @@ from likreg.likelihood.parameters import Coefficients
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import inverse_of
+from likreg.numerics.linalg import triangular_inverse
 from likreg.solvers.maximise import Optimum
 
 if TYPE_CHECKING:
-    from likreg.likelihood.user_defined import FreeForm
+    from likreg.likelihood.user_defined import UserDefined
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """Vectors over `labels` leave out fixed parameters. Vectors over working coordinates leave out nothing."""
 
-    likelihood: Regression | FreeForm
+    likelihood: Regression | UserDefined
     objective: Likelihood  # what was maximised: `likelihood`, or it with Firth's penalty
     space: Subspace  # what `fixed` leaves free
     optimum: Optimum  # of `objective`
@@ -132,7 +132,7 @@ class Estimate:
         """The observed information, in the free coordinates of `optimum.space`."""
         return self._unpenalised[1]
 
-    def inverse_of(self, information: Floats) -> Floats:
+    def invert(self, information: Floats) -> Floats:
         """The covariance of all working coordinates, from an information in the free ones."""
         scale, basis = np.sqrt(np.abs(information.diagonal())), self.optimum.space.basis
         inverse = np.linalg.inv(information / scale / scale[:, None]) / scale / scale[:, None]
@@ -141,10 +141,10 @@ class Estimate:
     @cached_property
     def inverse_information(self) -> Floats:
         if isinstance(self.likelihood, Regression) or not self.information.size:
-            return self.inverse_of(self.information)
+            return self.invert(self.information)
         # No design says how to condition a free-form likelihood. Differentiating again along the axes that whiten
         # its information recovers the digits that collinear parameters cost.
-        axes = self.optimum.space.basis @ inverse_of(np.linalg.cholesky(self.information).T)
+        axes = self.optimum.space.basis @ triangular_inverse(np.linalg.cholesky(self.information).T)
         return axes @ np.linalg.solve(self.likelihood.evaluate(self.theta, axes).information, axes.T)
 
     @property
@@ -224,11 +224,11 @@ def pearson_statistic(likelihood: Regression, theta: Floats) -> float:
     """The sum of squared residuals, each over its variance."""
     family = likelihood.family
 
-    def visit(rows: Rows, etas: list[Array]) -> float:
+    def per_block(rows: Rows, etas: list[Array]) -> float:
         values = family.values([np.asarray(eta) for eta in etas], rows.columns)
         return rows.total(pearson_terms(family, np.asarray(rows.y), values))
 
-    return likelihood.source.sum(likelihood.visitor(theta, visit))
+    return likelihood.source.sum(likelihood.block_function(theta, per_block))
 
 
 def pearson_terms(family: Family, y: Array, values: Mapping[str, Array]) -> Floats:

@@ -22,11 +22,11 @@ from likreg.solvers.least_squares import least_squares
 from likreg.solvers.maximise import Optimum, maximise
 
 if TYPE_CHECKING:
-    from likreg.likelihood.user_defined import FreeForm
+    from likreg.likelihood.user_defined import UserDefined
 
 
 def by_likelihood(
-    likelihood: Regression | FreeForm,
+    likelihood: Regression | UserDefined,
     start: Floats,
     fixed: Mapping[str, Any] | None,
     objective: Likelihood | None = None,
@@ -50,9 +50,9 @@ def of_regression(
     if fixed is not None and parameters.aliased.any():
         _refuse_aliases_of(_by_label(parameters, fixed, "fixed"), likelihood)
     if likelihood.family.quasi:
-        rows = likelihood.on(likelihood.few_rows)
+        rows = likelihood.on(likelihood.subsample)
         dispersion = pearson_statistic(rows, theta) / likelihood.nobs
-        likelihood = replace(likelihood, unit=dispersion if 1e-200 < dispersion < np.inf else 1.0)
+        likelihood = replace(likelihood, dispersion=dispersion if 1e-200 < dispersion < np.inf else 1.0)
     if firth:
         from likreg.likelihood.regression.firth import penalised
 
@@ -68,8 +68,10 @@ def _refuse_aliases_of(fixed: Mapping[str, float], likelihood: Regression) -> No
     for predictor, positions in zip(likelihood.predictors.each, parameters.rows, strict=True):
         if predictor.formula is None or predictor.basis is None or predictor.basis.kept.all():
             continue
-        unseen = aliasing(likelihood.source, predictor.formula, predictor.basis).unseen
-        for label, shares, is_kept in zip(parameters.labels[positions], unseen, predictor.basis.kept, strict=True):
+        null_directions = aliasing(likelihood.source, predictor.formula, predictor.basis).null_directions
+        for label, shares, is_kept in zip(
+            parameters.labels[positions], null_directions, predictor.basis.kept, strict=True
+        ):
             if label in fixed and is_kept and np.abs(shares).max() > 1e-7:
                 raise DataError(
                     f"{label} cannot be fixed, as an aliased column depends on it. Leave it out of the formula, and "

@@ -28,13 +28,13 @@ def require_glm(estimate: Estimate, what: str) -> Regression:
 
 
 def unit_deviances(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
-    """Each row's deviance, as a function for `Regression.visitor`."""
+    """Each row's deviance, as a function for `Regression.block_function`."""
     likelihood = require_glm(estimate, "A deviance")
     if estimate.is_linear:
         return lambda rows, etas: np.asarray((rows.y - etas[0]) ** 2 * rows.columns.get("weights", 1.0))
     from likreg.likelihood.autodiff.kernel import deviance_of, kernel_for
 
-    kernel = kernel_for(*likelihood.kernel.recipe[:4], deviance_of)
+    kernel = kernel_for(*likelihood.kernel.signature[:4], deviance_of)
     return lambda rows, etas: np.maximum(np.asarray(kernel(rows.y, etas, rows.columns, orders=(0,))[0]), 0)
 
 
@@ -44,7 +44,7 @@ def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
         return estimate.rss
     likelihood, each = require_glm(estimate, "A deviance"), unit_deviances(estimate)
     theta = estimate.theta if theta is None else theta
-    return likelihood.source.sum(likelihood.visitor(theta, lambda rows, etas: rows.total(each(rows, etas))))
+    return likelihood.source.sum(likelihood.block_function(theta, lambda rows, etas: rows.total(each(rows, etas))))
 
 
 def free_intercept(estimate: Estimate) -> int | None:
@@ -84,15 +84,15 @@ def _null_model(estimate: Estimate) -> Floats:
 def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float:
     """What to add to the predictor at `theta`: exact if that is zero or the model is linear, and else a valid start."""
 
-    def visit(rows: Rows, etas: list[Array]) -> tuple[Floats, Range]:
+    def per_block(rows: Rows, etas: list[Array]) -> tuple[Floats, Range]:
         weights, eta = np.asarray(rows.columns.get("weights", 1.0) * rows.counts), np.asarray(etas[0])
         summed = (np.asarray(rows.y), eta, np.asarray(rows.matrices[0].column(column)))
         return np.array([weights.sum(), *(weights @ values for values in summed)]), Range.of(eta)
 
-    sums, spanned = likelihood.source.sum(likelihood.visitor(theta, visit))
+    sums, spanned = likelihood.source.sum(likelihood.block_function(theta, per_block))
     mean, (y, eta, constant) = likelihood.family.parameters[0], sums[1:] / sums[0]
     low, high = mean.link.limits(mean.domain)
     nearest = spanned.low if np.isfinite(low) else spanned.high if np.isfinite(high) else eta
     with np.errstate(divide="ignore"):  # a mean that the link cannot reach, as of all zeros, is approached instead
-        level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.reach)), posinf=40, neginf=-40)
+        level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.range)), posinf=40, neginf=-40)
     return float((level - nearest) / constant)

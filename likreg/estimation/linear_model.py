@@ -46,7 +46,7 @@ class SumOfSquares:
     theta: Floats
     top: float
     gram: Floats  # the information about the coefficients
-    unit = 1.0
+    dispersion = 1.0
 
     @staticmethod
     def of(estimate: Estimate) -> SumOfSquares:

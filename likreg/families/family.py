@@ -45,7 +45,7 @@ class Family:
     """What `lr.family` makes. Calling it calls the log-density.
 
     A piece takes its first argument, if any, and then by name all parameters, the data columns and `weights`. It
-    ignores the names it has no use for. `start`, `support`, `atom` and `recorded` need no parameters.
+    ignores the names it has no use for. `start`, `support`, `atom` and `censored_value` need no parameters.
     A missing piece is None.
     """
 
@@ -68,7 +68,7 @@ class Family:
     start: Piece | None = None
     margins: Piece | None = None  # a row's likelihood never falls along d iff margins(y) @ d >= 0
     atom: Piece | None = None  # where a family that is not discrete has a point mass
-    recorded: Piece | None = None  # the value that a response stands for: its bound, if it is censored
+    censored_value: Piece | None = None  # the value that a response stands for: its bound, if it is censored
     support: Piece | None = None
     support_text: str = "the values that its support= accepts"
     span: Domain = Domain(-float("inf"), float("inf"))  # the response lies between these ends

@@ -33,11 +33,11 @@ class Link:
     forward: Map = field(compare=False, repr=False)
     inverse: Map = field(compare=False, repr=False)
     slope: Map = field(compare=False, repr=False)
-    reach: tuple[float, float] = (-math.inf, math.inf)  # the values of the parameter on which the link is monotone
+    range: tuple[float, float] = (-math.inf, math.inf)  # the values of the parameter on which the link is monotone
 
     def limits(self, domain: Domain) -> tuple[float, float]:
         """The open range of the predictor that gives a value inside `domain`."""
-        low, high = max(domain.low, self.reach[0]), min(domain.high, self.reach[1])
+        low, high = max(domain.low, self.range[0]), min(domain.high, self.range[1])
         if low >= high or (self.name == "inverse" and domain.low < 0):  # the inverse link has a second branch
             return -math.inf, math.inf
         with np.errstate(divide="ignore"):
@@ -124,7 +124,7 @@ LINKS: dict[str, Link] = {
 
 def rescaled(link: Link, origin: float, unit: float) -> Link:
     """The link of origin + unit * x, where x has `link`."""
-    low, high = sorted(origin + unit * end for end in link.reach)
+    low, high = sorted(origin + unit * end for end in link.range)
     return Link(
         f"{link.name} on ({low:g}, {high:g})",
         lambda mu: link.forward((mu - origin) / unit),

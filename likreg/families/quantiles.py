@@ -16,7 +16,7 @@ _PROBES = 12  # after which a row is left to the family's own quantile function
 def quantiles(family: Family, q: Floats, values: Mapping[str, Array], guess: Floats | None = None) -> Floats:
     """The least response whose cdf reaches q, for each row. A count is sought by steps outward from `guess`."""
     own, cdf, mean, variance = family.require("quantile", "A quantile"), family.cdf, family.mean, family.variance
-    if not (family.discrete and cdf and mean and variance) or family.recorded:
+    if not (family.discrete and cdf and mean and variance) or family.censored_value:
         return own(q, **values)
     if guess is None:
         guess = mean(**values) + special.ndtri(q) * np.sqrt(variance(**values))

@@ -17,7 +17,7 @@ from likreg.formula.transforms import BASES, LEARNERS, Total, Transform
 from likreg.limits import MAX_WIDTH
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import Factor, as_number, kind_of
-from likreg.tables.mistyped_text import refuse_disguised_text
+from likreg.tables.mistyped_text import refuse_mistyped_text
 from likreg.tables.model_frame import Frame
 
 State = Mapping[Node, Transform]
@@ -204,6 +204,6 @@ def _compare_levels(node: Node, left: Factor, right: Any) -> Any:
         equal = np.array([level in wanted for level in left.levels])[left.codes]
     else:
         if left.guessed:
-            refuse_disguised_text(left.counts(), node.args[0].label, may_be_factor=False)
+            refuse_mistyped_text(left.counts(), node.args[0].label, may_be_factor=False)
         raise DataError(f"{node.label}: a factor is compared by ==, != or %in% with levels like {left.levels[0]!r}.")
     return ~equal if node.kind == "!=" else equal

@@ -11,7 +11,7 @@ from likreg.errors import DataError, listing
 from likreg.limits import MAX_RESPONSE_LEVELS
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import as_factor, as_number, kind_of
-from likreg.tables.levels import Census
+from likreg.tables.levels import LevelCounts
 from likreg.tables.model_frame import Frame
 
 ResponseKind = Literal["numeric", "binary", "nominal", "ordered"]
@@ -31,24 +31,24 @@ class Response:
         return y if self.levels is None else as_factor(value).coded_as(self.levels, self.label).astype(np.float64)
 
 
-def response_census(value: Any, kind: ResponseKind, label: str, frame: Frame) -> Census | None:
+def response_counts(value: Any, kind: ResponseKind, label: str, frame: Frame) -> LevelCounts | None:
     """The response's levels in these rows, if it is to have any."""
     if kind == "numeric" or (kind == "binary" and kind_of(value) not in ("factor", "logical")):
         return None
     if kind_of(value) == "number":
         frame.require_finite(value, label)
-    return Census.of(as_factor(value)).require_few(label)
+    return LevelCounts.of(as_factor(value)).require_few(label)
 
 
-def settle_response(census: Census | None, kind: ResponseKind, label: str) -> Response:
+def settle_response(level_counts: LevelCounts | None, kind: ResponseKind, label: str) -> Response:
     """The response, given its levels over all rows."""
-    if census is None:
+    if level_counts is None:
         return Response(label)
-    levels = census.levels(label)
+    levels = level_counts.levels(label)
     if kind == "binary" and len(levels) == 1 and isinstance(levels[0], bool):
         return Response(label, (False, True))
     if kind != "binary" or len(levels) != 2:
-        census.require_categories(label)
+        level_counts.require_categories(label)
     shown = listing(map(repr, levels))
     if kind == "binary" and len(levels) > 2:
         raise DataError(f"A binary response has two levels, but {label} has {shown}. Try family='multinomial'.")
@@ -59,7 +59,7 @@ def settle_response(census: Census | None, kind: ResponseKind, label: str) -> Re
         )
     if len(levels) < 2:
         raise DataError(f"The response {label} has only one level, {shown}, in the rows used.")
-    if kind == "ordered" and census.guessed:
+    if kind == "ordered" and level_counts.guessed:
         raise DataError(
             f"The response {label} is plain text, which has no order. Make it an ordered categorical column, or "
             f"list its levels from lowest to highest: factor({label}, levels=c({shown}))."

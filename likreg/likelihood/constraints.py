@@ -79,16 +79,20 @@ class Restricted:
         return self.likelihood.nobs
 
     @cached_property
-    def reach(self) -> Floats:
-        return self.likelihood.parameters.reach[self.space.kept]
+    def max_step(self) -> Floats:
+        return self.likelihood.parameters.max_step[self.space.kept]
 
     def evaluate(self, theta: Floats) -> Evaluation:
         return self.reduce(self.likelihood.evaluate(self.space.embed(theta)))
 
     def reduce(self, full: Evaluation) -> Evaluation:
         at = self.space.reduce(full)
-        unit = self.likelihood.unit
-        return at if unit == 1 else Evaluation(at.value / unit, at.score / unit, at.information / unit)
+        dispersion = self.likelihood.dispersion
+        return (
+            at
+            if dispersion == 1
+            else Evaluation(at.value / dispersion, at.score / dispersion, at.information / dispersion)
+        )
 
     def score(self, theta: Floats) -> Floats:
-        return self.likelihood.score(self.space.embed(theta)) @ self.space.basis / self.likelihood.unit
+        return self.likelihood.score(self.space.embed(theta)) @ self.space.basis / self.likelihood.dispersion

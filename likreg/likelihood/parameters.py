@@ -14,7 +14,7 @@ from likreg.errors import DataError, require_choice
 from likreg.families.links import Domain, Link
 from likreg.numerics.arrays import Array, Floats, namespace
 
-LINK_REACH = 4.0  # on a log or logit scale, a longer step lands where the curvature says nothing
+MAX_LINK_STEP = 4.0  # on a log or logit scale, a longer step lands where the curvature says nothing
 
 
 class Segment(Protocol):
@@ -31,7 +31,7 @@ class Segment(Protocol):
     def bounds(self) -> tuple[float, float]: ...
 
     @property
-    def has_edge(self) -> bool:
+    def has_boundary(self) -> bool:
         """Whether an infinite working coordinate is a legitimate limiting model."""
 
     def natural(self, theta: Array) -> Array:
@@ -51,7 +51,7 @@ class Coefficients:
 
     labels: Sequence[str]
     transform: Floats
-    has_edge: bool = False
+    has_boundary: bool = False
     bounds = (-np.inf, np.inf)
 
     @property
@@ -91,7 +91,7 @@ class Linked:
         return self.domain.low, self.domain.high
 
     @property
-    def has_edge(self) -> bool:
+    def has_boundary(self) -> bool:
         return self.link.name != "identity"
 
     def natural(self, theta: Array) -> Array:
@@ -114,7 +114,7 @@ class Simplex:
 
     labels: Sequence[str]
     bounds = (0.0, 1.0)
-    has_edge = True
+    has_boundary = True
 
     @property
     def size(self) -> int:
@@ -146,7 +146,7 @@ class Ordered:
 
     labels: Sequence[str]
     bounds = (-np.inf, np.inf)
-    has_edge = True
+    has_boundary = True
 
     @property
     def size(self) -> int:
@@ -246,16 +246,16 @@ class ParameterMap:
         return aliased
 
     @cached_property
-    def has_edge(self) -> Array:
+    def has_boundary(self) -> Array:
         """Which working coordinates may run to infinity and leave a model."""
-        has_edge = np.zeros(self.size, dtype=bool)
+        has_boundary = np.zeros(self.size, dtype=bool)
         for segment, span in zip(self.segments, self.spans, strict=True):
-            has_edge[span.start + isinstance(segment, Ordered) : span.stop] = segment.has_edge
-        return has_edge
+            has_boundary[span.start + isinstance(segment, Ordered) : span.stop] = segment.has_boundary
+        return has_boundary
 
     @cached_property
-    def reach(self) -> Floats:
-        return np.where(self.has_edge, LINK_REACH, np.inf)
+    def max_step(self) -> Floats:
+        return np.where(self.has_boundary, MAX_LINK_STEP, np.inf)
 
 
 def _consecutive(sizes: Sequence[int]) -> list[slice]:

@@ -29,7 +29,7 @@ class Objective(Protocol):
     def nobs(self) -> int: ...
 
     @property
-    def reach(self) -> Floats:
+    def max_step(self) -> Floats:
         """The longest sensible step in each coordinate."""
 
     def evaluate(self, theta: Floats) -> Evaluation: ...
@@ -45,7 +45,7 @@ class Likelihood(Protocol):
     def nobs(self) -> int: ...
 
     @property
-    def unit(self) -> float:
+    def dispersion(self) -> float:
         """The change in value that counts as one. It is 1, except for a quasi-likelihood."""
 
     def evaluate(self, theta: Floats) -> Evaluation: ...

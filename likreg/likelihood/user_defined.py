@@ -51,7 +51,7 @@ class Program:
 
 
 @dataclass(frozen=True, eq=False)
-class FreeForm:
+class UserDefined:
     """The `Likelihood` of `lr.mle`."""
 
     loglik: Loglik
@@ -63,10 +63,10 @@ class FreeForm:
     n_terms: int | None  # None if the function returns only the sum
     nobs: int
     counts: Array = 1.0  # how often each term counts
-    unit = 1.0
+    dispersion = 1.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return free_form, (self.loglik, self.layout, self.data)
+        return user_defined, (self.loglik, self.layout, self.data)
 
     def evaluate(self, theta: Floats, directions: Floats | None = None) -> Evaluation:
         """The derivatives are along the columns of `directions`, by default the coordinates."""
@@ -124,7 +124,7 @@ def layout_of(start: Mapping[str, Any], constraints: Mapping[str, Any]) -> tuple
     return layout, np.concatenate([value.ravel() for value in values.values()])
 
 
-def free_form(loglik: Loglik, layout: Layout, data: Any) -> FreeForm:
+def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
     """Trace `loglik`, with the data as arguments, so that other data of the same shape need no compiling."""
     parameters = ParameterMap([_segment(*entry) for entry in layout])
     data = _as_arrays(data)
@@ -161,7 +161,7 @@ def free_form(loglik: Loglik, layout: Layout, data: Any) -> FreeForm:
     nobs = max((len(array) for array in arrays if array.ndim), default=1) if n_terms is None else n_terms
     if nobs == 0:
         raise DataError("There are no observations.")
-    return FreeForm(loglik, layout, data, parameters, built, arrays, n_terms, nobs)
+    return UserDefined(loglik, layout, data, parameters, built, arrays, n_terms, nobs)
 
 
 def _refuse_broadcast(shape: tuple[int, ...]) -> None:

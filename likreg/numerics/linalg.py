@@ -11,7 +11,7 @@ _ALIASED = 1e-10  # of a column's own length
 _ROUNDING = 1e-13  # of the lengths of the columns that cancel to form it
 
 
-def _r_of(matrix: Floats) -> Array:
+def r_factor(matrix: Floats) -> Array:
     return np.linalg.qr(matrix, mode="r")
 
 
@@ -20,22 +20,22 @@ def independent_columns(r: Floats) -> tuple[Array, Floats]:
     lengths = np.hypot.reduce(r, axis=0)
     kept = np.flatnonzero(lengths > 0)
     while True:
-        factor = r if len(kept) == len(lengths) else _r_of(r[:, kept])
+        factor = r if len(kept) == len(lengths) else r_factor(r[:, kept])
         left = np.abs(factor.diagonal()) / lengths[kept]
         sound = int(np.argmax(np.append(left <= _ALIASED, True)))
         # Column j of the inverse holds the combination that isolates column j: is it more than rounding?
-        cancelling = np.abs(inverse_of(factor[:sound, :sound] / lengths[kept[:sound]])).sum(axis=0)
+        cancelling = np.abs(triangular_inverse(factor[:sound, :sound] / lengths[kept[:sound]])).sum(axis=0)
         sound = int(np.argmax(np.append(cancelling * _ROUNDING >= 1, True)))
         if sound == len(kept):
             return kept, factor
         kept = np.delete(kept, sound)
 
 
-def inverse_of(triangular: Floats) -> Floats:
+def triangular_inverse(triangular: Floats) -> Floats:
     return lapack.dtrtri(triangular)[0] if triangular.size else triangular
 
 
-def _dependent_in(gram: Floats) -> Array:
+def dependent_columns(gram: Floats) -> Array:
     """Cholesky in order, passing over the columns that earlier ones explain."""
     lower, dependent = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):

@@ -87,7 +87,7 @@ def fitted(
             handle.set_alpha(1)
             getattr(handle, "set_sizes", list)([30])
     rest = [f"{name} = {variables.text(name, held[name])}" for name in variables.levels if name not in (x, by)]
-    subject = parameter or ("latent mean" if family.recorded else "mean")
+    subject = parameter or ("latent mean" if family.censored_value else "mean")
     notes = [
         f"Fitted {subject} with {level * 100:g}% {interval} {'intervals' if ticks else 'band'}"
         + (f", at {listing(rest, 4)}." if rest else "."),

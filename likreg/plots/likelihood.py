@@ -19,7 +19,7 @@ from likreg.plots.style import GREY, colour, footnote, literal, panels
 
 if TYPE_CHECKING:
     from likreg.results.fit import Fit
-from likreg.inference.testing.regions import _crossings
+from likreg.inference.testing.regions import crossings
 
 MAX_PROFILES = 6
 _MANY_ROWS = 20_000
@@ -139,7 +139,7 @@ def contour(fit: Fit, ax: Any, *, params: Sequence[str] | None = None, level: fl
                 return np.inf
             return float(np.sqrt(2 * np.maximum(estimate.optimum.value - height, 0)))
 
-        return _crossings(root, radii)
+        return crossings(root, radii)
 
     with np.errstate(all="ignore"):
         found = np.array([ray(angle) for angle in np.arange(8) * np.pi / 4])

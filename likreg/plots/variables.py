@@ -84,7 +84,7 @@ class Variables:
         return values.tolist()[np.bincount(codes, self.counts).argmax()]
 
     def is_date(self, name: str) -> bool:
-        return getattr(self.data.recipe, "kinds", {}).get(name) == "date" and not self.levels.get(name)
+        return getattr(self.data.encoder, "kinds", {}).get(name) == "date" and not self.levels.get(name)
 
     def shown(self, name: str, values: Array) -> Array:
         """Numbers as an axis should have them: dates, which the model counts in days, as dates."""

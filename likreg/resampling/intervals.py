@@ -10,12 +10,12 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.resampling import draws
 
 
-def _quantiles(values: Floats, shares: Floats) -> Floats:
+def percentiles(values: Floats, shares: Floats) -> Floats:
     """The (reps + 1) * share-th ordered values. Next to an infinite one there is nothing to interpolate."""
     return np.quantile(values, shares, method="inverted_cdf" if np.isinf(values).any() else "weibull")
 
 
-def _acceleration(estimate: Estimate, clusters: Array | None) -> Floats:
+def acceleration(estimate: Estimate, clusters: Array | None) -> Floats:
     """A sixth of the skewness of each estimate, from the influence of each observation or cluster on it."""
     effects = (estimate.jacobian @ estimate.inverse_information).T
     influence = scores_of(estimate).per_row(lambda block: block.dense() @ effects)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.design.encoder import Recipe
+from likreg.design.encoder import FormulaEncoder
 from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning
 from likreg.estimation import estimators
 from likreg.estimation.estimate import Estimate
@@ -101,24 +101,24 @@ def _fitter(name: str, original: Estimate) -> Callable[[Any], Estimate]:
     """What `lr.fit`, `lr.ols` or `lr.mle` did for the original, as a function of other data."""
     likelihood = original.likelihood
     if not isinstance(likelihood, Regression):
-        from likreg.likelihood.user_defined import free_form
+        from likreg.likelihood.user_defined import user_defined
 
         loglik, layout, start = likelihood.loglik, likelihood.layout, inner_start(original)
-        return lambda data: estimators.by_likelihood(free_form(loglik, layout, data), start, original.fixed)
+        return lambda data: estimators.by_likelihood(user_defined(loglik, layout, data), start, original.fixed)
 
-    recipe, rows = likelihood.data.recipe, rows_of(likelihood)
-    if isinstance(recipe, Recipe):
-        loose = recipe.spec.weights == WEIGHTS or recipe.spec.freq == FREQ
+    encoder, rows = likelihood.data.encoder, rows_of(likelihood)
+    if isinstance(encoder, FormulaEncoder):
+        loose = encoder.spec.weights == WEIGHTS or encoder.spec.freq == FREQ
     else:
         loose = likelihood.data.weighted or rows.freq is not None
     if loose:
         raise LikregError(f"The weights of {name} are an array, which a new table lacks. Give a column's name instead.")
 
     def fit(data: Any) -> Estimate:
-        if isinstance(recipe, Recipe):
-            given = recipe.spec.formulas, data, likelihood.chosen, recipe.spec.weights, recipe.spec.freq
+        if isinstance(encoder, FormulaEncoder):
+            given = encoder.spec.formulas, data, likelihood.requested, encoder.spec.weights, encoder.spec.freq
         elif isinstance(data, tuple) and len(data) == 2:
-            given = data[0], data[1], likelihood.chosen, None, None
+            given = data[0], data[1], likelihood.requested, None, None
         else:
             raise DataError("It was fitted to arrays, so draw must return a pair (X, y).")
         model = model_of(*given, any_fixed=bool(original.fixed))

@@ -9,7 +9,7 @@ from likreg.inference.covariance.wald import COLUMNS, wald_columns
 from likreg.numerics.arrays import Array, Floats
 
 
-def _wald(values: Floats, errors: Floats, df: Floats, level: float, bounds: Floats) -> pd.DataFrame:
+def wald_rows(values: Floats, errors: Floats, df: Floats, level: float, bounds: Floats) -> pd.DataFrame:
     """The row that each replicate's own `table()` would show, for those that have a standard error."""
     columns = np.full((len(values), len(COLUMNS)), np.nan)
     for each in np.unique(df[~np.isnan(df)]):
@@ -19,7 +19,7 @@ def _wald(values: Floats, errors: Floats, df: Floats, level: float, bounds: Floa
 
 
 @np.errstate(all="ignore")
-def _performance(values: Floats, wald: pd.DataFrame, truth: float, level: float) -> dict[str, float]:
+def performance(values: Floats, wald: pd.DataFrame, truth: float, level: float) -> dict[str, float]:
     """Each measure is a mean over the replicates, or the root of one, which gives its Monte Carlo error."""
     mean, mean_error = _mean(values)
     variance, variance_error = _mean((values - mean) ** 2 * len(values) / np.float64(len(values) - 1))

@@ -18,7 +18,7 @@ from likreg.inference.covariance.kinds import Covariance
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression.batched import Layout
+from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import Regression, rows_of
 from likreg.likelihood.regression.start_values import constant_start
 from likreg.numerics.arrays import Array, Floats, float64
@@ -26,7 +26,7 @@ from likreg.numerics.progress import progress
 from likreg.numerics.threads import in_parallel
 from likreg.resampling.replicates import likelihood_of, with_penalty
 from likreg.resampling.standard_errors import batched_errors
-from likreg.solvers.batched_newton import Maxima, climb_together, solve_together
+from likreg.solvers.batched_newton import Maxima, batched_newton, solve_together
 from likreg.solvers.maximise import Optimum, maximise
 
 BATCH_CELLS = 2**20  # replicates x rows held at once, by each thread
@@ -78,7 +78,7 @@ def refit(
 class _Refitter:
     def __init__(self, estimate: Estimate, cov: Covariance | None, example: Batch) -> None:
         self.estimate, self.cov, self.start = estimate, cov, inner_start(estimate)
-        self.layout: Layout | None = None
+        self.batched: BatchedDesign | None = None
         self.together = self._batched(example) if estimate.space.size and not estimate.is_penalised else None
 
     def _batched(self, example: Batch) -> Callable[[Batch], Maxima] | None:
@@ -87,19 +87,19 @@ class _Refitter:
             n = len(rows_of(likelihood))
             if n > _MOST_ROWS or n * len(start) ** 2 / 2 > _MOST_PRODUCTS:
                 return None
-            layout = self.layout = Layout(likelihood)
+            batched = self.batched = BatchedDesign(likelihood)
             if estimate.rss is not None:
-                return lambda batch: solve_together(layout, start, batch, estimate.nobs)
+                return lambda batch: solve_together(batched, start, batch, estimate.nobs)
         from likreg.likelihood.autodiff import batched as evaluation
 
         if isinstance(likelihood, Regression):
-            evaluate = evaluation.of_regression(likelihood, layout)
+            evaluate = evaluation.of_regression(likelihood, batched)
         # A function that holds its data as constants is compiled anew for other data, and cannot be batched.
         elif estimate.nobs <= _MOST_ROWS and likelihood_of(likelihood, example[0]).program is likelihood.program:
-            evaluate = evaluation.of_free_form(likelihood, start)
+            evaluate = evaluation.of_user_defined(likelihood, start)
         else:
             return None
-        return lambda batch: climb_together(evaluate, Restricted(likelihood, estimate.space), start, batch)
+        return lambda batch: batched_newton(evaluate, Restricted(likelihood, estimate.space), start, batch)
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
@@ -112,7 +112,7 @@ class _Refitter:
             found = (
                 (np.nan, np.nan)
                 if cov is None
-                else batched_errors(estimate, cov, self.layout, some, theta, maxima.inverse[which])
+                else batched_errors(estimate, cov, self.batched, some, theta, maxima.inverse[which])
             )
             if found is not None:
                 refits.values[which], refits.failed[which] = self._values(theta, some), False
@@ -177,7 +177,7 @@ def inner_start(estimate: Estimate) -> Floats:
     """The estimate itself, unless it is on a boundary, where the likelihood is too flat to lead a replicate away."""
     if not estimate.optimum.boundaries:
         return estimate.theta
-    far_out = estimate.likelihood.parameters.has_edge & (np.abs(estimate.theta) > 5)
+    far_out = estimate.likelihood.parameters.has_boundary & (np.abs(estimate.theta) > 5)
     inside = (
         np.where(far_out, 0, estimate.theta) if estimate.regression is None else constant_start(estimate.regression)
     )

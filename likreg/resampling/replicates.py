@@ -60,8 +60,8 @@ def on_rows(likelihood: Regression, rows: Rows) -> Regression:
     """The same model, in the same coordinates, on other rows."""
     source = MemorySource(rows, likelihood.source.block_size)
     data = replace(likelihood.data, source=source, nobs=round(float(np.asarray(rows.counts).sum())))
-    few_rows = sample_of(source, max(len(design.labels) for design in data.designs))
-    return replace(likelihood, data=data, source=source, few_rows=few_rows)
+    subsample = sample_of(source, max(len(design.labels) for design in data.designs))
+    return replace(likelihood, data=data, source=source, subsample=subsample)
 
 
 def one_row_each(estimate: Estimate) -> Estimate:
@@ -91,9 +91,9 @@ def likelihood_of(original: Any, replicate: Batch) -> Any:
     y, counts = replicate.responses, replicate.counts
     if not isinstance(original, Regression):
         if counts is None:
-            from likreg.likelihood.user_defined import free_form
+            from likreg.likelihood.user_defined import user_defined
 
-            return free_form(original.loglik, original.layout, y)
+            return user_defined(original.loglik, original.layout, y)
         return replace(original, counts=counts, nobs=round(counts.sum()))
     rows = rows_of(original)
     with float64():

@@ -12,7 +12,7 @@ from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.covariance.kinds import Covariance
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
-from likreg.likelihood.regression.batched import Layout
+from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import rows_of
 from likreg.numerics.arrays import Floats
 
@@ -20,18 +20,18 @@ _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
 def batched_errors(
-    estimate: Estimate, cov: Covariance, layout: Layout | None, batch: Batch, theta: Floats, inverse: Floats
+    estimate: Estimate, cov: Covariance, batched: BatchedDesign | None, batch: Batch, theta: Floats, inverse: Floats
 ) -> tuple[Floats, float] | None:
     """The errors and the reference's degrees of freedom, for new responses. None if `cov` needs a fit at a time."""
     space, parameters = estimate.space, estimate.likelihood.parameters
     matrices = inverse if space.is_whole else space.basis @ inverse @ space.basis.T
     if cov.kind == "default":
-        if estimate.has_dispersion and layout is not None:
+        if estimate.has_dispersion and batched is not None:
             scale = np.ones(theta.shape)
-            scale[:, : estimate.main_size] = np.sqrt(_dispersion_ratios(estimate, layout, batch, theta))
+            scale[:, : estimate.main_size] = np.sqrt(_dispersion_ratios(estimate, batched, batch, theta))
             matrices = matrices * scale[:, None] * scale[:, :, None]
-    elif cov.kind in _LEVERAGE_POWERS and layout is not None and has_closed_form(estimate):
-        matrices = matrices @ _linear_meats(estimate, cov.kind, layout, batch, theta) @ matrices
+    elif cov.kind in _LEVERAGE_POWERS and batched is not None and has_closed_form(estimate):
+        matrices = matrices @ _linear_meats(estimate, cov.kind, batched, batch, theta) @ matrices
     elif cov.kind != "observed":
         return None
     errors = np.where(parameters.aliased, np.nan, np.sqrt(_natural_variances(parameters, theta, matrices)))
@@ -40,15 +40,15 @@ def batched_errors(
     return errors[:, estimate.shown], cov.df
 
 
-def _dispersion_ratios(estimate: Estimate, layout: Layout, batch: Batch, theta: Floats) -> Floats:
+def _dispersion_ratios(estimate: Estimate, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
     if estimate.is_linear or estimate.df_resid <= 0:
         return np.array([[estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan]])
     family = estimate.require_regression("A dispersion").family
-    terms = pearson_terms(family, batch.responses, family.values(layout.etas(theta), layout.columns))
+    terms = pearson_terms(family, batch.responses, family.values(batched.etas(theta), batched.columns))
     return terms.sum(axis=1, keepdims=True) / estimate.df_resid
 
 
-def _linear_meats(estimate: Estimate, kind: str, layout: Layout, batch: Batch, theta: Floats) -> Floats:
+def _linear_meats(estimate: Estimate, kind: str, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
     """The squared scores of a linear model, whose leverages are the same for every response.
 
     The terms between sigma and the coefficients are left out, as they reach no standard error.
@@ -56,10 +56,10 @@ def _linear_meats(estimate: Estimate, kind: str, layout: Layout, batch: Batch, t
     likelihood = estimate.require_regression("A sandwich")
     left = leverage_by_row(estimate)[1]
     factors = left ** -_LEVERAGE_POWERS[kind] * (estimate.nobs / estimate.df_resid if kind == "HC1" else 1)
-    rows = replace(rows_of(likelihood), y=batch.responses, columns=layout.columns)
-    in_mean, in_sigma = row_gradients(replace(estimate, rss=None))(rows, layout.etas(theta))
-    meats = np.zeros((len(theta), layout.size, layout.size))
-    meats[:, :-1, :-1], meats[:, -1, -1] = layout.gram(in_mean**2 * factors), in_sigma**2 @ factors
+    rows = replace(rows_of(likelihood), y=batch.responses, columns=batched.columns)
+    in_mean, in_sigma = row_gradients(replace(estimate, rss=None))(rows, batched.etas(theta))
+    meats = np.zeros((len(theta), batched.size, batched.size))
+    meats[:, :-1, :-1], meats[:, -1, -1] = batched.gram(in_mean**2 * factors), in_sigma**2 @ factors
     return meats
 
 

@@ -144,4 +144,4 @@ class Result:
 
     def _is_coefficient(self, position: int) -> bool:
         segment = self._estimate.likelihood.parameters.locate(position)[0]
-        return isinstance(segment, Coefficients) or (self._estimate.regression is None and not segment.has_edge)
+        return isinstance(segment, Coefficients) or (self._estimate.regression is None and not segment.has_boundary)

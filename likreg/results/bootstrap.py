@@ -13,7 +13,7 @@ from likreg.errors import require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.wald import critical_value
 from likreg.numerics.arrays import Array, Floats
-from likreg.resampling.intervals import _acceleration, _quantiles
+from likreg.resampling.intervals import acceleration, percentiles
 from likreg.resampling.refits import Refits
 from likreg.results.interop import reduced
 
@@ -72,9 +72,9 @@ class Bootstrap:
                 tied = np.isclose(values, centre, rtol=1e-9, atol=0)
                 below = np.where(tied, 0.5, values < centre).mean(axis=0)
                 bias = special.ndtri(np.clip(below, 0.5 / len(values), 1 - 0.5 / len(values)))
-                shrink = 1 - _acceleration(self._estimate, self._clusters) * (bias + reach)
+                shrink = 1 - acceleration(self._estimate, self._clusters) * (bias + reach)
                 reach = bias + (bias + reach) / np.maximum(shrink, 1e-12)
-        ends = [_quantiles(column, shares) for column, shares in zip(values.T, special.ndtr(reach).T, strict=True)]
+        ends = [percentiles(column, shares) for column, shares in zip(values.T, special.ndtr(reach).T, strict=True)]
         return pd.DataFrame(ends, self._estimate.labels, ["conf_low", "conf_high"])
 
     def __reduce__(self) -> tuple[Any, ...]:

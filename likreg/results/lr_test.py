@@ -9,8 +9,8 @@ from likreg.inference.covariance.wald import Test
 from likreg.inference.testing.comparable import difference, paired_rows
 from likreg.inference.testing.likelihood_ratio import _other_difference, _with_full_penalty
 from likreg.inference.testing.nesting import Nesting
-from likreg.inference.testing.restricted_fit import Surface
-from likreg.inference.testing.tests import referred
+from likreg.inference.testing.restricted_fit import RestrictedFits
+from likreg.inference.testing.tests import chi_bar_square_test
 from likreg.results.base import Result
 
 
@@ -41,7 +41,7 @@ def lr_test(small: Result, large: Result) -> Test:
             f"The first fit has {inner.n_params} parameters and the second {outer.n_params}, so it is not nested in "
             "the second. Give the smaller fit first, and compare fits that are not nested by aic or bic."
         )
-    surface, value, n_edges, notes = Surface(outer), inner.optimum.value, 0, []
+    fits, value, n_edges, notes = RestrictedFits(outer), inner.optimum.value, 0, []
     if any(getattr(fit.likelihood, "n_terms", 0) is None for fit in (inner, outer)):
         notes.append("Nesting and boundaries were not checked, as loglik returns only its sum.")
     else:
@@ -51,10 +51,10 @@ def lr_test(small: Result, large: Result) -> Test:
             value = _with_full_penalty(nesting)
         if n_edges and df > n_edges and outer.regression is not None and outer.regression.data.targets:
             notes.append("A formula for a parameter on its edge has no say there, so p is approximate.")
-    if surface.drop(value) < -1e-5 - 1e-12 * abs(value):
+    if fits.lr_statistic(value) < -1e-5 - 1e-12 * abs(value):
         raise ConvergenceError(
             "The small fit has the higher likelihood, so the large one is only a local maximum. Refit it with "
             "start= near the small fit's estimates."
         )
-    test = referred("Likelihood ratio test", surface.drop(value), df, n_edges)
+    test = chi_bar_square_test("Likelihood ratio test", fits.lr_statistic(value), df, n_edges)
     return replace(test, note=" ".join([test.note, *notes]).strip())

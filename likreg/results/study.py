@@ -13,7 +13,7 @@ from likreg.errors import DataError, require_choice
 from likreg.inference.covariance.wald import critical_value
 from likreg.numerics.arrays import Floats
 from likreg.resampling.monte_carlo import on_responses, on_tables
-from likreg.resampling.performance import _performance, _wald
+from likreg.resampling.performance import performance, wald_rows
 from likreg.resampling.refits import Refits
 from likreg.resampling.replicates import require_reps
 from likreg.results.base import Result
@@ -58,8 +58,8 @@ class Study:
             for k, label in enumerate(bounds.index):
                 if label in self._truth or not self._truth:
                     values, errors, df = refits.values[kept, k], refits.errors[kept, k], refits.df[kept]
-                    wald = _wald(values, errors, df, level, bounds.to_numpy()[k])
-                    rows[name, label] = _performance(values, wald, self._truth.get(label, np.nan), level) | counts
+                    wald = wald_rows(values, errors, df, level, bounds.to_numpy()[k])
+                    rows[name, label] = performance(values, wald, self._truth.get(label, np.nan), level) | counts
         index = pd.MultiIndex.from_tuples(rows, names=["estimator", "parameter"])
         return pd.DataFrame(list(rows.values()), index)
 

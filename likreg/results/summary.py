@@ -69,11 +69,11 @@ def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
         return None
     each, link = unit_deviances(estimate), regression.family.parameters[0].link
 
-    def visit(rows: Rows, etas: list[Array]) -> Floats:
+    def per_block(rows: Rows, etas: list[Array]) -> Floats:
         signed = np.copysign(np.sqrt(each(rows, etas)), np.asarray(rows.y) - link.inverse(np.asarray(etas[0])))
         return np.column_stack([signed, rows.counts])
 
-    residuals, counts = regression.source.per_row(regression.visitor(estimate.theta, visit)).T
+    residuals, counts = regression.source.per_row(regression.block_function(estimate.theta, per_block)).T
     quartiles = sample_quantiles(residuals, counts, np.linspace(0, 1, 5))
     largest = np.abs(quartiles).max()
     decimals = 4 - int(np.floor(np.log10(largest))) if largest > 0 else 0

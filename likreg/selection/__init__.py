@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.contrasts import code
-from likreg.design.encoder import Recipe
+from likreg.design.encoder import FormulaEncoder
 from likreg.errors import ConvergenceError, DataError, LikregWarning, require_choice
 from likreg.estimation import estimators
 from likreg.families import Family, resolve
@@ -95,15 +95,15 @@ class _Submodels:
     """The models within a full one, on its rows."""
 
     def __init__(self, full: Regression, family: Family, weights: Any, freq_weights: Any) -> None:
-        if not isinstance(full.data.recipe, Recipe):
+        if not isinstance(full.data.encoder, FormulaEncoder):
             raise DataError("best_subset takes a formula and a table, as in lr.best_subset('y ~ .', table).")
         self.full, self.family, self.weights = full, family, [weights, freq_weights]
-        self.recipe, self.terms = full.data.recipe, full.data.designs[0].terms
+        self.encoder, self.terms = full.data.encoder, full.data.designs[0].terms
 
     def take_rows_of(self, data: Any) -> None:
         self.data = data
         if self.full.data.n_dropped and is_dask(data):
-            self.data = data.dropna(subset=list(self.recipe.spec.variables))
+            self.data = data.dropna(subset=list(self.encoder.spec.variables))
         elif self.full.data.n_dropped:
             rows = self.full.data._rows
             self.data = _rows_at(rows.table.data, rows.position)
@@ -113,7 +113,7 @@ class _Submodels:
         return tuple(term.label for k, term in enumerate(self.terms) if mask >> k & 1)
 
     def regression(self, mask: int) -> Regression:
-        spec = self.recipe.spec
+        spec = self.encoder.spec
         expansion = spec.expansions[0]
         parts = [":".join(map(_as_factor_of_a_term, term)) for k, term in enumerate(expansion.terms) if mask >> k & 1]
         parts = ["0"] * (not expansion.intercept) + parts + [node.label for node in expansion.offsets]
@@ -153,7 +153,7 @@ class _Submodels:
 
     def _columns_stay(self) -> bool:
         """Whether each term has the same columns in the smallest model that has it as in the full one."""
-        expansion, coding = self.recipe.spec.expansions[0], self.recipe.codings[0]
+        expansion, coding = self.encoder.spec.expansions[0], self.encoder.codings[0]
         levels = {part.node: part.levels for parts in coding for part in parts if part.levels is not None}
         widths = {part.node: part.width for parts in coding for part in parts}
         for term, parts in zip(expansion.terms, coding, strict=True):

@@ -76,20 +76,20 @@ def by_projections(model: Regression, leaders: Leaders) -> None:
     r = r / np.where(lengths > 0, lengths, 1)
     log_weights = model.source.sum(lambda rows: rows.total(np.log(rows.columns.get("weights", np.ones(len(rows))))))
 
-    def visit(stack: Floats, masks: Array, ranks: Array, depth: int, decided: int) -> None:
+    def per_block(stack: Floats, masks: Array, ranks: Array, depth: int, decided: int) -> None:
         if depth == len(order):
             rss = np.maximum(np.einsum("mi,mi->m", stack[:, 0], stack[:, 0]) * lengths[-1] ** 2, 1e-300)
             logliks = (log_weights - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
             leaders.offer(masks, np.where(ranks < n, logliks, -np.inf), ranks + 1)  # a saturated model has no MLE
         elif stack.size > _BATCH and len(stack) > 1:
             for half in (slice(len(stack) // 2), slice(len(stack) // 2, None)):
-                visit(stack[half], masks[half], ranks[half], depth, decided)
+                per_block(stack[half], masks[half], ranks[half], depth, decided)
         else:
             k = order[depth]
             width, needed = width_of(terms[k]), margins[k] & decided
             without, with_it = masks & dependents[k] == 0, masks & needed == needed
             projected, gained = _project_out(stack[with_it], width)
-            visit(
+            per_block(
                 np.concatenate([stack[without, width:], projected]),
                 np.concatenate([masks[without], masks[with_it] | 1 << k]),
                 np.concatenate([ranks[without], ranks[with_it] + gained]),
@@ -98,7 +98,7 @@ def by_projections(model: Regression, leaders: Leaders) -> None:
             )
 
     stack, ranks = _project_out(r.T[None].copy(), len(constant))
-    visit(stack, np.zeros(1, np.int64), ranks, 0, 0)
+    per_block(stack, np.zeros(1, np.int64), ranks, 0, 0)
 
 
 def _weighted_columns(rows: Rows) -> Floats:
@@ -134,7 +134,7 @@ def by_refits(terms: Sequence[Term], refit: Callable[[int], Candidate], leaders:
     def members(mask: int) -> Iterator[int]:
         return (k for k in range(len(terms)) if mask >> k & 1)
 
-    def visit(parent: Candidate, mask: int, free: int) -> None:
+    def per_block(parent: Candidate, mask: int, free: int) -> None:
         """The models within `mask` that drop only `free` terms."""
         if not is_promising(parent, mask, free):
             return
@@ -148,7 +148,7 @@ def by_refits(terms: Sequence[Term], refit: Callable[[int], Candidate], leaders:
                 branches.append((mask & ~dropped, free & ~dropped))
             free &= ~(1 << k)
         for branch in reversed(branches):  # good models first, which then cut off the large branches
-            visit(model, *branch)
+            per_block(model, *branch)
 
     def is_promising(bound: Candidate, mask: int, free: int) -> bool:
         fewest = bound.n_params - sum(widths[k] for k in members(bound.mask & ~mask))
@@ -159,4 +159,4 @@ def by_refits(terms: Sequence[Term], refit: Callable[[int], Candidate], leaders:
     everything = (1 << len(terms)) - 1
     full = fit(everything)
     importance = [full.loglik - fit(everything & ~(1 << k | dependents[k])).loglik for k in range(len(terms))]
-    visit(full, everything, everything)
+    per_block(full, everything, everything)

@@ -22,7 +22,7 @@ class _Augmented:
     rows: Floats
     targets: Floats
     multipliers: Floats
-    stiffness: float
+    penalty_parameter: float
 
     @property
     def parameters(self) -> ParameterMap:
@@ -33,24 +33,24 @@ class _Augmented:
         return self.inner.nobs
 
     @property
-    def unit(self) -> float:
-        return self.inner.unit
+    def dispersion(self) -> float:
+        return self.inner.dispersion
 
     def gaps(self, theta: Floats) -> Floats:
         return self.rows @ self.parameters.natural(theta) - self.targets
 
     def evaluate(self, theta: Floats) -> Evaluation:
         at, gaps, parameters = self.inner.evaluate(theta), self.gaps(theta), self.parameters
-        slopes, pull = self.rows @ parameters.jacobian(theta), self.multipliers + self.stiffness * gaps
+        slopes, pull = self.rows @ parameters.jacobian(theta), self.multipliers + self.penalty_parameter * gaps
         bend = np.zeros_like(at.information)
         for segment, rows, span in zip(parameters.segments, parameters.rows, parameters.spans, strict=True):
-            for k, nudge in enumerate(1e-5 * np.eye(segment.size) if segment.has_edge else []):
+            for k, nudge in enumerate(1e-5 * np.eye(segment.size) if segment.has_boundary else []):
                 change = segment.jacobian(theta[span] + nudge) - segment.jacobian(theta[span] - nudge)
                 bend[span.start + k, span] = pull @ self.rows[:, rows] @ change / 2e-5
         return Evaluation(
             at.value - float((self.multipliers + pull) @ gaps) / 2,
             at.score - pull @ slopes,
-            at.information + self.stiffness * slopes.T @ slopes + (bend + bend.T) / 2,
+            at.information + self.penalty_parameter * slopes.T @ slopes + (bend + bend.T) / 2,
         )
 
     def score(self, theta: Floats) -> Floats:
@@ -76,8 +76,8 @@ def maximise_given(
         start, gaps = optimum.theta, penalised.gaps(optimum.theta)
         if (worst := np.abs(gaps).max()) < 1e-7:
             return optimum
-        multipliers = penalised.multipliers + penalised.stiffness * gaps
-        if (stiffness := penalised.stiffness * (10 if worst > before / 50 else 1)) > 1e11:
+        multipliers = penalised.multipliers + penalised.penalty_parameter * gaps
+        if (penalty_parameter := penalised.penalty_parameter * (10 if worst > before / 50 else 1)) > 1e11:
             break
-        penalised, before = replace(penalised, multipliers=multipliers, stiffness=stiffness), worst
+        penalised, before = replace(penalised, multipliers=multipliers, penalty_parameter=penalty_parameter), worst
     raise ConvergenceError("No values inside the parameters' domains were found that satisfy the hypothesis.")

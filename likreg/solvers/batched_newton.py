@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.constraints import Restricted
-from likreg.likelihood.regression.batched import Layout
+from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.failures import is_exact
 from likreg.solvers.quadratic import pivot_change
@@ -57,9 +57,9 @@ def invert(matrices: Floats) -> tuple[Floats, Floats]:
     return inverses, pivots
 
 
-def climb_together(evaluate: Evaluate, objective: Restricted, start: Floats, batch: Batch) -> Maxima:
+def batched_newton(evaluate: Evaluate, objective: Restricted, start: Floats, batch: Batch) -> Maxima:
     """Climb from one start, halving any step that loses, until the rules of a single fit say to stop."""
-    space, unit, count = objective.space, objective.likelihood.unit, len(batch)
+    space, dispersion, count = objective.space, objective.likelihood.dispersion, len(batch)
     tolerance, size = tolerance_for(objective.nobs), space.size
     theta, step, score = np.tile(start[space.kept], (count, 1)), np.zeros((count, size)), np.zeros((count, size))
     value, decrement, pivots = np.full(count, -np.inf), np.full(count, np.inf), np.full((count, size), np.nan)
@@ -84,18 +84,18 @@ def climb_together(evaluate: Evaluate, objective: Restricted, start: Floats, bat
 
         inverse, now = invert(information)
         newton = np.einsum("ijk,ik->ij", inverse, slope)
-        decrement[moved] = left = np.einsum("ij,ij->i", newton, slope) / unit
+        decrement[moved] = left = np.einsum("ij,ij->i", newton, slope) / dispersion
         steady, pivots[moved] = pivot_change(now, pivots[moved]) <= STEADY, now
         restless[moved] = np.where((left < _FLAT) & ~steady, restless[moved] + 1, 0)
         arrived = steady & (left <= tolerance)
         done = moved[arrived]
         theta[done] += newton[arrived]
         informations[done], inverses[done] = information[arrived], inverse[arrived]
-        settled[done] = ~is_exact(theta[done], information[arrived] / unit, objective.nobs)
+        settled[done] = ~is_exact(theta[done], information[arrived] / dispersion, objective.nobs)
 
         if (bent := np.isnan(left)).any():
             newton[bent] = _damped_steps(information[bent], slope[bent])
-        step[moved] = newton / np.maximum((np.abs(newton) / objective.reach).max(axis=1, keepdims=True), 1)
+        step[moved] = newton / np.maximum((np.abs(newton) / objective.max_step).max(axis=1, keepdims=True), 1)
         going = moved[~arrived & (restless[moved] <= 3) & np.isfinite(newton).all(axis=1)]
         active = np.sort(np.concatenate([going, refused])) if passes else going
         if not len(active):
@@ -116,20 +116,20 @@ def _damped_steps(information: Floats, score: Floats) -> Floats:
     return np.einsum("ijk,ik->ij", invert(information + damping[:, None, None] * diagonal)[0], score)
 
 
-def solve_together(layout: Layout, start: Floats, batch: Batch, nobs: int) -> Maxima:
+def solve_together(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:
     """Least squares, dressed as maxima of the normal likelihood. The second solve refines the first."""
-    design, count, n = layout.designs[0], len(batch), batch.nobs(nobs)
-    y = layout.y if batch.responses is None else batch.responses
-    weights = layout.columns.get("weights", np.ones(len(design)))[None] * (1 if batch.counts is None else batch.counts)
-    gram, theta = layout.gram(weights), np.tile(start, (count, 1))
+    design, count, n = batched.designs[0], len(batch), batch.nobs(nobs)
+    y = batched.y if batch.responses is None else batch.responses
+    weights = batched.columns.get("weights", np.ones(len(design)))[None] * (1 if batch.counts is None else batch.counts)
+    gram, theta = batched.gram(weights), np.tile(start, (count, 1))
     unscaled = invert(gram)[0]
     for _ in range(2):
-        residuals = y - layout.etas(theta)[0]
+        residuals = y - batched.etas(theta)[0]
         weighted = residuals * weights
         theta[:, :-1] += (unscaled @ (weighted @ design)[:, :, None])[:, :, 0]
     variance = np.einsum("ij,ij->i", weighted, residuals) / n
     theta[:, -1] = np.log(variance) / 2
-    information, inverse = np.zeros((2, count, layout.size, layout.size))
+    information, inverse = np.zeros((2, count, batched.size, batched.size))
     information[:, :-1, :-1], information[:, -1, -1] = gram / variance[:, None, None], 2 * n
     inverse[:, :-1, :-1], inverse[:, -1, -1] = unscaled * variance[:, None, None], 0.5 / n
     settled = np.isfinite(theta).all(axis=1) & (n > design.shape[1]) & ~is_exact(theta, information, nobs)

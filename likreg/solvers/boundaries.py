@@ -10,9 +10,9 @@ import numpy as np
 from likreg.errors import listing
 from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.protocol import Evaluation
-from likreg.likelihood.regression.inequalities import Walls
+from likreg.likelihood.regression.inequalities import Inequalities
 from likreg.numerics.arrays import Floats
-from likreg.solvers.newton import EPSILON, climb
+from likreg.solvers.newton import EPSILON, newton
 from likreg.solvers.quadratic import Quadratic
 
 _FAR = 35.0  # on a log scale: a parameter of 1e15 gives its limiting model to the last digit
@@ -27,20 +27,20 @@ class Boundary(NamedTuple):
     description: str
 
 
-def at_infinity(objective: Restricted, top: Quadratic) -> Boundary | None:
+def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     """The limit that parameters with an edge are drifting to, if the likelihood rises all the way to it."""
     parameters, space = objective.likelihood.parameters, objective.space
-    step = space.basis @ top.newton * parameters.has_edge
+    step = space.basis @ iterate.newton * parameters.has_boundary
     step[np.abs(step) < 0.05] = 0  # on a link's scale, a walk to the edge takes steps of about one
-    if not step.any() or top.decrement >= 1e-2:
+    if not step.any() or iterate.decrement >= 1e-2:
         return None
-    direction, remaining = (step / np.abs(step).max())[space.kept], top.decrement
-    rounding = 100 * EPSILON * max(abs(top.at.value), objective.nobs)
-    distance = max(_FAR - np.abs(top.theta[direction != 0]).min(), 8.0)
+    direction, remaining = (step / np.abs(step).max())[space.kept], iterate.decrement
+    rounding = 100 * EPSILON * max(abs(iterate.at.value), objective.nobs)
+    distance = max(_FAR - np.abs(iterate.theta[direction != 0]).min(), 8.0)
     # A user's density may lose its digits before the limit, so nearer points are tried as well.
     for length in (distance, 8.0, 4.0, 2.0):
-        at = objective.evaluate(top.theta + length * direction)
-        slope, gain = at.score @ direction, at.value - top.at.value
+        at = objective.evaluate(iterate.theta + length * direction)
+        slope, gain = at.score @ direction, at.value - iterate.at.value
         # A slope back that has decayed with the rest of the likelihood is no rounding: the maximum lies in between.
         if length == distance and -10 * remaining * np.exp(-length) < slope < 0:
             return None
@@ -49,10 +49,10 @@ def at_infinity(objective: Restricted, top: Quadratic) -> Boundary | None:
     else:
         return None
 
-    theta = space.embed(top.theta + length * direction)
+    theta = space.embed(iterate.theta + length * direction)
     involved = np.zeros(len(theta), dtype=bool)
     for span in parameters.spans:
-        involved[span] = parameters.has_edge[span] & step[span].any()
+        involved[span] = parameters.has_boundary[span] & step[span].any()
     among = np.flatnonzero(involved[space.kept])
     sizes, vectors = np.linalg.eigh(at.information[np.ix_(among, among)])
     flat = vectors[:, np.abs(sizes) < max(1e-8, 10 * remaining * np.exp(-length / 2))].T
@@ -71,7 +71,7 @@ class _Barrier:
     """An objective that is pushed away from the walls with some strength."""
 
     inner: Restricted
-    walls: Walls
+    inequalities: Inequalities
     strength: float
 
     @property
@@ -79,11 +79,11 @@ class _Barrier:
         return self.inner.nobs
 
     @property
-    def reach(self) -> Floats:
-        return self.inner.reach
+    def max_step(self) -> Floats:
+        return self.inner.max_step
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        push = self.inner.space.reduce(self.walls.barrier(self.inner.space.embed(theta)))
+        push = self.inner.space.reduce(self.inequalities.barrier(self.inner.space.embed(theta)))
         if not push.finite:
             return push
         own, k = self.inner.evaluate(theta), self.strength
@@ -92,19 +92,19 @@ class _Barrier:
         )
 
 
-def at_wall(objective: Restricted, walls: Walls, theta: Floats) -> Boundary:
+def at_wall(objective: Restricted, inequalities: Inequalities, theta: Floats) -> Boundary:
     """Follow a log barrier as it fades. The rows that keep closing on a wall are those that the maximum rests on."""
     path = [theta]
     for strength in 10.0 ** -np.arange(1, 10):
-        barrier = _Barrier(objective, walls, strength)
+        barrier = _Barrier(objective, inequalities, strength)
         guess = path[-1] + (path[-1] - path[-2]) / 10 if len(path) > 2 else path[-1]  # the path is nearly straight
         if not (at := barrier.evaluate(guess)).finite:
             guess, at = path[-1], barrier.evaluate(path[-1])
-        path.append(climb(barrier, guess, at, good_enough=1e-3 * strength, iterations=100).top.theta)
+        path.append(newton(barrier, guess, at, good_enough=1e-3 * strength, iterations=100).iterate.theta)
     theta = objective.space.embed(path[-1])
-    held, rows = walls.closing(objective.space.embed(path[-2]), theta)
+    held, rows = inequalities.closing(objective.space.embed(path[-2]), theta)
     limits = np.full(len(objective.likelihood.parameters.labels), np.nan)
-    name = walls.likelihood.family.parameters[walls.limits[0][0]]
+    name = inequalities.likelihood.family.parameters[inequalities.limits[0][0]]
     edge = "a probability of one" if name.domain.high == 1 else f"{name.label} at the end of its range"
     return Boundary(theta, held, limits, f"rows {rows} are fitted with {edge}")
 
@@ -114,15 +114,15 @@ class _Shortfall(_Barrier):
     """How far the rows are from keeping a margin, of `strength`, from the walls."""
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        return self.inner.space.reduce(self.walls.shortfall(self.inner.space.embed(theta), self.strength))
+        return self.inner.space.reduce(self.inequalities.shortfall(self.inner.space.embed(theta), self.strength))
 
 
-def inside_walls(objective: Restricted, walls: Walls, theta: Floats) -> Floats:
+def inside_walls(objective: Restricted, inequalities: Inequalities, theta: Floats) -> Floats:
     """A point at which every row's parameters are possible, if there is one."""
-    distance = walls.typical_distance(objective.space.embed(theta)) or 1.0
+    distance = inequalities.typical_distance(objective.space.embed(theta)) or 1.0
     for margin in distance * 10.0 ** -np.arange(1, 9):
-        shortfall = _Shortfall(objective, walls, margin)
-        theta = climb(shortfall, theta, shortfall.evaluate(theta), good_enough=1e-3, iterations=50).top.theta
-        if walls.barrier(objective.space.embed(theta)).finite:
+        shortfall = _Shortfall(objective, inequalities, margin)
+        theta = newton(shortfall, theta, shortfall.evaluate(theta), good_enough=1e-3, iterations=50).iterate.theta
+        if inequalities.barrier(objective.space.embed(theta)).finite:
             break
     return theta

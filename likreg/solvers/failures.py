@@ -11,7 +11,7 @@ from likreg.errors import ConvergenceError, SeparationError, listing
 from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
-from likreg.solvers.newton import EPSILON, Climb, Ending
+from likreg.solvers.newton import EPSILON, NewtonResult, Status
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import MOST_NAMED
 
@@ -27,13 +27,15 @@ class Partial:
 
 def _partial(objective: Restricted, theta: Floats, value: float) -> Partial:
     parameters, theta = objective.likelihood.parameters, objective.space.embed(theta)
-    return Partial(pd.Series(parameters.natural(theta), parameters.labels), value * objective.likelihood.unit, theta)
+    return Partial(
+        pd.Series(parameters.natural(theta), parameters.labels), value * objective.likelihood.dispersion, theta
+    )
 
 
-def moved_by(objective: Restricted, top: Quadratic, step: Floats) -> list[str]:
+def moved_by(objective: Restricted, iterate: Quadratic, step: Floats) -> list[str]:
     """The labels of the parameters that take a real part in a step."""
     parameters, space = objective.likelihood.parameters, objective.space
-    step = np.where(top.shares(step) > 0.1, step, 0)
+    step = np.where(iterate.shares(step) > 0.1, step, 0)
     jacobian = parameters.jacobian(np.zeros(parameters.size)) @ space.basis
     moves = np.abs(jacobian @ step) > 1e-3 * (np.abs(jacobian) @ np.abs(step))
     return [label for label, moved in zip(parameters.labels, moves, strict=True) if moved]
@@ -59,7 +61,7 @@ def bad_start(objective: Restricted, theta: Floats, value: float) -> Convergence
     return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
 
 
-def separation(objective: Restricted, top: Quadratic, labels: list[str], is_all: bool = True) -> SeparationError:
+def separation(objective: Restricted, iterate: Quadratic, labels: list[str], is_all: bool = True) -> SeparationError:
     likelihood = objective.likelihood
     names = listing(labels, most=MOST_NAMED) + ("" if is_all else ", and maybe others")
     message = f"The maximum likelihood estimate is infinite for {names}: "
@@ -68,33 +70,33 @@ def separation(objective: Restricted, top: Quadratic, labels: list[str], is_all:
         message += ", or pass firth=True." if likelihood.family.allows_firth else "."
     else:
         message += "the likelihood keeps rising as they grow. Constrain them, hold them with fixed=, or add a penalty."
-    return SeparationError(message, _partial(objective, top.theta, top.at.value))
+    return SeparationError(message, _partial(objective, iterate.theta, iterate.at.value))
 
 
-def no_maximum(objective: Restricted, last: Climb) -> ConvergenceError:
-    top, parameters = last.top, objective.likelihood.parameters
-    far_out = np.where(parameters.has_edge[objective.space.kept] & (np.abs(top.theta) > 20), top.theta, 0)
-    if is_exact(top.theta, top.at.information, objective.nobs) or (
-        far_out.any() and last.ending is not Ending.UNSETTLED
+def no_maximum(objective: Restricted, last: NewtonResult) -> ConvergenceError:
+    iterate, parameters = last.iterate, objective.likelihood.parameters
+    far_out = np.where(parameters.has_boundary[objective.space.kept] & (np.abs(iterate.theta) > 20), iterate.theta, 0)
+    if is_exact(iterate.theta, iterate.at.information, objective.nobs) or (
+        far_out.any() and last.status is not Status.UNSETTLED
     ):
-        names = listing(moved_by(objective, top, far_out)) or "its spread"
+        names = listing(moved_by(objective, iterate, far_out)) or "its spread"
         reason = (
             f"the likelihood grows without limit as {names} goes to its edge, because the model fits some or all "
             "rows exactly. Use fewer parameters or hold that one with fixed=; lr.ols returns an exact linear fit."
         )
-    elif last.ending is Ending.UNSETTLED:
-        values, vectors = top.eigen
-        flat = vectors[:, np.abs(values) <= max(1e-10, np.abs(values).min())].T / top.scale
-        flat = flat if np.abs(values).min() < 1e-6 else top.newton[None]
-        names = listing({label: None for step in flat for label in moved_by(objective, top, step)}, most=20)
+    elif last.status is Status.UNSETTLED:
+        values, vectors = iterate.eigen
+        flat = vectors[:, np.abs(values) <= max(1e-10, np.abs(values).min())].T / iterate.scale
+        flat = flat if np.abs(values).min() < 1e-6 else iterate.newton[None]
+        names = listing({label: None for step in flat for label in moved_by(objective, iterate, step)}, most=20)
         reason = (
             f"the data do not identify {names}: the likelihood is flat, or without curvature, in their direction. "
             "Hold one with fixed=, drop it, or centre the variables that go with them."
         )
     else:
         reason = (
-            f"{last.ending.value}, mostly in {listing(moved_by(objective, top, top.newton))}. Check that it is "
+            f"{last.status.value}, mostly in {listing(moved_by(objective, iterate, iterate.newton))}. Check that it is "
             "bounded and smooth (no abs, max or clip at the optimum, no support that moves with a parameter), "
             "declare each parameter's domain, or try another start."
         )
-    return ConvergenceError(f"No maximum was found: {reason}", _partial(objective, top.theta, top.at.value))
+    return ConvergenceError(f"No maximum was found: {reason}", _partial(objective, iterate.theta, iterate.at.value))

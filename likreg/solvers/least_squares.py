@@ -10,7 +10,7 @@ from likreg.design.block import Rows
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import triangular_factor
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import condition, inverse_of
+from likreg.numerics.linalg import condition, triangular_inverse
 
 _HOUSEHOLDER_WORK = 3e7  # rows x columns^2
 
@@ -46,19 +46,19 @@ def least_squares(model: Regression) -> LeastSquares:
 
     r = None
     if source.n_rows * mean.span.stop**2 > _HOUSEHOLDER_WORK:
-        gram, (moment, rss) = source.sum(model.visitor(theta, with_gram))
+        gram, (moment, rss) = source.sum(model.block_function(theta, with_gram))
         if condition(gram) < 1e10:  # uneven weights can undo the basis's conditioning
             r = np.linalg.cholesky(gram).T
     if r is None:
         r = triangular_factor(source, rooted)
-        moment, rss = source.sum(model.visitor(theta, residual_sums))
-    inverse = inverse_of(r)
+        moment, rss = source.sum(model.block_function(theta, residual_sums))
+    inverse = triangular_inverse(r)
     for _ in range(4):
         explained = moment @ inverse
         theta[mean.span] += inverse @ explained
         if explained @ explained <= 1e-18 * rss:
             break
-        moment, rss = source.sum(model.visitor(theta, residual_sums))
+        moment, rss = source.sum(model.block_function(theta, residual_sums))
     return LeastSquares(theta[mean.span], r, rss)
 
 

@@ -11,15 +11,15 @@ import numpy as np
 from likreg.errors import ConvergenceError
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Evaluation, Likelihood
-from likreg.likelihood.regression.inequalities import Walls
+from likreg.likelihood.regression.inequalities import Inequalities
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
 from likreg.solvers.boundaries import Boundary, at_infinity, at_wall, inside_walls
-from likreg.solvers.newton import Climb, Ending, climb
+from likreg.solvers.newton import NewtonResult, Status, newton
 from likreg.solvers.separation import infinite_coefficients
-from likreg.solvers.warm_start import approach
+from likreg.solvers.warm_start import warm_start
 
 # Other paths to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
 # parameters ran off together along a ridge.
@@ -68,8 +68,8 @@ def _by_any_path(objective: Restricted, start: Floats, supremum: bool) -> Optimu
     raise max(failed, key=lambda failure: failure[:2]).error
 
 
-def _walls(likelihood: Likelihood) -> Walls | None:
-    return Walls.of(likelihood) if isinstance(likelihood, Regression) else None
+def _inequalities(likelihood: Likelihood) -> Inequalities | None:
+    return Inequalities.of(likelihood) if isinstance(likelihood, Regression) else None
 
 
 def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
@@ -77,20 +77,20 @@ def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evalu
     likelihood, restarts = objective.likelihood, _RESTARTS
     if isinstance(likelihood, Regression) and likelihood.is_large and start.size:
         restarts = ()
-        if (near := approach(likelihood, objective.space, start)) is not None:
+        if (near := warm_start(likelihood, objective.space, start)) is not None:
             yield *near, 0.0
     theta, at = _first_point(objective, start)
     yield theta, at, 0.0
     for damping, factor in restarts:
-        moved = np.where(np.isfinite(objective.reach), theta, theta * factor)
+        moved = np.where(np.isfinite(objective.max_step), theta, theta * factor)
         if (there := at if factor == 1 else objective.evaluate(moved)).finite:
             yield moved, there, damping
 
 
 def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluation]:
     at = objective.evaluate(theta)
-    if not at.finite and theta.size and (walls := _walls(objective.likelihood)) is not None:
-        theta = inside_walls(objective, walls, theta)
+    if not at.finite and theta.size and (inequalities := _inequalities(objective.likelihood)) is not None:
+        theta = inside_walls(objective, inequalities, theta)
         at = objective.evaluate(theta)
     if not at.finite:
         raise failures.bad_start(objective, theta, at.value)
@@ -101,42 +101,44 @@ def _settle(objective: Restricted, first: Floats, at: Evaluation, damping: float
     """One path to a maximum, on a boundary if need be. Only proven separation is raised: no other path can cure it."""
     likelihood, space = objective.likelihood, objective.space
     if not first.size:
-        return Optimum(space.embed(first), at.value * likelihood.unit, at.information, space)
-    walls = _walls(likelihood)
-    last = climb(objective, first, at, damping=damping, iterations=1000 if walls is None else 40)
+        return Optimum(space.embed(first), at.value * likelihood.dispersion, at.information, space)
+    inequalities = _inequalities(likelihood)
+    last = newton(objective, first, at, damping=damping, iterations=1000 if inequalities is None else 40)
     if (outcome := _conclusion(objective, last)) is not None:
         return outcome
 
     if not supremum:
         _refuse_separation(objective, last)
-    if (outcome := _on_boundary(objective, at_infinity(objective, last.top), supremum)) is not None:
+    if (outcome := _on_boundary(objective, at_infinity(objective, last.iterate), supremum)) is not None:
         return outcome
-    theta, at, runaways = last.top.theta, last.top.at, _runaways(objective, last)
-    if walls is not None:
-        boundary = at_wall(objective, walls, first)
+    theta, at, runaways = last.iterate.theta, last.iterate.at, _runaways(objective, last)
+    if inequalities is not None:
+        boundary = at_wall(objective, inequalities, first)
         if (outcome := _on_boundary(objective, boundary, supremum)) is not None:
             return outcome
         theta = boundary.theta[space.kept]  # the wall was only in the way
         at = objective.evaluate(theta)
 
     # Nothing explains it, so the maximum may be finite and merely far out.
-    for patient in [True] if walls is None else [False, True]:
-        last = climb(objective, theta, at, patient=patient, iterations=300)
-        outcome = _conclusion(objective, last) or _on_boundary(objective, at_infinity(objective, last.top), supremum)
+    for patient in [True] if inequalities is None else [False, True]:
+        last = newton(objective, theta, at, patient=patient, iterations=300)
+        outcome = _conclusion(objective, last) or _on_boundary(
+            objective, at_infinity(objective, last.iterate), supremum
+        )
         if outcome is not None:
             return outcome
-        theta, at = last.top.theta, last.top.at
-    if supremum and last.top.decrement < 1e-8:
+        theta, at = last.iterate.theta, last.iterate.at
+    if supremum and last.iterate.decrement < 1e-8:
         return _optimum(objective, last)
-    error = failures.separation(objective, last.top, runaways) if runaways else failures.no_maximum(objective, last)
+    error = failures.separation(objective, last.iterate, runaways) if runaways else failures.no_maximum(objective, last)
     return _Failure(bool(runaways), at.value, error)
 
 
-def _conclusion(objective: Restricted, last: Climb) -> Optimum | _Failure | None:
+def _conclusion(objective: Restricted, last: NewtonResult) -> Optimum | _Failure | None:
     """What a climb shows without further inquiry, if anything."""
-    if failures.is_exact(last.top.theta, last.top.at.information, objective.nobs):
-        return _Failure(False, last.top.at.value, failures.no_maximum(objective, last))
-    return _optimum(objective, last) if last.ending is Ending.MAXIMUM else None
+    if failures.is_exact(last.iterate.theta, last.iterate.at.information, objective.nobs):
+        return _Failure(False, last.iterate.at.value, failures.no_maximum(objective, last))
+    return _optimum(objective, last) if last.status is Status.MAXIMUM else None
 
 
 def _on_boundary(objective: Restricted, boundary: Boundary | None, supremum: bool) -> Optimum | _Failure | None:
@@ -151,33 +153,33 @@ def _on_boundary(objective: Restricted, boundary: Boundary | None, supremum: boo
     return outcome if isinstance(outcome, _Failure) else replace(outcome, boundaries=(boundary, *outcome.boundaries))
 
 
-def _optimum(objective: Restricted, last: Climb) -> Optimum:
-    top, unit = last.top, objective.likelihood.unit
+def _optimum(objective: Restricted, last: NewtonResult) -> Optimum:
+    iterate, dispersion = last.iterate, objective.likelihood.dispersion
     # The last step is too short to change the information, and costs nothing.
-    theta = objective.space.embed(top.theta + top.newton if last.ending is Ending.MAXIMUM else top.theta)
-    return Optimum(theta, top.at.value * unit, top.at.information * unit, objective.space)
+    theta = objective.space.embed(iterate.theta + iterate.newton if last.status is Status.MAXIMUM else iterate.theta)
+    return Optimum(theta, iterate.at.value * dispersion, iterate.at.information * dispersion, objective.space)
 
 
-def _refuse_separation(objective: Restricted, last: Climb) -> None:
+def _refuse_separation(objective: Restricted, last: NewtonResult) -> None:
     likelihood, space = objective.likelihood, objective.space
     if not isinstance(likelihood, Regression):
         return
-    infinite, is_all = infinite_coefficients(likelihood, space, space.embed(last.top.theta))
+    infinite, is_all = infinite_coefficients(likelihood, space, space.embed(last.iterate.theta))
     # A constant or a lone intercept that takes a second parameter to its edge is a boundary instead.
     named = [position for position in infinite if not likelihood.is_level(position)]
     if named:
         labels = [likelihood.parameters.labels[position] for position in named]
-        raise failures.separation(objective, last.top, labels, is_all)
+        raise failures.separation(objective, last.iterate, labels, is_all)
 
 
-def _runaways(objective: Restricted, last: Climb) -> list[str]:
+def _runaways(objective: Restricted, last: NewtonResult) -> list[str]:
     """The parameters that Newton's step keeps moving, if going much further that way loses nothing.
 
     It stands in for the exact test of separation, which only a regression has.
     """
-    top = last.top
-    if isinstance(objective.likelihood, Regression) or last.ending is not Ending.UNSETTLED or not top.concave:
+    iterate = last.iterate
+    if isinstance(objective.likelihood, Regression) or last.status is not Status.UNSETTLED or not iterate.concave:
         return []
-    step = np.where(top.shares(top.newton) > 0.1, top.newton, 0)
-    gains = [objective.evaluate(top.theta + length * step).value - top.at.value for length in (3, 10)]
-    return failures.moved_by(objective, top, step) if all(gain > top.decrement / 4 for gain in gains) else []
+    step = np.where(iterate.shares(iterate.newton) > 0.1, iterate.newton, 0)
+    gains = [objective.evaluate(iterate.theta + length * step).value - iterate.at.value for length in (3, 10)]
+    return failures.moved_by(objective, iterate, step) if all(gain > iterate.decrement / 4 for gain in gains) else []

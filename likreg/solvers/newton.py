@@ -17,19 +17,19 @@ _CLOSE = 1e-2  # the decrement below which the gain may be lost in the value's r
 _SUSPECT = 1e-4  # below this, a true maximum is two steps away
 
 
-class Ending(Enum):
+class Status(Enum):
     MAXIMUM = "at a maximum"
     UNSETTLED = "the likelihood has flattened out, but its curvature keeps changing or is singular"
     STALLED = "no step raises the likelihood, although its score is not zero"
     EXHAUSTED = "the likelihood was still rising at the iteration limit"
 
 
-class Climb(NamedTuple):
-    top: Quadratic
-    ending: Ending
+class NewtonResult(NamedTuple):
+    iterate: Quadratic
+    status: Status
 
 
-def climb(
+def newton(
     objective: Objective,
     theta: Floats,
     at: Evaluation,
@@ -38,7 +38,7 @@ def climb(
     patient: bool = False,
     good_enough: float = 0.0,
     iterations: int = 1000,
-) -> Climb:
+) -> NewtonResult:
     """Climb from `theta`, where the objective is `at`.
 
     A small decrement proves nothing, as it also vanishes on the way to infinity. The curvature must settle too.
@@ -49,7 +49,7 @@ def climb(
     here, change, unsettled = Quadratic(theta, at), np.inf, 0  # `change` is the curvature's, over a Newton step
     for _ in range(iterations):
         if here.decrement < good_enough and here.upward is None:
-            return Climb(here, Ending.MAXIMUM)
+            return NewtonResult(here, Status.MAXIMUM)
         if here.decrement <= tolerance and (
             change <= STEADY or (unsettled < 2 and not patient and here.plainly_at_rest)
         ):
@@ -60,11 +60,11 @@ def climb(
             continue
         unsettled = unsettled + 1 if here.decrement < _CLOSE and change > 10 * STEADY else 0
         if flattened and (unsettled > (250 if patient else 3) or (here.decrement <= tolerance and not here.concave)):
-            return Climb(here, Ending.UNSETTLED)
+            return NewtonResult(here, Status.UNSETTLED)
 
         if here.concave and here.decrement < _CLOSE and (trial := _moved(objective, here, here.newton)) is not None:
             if unsettled > 3 and (trial.theta == here.theta).all():  # only the digits ran out
-                return Climb(here, Ending.UNSETTLED)
+                return NewtonResult(here, Status.UNSETTLED)
             change = float(pivot_change(trial.pivots, here.pivots)) if trial.concave else np.inf
             steady = change <= STEADY
             if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
@@ -75,13 +75,13 @@ def climb(
                 continue
         moved, damping = _damped_step(objective, here, damping)
         if moved is None:
-            return Climb(here, Ending.UNSETTLED if flattened and not here.well_conditioned else Ending.STALLED)
+            return NewtonResult(here, Status.UNSETTLED if flattened and not here.well_conditioned else Status.STALLED)
         here, change = moved, np.inf
-    return Climb(here, Ending.EXHAUSTED)
+    return NewtonResult(here, Status.EXHAUSTED)
 
 
-def _arrived(here: Quadratic) -> Climb:
-    return Climb(here, Ending.MAXIMUM if here.identified else Ending.UNSETTLED)
+def _arrived(here: Quadratic) -> NewtonResult:
+    return NewtonResult(here, Status.MAXIMUM if here.identified else Status.UNSETTLED)
 
 
 def _rounding(objective: Objective, here: Quadratic) -> float:
@@ -89,14 +89,14 @@ def _rounding(objective: Objective, here: Quadratic) -> float:
     return 8 * EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
 
 
-def _within_reach(objective: Objective, step: Floats) -> Floats:
-    excess = max((np.abs(step) / objective.reach).tolist())
+def _truncated(objective: Objective, step: Floats) -> Floats:
+    excess = max((np.abs(step) / objective.max_step).tolist())
     return step / excess if excess > 1 else step
 
 
 def _moved(objective: Objective, here: Quadratic, step: Floats) -> Quadratic | None:
     """The model after a step; None outside the likelihood's domain."""
-    theta = here.theta + _within_reach(objective, step)
+    theta = here.theta + _truncated(objective, step)
     at = objective.evaluate(theta)
     return Quadratic(theta, at) if at.finite else None
 
@@ -104,8 +104,8 @@ def _moved(objective: Objective, here: Quadratic, step: Floats) -> Quadratic | N
 def _damped_step(objective: Objective, here: Quadratic, damping: float) -> tuple[Quadratic | None, float]:
     """Raise the damping until a step gains, and set the next damping by how well the gain was predicted."""
     for failures in range(40):
-        step = _within_reach(objective, here.step(damping))
-        theta, promised = here.theta + step, here.promise(step)
+        step = _truncated(objective, here.step(damping))
+        theta, promised = here.theta + step, here.predicted_increase(step)
         if not promised > 0 or (theta == here.theta).all():
             break
         at = objective.evaluate(theta)
@@ -122,7 +122,7 @@ def _off_saddle(objective: Objective, here: Quadratic) -> Quadratic | None:
     """A clearly higher point along the upward curve, where the score gives no lead."""
     if (direction := here.upward) is None:
         return None
-    direction = _within_reach(objective, direction / np.sqrt(-here.eigen[0][0]))
+    direction = _truncated(objective, direction / np.sqrt(-here.eigen[0][0]))
     for length in 0.25 ** np.arange(12):
         for side in (1, -1):
             trial = _moved(objective, here, side * length * direction)

@@ -55,7 +55,7 @@ class Quadratic:
         shares = ((step * self.scale) @ vectors) ** 2
         return max(float(np.abs(values) @ shares / shares.sum()), SINGULAR)
 
-    def promise(self, step: Floats) -> float:
+    def predicted_increase(self, step: Floats) -> float:
         """The gain that the model predicts."""
         return float(step @ self.at.score - step @ self.at.information @ step / 2)
 

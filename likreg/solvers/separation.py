@@ -12,7 +12,7 @@ from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.separation import margins, tie_tolerance, union
 from likreg.numerics.arrays import Array, Floats
-from likreg.sources.protocol import Held
+from likreg.sources.protocol import Remote
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class _Cone:
     likelihood: Regression
     theta: Floats
     tie: float
-    held: Held[Floats] | None = None
+    held: Remote[Floats] | None = None
     n_held: int = 0
 
     def direction(self, space: Subspace, at_least: Floats | None = None) -> Floats | None:
@@ -45,13 +45,13 @@ class _Cone:
         return None
 
     def _ask(self, question: Callable[[Floats], T]) -> T:
-        return question(np.empty((0, len(self.theta)))) if self.held is None else self.held.ask(question)
+        return question(np.empty((0, len(self.theta)))) if self.held is None else self.held.apply(question)
 
     def _learn(self, directions: Floats, most: int) -> bool:
         """Add rows that object to these directions, and say whether there were any."""
         objecting = margins(self.likelihood, self.theta, directions, most)
         self.held = objecting if self.held is None else self.held.merged(objecting, union)
-        known, self.n_held = self.n_held, self.held.ask(len)
+        known, self.n_held = self.n_held, self.held.apply(len)
         return self.n_held > known
 
 

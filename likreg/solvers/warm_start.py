@@ -8,16 +8,16 @@ from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Evaluation
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
-from likreg.solvers.newton import Ending, climb
+from likreg.solvers.newton import Status, newton
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.tolerances import tolerance_for
 
 _NARROW = 64  # dense columns, up to which one exact information costs less than the passes that it saves
 
 
-def approach(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Floats, Evaluation] | None:
+def warm_start(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Floats, Evaluation] | None:
     """Fit a sample, then correct its answer by passes that mostly compute only the score."""
-    objective, rough = Restricted(likelihood, space), Restricted(likelihood.on(likelihood.few_rows), space)
+    objective, rough = Restricted(likelihood, space), Restricted(likelihood.on(likelihood.subsample), space)
     if not (first := rough.evaluate(start)).finite:
         return None
 
@@ -26,16 +26,16 @@ def approach(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Fl
         return at.finite and (at.value > first.value - likelihood.nobs or at.value > objective.evaluate(start).value)
 
     # Stopping within the sample's own error also keeps a level that only the sample separates from running off.
-    error = len(start) * likelihood.source.n_rows / likelihood.few_rows.n_rows
-    top, ending = climb(rough, start, first, good_enough=error / 2, iterations=100)
-    if ending is not Ending.MAXIMUM:
+    error = len(start) * likelihood.source.n_rows / likelihood.subsample.n_rows
+    iterate, status = newton(rough, start, first, good_enough=error / 2, iterations=100)
+    if status is not Status.MAXIMUM:
         return None
     bases = [predictor.basis for predictor in likelihood.predictors.each if predictor.basis is not None]
     is_narrow = sum(basis.n_dense for basis in bases) <= _NARROW
     if is_narrow and likelihood.source.rereads:  # reading costs most, so every pass may as well be Newton's
-        return (top.theta, at) if is_progress(at := objective.evaluate(top.theta)) else None
-    if top.concave and not any(basis.thin for basis in bases):
-        here = Quadratic(top.theta, Evaluation(0.0, objective.score(top.theta), top.at.information))
+        return (iterate.theta, at) if is_progress(at := objective.evaluate(iterate.theta)) else None
+    if iterate.concave and not any(basis.rests_on_few_rows for basis in bases):
+        here = Quadratic(iterate.theta, Evaluation(0.0, objective.score(iterate.theta), iterate.at.information))
         if is_narrow:
             theta = here.theta + here.newton
             exact = objective.reduce(likelihood.derivatives(space.embed(theta)))
@@ -44,14 +44,14 @@ def approach(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Fl
         theta = _secant_steps(objective, here)
         if is_progress(at := objective.evaluate(theta)):
             return theta, at
-    if not is_progress(at := objective.evaluate(top.theta)):
+    if not is_progress(at := objective.evaluate(iterate.theta)):
         return None
-    top, ending = climb(objective, top.theta, at, good_enough=3.0, iterations=30)
-    if ending is Ending.MAXIMUM and top.concave:
-        theta = _secant_steps(objective, top)
-        if (at := objective.evaluate(theta)).finite and at.value >= top.at.value:
+    iterate, status = newton(objective, iterate.theta, at, good_enough=3.0, iterations=30)
+    if status is Status.MAXIMUM and iterate.concave:
+        theta = _secant_steps(objective, iterate)
+        if (at := objective.evaluate(theta)).finite and at.value >= iterate.at.value:
             return theta, at
-    return top.theta, top.at
+    return iterate.theta, iterate.at
 
 
 def _secant_steps(objective: Restricted, here: Quadratic) -> Floats:

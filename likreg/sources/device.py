@@ -14,7 +14,7 @@ from likreg.design.block import Rows
 from likreg.errors import DataError, require_choice
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
-from likreg.sources.memory import MemorySource, cut, thinned
+from likreg.sources.memory import MemorySource, cut, subsampled
 from likreg.sources.protocol import Source
 
 T = TypeVar("T")
@@ -39,19 +39,19 @@ class DeviceSource(MemorySource):
         matrices = tuple(replace(matrix, dense=moved) for matrix, moved in zip(rows.matrices, dense, strict=True))
         return replace(rows, y=y, matrices=matrices, offsets=offsets, columns=columns, freq=freq)
 
-    def _visited(self, visit: Callable[[Rows], T], rows: Rows) -> T:
+    def _on_device(self, per_block: Callable[[Rows], T], rows: Rows) -> T:
         """Results come back as NumPy arrays, since JAX's would lose their precision outside this context."""
         with jax.enable_x64(True), jax.default_device(self.device):
-            return jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, jax.Array) else leaf, visit(rows))
+            return jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, jax.Array) else leaf, per_block(rows))
 
-    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
-        return functools.reduce(merge, (self._visited(visit, block) for block in self.blocks))
+    def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:
+        return functools.reduce(merge, (self._on_device(per_block, block) for block in self.blocks))
 
-    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
-        return np.concatenate([self._visited(visit, block) for block in self.blocks])
+    def per_row(self, per_block: Callable[[Rows], Array]) -> Array:
+        return np.concatenate([self._on_device(per_block, block) for block in self.blocks])
 
     def sample(self, size: int) -> DeviceSource:
-        return self if self.n_rows <= size else replace(self, rows=thinned(self.rows, size))
+        return self if self.n_rows <= size else replace(self, rows=subsampled(self.rows, size))
 
 
 def find_device(device: Any) -> Any:

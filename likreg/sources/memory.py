@@ -14,7 +14,7 @@ from likreg.errors import DataError
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.numerics.threads import BLOCK_SIZES, THREADS, in_parallel
-from likreg.sources.protocol import Held
+from likreg.sources.protocol import Remote
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ def cut(rows: Rows, size: int) -> list[Rows]:
     return [rows] if len(rows) <= size else [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def thinned(rows: Rows, size: int) -> Rows:
+def subsampled(rows: Rows, size: int) -> Rows:
     """`size` rows, weighted to stand for all.
 
     One comes at random from each of many equal runs, so that neither sorting nor cycles bias the sample. The rows
@@ -94,23 +94,23 @@ class MemorySource:
             raise DataError("X was changed after the fit, which uses so large a matrix in place. Fit X.copy() instead.")
         return blocks
 
-    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+    def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:
         blocks = self.blocks
         if len(blocks) == 1:
-            return visit(blocks[0])
+            return per_block(blocks[0])
         # Runs of blocks are summed as they go, so that few records are alive at once.
         run = -(-len(blocks) // (8 * THREADS))
         runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
-        return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(visit, some)), runs))
+        return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(per_block, some)), runs))
 
-    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
-        return Held(self.sum(visit, merge))
+    def remote_sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> Remote[T]:
+        return Remote(self.sum(per_block, merge))
 
-    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
-        return np.concatenate(in_parallel(visit, self.blocks))
+    def per_row(self, per_block: Callable[[Rows], Array]) -> Array:
+        return np.concatenate(in_parallel(per_block, self.blocks))
 
     def sample(self, size: int) -> MemorySource:
-        return self if self.n_rows <= size else MemorySource(thinned(self.rows, size), self.block_size)
+        return self if self.n_rows <= size else MemorySource(subsampled(self.rows, size), self.block_size)
 
-    def gathered(self, visit: Callable[[Rows], T]) -> T:
-        return visit(self.rows)
+    def gathered(self, per_block: Callable[[Rows], T]) -> T:
+        return per_block(self.rows)

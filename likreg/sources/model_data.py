@@ -12,8 +12,8 @@ import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.design.contrasts import Design, Term
-from likreg.design.encoder import Recipe, learn_recipe
-from likreg.design.from_arrays import ArrayRecipe, aligned, read_arrays
+from likreg.design.encoder import FormulaEncoder, learn_encoder
+from likreg.design.from_arrays import ArrayEncoder, aligned, read_arrays
 from likreg.errors import DataError
 from likreg.formula.response import Response, ResponseKind
 from likreg.formula.specification import Specification, specify
@@ -39,7 +39,7 @@ class ModelData:
     nobs: int  # the sum of the frequencies
     n_dropped: int  # rows with a missing value
     weighted: bool  # whether the rows carry precision weights or trials
-    recipe: Recipe | ArrayRecipe
+    encoder: FormulaEncoder | ArrayEncoder
 
     @property
     def _rows(self) -> Rows:
@@ -63,7 +63,7 @@ class ModelData:
         The weights and the family's columns are read if `new` has them. Unless `need_columns` demands them, a
         missing value there stays NaN and costs no row.
         """
-        rows, index = self.recipe.new_rows(new, need_columns, need_response)
+        rows, index = self.encoder.new_rows(new, need_columns, need_response)
         complete = np.zeros(len(index), dtype=bool)
         complete[rows.position] = True
         return rows, complete, index
@@ -77,11 +77,11 @@ class ModelData:
         """
         from likreg.sources.dask.partitions import lazily
 
-        return lazily(self.recipe, new, function, names, need_columns)
+        return lazily(self.encoder, new, function, names, need_columns)
 
     def frame(self) -> pd.DataFrame:
         """The raw variables at the rows used. Text is categorical, and dates and durations are days."""
-        return pd.DataFrame(self.recipe.variables_at(self._rows), index=self.index, copy=False)
+        return pd.DataFrame(self.encoder.variables_at(self._rows), index=self.index, copy=False)
 
 
 def from_formulas(
@@ -111,31 +111,33 @@ def from_formulas(
     weights, freq = (name if name in arrays else values for name, values in given.items())
     names = tuple(map(str, data.columns)) if table is None else table.names
     spec = specify(tuple(formulas), names, response, intercept, weights, freq, tuple((columns or {}).items()))
-    recipe, source, nobs, n_dropped = _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
+    encoder, source, nobs, n_dropped = (
+        _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
+    )
     weighted = spec.has_trials or weights is not None
     return ModelData(
-        spec.formulas, spec.targets, recipe.response, recipe.designs, source, nobs, n_dropped, weighted, recipe
+        spec.formulas, spec.targets, encoder.response, encoder.designs, source, nobs, n_dropped, weighted, encoder
     )
 
 
-def _in_memory(spec: Specification, table: Table, arrays: Mapping[str, Any]) -> tuple[Recipe, Source, int, int]:
+def _in_memory(spec: Specification, table: Table, arrays: Mapping[str, Any]) -> tuple[FormulaEncoder, Source, int, int]:
     arrays = {name: aligned(values, name.strip("()"), table.n_rows, table) for name, values in arrays.items()}
     frame, missing = spec.frame(table, arrays)
     if not len(frame):
         raise no_rows(frame.n_dropped, {name: int(mask.sum()) for name, mask in missing.items()})
-    recipe = learn_recipe(spec, lambda function: function(frame))
-    return recipe, MemorySource(recipe.rows(frame)), frame.nobs, frame.n_dropped
+    encoder = learn_encoder(spec, lambda function: function(frame))
+    return encoder, MemorySource(encoder.rows(frame)), frame.nobs, frame.n_dropped
 
 
-def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple[Recipe, Source, int, int]:
+def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple[FormulaEncoder, Source, int, int]:
     from likreg.sources.dask.partitions import Partitions
     from likreg.sources.dask.source import DaskSource
 
     if arrays:
         raise DataError("With a Dask DataFrame, weights and freq_weights are names of its columns, not arrays.")
     partitions = Partitions(data.copy(), spec)  # assigning a column changes a Dask DataFrame in place
-    recipe = learn_recipe(spec, partitions.sum)
-    return recipe, DaskSource.of(partitions, recipe), partitions.tally["nobs"], partitions.tally["n_dropped"]
+    encoder = learn_encoder(spec, partitions.sum)
+    return encoder, DaskSource.of(partitions, encoder), partitions.tally["nobs"], partitions.tally["n_dropped"]
 
 
 def from_arrays(
@@ -157,15 +159,15 @@ def from_arrays(
         raise DataError(
             f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."
         )
-    recipe, rows, frame = read_arrays(X, y, response, intercept, weights, freq_weights)
+    encoder, rows, frame = read_arrays(X, y, response, intercept, weights, freq_weights)
     return ModelData(
         (),
         (),
-        recipe.response,
-        recipe.designs,
+        encoder.response,
+        encoder.designs,
         MemorySource(rows),
         frame.nobs,
         frame.n_dropped,
-        recipe.weighted,
-        recipe,
+        encoder.weighted,
+        encoder,
     )

@@ -12,7 +12,7 @@ def side_by_side(source: Source, other: Source) -> Source:
     """The rows of `source`, with those of `other` as their twins. Both must have the same number."""
     block_size = min(source.block_size, other.block_size)
     if source.rows is not None and other.rows is not None:
-        return MemorySource(replace(source.rows, twin=other.rows), block_size)
+        return MemorySource(replace(source.rows, paired=other.rows), block_size)
     from likreg.sources.dask.paired import lined_up
 
     return lined_up(source, other, block_size)

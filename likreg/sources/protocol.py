@@ -15,16 +15,16 @@ U = TypeVar("U")
 
 
 @dataclass(frozen=True, eq=False)
-class Held(Generic[T]):
+class Remote(Generic[T]):
     """A record that contains rows, and so stays where they live. Only answers about it come back."""
 
     record: Any
 
-    def ask(self, question: Callable[[T], U]) -> U:
+    def apply(self, question: Callable[[T], U]) -> U:
         return question(self.record)
 
-    def merged(self, other: Held[T], merge: Merge) -> Held[T]:
-        return Held(merge(self.record, other.record))
+    def merged(self, other: Remote[T], merge: Merge) -> Remote[T]:
+        return Remote(merge(self.record, other.record))
 
 
 class Source(Protocol):
@@ -45,17 +45,17 @@ class Source(Protocol):
     def rereads(self) -> bool:
         """Whether each pass reads the table again, so that passes should be few rather than light."""
 
-    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
+    def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:
         """The blocks' records, merged in row order. Their size must not grow with the number of rows."""
 
-    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+    def remote_sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> Remote[T]:
         """`sum`, for a record that contains rows."""
 
-    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+    def per_row(self, per_block: Callable[[Rows], Array]) -> Array:
         """The blocks' results joined along their first axis. Refused where `rows` is None."""
 
     def sample(self, size: int) -> Source:
         """About `size` rows spread over the whole source, weighted by `freq` to stand for all of it."""
 
-    def gathered(self, visit: Callable[[Rows], T]) -> T:
-        """`visit` on all rows at once, where they live. For samples."""
+    def gathered(self, per_block: Callable[[Rows], T]) -> T:
+        """`per_block` on all rows at once, where they live. For samples."""

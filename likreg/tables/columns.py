@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from likreg.errors import DataError, listing, suggestion
 from likreg.numerics.arrays import Floats
-from likreg.tables.mistyped_text import refuse_disguised_text
+from likreg.tables.mistyped_text import refuse_mistyped_text
 
 Mask: TypeAlias = Any  # an array of booleans, one per row
 
@@ -170,7 +170,7 @@ def as_number(value: Any, label: str) -> Floats:
     """Float64 before any arithmetic, which small integers would overflow. Times are in days, dates from 1970."""
     if isinstance(value, Factor):
         if value.guessed:
-            refuse_disguised_text(value.counts(), label, may_be_factor=False)
+            refuse_mistyped_text(value.counts(), label, may_be_factor=False)
         raise DataError(f"{label} must be numeric, but holds the levels {listing(map(repr, value.counts()))}.")
     value = np.asarray(value)
     if value.dtype.kind in "UO":

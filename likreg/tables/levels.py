@@ -9,11 +9,11 @@ from typing import Any
 from likreg.errors import DataError, listing, suggestion
 from likreg.limits import MAX_WIDTH
 from likreg.tables.columns import Factor, spelling
-from likreg.tables.mistyped_text import refuse_disguised_text
+from likreg.tables.mistyped_text import refuse_mistyped_text
 
 
 @dataclass(frozen=True)
-class Census:
+class LevelCounts:
     """What some rows say of a factor. Censuses add."""
 
     counts: dict[Any, int]
@@ -23,16 +23,16 @@ class Census:
     limited_as: str | None = None  # its label, once `require_few` has seen it
 
     @classmethod
-    def of(cls, factor: Factor) -> Census:
+    def of(cls, factor: Factor) -> LevelCounts:
         return cls(factor.counts(), (factor.levels,) if factor.declared else (), factor.guessed, factor.first)
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: LevelCounts) -> LevelCounts:
         counts = Counter(self.counts)
         counts.update(other.counts)
         both = replace(self, counts=counts, orders=tuple(dict.fromkeys(self.orders + other.orders)))
         return both if self.limited_as is None else both.require_few(self.limited_as)
 
-    def require_few(self, label: str) -> Census:
+    def require_few(self, label: str) -> LevelCounts:
         """Refuse too many levels, here and in any sum with this census."""
         if len(self.counts) > MAX_WIDTH:
             self.require_categories(label)
@@ -44,7 +44,7 @@ class Census:
 
     def require_categories(self, label: str) -> None:
         if self.guessed:
-            refuse_disguised_text(self.counts, label)
+            refuse_mistyped_text(self.counts, label)
 
     def levels(self, label: str) -> tuple[Any, ...]:
         """Those present: in their declared order, else sorted, and with the reference first."""

@@ -39,7 +39,7 @@ _FORMATTED = re.compile(r"\s*[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d
 _DATE = re.compile(rf"\s*{DATE}\s*", re.IGNORECASE)
 
 
-def refuse_disguised_text(counts: Mapping[str, int], label: str, *, may_be_factor: bool = True) -> None:
+def refuse_mistyped_text(counts: Mapping[str, int], label: str, *, may_be_factor: bool = True) -> None:
     """Refuse text that is mostly numbers or dates, by rows or by distinct values. It is seldom meant as a factor."""
 
     def mostly(cells: list[str]) -> bool:

@@ -87,8 +87,8 @@ REGRESSION = {
     [("twin", name) for name in ANY_LIKELIHOOD | REGRESSION] + [("mle", name) for name in ANY_LIKELIHOOD],
 )
 def test_same_inference(way, name):
-    ask = (ANY_LIKELIHOOD | REGRESSION)[name]
-    assert_allclose(ask(fitted(way), way), ask(fitted("built-in"), "built-in"), rtol=1e-4)
+    apply = (ANY_LIKELIHOOD | REGRESSION)[name]
+    assert_allclose(apply(fitted(way), way), apply(fitted("built-in"), "built-in"), rtol=1e-4)
 
 
 def test_the_student_t_example(capsys):

@@ -123,7 +123,7 @@ def test_refusals(make, message):
 
 def test_a_response_beyond_its_bound_is_recorded_at_it():
     tobit = lr.censored("normal", left=0, right=3)
-    assert tobit.recorded(np.array([-1.0, 1.0, 4.0])).tolist() == [0, 1, 3]
+    assert tobit.censored_value(np.array([-1.0, 1.0, 4.0])).tolist() == [0, 1, 3]
     np.testing.assert_array_equal(tobit([-1, 4], 1.0, 2.0), tobit([0, 3], 1.0, 2.0))
 
 

@@ -105,7 +105,7 @@ def test_the_pieces_agree_with_the_density(family, values, atoms, ends):
     mean, variance = mass @ y, mass @ (y - mass @ y) ** 2
     if family.levels:
         np.testing.assert_allclose(family.mean(**values), mass, rtol=1e-12)
-    elif family.recorded is None:  # under censoring they are the latent ones
+    elif family.censored_value is None:  # under censoring they are the latent ones
         for piece, want in [(family.mean, mean), (family.variance, variance)]:
             assert piece is None or piece(**values) == pytest.approx(want, rel=1e-8)
 

@@ -12,7 +12,7 @@ import likreg as lr
 from likreg.design.block import Rows
 from likreg.design.matrix import Indicator, Matrix
 from likreg.likelihood.regression.model import Regression
-from likreg.sources.memory import thinned
+from likreg.sources.memory import subsampled
 
 N = 130_000
 
@@ -65,7 +65,7 @@ def test_a_response_level_that_the_sample_misses(family, counts):
 @given(st.integers(0, 10**6), st.sampled_from([1e-4, 0.01, 0.5]))
 def test_a_sample_stands_for_all_rows(seed, rate):
     y = np.sort(np.random.default_rng(seed).poisson(rate, 50_000)).astype(float)
-    sample = thinned(Rows(y, (Matrix(np.ones((len(y), 1))),), (None,)), 4000)
+    sample = subsampled(Rows(y, (Matrix(np.ones((len(y), 1))),), (None,)), 4000)
     assert len(sample) == 4000
     assert_allclose([sample.freq.sum(), sample.total(sample.y)], [len(y), y.sum()], rtol=0.01)
 

@@ -217,10 +217,10 @@ def test_a_likelihood_by_hand_is_tested_against_a_dask_fit(scheduler):
 def test_held_rows_outlive_their_worker(client):
     client.wait_for_workers(2, timeout=60)
     source = from_formulas(["y ~ z"], spread(TABLE)).source
-    held = source.hold(lambda rows: [rows.y])
+    held = source.remote_sum(lambda rows: [rows.y])
     held = held.merged(held, lambda one, other: one + other)
-    os.kill(keeper := held.ask(lambda _: os.getpid()), signal.SIGKILL)
-    process, total = held.ask(lambda runs: (os.getpid(), np.concatenate(runs).sum()))
+    os.kill(keeper := held.apply(lambda _: os.getpid()), signal.SIGKILL)
+    process, total = held.apply(lambda runs: (os.getpid(), np.concatenate(runs).sum()))
     assert process not in (keeper, os.getpid()) and total == pytest.approx(2 * TABLE.y.sum())
 
 
@@ -229,7 +229,7 @@ def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypat
         exact = jnp.asarray(2.0**24 + 1)
     monkeypatch.setattr(tasks, "_is_watched", lambda: True)
     source, client_process = from_formulas(["y ~ x"], spread(TABLE)).source, os.getpid()
-    assert source.hold(len).ask(lambda count: (count, os.getpid() == client_process)) == (1998, False)
+    assert source.remote_sum(len).apply(lambda count: (count, os.getpid() == client_process)) == (1998, False)
     for rows in (source, source.sample(100)):
         seen = rows.sum(lambda block: [(float(exact + jnp.zeros(len(block))[0]), os.getpid())])
         assert all(value == 2**24 + 1 and process != os.getpid() for value, process in seen)

@@ -53,8 +53,8 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
     def clipped(piece: Any) -> Piece:
         return lambda first, /, **values: np.clip(piece(first, **values), *bounds.of(values))
 
-    def recorded(y: Array, /, **columns: Array) -> Array:
-        return np.clip(y if base.recorded is None else base.recorded(y, **columns), *bounds.of(columns))
+    def censored_value(y: Array, /, **columns: Array) -> Array:
+        return np.clip(y if base.censored_value is None else base.censored_value(y, **columns), *bounds.of(columns))
 
     def atom(y: Array, /, **columns: Array) -> Array:
         low, high = bounds.of(columns)
@@ -78,8 +78,8 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
         logsf=stepped(logsf, 0.0, -np.inf),
         quantile=clipped(base.quantile),
         sample=clipped(base.sample),
-        start=lambda y, /, **columns: start_on(base, recorded(y, **columns), True, columns),
-        recorded=recorded,
+        start=lambda y, /, **columns: start_on(base, censored_value(y, **columns), True, columns),
+        censored_value=censored_value,
         atom=atom,
         support=support,
         support_text=f"{base.support_text}; a censored row needs left < right and a bound that can be reached",

@@ -56,14 +56,14 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
 
     def logpdf(y: Array, /, zero: Array, **values: Array) -> Array:
         xp = namespace(y, zero, *values.values())
-        drawn = dist.log1m(zero) + rest.logpdf(y if rest.recorded else possible(rest, y), **values)
+        drawn = dist.log1m(zero) + rest.logpdf(y if rest.censored_value else possible(rest, y), **values)
         at_zero = dist.log(zero)
         if own_zeros and base.logzero:  # so that no derivative needs the value of `drawn`
             at_zero = dist.logs.log_sum(at_zero, dist.log1m(zero) + base.logzero(**values))
         elif own_zeros:
             shared = is_atom(base, y, values) & (base.span.low <= 0 <= base.span.high)
             at_zero = dist.logs.log_sum(at_zero, xp.where(shared, drawn, -np.inf))
-        outside = (y < rest.span.low) | (y > rest.span.high) if rest.recorded is None else False
+        outside = (y < rest.span.low) | (y > rest.span.high) if rest.censored_value is None else False
         return xp.where(y == 0, at_zero, xp.where(outside, -np.inf, drawn))
 
     def log_tail(piece: Any, lower: bool) -> Piece:
@@ -90,7 +90,7 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         y = rest.require("sample", "Simulation")(rng, **values)
         return np.where(rng.random(np.broadcast(y, zero).shape) < zero, 0.0, y)
 
-    mean, variance, cdf, recorded = rest.mean, rest.variance, rest.cdf, rest.recorded
+    mean, variance, cdf, censored_value = rest.mean, rest.variance, rest.cdf, rest.censored_value
     return derived(
         rest,
         f"{name}({base.name})",
@@ -105,7 +105,7 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         quantile=rest.quantile and quantile,
         sample=rest.sample and sample,
         start=start,
-        recorded=recorded and (lambda y, /, **columns: np.where(y == 0, 0.0, recorded(y, **columns))),
+        censored_value=censored_value and (lambda y, /, **columns: np.where(y == 0, 0.0, censored_value(y, **columns))),
         atom=lambda y, /, **columns: (y == 0) | is_atom(base, y, columns),
         support=lambda y, /, **columns: (y == 0) | in_support(base, y, columns),
         support_text=base.support_text if base.discrete else f"0, and {base.support_text}",

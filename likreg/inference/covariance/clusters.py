@@ -11,7 +11,7 @@ import pandas as pd
 
 from likreg.design.block import Rows, raw_column
 from likreg.design.from_arrays import aligned
-from likreg.design.matrix import _as_sparse
+from likreg.design.matrix import as_sparse
 from likreg.errors import DataError, FirstFew
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.scores import Block, scores_of
@@ -43,20 +43,20 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
     readers = [label_reader(estimate, way) for way in ways]
     names = [repr(way) if isinstance(way, str) else "by" for way in ways]
 
-    def visit(block: Block) -> tuple[tuple[FirstFew, ...], _Totals]:
+    def per_block(block: Block) -> tuple[tuple[FirstFew, ...], _Totals]:
         keys, missing = zip(*(reader(block.rows) for reader in readers), strict=True)
         if any(unlabelled := tuple(row_labels(block.rows, mask) for mask in missing)):
             return unlabelled, _Totals([], 0)
         codes, distinct = _cells(keys)
         return unlabelled, _Totals([(distinct, _block_sums(block, codes, len(distinct[0])))], len(distinct[0]))
 
-    held = scores_of(estimate).hold(visit)  # small clusters are nearly rows
-    for name, rows in zip(names, held.ask(lambda record: record[0]), strict=True):
+    held = scores_of(estimate).remote_sum(per_block)  # small clusters are nearly rows
+    for name, rows in zip(names, held.apply(lambda record: record[0]), strict=True):
         if rows:
             raise DataError(
                 f"The cluster label {name} is missing in rows {rows}. Give them a label, or drop them before fitting."
             )
-    return held.ask(lambda record: _meats(record[1]))
+    return held.apply(lambda record: _meats(record[1]))
 
 
 def _meats(totals: _Totals) -> list[tuple[Floats, int]]:
@@ -167,7 +167,7 @@ def _block_sums(block: Block, codes: Array, n_groups: int) -> Any:
         matrix, transform = rows.matrices[predictor.formula], predictor.basis.transform
         adder = _adder(codes, n_groups, gradient)
         if matrix.indicators:
-            parts.append(adder @ _as_sparse(matrix) @ sparse.csc_array(transform))
+            parts.append(adder @ as_sparse(matrix) @ sparse.csc_array(transform))
         else:
             parts.append(adder @ np.asarray(matrix.dense) @ transform)
     if any(map(sparse.issparse, parts)):

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.design.matrix import _quadratic_forms
+from likreg.design.matrix import quadratic_forms
 from likreg.estimation.estimate import Estimate
 from likreg.likelihood.regression.fisher import NoExpectation, RowWeights, glm_weights, has_glm_weights, row_information
 from likreg.numerics.arrays import Array, Floats
 
 
 def leverages(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
-    """One observation's hat value for each row, as a function for `Regression.visitor`.
+    """One observation's hat value for each row, as a function for `Regression.block_function`.
 
     It is the row's share of the information about the main formula's coefficients, so the values sum to their number.
     For a GLM they are R's. Where a family has no expected information, the observed one stands in.
@@ -33,7 +33,7 @@ def leverages(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
 def leverage_by_row(estimate: Estimate) -> tuple[Floats, Floats]:
     """Each row's leverage h, and 1 - h, which is NaN for a row that is fitted exactly whatever its response."""
     regression = estimate.require_regression("Leverage")
-    h = regression.source.per_row(regression.visitor(estimate.theta, leverages(estimate)))
+    h = regression.source.per_row(regression.block_function(estimate.theta, leverages(estimate)))
     return h, np.where(h < highest_leverage(estimate), 1 - h, np.nan)
 
 
@@ -50,8 +50,10 @@ def _shares(estimate: Estimate, weights: RowWeights) -> Callable[[Rows, list[Arr
     if estimate.is_linear and estimate.optimum.space.size == space.size:
         information = estimate.information[: estimate.rank, : estimate.rank]
     else:
-        visitor = likelihood.visitor(estimate.theta, lambda rows, etas: main.curvature(rows, weights(rows, etas)))
-        information = free.T @ likelihood.source.sum(visitor) @ free
+        block_function = likelihood.block_function(
+            estimate.theta, lambda rows, etas: main.curvature(rows, weights(rows, etas))
+        )
+        information = free.T @ likelihood.source.sum(block_function) @ free
     inverse = free @ np.linalg.inv(information) @ free.T
     to_mixed = np.eye(len(basis.kept))[:, basis.kept] * basis.scale
     blocks = {
@@ -62,6 +64,6 @@ def _shares(estimate: Estimate, weights: RowWeights) -> Callable[[Rows, list[Arr
 
     def hat_values(rows: Rows, etas: list[Array]) -> Floats:
         matrix, each = basis.mixed(rows.matrices[0]), weights(rows, etas)
-        return np.sum([each[pair] * _quadratic_forms(matrix, block) for pair, block in blocks.items()], axis=0)
+        return np.sum([each[pair] * quadratic_forms(matrix, block) for pair, block in blocks.items()], axis=0)
 
     return hat_values

@@ -173,7 +173,7 @@ def _inverse(estimate: Estimate, information: Floats, name: str) -> Floats:
         np.isfinite(free).all() and scale.all() and (np.linalg.eigvalsh(free / scale / scale[:, None]) > 1e-13).all()
     ):
         raise LikregError(f"{name} is singular here, as when a parameter rests on one row. Use another covariance.")
-    return estimate.inverse_of(free)
+    return estimate.invert(free)
 
 
 def _require_residuals(estimate: Estimate) -> None:

@@ -25,11 +25,11 @@ def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
         raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
     hat_values, highest = leverages(estimate), highest_leverage(estimate)
 
-    def visit(block: Block) -> tuple[Floats, FirstFew]:
+    def per_block(block: Block) -> tuple[Floats, FirstFew]:
         h = hat_values(block.rows, block.etas)
         return block.outer(1 / (1 - h) ** power), row_labels(block.rows, h >= highest)
 
-    meat, alone = scores_of(estimate).sum(visit)
+    meat, alone = scores_of(estimate).sum(per_block)
     if alone:
         raise DataError(
             f"{kind} is undefined, because rows {alone} have a leverage of one: each alone determines a "
@@ -49,7 +49,7 @@ class _Run(NamedTuple):
 def newey_west(estimate: Estimate, lags: int) -> Floats:
     """Bartlett-weighted autocovariances of the scores, with the rows used taken as consecutive in time."""
 
-    def visit(block: Block) -> _Run:
+    def per_block(block: Block) -> _Run:
         scores, freq, beyond = block.dense(), block.rows.freq, 0.0
         if freq is not None:  # the copies beyond `lags` meet only each other
             copies = np.minimum(np.asarray(freq), lags)
@@ -63,7 +63,7 @@ def newey_west(estimate: Estimate, lags: int) -> Floats:
         ends = np.vstack([before.head, head])[:lags], _last(np.vstack([tail, after.tail]), lags)
         return _Run(before.meat + after.meat + across, *ends)
 
-    return scores_of(estimate).hold(visit, merge).ask(lambda run: run.meat)
+    return scores_of(estimate).remote_sum(per_block, merge).apply(lambda run: run.meat)
 
 
 def _last(scores: Floats, count: int) -> Floats:

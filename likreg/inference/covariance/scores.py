@@ -13,12 +13,12 @@ from likreg.design.matrix import Matrix
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import has_closed_form, row_gradients
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.preconditioner import Basis
+from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Predictor, Predictors
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.reductions import Merge, add
 from likreg.sources.memory import MemorySource
-from likreg.sources.protocol import Held, Source
+from likreg.sources.protocol import Remote, Source
 
 T = TypeVar("T")
 
@@ -42,19 +42,19 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """`source.sum(visitor(visit))` adds up `visit` over the blocks of scores."""
+    """`source.sum(block_function(per_block))` adds up `per_block` over the blocks of scores."""
 
     source: Source
-    visitor: Callable[[Callable[[Block], Any]], Callable[[Rows], Any]]
+    block_function: Callable[[Callable[[Block], Any]], Callable[[Rows], Any]]
 
-    def sum(self, visit: Callable[[Block], T]) -> T:
-        return self.source.sum(self.visitor(visit))
+    def sum(self, per_block: Callable[[Block], T]) -> T:
+        return self.source.sum(self.block_function(per_block))
 
-    def hold(self, visit: Callable[[Block], T], merge: Merge = add) -> Held[T]:
-        return self.source.hold(self.visitor(visit), merge)
+    def remote_sum(self, per_block: Callable[[Block], T], merge: Merge = add) -> Remote[T]:
+        return self.source.remote_sum(self.block_function(per_block), merge)
 
-    def per_row(self, visit: Callable[[Block], Array]) -> Array:
-        return self.source.per_row(self.visitor(visit))
+    def per_row(self, per_block: Callable[[Block], Array]) -> Array:
+        return self.source.per_row(self.block_function(per_block))
 
 
 def scores_of(estimate: Estimate, theta: Floats | None = None) -> Scores:
@@ -64,10 +64,12 @@ def scores_of(estimate: Estimate, theta: Floats | None = None) -> Scores:
         return _as_design(likelihood.row_scores(at), likelihood.counts)
     predictors, gradient = likelihood.predictors, _gradient(estimate, likelihood)
 
-    def visitor(visit: Callable[[Block], T]) -> Callable[[Rows], T]:
-        return likelihood.visitor(at, lambda rows, etas: visit(Block(rows, etas, gradient(rows, etas), predictors)))
+    def block_function(per_block: Callable[[Block], T]) -> Callable[[Rows], T]:
+        return likelihood.block_function(
+            at, lambda rows, etas: per_block(Block(rows, etas, gradient(rows, etas), predictors))
+        )
 
-    return Scores(likelihood.source, visitor)
+    return Scores(likelihood.source, block_function)
 
 
 def _gradient(estimate: Estimate, likelihood: Regression) -> Callable[[Rows, list[Array]], Floats]:
@@ -83,8 +85,9 @@ def _as_design(scores: Floats, counts: Array) -> Scores:
     n, size = scores.shape
     freq = np.asarray(counts) if np.ndim(counts) else None
     rows = Rows(None, (Matrix(scores),), (None,), freq=freq, position=np.arange(n))
-    only = Predictor(cast(Any, None), slice(0, size), 0, Basis(np.eye(size), None, np.ones(size)))
+    only = Predictor(cast(Any, None), slice(0, size), 0, Preconditioner(np.eye(size), None, np.ones(size)))
     predictors = Predictors(cast(Any, None), (only,))
     return Scores(
-        MemorySource(rows), lambda visit: lambda some: visit(Block(some, [], np.ones((1, len(some))), predictors))
+        MemorySource(rows),
+        lambda per_block: lambda some: per_block(Block(some, [], np.ones((1, len(some))), predictors)),
     )

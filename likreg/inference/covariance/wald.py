@@ -60,13 +60,13 @@ def two_sided_p(statistic: Array, df: float) -> Array:
 @np.errstate(all="ignore")
 def wald_columns(values: Floats, errors: Floats, df: float, level: float, bounds: Floats | None = None) -> Floats:
     """The columns of a table, along a new last axis. A bounded parameter's interval is built on its link's scale."""
-    reach = critical_value(level, df) * errors
-    statistic, low, high = values / np.where(errors > 0, errors, np.nan), values - reach, values + reach
+    half_width = critical_value(level, df) * errors
+    statistic, low, high = values / np.where(errors > 0, errors, np.nan), values - half_width, values + half_width
     for k in [] if bounds is None else np.flatnonzero(np.isfinite(bounds).any(axis=1)):
         domain = Domain(*bounds[k])  # type: ignore[index]
         link = domain.link
         centre = link.forward(values[..., k])
-        half = reach[..., k] / link.slope(centre)
+        half = half_width[..., k] / link.slope(centre)
         low[..., k], high[..., k] = link.inverse(centre - half), link.inverse(centre + half)
         if not domain.low < 0 < domain.high:
             statistic[..., k] = np.nan

@@ -16,9 +16,9 @@ from likreg.numerics.arrays import Array, Floats
 T = TypeVar("T")
 
 
-def total(estimate: Estimate, visit: Callable[[Rows], T]) -> T:
+def total(estimate: Estimate, per_block: Callable[[Rows], T]) -> T:
     regression = estimate.require_regression("A check")
-    return regression.source.sum(regression.visitor(estimate.theta, lambda rows, _: visit(rows)))
+    return regression.source.sum(regression.block_function(estimate.theta, lambda rows, _: per_block(rows)))
 
 
 def partialled(estimate: Estimate, columns: ByRow, weights: ByRow | None = None) -> tuple[Floats, Floats]:

@@ -32,8 +32,8 @@ def _squared_scores(estimate: Estimate) -> Floats:
     predictors = regression.predictors.main
     whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
 
-    def visit(rows: Rows, etas: list[Array]) -> Floats:
+    def per_block(rows: Rows, etas: list[Array]) -> Floats:
         scores = predictors.row_scores(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0]) @ whiten
         return np.einsum("ij,ij->i", scores, scores)
 
-    return regression.source.per_row(regression.visitor(estimate.theta, visit))
+    return regression.source.per_row(regression.block_function(estimate.theta, per_block))

@@ -57,7 +57,9 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
 def _response(family: Family, rows: Rows) -> Floats:
     """A response beyond a censoring bound says no more than the bound does."""
     y = np.asarray(rows.y)
-    return family.recorded(y, **{k: np.asarray(v) for k, v in rows.columns.items()}) if family.recorded else y
+    return (
+        family.censored_value(y, **{k: np.asarray(v) for k, v in rows.columns.items()}) if family.censored_value else y
+    )
 
 
 def estimated_dispersion(estimate: Estimate) -> float:

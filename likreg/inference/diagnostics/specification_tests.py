@@ -129,7 +129,7 @@ def _independence(estimate: Estimate, model: FittedModel) -> Finding | None:
         residual = residuals_of_block(estimate, model, "pearson")
     if residual is None or rows is None or rows.freq is not None:
         return None
-    values = regression.source.per_row(regression.visitor(estimate.theta, lambda block, _: residual(block)))
+    values = regression.source.per_row(regression.block_function(estimate.theta, lambda block, _: residual(block)))
     pairs = np.zeros((rows.position[-1] + 1, 2))
     pairs[rows.position[1:], 0], pairs[rows.position, 1] = values[:-1], values
     raw, left = partialled(estimate, lambda block: pairs[block.position])
@@ -164,7 +164,7 @@ def _shape(estimate: Estimate, model: FittedModel) -> Finding | None:
 def _is_count(estimate: Estimate, model: FittedModel) -> bool:
     family = model.family
     is_yes_or_no = family.response == "binary" and not estimate.require_regression("A check").data.weighted
-    return family.discrete and not family.levels and not family.recorded and not is_yes_or_no
+    return family.discrete and not family.levels and not family.censored_value and not is_yes_or_no
 
 
 def _overdispersion(estimate: Estimate, model: FittedModel) -> Finding | None:

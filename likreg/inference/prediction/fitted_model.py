@@ -48,7 +48,7 @@ class FittedModel:
         known = np.ones(len(rows), dtype=bool)
         for formula, aliased in self.aliasings.items():
             if only is None or formula == self.predictors.each[only].formula:
-                known &= aliased.spares(np.asarray(rows.matrices[formula].to_array()))
+                known &= aliased.is_estimable(np.asarray(rows.matrices[formula].to_array()))
         return known
 
     def slopes(self, function: OfPredictors, etas: Sequence[Floats]) -> Floats:

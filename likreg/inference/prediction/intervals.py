@@ -33,19 +33,19 @@ def predict_interval(
 ) -> Any:
     """An interval for the mean or a parameter, or for a new observation."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    data, reach = estimate.require_regression("An interval").data, critical_value(level, covariance.df)
+    data, critical = estimate.require_regression("An interval").data, critical_value(level, covariance.df)
     if kind == "confidence":
         quantity = model.quantity(parameter, "A confidence interval")
         matrix = covariance.matrix.copy()
         if estimate.rss is not None:
             matrix[-1, -1] *= estimate.dispersion_ratio  # of log S, as in the table
         names = pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else ENDS
-        function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, reach)
+        function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
         return by_row(data, new, where_estimable(function, model, quantity.predictor), names)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
     if estimate.is_linear:
-        function = _linear_prediction(model, covariance.matrix, reach, estimate.dispersion)
+        function = _linear_prediction(model, covariance.matrix, critical, estimate.dispersion)
     else:
         # A spread that was estimated beside p coefficients is too small, by about (n - p) / n in the variance.
         shrunk = not model.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
@@ -54,14 +54,14 @@ def predict_interval(
     return by_row(data, new, where_estimable(function, model), ENDS, need_columns=True)
 
 
-def _through_link(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
+def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
     model, k = quantity.model, quantity.predictor or 0
     link = model.family.parameters[k].link
     low, high = link.limits(quantity.domain)
 
     def function(rows: Rows) -> Floats:
         eta = model.etas(rows)[k]
-        half = reach * np.sqrt(np.maximum(model.covariances(rows, matrix, [k])[0, 0], 0))
+        half = critical * np.sqrt(np.maximum(model.covariances(rows, matrix, [k])[0, 0], 0))
         centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
         if link.name == "inverse":  # an end that passes the pole is infinite
             ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)
@@ -70,7 +70,7 @@ def _through_link(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
     return function
 
 
-def _by_delta_method(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
+def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
     """On the log or logit scale where the mean is bounded, so that the interval stays in its range."""
     model, link = quantity.model, quantity.domain.link
 
@@ -78,7 +78,7 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
         etas = model.etas(rows)
         mean, slopes = quantity.at(rows, etas), quantity.slopes(rows, etas)
         covariances = model.covariances(rows, matrix, range(len(etas)))
-        half = reach * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", slopes, covariances, slopes), 0))
+        half = critical * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", slopes, covariances, slopes), 0))
         centre = link.forward(mean)
         ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
         ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
@@ -87,17 +87,17 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, reach: float) -> ByRow:
     return function
 
 
-def _linear_prediction(model: FittedModel, matrix: Floats, reach: float, s2: float) -> ByRow:
+def _linear_prediction(model: FittedModel, matrix: Floats, critical: float, s2: float) -> ByRow:
     def function(rows: Rows) -> Floats:
         mean, variance = model.etas(rows)[0], model.covariances(rows, matrix, [0])[0, 0]
-        half = reach * np.sqrt(variance + s2 / np.asarray(rows.columns.get("weights", 1.0)))
+        half = critical * np.sqrt(variance + s2 / np.asarray(rows.columns.get("weights", 1.0)))
         return np.column_stack([mean, mean - half, mean + half])
 
     return function
 
 
-def _any_prediction(model: FittedModel, matrix: Floats, reach: float) -> ByRow:
-    """Each end lies `reach` standard deviations out, jointly in the new response's normal score and the estimates.
+def _any_prediction(model: FittedModel, matrix: Floats, critical: float) -> ByRow:
+    """Each end lies `critical` standard deviations out, jointly in the new response's normal score and the estimates.
 
     The distance is shared between the two in proportion to how much each moves that end. This is the first-order
     reliability method: exact where the predictors only shift a normal response, at any leverage.
@@ -128,6 +128,6 @@ def _any_prediction(model: FittedModel, matrix: Floats, reach: float) -> ByRow:
         etas = model.etas(rows)
         covariances = model.covariances(rows, matrix, range(len(etas)))
         centre = mean.at(rows, etas) if mean else quantiles(family, np.full(len(rows), 0.5), model.values(rows, etas))
-        return np.column_stack([centre, *(end(rows, etas, covariances, z) for z in (-reach, reach))])
+        return np.column_stack([centre, *(end(rows, etas, covariances, z) for z in (-critical, critical))])
 
     return function

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
-from likreg.design.derivatives import Block, Cause, Piece, block_of, causes
-from likreg.design.encoder import Recipe
+from likreg.design.derivatives import FocalVariable, Increment, RawBlock, block_of, focal_variables
+from likreg.design.encoder import FormulaEncoder
 from likreg.design.matrix import Matrix
 from likreg.errors import warn
 from likreg.estimation.estimate import Estimate
@@ -30,17 +30,21 @@ def effects(
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
     regression, quantity = estimate.require_regression("An effect"), model.quantity(parameter, "An effect")
     critical_value(level)
-    recipe, each = regression.data.recipe, model.predictors.each
-    found = causes(recipe) if isinstance(recipe, Recipe) else [Cause(name) for name in recipe.designs[0].variables]
+    encoder, each = regression.data.encoder, model.predictors.each
+    found = (
+        focal_variables(encoder)
+        if isinstance(encoder, FormulaEncoder)
+        else [FocalVariable(name) for name in encoder.designs[0].variables]
+    )
     if quantity.predictor is not None:
         formula = each[quantity.predictor].formula
-        design = None if formula is None else recipe.designs[formula]
+        design = None if formula is None else encoder.designs[formula]
         names = set() if design is None else {*design.variables, *(f for term in design.terms for f in term.factors)}
-        found = [cause for cause in found if getattr(cause.subject, "label", cause.subject) in names]
+        found = [focal for focal in found if getattr(focal.subject, "label", focal.subject) in names]
 
-    totals = regression.source.sum(_visitor(recipe, regression.source.rows, quantity, found))
+    totals = regression.source.sum(_block_function(encoder, regression.source.rows, quantity, found))
     values, *gradients = np.split(totals / estimate.nobs, np.cumsum([1, *map(_width, each)])[:-1], axis=1)
-    values, labels = values[:, 0], [label for cause in found for label in cause.labels]
+    values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = pd.Index(labels, dtype=str)
     if quantity.levels:
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
@@ -51,7 +55,7 @@ def effects(
     for predictor, gradient in zip(each, gradients, strict=True):
         if predictor.basis is not None and predictor.formula is not None and predictor.formula in model.aliasings:
             of_constant = -predictor.basis.absorption * of_intercepts
-            values = np.where(model.aliasings[predictor.formula].spares(gradient, of_constant), values, np.nan)
+            values = np.where(model.aliasings[predictor.formula].is_estimable(gradient, of_constant), values, np.nan)
     working = np.hstack([g if p.basis is None else g @ p.basis.transform for p, g in zip(each, gradients, strict=True)])
     errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", working @ covariance.matrix, working), 0))
     return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)
@@ -61,27 +65,27 @@ def _width(predictor: Predictor) -> int:
     return 1 if predictor.basis is None else len(predictor.basis.transform)
 
 
-def _visitor(recipe: Any, in_memory: Rows | None, quantity: Quantity, found: list[Cause]) -> Any:
+def _block_function(encoder: Any, in_memory: Rows | None, quantity: Quantity, found: list[FocalVariable]) -> Any:
     """A block's totals: a row for each effect, which holds its value and then its gradient in the coefficients."""
 
     def read(table: Any) -> dict[str, Any]:
-        return read_columns({name: table.column(name) for name in recipe.spec.predictors}, table.n_rows)[0]
+        return read_columns({name: table.column(name) for name in encoder.spec.predictors}, table.n_rows)[0]
 
-    by_formula = isinstance(recipe, Recipe)
+    by_formula = isinstance(encoder, FormulaEncoder)
     variables = read(in_memory.table) if by_formula and in_memory is not None else None
 
-    def visit(rows: Rows) -> Floats:
+    def per_block(rows: Rows) -> Floats:
         totals = _Totals(quantity, rows)
         with float64(), np.errstate(all="ignore"):
             if by_formula:
-                block = block_of(recipe, variables or read(rows.table), rows.position, rows.table)
-                records = [record for cause in found for record in totals.of_cause(block, cause)]
+                block = block_of(encoder, variables or read(rows.table), rows.position, rows.table)
+                records = [record for focal in found for record in totals.of_variable(block, focal)]
             else:
-                ones, labels = Matrix(np.ones((len(rows), 1))), recipe.designs[0].labels
-                records = [totals.of_slope([Piece(0, [labels.index(c.subject)], ones)]) for c in found]
+                ones, labels = Matrix(np.ones((len(rows), 1))), encoder.designs[0].labels
+                records = [totals.of_slope([Increment(0, [labels.index(c.subject)], ones)]) for c in found]
         return np.vstack([totals.blank()[:0], *records])
 
-    return visit
+    return per_block
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,39 +114,44 @@ class _Totals:
         width = 1 + sum(map(_width, self.quantity.model.predictors.each))
         return np.full((len(self.quantity.levels or [0]), width), np.nan)
 
-    def of_cause(self, block: Block, cause: Cause) -> list[Floats]:
-        if cause.levels is None:
-            pieces = block.derivative(cause)
-            return [self.blank() if pieces is None else self.of_slope(pieces)]
-        observed = block.at_level(cause, None)
+    def of_variable(self, block: RawBlock, focal: FocalVariable) -> list[Floats]:
+        if focal.levels is None:
+            increments = block.derivative(focal)
+            return [self.blank() if increments is None else self.of_slope(increments)]
+        observed = block.at_level(focal, None)
         without = [eta - move for eta, move in zip(self._etas, self._moves(observed), strict=True)]
         means = []
-        for code in range(len(cause.levels)):
-            pieces = block.at_level(cause, code)
-            etas = [eta + move for eta, move in zip(without, self._moves(pieces), strict=True)]
+        for code in range(len(focal.levels)):
+            increments = block.at_level(focal, code)
+            etas = [eta + move for eta, move in zip(without, self._moves(increments), strict=True)]
             slopes = self._slopes(etas)
             mean = self.quantity.at(self.rows, etas).reshape(len(self.rows), -1)
-            means.append(self._record(mean, slopes, pieces, slopes, replaced=True))
+            means.append(self._record(mean, slopes, increments, slopes, replaced=True))
         return [mean - means[0] for mean in means[1:]]
 
-    def of_slope(self, pieces: list[Piece]) -> Floats:
-        moves = self._moves(pieces)
+    def of_slope(self, increments: list[Increment]) -> Floats:
+        moves = self._moves(increments)
         slope, bend = np.einsum("kn,knl->nl", moves, self._first), np.einsum("kn,knjl->jnl", moves, self._second)
-        return self._record(slope, bend, pieces, self._first)
+        return self._record(slope, bend, increments, self._first)
 
-    def _moves(self, pieces: list[Piece]) -> Floats:
+    def _moves(self, increments: list[Increment]) -> Floats:
         """What the pieces add to each predictor."""
         model = self.quantity.model
         moves = np.zeros((len(model.predictors.each), len(self.rows)))
         for move, predictor in zip(moves, model.predictors.each, strict=True):
-            for piece in pieces:
-                if piece.formula == predictor.formula and predictor.basis is not None:
-                    coefficients = predictor.basis.transform[piece.columns] @ model.theta[predictor.span]
-                    move += piece.matrix.times(coefficients) + piece.offset
+            for increment in increments:
+                if increment.formula == predictor.formula and predictor.basis is not None:
+                    coefficients = predictor.basis.transform[increment.columns] @ model.theta[predictor.span]
+                    move += increment.matrix.times(coefficients) + increment.offset
         return moves
 
     def _record(
-        self, value: Floats, on_design: Floats, pieces: list[Piece], on_pieces: Floats, replaced: bool = False
+        self,
+        value: Floats,
+        on_design: Floats,
+        increments: list[Increment],
+        on_increments: Floats,
+        replaced: bool = False,
     ) -> Floats:
         """The gradient is the design's columns summed with one set of weights, and the pieces' with another."""
         counts, record = self.rows.counts, [(self.rows.counts @ value)[:, None]]
@@ -155,9 +164,9 @@ class _Totals:
                 record.append((counts @ on_design[k])[:, None])
                 continue
             gradient = sums(self.rows.matrices[predictor.formula], on_design[k])
-            for piece in pieces:
-                if piece.formula == predictor.formula:
-                    kept = 0 if replaced else gradient[:, piece.columns]
-                    gradient[:, piece.columns] = kept + sums(piece.matrix, on_pieces[k])
+            for increment in increments:
+                if increment.formula == predictor.formula:
+                    kept = 0 if replaced else gradient[:, increment.columns]
+                    gradient[:, increment.columns] = kept + sums(increment.matrix, on_increments[k])
             record.append(gradient)
         return np.hstack(record)

@@ -62,7 +62,7 @@ def _same(a: Floats, b: Floats) -> bool:
 
 
 def _agree(pairs: Source, of_first: Callable[[Rows], Floats], of_second: Callable[[Rows], Floats]) -> bool:
-    return pairs.sum(lambda rows: rows.twin is not None and _same(of_first(rows.twin), of_second(rows)), and_)
+    return pairs.sum(lambda rows: rows.paired is not None and _same(of_first(rows.paired), of_second(rows)), and_)
 
 
 def _response(likelihood: Regression) -> Callable[[Rows], Floats]:

@@ -94,7 +94,7 @@ def reduced(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
 
     for k, value in pins.items():
         low, high = parameters.bounds[k]
-        if not low <= value <= high or (np.isinf(value) and not parameters.locate(k)[0].has_edge):
+        if not low <= value <= high or (np.isinf(value) and not parameters.locate(k)[0].has_boundary):
             raise DataError(f"{parameters.labels[k]} = {value:g} is outside its domain, ({low:g}, {high:g}).")
     edges = tuple(k for k, value in pins.items() if value in parameters.bounds[k])
     return Hypothesis(pins, rows[kept], targets[kept], edges)

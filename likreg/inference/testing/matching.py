@@ -21,25 +21,25 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.sources.memory import MemorySource
 
 if TYPE_CHECKING:
-    from likreg.likelihood.user_defined import FreeForm
+    from likreg.likelihood.user_defined import UserDefined
 
 _FAR = (35.0, 20.0, 17.0, 14.0)  # on a link's scale; a user's density may lose its digits before the limit
 
 Terms = Callable[[Any, Floats, int], Floats]  # of rows, theta and an order: each log-likelihood (0) or score (1)
 
 
-def terms_of(likelihood: Regression | FreeForm) -> Terms:
+def terms_of(likelihood: Regression | UserDefined) -> Terms:
     """A likelihood, observation by observation. A free-form one has its own data, and ignores the rows."""
     if not isinstance(likelihood, Regression):
         return lambda _, theta, order: likelihood.row_scores(theta) if order else likelihood.pointwise(theta)
     kernel, predictors = likelihood.kernel, likelihood.predictors
 
     def terms(rows: Rows, theta: Floats, order: int) -> Floats:
-        def visit(block: Rows, etas: list[Array]) -> Floats:
+        def per_block(block: Rows, etas: list[Array]) -> Floats:
             found = np.asarray(kernel(block.y, etas, block.columns)[order])
             return predictors.row_scores(block, found) if order else found
 
-        return MemorySource(rows, kernel.size).per_row(predictors.visitor(theta, visit))
+        return MemorySource(rows, kernel.size).per_row(predictors.block_function(theta, per_block))
 
     return terms
 
@@ -60,12 +60,12 @@ class Match:
 
     def edges(self, rows: Rows | None) -> int | None:
         """How many extra parameters are on an edge at a matching point; None if none is found."""
-        wanted = self.small(rows if rows is None or rows.twin is None else rows.twin, self.point, 0)
+        wanted = self.small(rows if rows is None or rows.paired is None else rows.paired, self.point, 0)
         terms, parameters, space = functools.partial(self.large, rows), self.parameters, self.space
         for candidate in self._candidates(terms, wanted):
             point = space.embed(candidate[space.kept])
             if (np.abs(terms(point, 0) - wanted) <= 1e-5 * (1 + np.abs(wanted))).all():
-                idle = self.extra & parameters.has_edge & (np.abs(terms(point, 1)).max(axis=0) < 1e-3)
+                idle = self.extra & parameters.has_boundary & (np.abs(terms(point, 1)).max(axis=0) < 1e-3)
                 return sum(
                     int(idle[span].all() if isinstance(segment, Coefficients) else idle[span].sum())
                     for segment, span in zip(parameters.segments, parameters.spans, strict=True)
@@ -78,7 +78,7 @@ class Match:
         from scipy.optimize import least_squares
 
         space, levels = self.space, self.levels
-        plain = np.where(self.extra & self.parameters.has_edge, 0, self.start)
+        plain = np.where(self.extra & self.parameters.has_boundary, 0, self.start)
         if len(levels) <= 3:
             for far, signs in itertools.product(_FAR, itertools.product((1, -1), repeat=len(levels))):
                 yield plain + far * np.array(signs) @ np.reshape(levels, (-1, len(plain)))

@@ -11,7 +11,7 @@ from likreg.design.block import Rows
 from likreg.errors import LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.inference.testing.matching import Match, terms_of
-from likreg.likelihood.regression.column_space import Span
+from likreg.likelihood.regression.column_space import ColumnSpace
 from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.protocol import Source
@@ -34,7 +34,7 @@ class Nesting:
         sources = [fit.regression.source for fit in (large, small) if fit.regression is not None]
         self._source = pairs or next(iter(sources), None)
         each = () if large.regression is None else large.regression.predictors.each
-        self._spans = [Span(predictor, self._source) for predictor in each if self._source is not None]
+        self._spans = [ColumnSpace(predictor, self._source) for predictor in each if self._source is not None]
 
     def translated(self, theta: Floats) -> tuple[Floats, Array]:
         """A point of the small model in the large one's coordinates, and which of those have no counterpart."""
@@ -45,7 +45,7 @@ class Nesting:
             known = dict(zip(theirs.labels, theirs.natural(theta), strict=True))
             for segment, span in zip(ours.segments, ours.spans, strict=True):
                 given = np.array([known.get(label, np.nan) for label in segment.labels])
-                if not (segment.has_edge and np.isnan(given).any()):
+                if not (segment.has_boundary and np.isnan(given).any()):
                     with np.errstate(all="ignore"):
                         found = segment.working(np.nan_to_num(given))
                     point[span] = np.where(np.isfinite(found), found, point[span])
@@ -53,12 +53,12 @@ class Nesting:
             return point, extra
         mains = [p for p in small.predictors.each if p.parameter.main]
         by_name = {p.parameter.name: p for p in small.predictors.each if not p.parameter.main}
-        for reach in self._spans:
-            predictor, own = reach.predictor, reach.predictor.parameter
-            if (twin := mains.pop(0) if own.main and mains else by_name.get(own.name)) is None:
+        for space_of in self._spans:
+            predictor, own = space_of.predictor, space_of.predictor.parameter
+            if (counterpart := mains.pop(0) if own.main and mains else by_name.get(own.name)) is None:
                 continue
-            relinking = [False] if twin.parameter.link == own.link else [True, False]
-            tries = (_matched(reach, twin, theta, relink) for relink in relinking)
+            relinking = [False] if counterpart.parameter.link == own.link else [True, False]
+            tries = (_matched(space_of, counterpart, theta, relink) for relink in relinking)
             matched = next((each for each in tries if each is not None), None)
             if matched is None:
                 raise not_nested(f"the second's terms and offset for {own.label} cannot reproduce the first's")
@@ -90,13 +90,13 @@ class Nesting:
 
     def _levels(self, extra: Array) -> list[Floats]:
         """For each extra parameter that has an edge, the direction that raises it by one on its link's scale."""
-        on_edge = extra & self.large.likelihood.parameters.has_edge
+        on_edge = extra & self.large.likelihood.parameters.has_boundary
         if self.large.regression is None:
             return list(np.eye(len(extra))[on_edge])
         levels = []
-        for reach in self._spans:
-            if on_edge[span := reach.predictor.span].any():
-                found = np.ones(1) if reach.predictor.formula is None else reach.reaching(lambda _: 1.0)
+        for space_of in self._spans:
+            if on_edge[span := space_of.predictor.span].any():
+                found = np.ones(1) if space_of.predictor.formula is None else space_of.reaching(lambda _: 1.0)
                 levels.append(np.zeros(len(extra)))
                 levels[-1][span] = 0 if found is None else found
         return levels
@@ -106,7 +106,7 @@ class Nesting:
         small = self.small
         errors = np.sqrt(small.inverse_information.diagonal()[small.space.kept])
         step = small.space.basis @ (np.minimum(errors, 1 + np.abs(small.theta[small.space.kept])) * _signs(len(errors)))
-        step = np.where(small.likelihood.parameters.has_edge, np.clip(step, -0.5, 0.5), step)
+        step = np.where(small.likelihood.parameters.has_boundary, np.clip(step, -0.5, 0.5), step)
         for _ in range(0 if small.is_linear else 40):
             if small.likelihood.evaluate(small.theta + step).finite:
                 break
@@ -114,22 +114,22 @@ class Nesting:
         return small.space.embed((small.theta + step)[small.space.kept])
 
 
-def _matched(reach: Span, twin: Predictor, theta: Floats, relink: bool) -> Floats | None:
+def _matched(space_of: ColumnSpace, counterpart: Predictor, theta: Floats, relink: bool) -> Floats | None:
     """The coordinates at which a predictor equals the small model's: as a natural value, or else as it stands."""
-    link = reach.predictor.parameter.link
+    link = space_of.predictor.parameter.link
 
     def converted(eta: Array) -> Array:
         with np.errstate(all="ignore"):
-            return link.forward(twin.parameter.link.inverse(eta)) if relink else eta
+            return link.forward(counterpart.parameter.link.inverse(eta)) if relink else eta
 
     def target(rows: Rows) -> Array:
-        assert rows.twin is not None
-        return converted(np.asarray(twin.at(rows.twin, theta)))
+        assert rows.paired is not None
+        return converted(np.asarray(counterpart.at(rows.paired, theta)))
 
-    if twin.formula is None and reach.predictor.formula is None:
-        constant = converted(theta[twin.span])
+    if counterpart.formula is None and space_of.predictor.formula is None:
+        constant = converted(theta[counterpart.span])
         return constant if np.isfinite(constant).all() else None
-    return reach.reaching(target)
+    return space_of.reaching(target)
 
 
 def _signs(count: int) -> Floats:

@@ -13,9 +13,9 @@ from likreg.estimation.estimate import Estimate
 from likreg.families.links import Domain
 from likreg.inference.covariance.wald import critical_value
 from likreg.inference.testing.hypothesis import holding
-from likreg.inference.testing.restricted_fit import Surface, off_boundaries
+from likreg.inference.testing.restricted_fit import RestrictedFits, off_boundaries
 from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.parameters import LINK_REACH, Linked
+from likreg.likelihood.parameters import MAX_LINK_STEP, Linked
 from likreg.likelihood.protocol import Evaluation
 from likreg.numerics.arrays import Floats
 from likreg.solvers.maximise import Optimum, maximise
@@ -34,9 +34,9 @@ class Point(NamedTuple):
 class Profile:
     """One parameter's profile, as a function of `t`: the parameter on its link's scale."""
 
-    def __init__(self, surface: Surface, label: str) -> None:
-        estimate, parameters = surface.estimate, surface.likelihood.parameters
-        self.surface, self.label, self.position = surface, label, parameters.position(label)
+    def __init__(self, fits: RestrictedFits, label: str) -> None:
+        estimate, parameters = fits.estimate, fits.likelihood.parameters
+        self.fits, self.label, self.position = fits, label, parameters.position(label)
         segment = parameters.locate(self.position)[0]
         self.link = segment.link if isinstance(segment, Linked) else Domain(*segment.bounds).link
         natural = parameters.natural(estimate.theta)[self.position]
@@ -48,20 +48,20 @@ class Profile:
             row = parameters.jacobian(estimate.theta)[self.position] / self.link.slope(t) if pin is None else pin[0]
             leaning = estimate.inverse_information @ row
         variance = float(np.nan_to_num(row @ leaning))
-        self.error = np.sqrt(variance * surface.dispersion)
-        curved = segment.has_edge and (pin is not None or self.link.name != "identity")
-        self.reach = LINK_REACH * (1 if pin is None else np.abs(row).max()) if curved else np.inf
+        self.error = np.sqrt(variance * fits.dispersion)
+        curved = segment.has_boundary and (pin is not None or self.link.name != "identity")
+        self.max_step = MAX_LINK_STEP * (1 if pin is None else np.abs(row).max()) if curved else np.inf
         self.top = Point(float(t), estimate.optimum, 0.0, leaning / variance if variance else np.zeros(len(row)))
 
     def at(self, t: float, near: Point) -> Point:
         """Start from a point nearby, and along its tangent."""
-        surface, likelihood, last = self.surface, self.surface.likelihood, near.optimum
+        fits, likelihood, last = self.fits, self.fits.likelihood, near.optimum
         if self.row is None:
-            held = holding(surface.estimate, {self.label: float(self.link.inverse(t))})
-            return Point(t, surface.under(held, last), np.nan, near.tangent)
-        space, reach = surface.estimate.space.where(self.row, np.array([t])), likelihood.parameters.reach
+            held = holding(fits.estimate, {self.label: float(self.link.inverse(t))})
+            return Point(t, fits.under(held, last), np.nan, near.tangent)
+        space, max_step = fits.estimate.space.where(self.row, np.array([t])), likelihood.parameters.max_step
         start = off_boundaries(likelihood, last.theta, last.boundaries)
-        start = space.embed((start + np.clip(near.tangent * (t - near.t), -reach, reach))[space.kept])
+        start = space.embed((start + np.clip(near.tangent * (t - near.t), -max_step, max_step))[space.kept])
         theta, before = start, 1.0
         for _ in range(0 if last.boundaries else 4):  # a good start needs none of the optimiser's safeguards
             if not (at := likelihood.evaluate(theta)).finite:
@@ -69,8 +69,8 @@ class Profile:
             if not space.size:
                 return self._point(t, theta, at.value, at, space)
             model = Quadratic(theta[space.kept], space.reduce(at))
-            decrement = model.decrement / surface.dispersion
-            if not (model.concave and decrement < before and (np.abs(model.newton) < reach[space.kept] / 8).all()):
+            decrement = model.decrement / fits.dispersion
+            if not (model.concave and decrement < before and (np.abs(model.newton) < max_step[space.kept] / 8).all()):
                 break
             theta, before = space.embed(model.theta + model.newton), decrement / 4
             if decrement < 1e-5:
@@ -83,7 +83,7 @@ class Profile:
     def _point(self, t: float, theta: Floats, value: float, at: Evaluation, space: Subspace) -> Point:
         """The slope is the constraint's Lagrange multiplier."""
         assert self.row is not None
-        basis = self.surface.estimate.space.basis
+        basis = self.fits.estimate.space.basis
         across = basis @ (self.row @ basis)
         tangent = across / (self.row @ across)
         free = space.reduce(at._replace(score=-at.information @ tangent))
@@ -93,19 +93,19 @@ class Profile:
 
     def _better(self, point: Point, side: int) -> str:
         """News of a higher maximum. A profile that rises again is climbed, as the next step could jump its top."""
-        surface, best = self.surface, point.optimum
-        if side * point.slope * self.error > 1e-3 * surface.dispersion or surface.better(best.theta, best.value):
+        fits, best = self.fits, point.optimum
+        if side * point.slope * self.error > 1e-3 * fits.dispersion or fits.better(best.theta, best.value):
             with contextlib.suppress(ConvergenceError):
-                best = maximise(surface.likelihood, best.theta, surface.estimate.space)
-        return surface.better(best.theta, best.value)
+                best = maximise(fits.likelihood, best.theta, fits.estimate.space)
+        return fits.better(best.theta, best.value)
 
     def end(self, side: int, critical: float, from_edge: bool) -> float:
         """Where the signed root reaches `critical`, by Newton's method inside a bracket; the limit if it never does."""
-        surface, top = self.surface, self.top
+        fits, top = self.fits, self.top
         inside, outside, failed = 0.0, np.inf, False  # distances from the estimate
         near, previous, flat = top, (0.0, 0.0), 0
-        unit = min(self.error, self.reach) if self.error and not from_edge else min(self.reach, 1.0 + abs(top.t))
-        distance = min(critical * unit, self.reach)
+        unit = min(self.error, self.max_step) if self.error and not from_edge else min(self.max_step, 1.0 + abs(top.t))
+        distance = min(critical * unit, self.max_step)
         for _ in range(100):
             try:
                 point = self.at(top.t + side * distance, near)
@@ -118,9 +118,9 @@ class Profile:
             if message := self._better(point, side):
                 warn(f"The profile of {self.label} has no {'upper' if side > 0 else 'lower'} end. {message}")
                 return np.nan
-            root = np.sqrt(max(surface.drop(point.optimum.value), 0))
+            root = np.sqrt(max(fits.lr_statistic(point.optimum.value), 0))
             exact = not np.isnan(point.slope)
-            rate = -side * point.slope / surface.dispersion / root
+            rate = -side * point.slope / fits.dispersion / root
             step = (critical - root) / (rate if exact else (root - previous[1]) / np.float64(distance - previous[0]))
             if abs(critical - root) < (3e-4 if exact else 1e-6) and abs(step) < 1e-2 * unit:
                 return float(self.link.inverse(top.t + side * (distance + step)))
@@ -134,11 +134,11 @@ class Profile:
                 if outside - inside < 1e-9 * unit:
                     break
                 distance = distance + step if inside < distance + step < outside else (inside + outside) / 2
-            elif flat > 1 or distance > min(20 * self.reach, 1e9 * unit):
+            elif flat > 1 or distance > min(20 * self.max_step, 1e9 * unit):
                 return float(self.link.inverse(side * np.inf))
             else:
                 distance += min(
-                    step if step > 0 else np.inf, self.reach, distance if distance < 30 * unit else 9 * distance
+                    step if step > 0 else np.inf, self.max_step, distance if distance < 30 * unit else 9 * distance
                 )
         else:
             failed = True
@@ -150,7 +150,7 @@ class Profile:
 
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
     """A row (low, high) for each label."""
-    surface, critical, ends = Surface(estimate), critical_value(level), np.full((len(labels), 2), np.nan)
+    fits, critical, ends = RestrictedFits(estimate), critical_value(level), np.full((len(labels), 2), np.nan)
     aliased = estimate.likelihood.parameters.aliased[estimate.shown]
     for row, label in zip(ends, labels, strict=True):
         k = estimate.labels.get_loc(label)
@@ -159,7 +159,7 @@ def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -
         if np.isnan(estimate.values[k]):  # on a boundary, where it has no say
             row[:] = estimate.bounds[k]
             continue
-        profile, on_edge = Profile(surface, label), bool(estimate.undetermined[k])
+        profile, on_edge = Profile(fits, label), bool(estimate.undetermined[k])
         sides = (-1, 1) if profile.link.slope(0.0) > 0 else (1, -1)
         for j, (side, limit) in enumerate(zip(sides, estimate.bounds[k], strict=True)):
             with np.errstate(all="ignore"):
@@ -172,9 +172,9 @@ def profile_loglik(estimate: Estimate, values: Mapping[str, float]) -> float:
 
     Its top is `estimate.optimum.value`, and twice the fall from there is the LR statistic, for a quasi family too.
     """
-    surface = Surface(estimate)
+    fits = RestrictedFits(estimate)
     try:
-        return _height(surface, surface.under(holding(estimate, dict(values))))
+        return _height(fits, fits.under(holding(estimate, dict(values))))
     except ConvergenceError as error:
         return _after(error)
 
@@ -182,21 +182,21 @@ def profile_loglik(estimate: Estimate, values: Mapping[str, float]) -> float:
 @np.errstate(all="ignore")
 def profile_curve(estimate: Estimate, label: str, values: Sequence[float] | Floats) -> Floats:
     """`profile_loglik` at each value of one parameter, each started from its neighbour."""
-    profile = Profile(Surface(estimate), label)
+    profile = Profile(RestrictedFits(estimate), label)
     places = np.asarray(profile.link.forward(np.asarray(values, float)))
     heights, near = np.full(len(places), -np.inf), {True: profile.top, False: profile.top}
     for k in np.argsort(np.abs(places - profile.top.t))[: np.isfinite(places).sum()]:
         above = bool(places[k] > profile.top.t)
         try:
             near[above] = profile.at(places[k], near[above])
-            heights[k] = _height(profile.surface, near[above].optimum)
+            heights[k] = _height(profile.fits, near[above].optimum)
         except ConvergenceError:
             heights[k] = profile_loglik(estimate, {label: values[k]})
     return heights
 
 
-def _height(surface: Surface, optimum: Optimum) -> float:
-    return float(surface.estimate.optimum.value - surface.drop(optimum.value) / 2)
+def _height(fits: RestrictedFits, optimum: Optimum) -> float:
+    return float(fits.estimate.optimum.value - fits.lr_statistic(optimum.value) / 2)
 
 
 def _after(error: ConvergenceError) -> float:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     pass
 
 
-def _crossings(root: Callable[[float], float], targets: Floats) -> Floats:
+def crossings(root: Callable[[float], float], targets: Floats) -> Floats:
     """The radii at which a rising function, which is near the identity, meets each target; NaN where it does not."""
     seen = {0.0: 0.0, targets[-1]: root(targets[-1])}
     if abs(seen[targets[-1]] / targets[-1] - 1) < 0.01:

@@ -14,7 +14,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import SumOfSquares, has_closed_form
 from likreg.inference.testing.hypothesis import Hypothesis
 from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.parameters import LINK_REACH, Coefficients, Linked
+from likreg.likelihood.parameters import MAX_LINK_STEP, Coefficients, Linked
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.solvers.augmented_lagrangian import maximise_given
@@ -23,7 +23,7 @@ from likreg.solvers.maximise import Optimum, maximise
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class RestrictedFits:
     """What an estimate maximised, Firth's penalty included."""
 
     estimate: Estimate
@@ -41,7 +41,7 @@ class Surface:
         """What a quasi-likelihood is divided by to act as a likelihood."""
         return self.estimate.dispersion_ratio if self.estimate.is_quasi else 1.0
 
-    def drop(self, value: float) -> float:
+    def lr_statistic(self, value: float) -> float:
         """The likelihood ratio statistic of a point with this value."""
         return 2 * (self.estimate.optimum.value - value) / self.dispersion
 
@@ -96,7 +96,7 @@ class Surface:
         self, solve: Callable[[Subspace, Floats], Optimum], space: Subspace, outward: Floats, optimum: Optimum
     ) -> Optimum | None:
         """Walk out to the edges until the changes shrink geometrically, and add up the rest of their series."""
-        stride, change = LINK_REACH * np.linalg.pinv(outward).sum(axis=1), np.inf
+        stride, change = MAX_LINK_STEP * np.linalg.pinv(outward).sum(axis=1), np.inf
         theta = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries)
         with contextlib.suppress(ConvergenceError):
             for step in range(12):
@@ -116,7 +116,7 @@ class Surface:
         scale = np.sqrt(np.einsum("ij,ji->i", rows, leaning))
         scale[~(scale > 0)] = 1
         step = leaning @ (np.linalg.pinv(rows @ leaning / scale / scale[:, None]) @ (gaps / scale) / scale)
-        return np.clip(step, -self.likelihood.parameters.reach, self.likelihood.parameters.reach)
+        return np.clip(step, -self.likelihood.parameters.max_step, self.likelihood.parameters.max_step)
 
 
 def _by_kind(
@@ -133,7 +133,7 @@ def _by_kind(
             linear.append(pin)
         else:
             curved.append((np.eye(1, len(jacobian), k)[0], value))
-    straight = [isinstance(s, Coefficients) or not s.has_edge for s in parameters.segments for _ in s.labels]
+    straight = [isinstance(s, Coefficients) or not s.has_boundary for s in parameters.segments for _ in s.labels]
     for row, target in zip(hypothesis.rows, hypothesis.targets, strict=True):
         if row[~np.array(straight)].any():
             curved.append((row, target))
@@ -144,8 +144,8 @@ def _by_kind(
 
 def off_boundaries(likelihood: Likelihood, theta: Floats, boundaries: Sequence[Boundary]) -> Floats:
     """A start from which the optimiser can see whether a limiting model is still the best. At the limit all is flat."""
-    has_edge = likelihood.parameters.has_edge
+    has_boundary = likelihood.parameters.has_boundary
     for boundary in boundaries:
-        far = boundary.held.T @ (boundary.held @ (theta * has_edge)) * has_edge
-        theta = theta - far * max(0.0, 1 - LINK_REACH / max(np.abs(far).max(), 1.0))
+        far = boundary.held.T @ (boundary.held @ (theta * has_boundary)) * has_boundary
+        theta = theta - far * max(0.0, 1 - MAX_LINK_STEP / max(np.abs(far).max(), 1.0))
     return theta

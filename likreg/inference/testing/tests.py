@@ -16,7 +16,7 @@ from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.covariance.sandwich import outer_product
 from likreg.inference.covariance.wald import Test, chi_square_or_f
 from likreg.inference.testing.hypothesis import Hypothesis, reduced
-from likreg.inference.testing.restricted_fit import Surface
+from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.testing.terms import rows_of, terms_of
 from likreg.likelihood.regression.fisher import NoExpectation, expected_information, has_glm_weights, mean_information
 from likreg.numerics.arrays import Floats
@@ -49,9 +49,9 @@ def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> 
 def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
     """For a quasi family, the scaled deviance."""
     covariance.require_model_based("A likelihood ratio test")
-    surface = Surface(estimate)
-    statistic = surface.drop(_restricted(surface, hypothesis).value)
-    return referred("Likelihood ratio test", statistic, hypothesis.df, len(hypothesis.edges))
+    fits = RestrictedFits(estimate)
+    statistic = fits.lr_statistic(_restricted(fits, hypothesis).value)
+    return chi_bar_square_test("Likelihood ratio test", statistic, hypothesis.df, len(hypothesis.edges))
 
 
 def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
@@ -61,10 +61,10 @@ def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -
         raise LikregError("An F test needs a linear model, or a GLM with a dispersion. Use method='lr'.")
     if hypothesis.stacked()[0][:, estimate.likelihood.parameters.n_main :].any():
         raise DataError("An F test is about the coefficients of the mean alone. Use method='lr'.")
-    surface = Surface(estimate)
-    restricted = _restricted(surface, hypothesis)
+    fits = RestrictedFits(estimate)
+    restricted = _restricted(fits, hypothesis)
     if estimate.is_linear:
-        rise = np.expm1(surface.drop(restricted.value) / estimate.nobs)
+        rise = np.expm1(fits.lr_statistic(restricted.value) / estimate.nobs)
     else:
         rise = deviance(estimate, restricted.theta) / deviance(estimate) - 1
     return chi_square_or_f("F test", rise * estimate.df_resid, hypothesis.df, estimate.df_resid)
@@ -73,8 +73,8 @@ def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -
 def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
     """Rao's test, with the expected information if the family has it, and else the outer product of the scores."""
     covariance.require_model_based("A score test")
-    surface = Surface(estimate)
-    restricted = _restricted(surface, hypothesis)
+    fits = RestrictedFits(estimate)
+    restricted = _restricted(fits, hypothesis)
     theta, space = restricted.theta, estimate.space
     rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
     regression, others = estimate.regression, np.eye(len(theta))[estimate.main_size :]
@@ -87,7 +87,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
     for boundary in restricted.boundaries:  # the rest of a limiting model stays at its limit, if the test allows
         held = space.holding(boundary.held, theta)
         space = held if held.size - held.holding(rows, theta).size == hypothesis.df else space
-    gradient = surface.likelihood.evaluate(theta).score @ space.basis
+    gradient = fits.likelihood.evaluate(theta).score @ space.basis
     information = space.basis.T @ information @ space.basis
     if (statistic := _squared_length(gradient, information)) is None:
         raise LikregError("The information is singular under this hypothesis, so it has no score test. Use 'lr'.")
@@ -100,7 +100,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
             statistic -= step**2 / (leaning @ row)
     elif hypothesis.edges:
         raise LikregError("A score test allows one parameter on the edge of its domain. Use method='lr'.")
-    test = referred("Score test", statistic / surface.dispersion, hypothesis.df, len(hypothesis.edges))
+    test = chi_bar_square_test("Score test", statistic / fits.dispersion, hypothesis.df, len(hypothesis.edges))
     return replace(test, note=f"{test.note} {note}".strip())
 
 
@@ -113,7 +113,7 @@ def _score_information(estimate: Estimate, theta: Floats) -> tuple[Floats, str]:
     return outer_product(estimate, theta), "The information is the outer product of the scores."
 
 
-def referred(name: str, statistic: float, df: int, n_edges: int = 0) -> Test:
+def chi_bar_square_test(name: str, statistic: float, df: int, n_edges: int = 0) -> Test:
     """Against chi-square or, with a parameter on an edge, an even mixture of chi-squares with df and df - 1."""
     test = chi_square_or_f(name, statistic if statistic > 1e-7 or not n_edges else 0.0, df)
     if not n_edges:
@@ -146,9 +146,9 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataF
     return table.astype({"df": int, "statistic": float, "p_value": float})
 
 
-def _restricted(surface: Surface, hypothesis: Hypothesis) -> Optimum:
-    optimum = surface.under(hypothesis)
-    if message := surface.better(optimum.theta, optimum.value):
+def _restricted(fits: RestrictedFits, hypothesis: Hypothesis) -> Optimum:
+    optimum = fits.under(hypothesis)
+    if message := fits.better(optimum.theta, optimum.value):
         raise ConvergenceError(message)
     return optimum
 

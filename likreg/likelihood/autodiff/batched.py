@@ -12,10 +12,10 @@ import numpy as np
 
 from likreg.likelihood.autodiff.kernel import Kernel, kernel_for
 from likreg.likelihood.batch import Batch
-from likreg.likelihood.regression.batched import Layout
-from likreg.likelihood.regression.inequalities import Walls
+from likreg.likelihood.regression.batched import BatchedDesign
+from likreg.likelihood.regression.inequalities import Inequalities
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.user_defined import FreeForm
+from likreg.likelihood.user_defined import UserDefined
 from likreg.numerics.arrays import Array, Floats
 
 _CACHE_CELLS = 2**18  # replicates x rows in one compiled call
@@ -25,28 +25,30 @@ _DEVICE_CELLS = 2**20
 Evaluate: TypeAlias = Callable[[Floats, Batch, Array], tuple[Floats | None, Floats, Floats]]
 
 
-def of_regression(likelihood: Regression, layout: Layout) -> Evaluate:
+def of_regression(likelihood: Regression, batched: BatchedDesign) -> Evaluate:
     """Rows are padded to one of a few widths, so that tables of about the same length share compiled code."""
-    n, size, family = len(layout.y), layout.size, likelihood.family
+    n, size, family = len(batched.y), batched.size, likelihood.family
     grain = 2 ** max(n.bit_length() - 4, 1)
     width = -(-n // grain) * grain
-    kernel = kernel_for(*likelihood.kernel.recipe[:3], width)
+    kernel = kernel_for(*likelihood.kernel.signature[:3], width)
     # The value can cost more than both derivatives. Inside its support, a one-parameter GLM's is always finite.
-    valued = not (family.glm and len(family.parameters) == 1 and family.support) or Walls.of(likelihood) is not None
+    valued = (
+        not (family.glm and len(family.parameters) == 1 and family.support) or Inequalities.of(likelihood) is not None
+    )
 
     def padded(values: Floats, mode: Any = "edge") -> Floats:
         return np.pad(values, [(0, width - n)] + [(0, 0)] * (values.ndim - 1), mode)
 
-    varying = [predictor.formula is not None for predictor in layout.predictors]
+    varying = [predictor.formula is not None for predictor in batched.predictors]
     device = getattr(likelihood.source, "device", None)
     constants = {
-        "y": padded(layout.y),
-        "columns": {name: padded(layout.columns[name]) for name in kernel.recipe[2]},
+        "y": padded(batched.y),
+        "columns": {name: padded(batched.columns[name]) for name in kernel.signature[2]},
         "designs": [
-            padded(design).T if varies else None for design, varies in zip(layout.designs, varying, strict=True)
+            padded(design).T if varies else None for design, varies in zip(batched.designs, varying, strict=True)
         ],
-        "offsets": [None if offset is None else padded(offset) for offset in layout.offsets],
-        "sums": [padded(block, "constant") for block in (np.ones((n, 1)), *layout.designs, *layout.products)],
+        "offsets": [None if offset is None else padded(offset) for offset in batched.offsets],
+        "sums": [padded(block, "constant") for block in (np.ones((n, 1)), *batched.designs, *batched.products)],
     }
     with jax.enable_x64(True):
         constants = jax.device_put(constants, device)
@@ -59,7 +61,7 @@ def of_regression(likelihood: Regression, layout: Layout) -> Evaluate:
 
         sums = _in_lanes(call, lanes, width, theta, batch.varying, which)
         value, rest = (sums[:, 0], sums[:, 1:]) if valued else (None, sums)
-        return value, rest[:, :size], -rest[:, size + layout.unpacking]
+        return value, rest[:, :size], -rest[:, size + batched.unpacking]
 
     return evaluate
 
@@ -84,7 +86,7 @@ def _sums(kernel: Kernel, valued: bool, theta: Array, y: Array, counts: Array, c
     return jnp.concatenate(sums if valued else sums[1:], axis=1)
 
 
-def of_free_form(likelihood: FreeForm, theta: Floats) -> Evaluate:
+def of_user_defined(likelihood: UserDefined, theta: Floats) -> Evaluate:
     """A response stands for the whole of `data`, and a count for how often a term counts."""
     program, size = likelihood.program, len(theta)
     likelihood.evaluate(theta)  # which finds out whether there is a reverse mode

@@ -58,7 +58,7 @@ class Kernel:
     def __init__(
         self, family: Family, varying: tuple[bool, ...], columns: tuple[str, ...], size: int, derive: Derive | None
     ) -> None:
-        self.recipe = family, varying, columns, size, derive
+        self.signature = family, varying, columns, size, derive
         logpdf = _through_links(family) if derive is None else derive(family, _through_links(family))
         self.size = size
         block = jax.ShapeDtypeStruct((size,), np.float64)
@@ -71,7 +71,7 @@ class Kernel:
         self._counts, self._unpacking = (1, len(varying), count), np.maximum(places, places.T)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return kernel_for, self.recipe
+        return kernel_for, self.signature
 
     def terms(
         self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
@@ -115,7 +115,7 @@ class Kernel:
             padded[:-missing], padded[-missing:] = values, values[-1]
             return padded
 
-        return pad(y), tuple(map(pad, etas)), {name: pad(columns[name]) for name in self.recipe[2]}
+        return pad(y), tuple(map(pad, etas)), {name: pad(columns[name]) for name in self.signature[2]}
 
 
 def kernel_for(

@@ -11,7 +11,7 @@ from likreg.likelihood.regression.model import Regression, rows_of
 from likreg.numerics.arrays import Array, Floats, float64
 
 
-class Layout:
+class BatchedDesign:
     """Dense columns in working coordinates, and each row's outer products."""
 
     def __init__(self, likelihood: Regression) -> None:

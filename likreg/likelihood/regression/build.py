@@ -12,7 +12,7 @@ from likreg.families.family import Family
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.regression.intercepts import beside_own_intercepts
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.preconditioner import find_basis, matrix_of, sample_of
+from likreg.likelihood.regression.preconditioner import find_preconditioner, matrix_of, sample_of
 from likreg.likelihood.regression.predictors import Predictor, Predictors
 from likreg.likelihood.regression.support import for_response, require_support
 from likreg.limits import MAX_PARAMETERS, MAX_SPARSE_LEVELS
@@ -64,11 +64,11 @@ def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
     return replace(model, source=replace(source, block_size=min(source.block_size, longest)))
 
 
-def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regression:
+def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
     # First, so that on Dask the pass that checks the response also draws it.
-    few_rows = sample_of(data.source, max(len(design.labels) for design in data.designs))
-    family = for_response(data, chosen)
+    subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
+    family = for_response(data, requested)
     require_support(data, family)
     others = [parameter.name for parameter in family.parameters if not parameter.main]
     for target in data.targets:
@@ -84,10 +84,10 @@ def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regr
             "fewer levels of the response."
         )
     with quiet_blas_for(data.source.n_rows):
-        bases = [find_basis(data.source, few_rows, matrix_of(k)) for k in range(len(data.designs))]
+        bases = [find_preconditioner(data.source, subsample, matrix_of(k)) for k in range(len(data.designs))]
         # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
         if not (family.intercept or any_fixed):
-            bases[0] = beside_own_intercepts(data, family, [k is not None for k in formulas], few_rows, bases[0])
+            bases[0] = beside_own_intercepts(data, family, [k is not None for k in formulas], subsample, bases[0])
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []
@@ -97,8 +97,8 @@ def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regr
         else:
             prefix = f"{parameter.label}." if formula or shared else ""
             labels = [prefix + label for label in data.designs[formula].labels]
-            has_edge = formula > 0 and parameter.link.name != "identity"
-            segments.append(Coefficients(labels, bases[formula].transform, has_edge))
+            has_boundary = formula > 0 and parameter.link.name != "identity"
+            segments.append(Coefficients(labels, bases[formula].transform, has_boundary))
     parameters = ParameterMap(segments, formulas.count(0) * len(data.designs[0].labels))
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
@@ -108,4 +108,4 @@ def regression(data: ModelData, chosen: Family, any_fixed: bool = False) -> Regr
         Predictor(parameter, span, formula, None if formula is None else bases[formula])
         for parameter, span, formula in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
-    return Regression(data, chosen, Predictors(family, each), parameters, data.source, few_rows)
+    return Regression(data, requested, Predictors(family, each), parameters, data.source, subsample)

@@ -16,7 +16,7 @@ from likreg.sources.protocol import Source
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
+class ColumnSpace:
     """The values that a predictor can take on a source's rows."""
 
     predictor: Predictor
@@ -35,14 +35,14 @@ class Span:
         predictor = self.predictor
         theta = np.zeros(predictor.span.stop)
 
-        def visit(rows: Rows) -> tuple[Floats, Range, Range]:
+        def per_block(rows: Rows) -> tuple[Floats, Range, Range]:
             with np.errstate(all="ignore"):
                 wanted = np.broadcast_to(target(rows), len(rows))
                 left = np.asarray(wanted - predictor.at(rows, theta))
                 return predictor.weighted_sum(rows, left), Range.of(left), Range.of(wanted)
 
         for _ in range(3):  # least squares, refined on its own residuals
-            moment, left, wanted = self.source.sum(visit)
+            moment, left, wanted = self.source.sum(per_block)
             if not np.isfinite(wanted.width):
                 return None
             theta[predictor.span] += self._inverse_gram @ moment

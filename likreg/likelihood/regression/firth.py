@@ -26,7 +26,7 @@ class Penalised:
 
     base: Regression
     fisher: Kernel  # each row's Fisher weight, in place of a log-density
-    unit = 1.0
+    dispersion = 1.0
 
     @property
     def parameters(self) -> ParameterMap:
@@ -52,7 +52,7 @@ class Penalised:
             return predictors.curvature(rows, fisher(rows.y, etas, rows.columns)[0][None, None])
 
         try:
-            factor = np.linalg.cholesky(base.source.sum(base.visitor(theta, information)))
+            factor = np.linalg.cholesky(base.source.sum(base.block_function(theta, information)))
             whitener = np.linalg.inv(factor).T
         except np.linalg.LinAlgError:
             return Evaluation(-np.inf, theta * np.nan, np.outer(theta, theta) * np.nan)
@@ -65,14 +65,14 @@ class Penalised:
             changes = np.array([(white.T * (weights * column)) @ white for column in columns.T])
             return predictors.score(rows, slope * spread), predictors.curvature(rows, bend * spread), changes
 
-        gradient, direct, changes = base.source.sum(base.visitor(theta, derivatives))
+        gradient, direct, changes = base.source.sum(base.block_function(theta, derivatives))
         changes = changes.reshape(len(theta), -1)
         return Evaluation(np.log(factor.diagonal()).sum(), gradient / 2, (changes @ changes.T - direct) / 2)
 
 
 def penalised(likelihood: Regression) -> Penalised:
     """Add the penalty to a likelihood whose family `allows_firth`."""
-    return Penalised(likelihood, kernel_for(*likelihood.kernel.recipe[:4], _fisher_weight))
+    return Penalised(likelihood, kernel_for(*likelihood.kernel.signature[:4], _fisher_weight))
 
 
 def _fisher_weight(family: Family, logpdf: RowFunction) -> RowFunction:

@@ -34,7 +34,7 @@ def expected_information(likelihood: Regression, theta: Floats) -> Floats:
     """In all working coordinates."""
     weights, predictors = row_information(likelihood), likelihood.predictors
     return likelihood.source.sum(
-        likelihood.visitor(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
+        likelihood.block_function(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
     )
 
 
@@ -42,7 +42,9 @@ def mean_information(likelihood: Regression, theta: Floats) -> Floats:
     """The block of a GLM's coefficients, which are orthogonal to its other parameters."""
     family, main = likelihood.family, likelihood.predictors.main
     return likelihood.source.sum(
-        likelihood.visitor(theta, lambda rows, etas: main.curvature(rows, glm_weights(family, rows, etas)[None, None]))
+        likelihood.block_function(
+            theta, lambda rows, etas: main.curvature(rows, glm_weights(family, rows, etas)[None, None])
+        )
     )
 
 
@@ -59,7 +61,7 @@ def glm_weights(family: Family, rows: Rows, etas: list[Array]) -> Floats:
 
 
 def row_information(likelihood: Regression) -> RowWeights:
-    """Each row's information about its K predictors, (K, K, n), as a function for `Regression.visitor`."""
+    """Each row's information about its K predictors, (K, K, n), as a function for `Regression.block_function`."""
     family = likelihood.family
     if has_glm_weights(family) and len(family.parameters) == 1:
         return lambda rows, etas: glm_weights(family, rows, etas)[None, None]
@@ -72,8 +74,8 @@ def row_information(likelihood: Regression) -> RowWeights:
 
     def weights(rows: Rows, etas: list[Array]) -> Floats:
         columns = {name: np.asarray(column) for name, column in rows.columns.items()}
-        laws = _Laws(family, kernel, [np.asarray(eta) for eta in etas], columns, len(rows))
-        information = _summed(laws) if family.discrete else _integrated(laws)
+        conditionals = _Conditionals(family, kernel, [np.asarray(eta) for eta in etas], columns, len(rows))
+        information = _summed(conditionals) if family.discrete else _integrated(conditionals)
         if has_glm_weights(family):
             information[0], information[:, 0] = 0, 0
             information[0, 0] = glm_weights(family, rows, etas)
@@ -83,7 +85,7 @@ def row_information(likelihood: Regression) -> RowWeights:
 
 
 @dataclass(frozen=True, eq=False)
-class _Laws:
+class _Conditionals:
     """The distributions of a block's responses."""
 
     family: Family
@@ -111,24 +113,26 @@ def _weighted_squares(gradient: Floats, chances: Array) -> Floats:
     return rooted * rooted[:, None]
 
 
-def _summed(laws: _Laws) -> Floats:
+def _summed(conditionals: _Conditionals) -> Floats:
     """The score's variance, summed upward over each row's support until its probability is spent."""
-    family, k = laws.family, len(laws.etas)
-    trials = np.broadcast_to(laws.columns.get("weights", 1.0), laws.n)
+    family, k = conditionals.family, len(conditionals.etas)
+    trials = np.broadcast_to(conditionals.columns.get("weights", 1.0), conditionals.n)
     by_quantile = family.levels is None and family.quantile is not None
     if by_quantile and family.cdf is not None and np.isfinite(family.span.low):  # quantiles are slow
-        by_quantile = not (laws.piece("cdf", family.span.low) > 1e-30).all()
-    first = count(laws.piece("quantile", 1e-15) if by_quantile else family.span.low, trials)
-    total, mass, active, done = np.zeros((k, k, laws.n)), np.zeros(laws.n), np.arange(laws.n), 0
+        by_quantile = not (conditionals.piece("cdf", family.span.low) > 1e-30).all()
+    first = count(conditionals.piece("quantile", 1e-15) if by_quantile else family.span.low, trials)
+    total, mass, active, done = np.zeros((k, k, conditionals.n)), np.zeros(conditionals.n), np.arange(conditionals.n), 0
     while len(active) and done < _MOST_TERMS:
-        run = laws.kernel.size // len(active)  # as rows finish, the others take longer strides
+        run = conditionals.kernel.size // len(active)  # as rows finish, the others take longer strides
         rows = np.repeat(active, run)
         y = (first[active, None] + done + np.arange(run)).ravel() / trials[rows]
-        value, gradient, _ = laws.at(y, rows)
+        value, gradient, _ = conditionals.at(y, rows)
         chances = np.where((y <= family.span.high) & ~np.isnan(value), np.exp(value), 0)
-        if family.recorded:  # all the counts beyond a censoring bound are one outcome
-            columns = {name: column[rows] for name, column in laws.columns.items()}
-            repeated = family.recorded(y, **columns) == family.recorded(family.below(y, trials[rows]), **columns)
+        if family.censored_value:  # all the counts beyond a censoring bound are one outcome
+            columns = {name: column[rows] for name, column in conditionals.columns.items()}
+            repeated = family.censored_value(y, **columns) == family.censored_value(
+                family.below(y, trials[rows]), **columns
+            )
             chances[repeated & (y > first[rows] / trials[rows])] = 0
         total[..., active] += _weighted_squares(gradient, chances).reshape(k, k, -1, run).sum(axis=-1)
         mass[active] += chances.reshape(-1, run).sum(axis=-1)
@@ -136,46 +140,48 @@ def _summed(laws: _Laws) -> Floats:
         spent = (left < 1e-13) | ((left < 1e-7) & (chances[last] < 1e-16)) | (y[last] >= family.span.high)
         active, done = active[~spent], done + run
     if np.abs(mass - 1).max() > 1e-6:
-        raise laws.refusal(f"its probabilities do not sum to one within {_MOST_TERMS:,} terms")
+        raise conditionals.refusal(f"its probabilities do not sum to one within {_MOST_TERMS:,} terms")
     return total
 
 
-def _integrated(laws: _Laws) -> Floats:
+def _integrated(conditionals: _Conditionals) -> Floats:
     """The score's variance, by quadrature through the quantile function between any point masses at the ends."""
-    atom, k = laws.family.atom, len(laws.etas)
-    if atom is None and (exact := _interpolated(laws)) is not None:
+    atom, k = conditionals.family.atom, len(conditionals.etas)
+    if atom is None and (exact := _interpolated(conditionals)) is not None:
         return exact
 
     def is_atom(y: Floats) -> Array:
-        return atom is not None and atom(y, **laws.columns)
+        return atom is not None and atom(y, **conditionals.columns)
 
-    total, ends = np.zeros((k, k, laws.n)), [np.zeros(laws.n), np.zeros(laws.n)]
+    total, ends = np.zeros((k, k, conditionals.n)), [np.zeros(conditionals.n), np.zeros(conditionals.n)]
     for side, q in enumerate([] if atom is None else [1e-15, 1 - 1e-15]):
-        y = laws.piece("quantile", q)
-        value, gradient, _ = laws.at(y)
+        y = conditionals.piece("quantile", q)
+        value, gradient, _ = conditionals.at(y)
         ends[side] = np.where(is_atom(y) & (ends[0] < 1 - 1e-14), np.exp(value), 0)
         total += _weighted_squares(gradient, ends[side])
-    between, lost = np.maximum(1 - ends[0] - ends[1], 0), np.zeros(laws.n)
+    between, lost = np.maximum(1 - ends[0] - ends[1], 0), np.zeros(conditionals.n)
     heights = np.exp(-(_NODES**2) / 2)
     for node, share in zip(_NODES, heights / heights.sum(), strict=True):
-        y = laws.piece("quantile", ends[0] + between * special.ndtr(node))
-        gradient = laws.at(y)[1]
+        y = conditionals.piece("quantile", ends[0] + between * special.ndtr(node))
+        gradient = conditionals.at(y)[1]
         unusable = ~np.isfinite(gradient).all(axis=0) | is_atom(y)
         total += _weighted_squares(gradient, np.where(unusable, 0, share * between))
         lost += unusable * share * between
     if lost.max() > 1e-6:
-        raise laws.refusal("it has a point mass inside its range, or quantiles at which its score is not finite")
+        raise conditionals.refusal(
+            "it has a point mass inside its range, or quantiles at which its score is not finite"
+        )
     return total
 
 
-def _interpolated(laws: _Laws) -> Floats | None:
+def _interpolated(conditionals: _Conditionals) -> Floats | None:
     """In an exponential family the Hessian is affine in the score, so its mean is its value at a score of zero."""
-    k = len(laws.etas)
-    points = [laws.at(laws.piece("quantile", q)) for q in np.linspace(0.07, 0.9, k + 2)]
+    k = len(conditionals.etas)
+    points = [conditionals.at(conditionals.piece("quantile", q)) for q in np.linspace(0.07, 0.9, k + 2)]
     gradients, hessians = (np.stack([point[order] for point in points]) for order in (1, 2))
     answers = []
     for some in (slice(1, None), slice(-1)):
-        system = np.concatenate([np.ones((k + 1, 1, laws.n)), gradients[some]], axis=1).T
+        system = np.concatenate([np.ones((k + 1, 1, conditionals.n)), gradients[some]], axis=1).T
         try:
             shares = np.linalg.solve(system, np.eye(k + 1)[0])
         except np.linalg.LinAlgError:

@@ -18,16 +18,16 @@ from likreg.tables.table import row_labels
 
 
 @dataclass(frozen=True, eq=False)
-class Walls:
+class Inequalities:
     """Each row must keep `side * (eta[k] - limit)` positive, for each (k, side, limit)."""
 
     likelihood: Regression
     limits: tuple[tuple[int, float, float], ...]
 
     @staticmethod
-    def of(likelihood: Regression) -> Walls | None:
+    def of(likelihood: Regression) -> Inequalities | None:
         limits = _limits(likelihood.family.parameters)
-        return Walls(likelihood, limits) if limits else None
+        return Inequalities(likelihood, limits) if limits else None
 
     def total(self, theta: Floats, shape: Callable[[Floats], tuple[Array, Array, Array]]) -> Evaluation:
         """The sum of a function of each distance to a wall. `shape` gives its value and two derivatives."""
@@ -64,13 +64,13 @@ class Walls:
         """The directions (rows) that move the rows which closed on a wall between two points, and those rows."""
         limits, predictors = self.limits, self.likelihood.predictors
 
-        def visit(rows: Rows, etas: list[Array]) -> tuple[Floats, FirstFew]:
+        def per_block(rows: Rows, etas: list[Array]) -> tuple[Floats, FirstFew]:
             earlier, weights = predictors.at(rows, before), np.zeros((len(etas), len(etas), len(rows)))
             for j, _, limit in limits:
                 weights[j, j] += np.abs(etas[j] - limit) < 0.5 * np.abs(earlier[j] - limit)
             return predictors.curvature(rows, weights), row_labels(rows, weights.any(axis=(0, 1)))
 
-        gram, rows = self.likelihood.source.sum(self.likelihood.visitor(after, visit))
+        gram, rows = self.likelihood.source.sum(self.likelihood.block_function(after, per_block))
         sizes, directions = np.linalg.eigh(gram)
         return directions.T[sizes > 1e-12 * sizes.max()], rows
 

@@ -10,7 +10,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.errors import DataError
 from likreg.families.family import Family
-from likreg.likelihood.regression.preconditioner import Basis, find_basis, matrix_of, narrowed
+from likreg.likelihood.regression.preconditioner import Preconditioner, find_preconditioner, matrix_of, narrowed
 from likreg.numerics.arrays import Floats, float64
 from likreg.sources.model_data import ModelData
 from likreg.sources.protocol import Source
@@ -20,11 +20,11 @@ _LEAST_GAP = 1e-6
 
 
 def beside_own_intercepts(
-    data: ModelData, family: Family, varying: Sequence[bool], sample: Source, basis: Basis
-) -> Basis:
+    data: ModelData, family: Family, varying: Sequence[bool], sample: Source, basis: Preconditioner
+) -> Preconditioner:
     """The main formula's basis, less the columns that a constant and earlier ones explain."""
     design = matrix_of(0)
-    padded = find_basis(data.source, sample, lambda rows: design(rows).with_constant())
+    padded = find_preconditioner(data.source, sample, lambda rows: design(rows).with_constant())
     leaning = np.abs(padded.transform[0, 1:])  # how much of the constant each column had to shed
     kept, is_too_near = basis.kept & padded.kept[1:], np.linalg.norm(leaning) > 1 / _LEAST_GAP
     if (kept.all() and not is_too_near) or not (sign := _absorption(family, varying, sample)):
@@ -46,7 +46,7 @@ def _absorption(family: Family, varying: Sequence[bool], sample: Source) -> int:
     is_intercept = np.array([parameter.link.name == "identity" for parameter in family.parameters]) & ~np.array(varying)
     point = np.linspace(-1, 1, len(varying))
 
-    def visit(rows: Rows) -> int:
+    def per_block(rows: Rows) -> int:
         rows = rows[:: -(-len(rows) // 512)]
 
         def density(etas: Floats) -> Floats:
@@ -57,4 +57,4 @@ def _absorption(family: Family, varying: Sequence[bool], sample: Source) -> int:
             before, *after = map(density, (point, point + is_main + is_intercept, point + is_main - is_intercept))
         return next((sign for sign, each in zip((1, -1), after, strict=True) if np.abs(each - before).max() < 1e-9), 0)
 
-    return sample.gathered(visit)
+    return sample.gathered(per_block)

@@ -31,12 +31,12 @@ class Regression:
     """The `Likelihood` of a family whose parameters follow formulas."""
 
     data: ModelData
-    chosen: Family  # as the user gave it; `family` is matched to this response
+    requested: Family  # as the user gave it; `family` is matched to this response
     predictors: Predictors
     parameters: ParameterMap
     source: Source
-    few_rows: Source  # a sample of `source`, or all of it
-    unit: float = 1.0
+    subsample: Source  # a sample of `source`, or all of it
+    dispersion: float = 1.0
     _compiled: list[Kernel] = field(default_factory=list, repr=False)
 
     @property
@@ -58,12 +58,12 @@ class Regression:
             self._compiled.append(kernel_for(self.family, varying, columns, self.source.block_size))
         return self._compiled[0]
 
-    def visitor(self, theta: Floats, visit: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
-        """`visit(rows, etas)` as a function of a block, for `source.sum`, `hold` or `per_row`.
+    def block_function(self, theta: Floats, per_block: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
+        """`per_block(rows, etas)` as a function of a block, for `source.sum`, `remote_sum` or `per_row`.
 
-        `visit` may travel to a cluster, so it should hold `predictors` and `kernel`, never this object.
+        `per_block` may travel to a cluster, so it should hold `predictors` and `kernel`, never this object.
         """
-        return self.predictors.visitor(theta, visit)
+        return self.predictors.block_function(theta, per_block)
 
     def assemble(self, theta: Floats, derivatives: Callable[[Rows, list[Array]], Sequence[Array]]) -> Evaluation:
         """Sum any function of the predictors, given each row's value, gradient and Hessian."""
@@ -73,7 +73,7 @@ class Regression:
             value, gradient, hessian = derivatives(rows, etas)
             return rows.total(value), predictors.score(rows, gradient), predictors.curvature(rows, -hessian)
 
-        return Evaluation(*self.source.sum(self.visitor(theta, record)))
+        return Evaluation(*self.source.sum(self.block_function(theta, record)))
 
     def evaluate(self, theta: Floats) -> Evaluation:
         kernel = self.kernel
@@ -85,7 +85,7 @@ class Regression:
         def record(rows: Rows, etas: list[Array]) -> Floats:
             return predictors.score(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0])
 
-        return self.source.sum(self.visitor(theta, record))
+        return self.source.sum(self.block_function(theta, record))
 
     def derivatives(self, theta: Floats) -> Evaluation:
         """`evaluate` with a value of zero, since the value can cost more than both derivatives."""
@@ -96,15 +96,15 @@ class Regression:
 
     @property
     def is_large(self) -> bool:
-        return self.few_rows is not self.source
+        return self.subsample is not self.source
 
     def impossible(self, theta: Floats) -> FirstFew:
         kernel = self.kernel
 
-        def visit(rows: Rows, etas: list[Array]) -> FirstFew:
+        def per_block(rows: Rows, etas: list[Array]) -> FirstFew:
             return row_labels(rows, ~np.isfinite(kernel(rows.y, etas, rows.columns)[0]))
 
-        return self.source.sum(self.visitor(theta, visit))
+        return self.source.sum(self.block_function(theta, per_block))
 
     def is_level(self, position: int) -> bool:
         """Whether a label only sets the level of a parameter other than the main one."""
@@ -118,7 +118,7 @@ class Regression:
 
     def on(self, source: Source) -> Regression:
         """The same model on other rows, in blocks of the same size."""
-        return replace(self, source=source, few_rows=source)
+        return replace(self, source=source, subsample=source)
 
 
 def rows_of(likelihood: Regression) -> Rows:

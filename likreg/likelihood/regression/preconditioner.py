@@ -11,7 +11,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import _dependent_in, _r_of, condition, independent_columns, inverse_of
+from likreg.numerics.linalg import condition, dependent_columns, independent_columns, r_factor, triangular_inverse
 from likreg.numerics.threads import BLOCK_SIZES
 from likreg.sources.protocol import Source
 
@@ -24,14 +24,14 @@ MatrixOf = Callable[[Rows], Matrix]
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Preconditioner:
     """Coefficients are `transform @ theta`, and the columns of `X @ transform` have a mean square near one."""
 
     transform: Floats
-    mixer: Floats | None  # applied to the dense columns of each block, where scaling alone would lose digits
+    orthogonaliser: Floats | None  # applied to the dense columns of each block, where scaling alone would lose digits
     scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
     n_dense: int = 0  # columns that are not indicators
-    thin: bool = False  # some column rests on a few rows, which a sample would misjudge
+    rests_on_few_rows: bool = False  # some column rests on a few rows, which a sample would misjudge
     absorption: int = 0  # if the family has intercepts of its own, how they move to undo a rise in the predictor
 
     @cached_property
@@ -41,15 +41,15 @@ class Basis:
     @cached_property
     def cancellation(self) -> float:
         """By what factor mixing magnifies the rounding of the columns."""
-        if self.mixer is None or not self.scale.size:
+        if self.orthogonaliser is None or not self.scale.size:
             return 1.0
         transform = self.transform[self.kept]
-        return float((np.linalg.norm(inverse_of(transform), axis=0) @ np.abs(transform)).max())
+        return float((np.linalg.norm(triangular_inverse(transform), axis=0) @ np.abs(transform)).max())
 
     def mixed(self, matrix: Matrix) -> Matrix:
-        return matrix if self.mixer is None else Matrix(matrix.dense @ self.mixer, matrix.indicators)
+        return matrix if self.orthogonaliser is None else Matrix(matrix.dense @ self.orthogonaliser, matrix.indicators)
 
-    def finished(self, gram: Floats, other: Basis) -> Floats:
+    def finished(self, gram: Floats, other: Preconditioner) -> Floats:
         """A cross-product of mixed columns, in working coordinates."""
         if gram.size > len(self.scale) * len(other.scale):
             gram = gram[self.kept][:, other.kept]
@@ -61,11 +61,11 @@ class Basis:
 
     def coefficients(self, theta: Floats) -> Floats:
         """`transform @ theta`, without the product where only scaling is needed."""
-        return (theta.T * self.scale).T if self.mixer is None else self.transform @ theta
+        return (theta.T * self.scale).T if self.orthogonaliser is None else self.transform @ theta
 
     def reduced(self, sums: Floats) -> Floats:
         """`sums @ transform`."""
-        return sums * self.scale if self.mixer is None else sums @ self.transform
+        return sums * self.scale if self.orthogonaliser is None else sums @ self.transform
 
     def columns(self, matrix: Matrix) -> Floats:
         """X @ transform, dense."""
@@ -82,7 +82,7 @@ def sample_of(source: Source, width: int) -> Source:
 
 def triangular_factor(source: Source, columns: Callable[[Rows], Array]) -> Floats:
     """The square R of a QR decomposition of `columns`, by Householder reflections on one block at a time."""
-    r = source.sum(lambda rows: _r_of(np.asarray(columns(rows))), lambda *factors: _r_of(np.vstack(factors)))
+    r = source.sum(lambda rows: r_factor(np.asarray(columns(rows))), lambda *factors: r_factor(np.vstack(factors)))
     return np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
 
 
@@ -90,51 +90,55 @@ def matrix_of(formula: int) -> MatrixOf:
     return lambda rows: rows.matrices[formula]
 
 
-def narrowed(basis: Basis, source: Source, sample: Source, design: MatrixOf, kept: Array) -> Basis:
+def narrowed(basis: Preconditioner, source: Source, sample: Source, design: MatrixOf, kept: Array) -> Preconditioner:
     """The basis of these columns alone."""
-    return _orthogonalised(source, design, sample.gathered(lambda rows: design(rows).dense_columns), kept, basis.thin)
+    return _orthogonalised(
+        source, design, sample.gathered(lambda rows: design(rows).dense_columns), kept, basis.rests_on_few_rows
+    )
 
 
-def find_basis(source: Source, sample: Source, design: MatrixOf) -> Basis:
+def find_preconditioner(source: Source, sample: Source, design: MatrixOf) -> Preconditioner:
     """Scale the columns if that is enough, which a sample can usually show; else orthogonalise them."""
     limit = _CONDITION_LIMIT["small" if source.n_rows <= SAMPLE_ROWS else "large"]
-    thin = sample is not source and _is_thin(sample, design)
-    seen = source if thin else sample
+    rests_on_few_rows = sample is not source and _rests_on_few_rows(sample, design)
+    seen = source if rests_on_few_rows else sample
     gram = seen.sum(lambda rows: design(rows).gram()) / seen.n_rows
     dense = sample.gathered(lambda rows: design(rows).dense_columns)
     if condition(gram) < limit:
         scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
-        return Basis(np.diag(scale), None, scale, len(dense), thin)
-    basis = _orthogonalised(seen, design, dense, np.ones(len(gram), dtype=bool), thin)
+        return Preconditioner(np.diag(scale), None, scale, len(dense), rests_on_few_rows)
+    basis = _orthogonalised(seen, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
     if seen is not source and not basis.kept.all():  # only all the rows can prove that a column is aliased
-        return _orthogonalised(source, design, dense, np.ones(len(gram), dtype=bool), thin)
+        return _orthogonalised(source, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
     return basis
 
 
-def _orthogonalised(source: Source, design: MatrixOf, dense: Array, allowed: Array, thin: bool) -> Basis:
+def _orthogonalised(
+    source: Source, design: MatrixOf, dense: Array, allowed: Array, rests_on_few_rows: bool
+) -> Preconditioner:
     """Dense columns are orthogonalised. Indicators keep their codes, so they are only scaled or left out."""
     width, candidates = len(allowed), np.flatnonzero(allowed[dense])
     r = triangular_factor(source, lambda rows: design(rows).dense[:, candidates])
     independent, factor = independent_columns(r)
     kept = candidates[independent]
-    mixer = np.zeros((len(dense), len(dense)))
-    mixer[np.ix_(kept, kept)] = inverse_of(factor) * np.sqrt(source.n_rows)
+    orthogonaliser = np.zeros((len(dense), len(dense)))
+    orthogonaliser[np.ix_(kept, kept)] = triangular_inverse(factor) * np.sqrt(source.n_rows)
     allowed, scale = allowed.copy(), np.ones(width)
     allowed[np.delete(dense, kept)] = False
     if len(dense) < width:
-        mixing = Basis(mixer, mixer, scale)
+        mixing = Preconditioner(orthogonaliser, orthogonaliser, scale)
         gram = source.sum(lambda rows: mixing.mixed(design(rows)).gram()) / source.n_rows
-        dependent = allowed & _dependent_in(gram * np.outer(allowed, allowed))
+        dependent = allowed & dependent_columns(gram * np.outer(allowed, allowed))
         if dependent[dense].any():  # later dense columns were mixed with it
-            return _orthogonalised(source, design, dense, allowed & ~dependent, thin)
+            return _orthogonalised(source, design, dense, allowed & ~dependent, rests_on_few_rows)
         allowed &= ~dependent
         scale[allowed] = gram.diagonal()[allowed] ** -0.5
     transform = np.diag(scale)[:, allowed]
-    transform[dense] = mixer @ transform[dense]
-    return Basis(transform, mixer, scale[allowed], len(dense), thin)
+    transform[dense] = orthogonaliser @ transform[dense]
+    return Preconditioner(transform, orthogonaliser, scale[allowed], len(dense), rests_on_few_rows)
 
 
-def _is_thin(sample: Source, design: MatrixOf) -> bool:
+def _rests_on_few_rows(sample: Source, design: MatrixOf) -> bool:
     """Whether the sum of squares of some column rests on thirty rows or fewer, in effect."""
 
     def moments(rows: Rows) -> tuple[Floats, Floats]:

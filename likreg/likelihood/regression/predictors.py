@@ -10,7 +10,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.families.family import Family, Parameter
-from likreg.likelihood.regression.preconditioner import Basis
+from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.numerics.arrays import Array, Floats, float64
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class Predictor:
     parameter: Parameter
     span: slice  # its working coordinates
     formula: int | None = None
-    basis: Basis | None = None
+    basis: Preconditioner | None = None
 
     def change(self, rows: Rows, step: Floats) -> Array:
         """How the predictor moves with a step (or with each column of `step`) in all working coordinates."""
@@ -67,12 +67,12 @@ class Predictors:
         """Each predictor: a value per row, or one number."""
         return [predictor.at(rows, theta) for predictor in self.each]
 
-    def visitor(self, theta: Floats, visit: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
-        """`visit(rows, etas)` as a function of a block, in float64 and without NumPy's warnings."""
+    def block_function(self, theta: Floats, per_block: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
+        """`per_block(rows, etas)` as a function of a block, in float64 and without NumPy's warnings."""
 
         def on_block(rows: Rows) -> T:
             with float64(), np.errstate(all="ignore"):
-                return visit(rows, self.at(rows, theta))
+                return per_block(rows, self.at(rows, theta))
 
         return on_block
 

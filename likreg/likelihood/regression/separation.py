@@ -9,7 +9,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
-from likreg.sources.protocol import Held
+from likreg.sources.protocol import Remote
 
 _RUNGS = np.array([1, 3, 10, 30, 1e2, 1e3, 1e6, 1e12, 1e24])
 _LADDER = np.concatenate([-_RUNGS[::-1], [0], _RUNGS])
@@ -21,12 +21,12 @@ def tie_tolerance(likelihood: Regression) -> float:
     return max([1e-11, *(1e-14 * p.basis.cancellation for p in likelihood.predictors.each if p.basis is not None)])
 
 
-def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int) -> Held[Floats]:
+def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int) -> Remote[Floats]:
     """Rows `a` of the conditions `a @ d >= 0`: for each column of `directions`, the `most` that it breaks worst."""
     predictors, on_predictors = likelihood.predictors, _on_predictors(likelihood)
     take_all, ties = likelihood.source.n_rows <= _FEW, tie_tolerance(likelihood) * np.abs(directions).max(axis=0)
 
-    def visit(rows: Rows, etas: list[Array]) -> Floats:
+    def per_block(rows: Rows, etas: list[Array]) -> Floats:
         conditions = on_predictors(rows, etas)
         slack = sum(
             conditions[:, :, k, None] * np.asarray(predictor.change(rows, directions))[..., None, :]
@@ -42,7 +42,7 @@ def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int
         found = union(*some)
         return found if take_all else found[_worst(found @ directions, ties, most)]
 
-    return likelihood.source.hold(likelihood.visitor(theta, visit), worst_of)
+    return likelihood.source.remote_sum(likelihood.block_function(theta, per_block), worst_of)
 
 
 def union(*conditions: Floats) -> Floats:
@@ -63,7 +63,7 @@ def _on_predictors(likelihood: Regression) -> Callable[[Rows, list[Array]], Floa
     """Each row's conditions (n, m, K) on its predictors: the family's own, or else found by probing its density."""
     family, kernel = likelihood.family, likelihood.kernel
 
-    def visit(rows: Rows, etas: list[Array]) -> Floats:
+    def per_block(rows: Rows, etas: list[Array]) -> Floats:
         if family.margins is not None:
             return np.asarray(family.margins(np.asarray(rows.y)), dtype=float)
         conditions = np.zeros((len(rows), 2 * len(etas), len(etas)))
@@ -74,7 +74,7 @@ def _on_predictors(likelihood: Regression) -> Callable[[Rows, list[Array]], Floa
                 conditions[np.isfinite(limit) | _ever_falls(heights[::side]), 2 * k + slot, k] = -side
         return conditions
 
-    return visit
+    return per_block
 
 
 def _ever_falls(heights: list[Floats]) -> Array:

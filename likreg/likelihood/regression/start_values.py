@@ -22,7 +22,7 @@ def constant_start(likelihood: Regression) -> Floats:
     family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
     intercepts, is_sample = [design.intercept for design in likelihood.data.designs], likelihood.is_large
 
-    def visit(rows: Rows, _: list[Array]) -> Floats:
+    def per_block(rows: Rows, _: list[Array]) -> Floats:
         typical: Any = slice(None)
         if is_sample:  # which favours some rows
             ends = np.cumsum(rows.counts)
@@ -45,12 +45,12 @@ def constant_start(likelihood: Regression) -> Floats:
         return np.concatenate([_coordinates(p, constant, rows, intercepts) for p, constant in pairs])
 
     with quiet_blas_for(likelihood.source.n_rows):
-        return likelihood.few_rows.gathered(likelihood.visitor(np.zeros(predictors.size), visit))
+        return likelihood.subsample.gathered(likelihood.block_function(np.zeros(predictors.size), per_block))
 
 
 def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
     """Candidates on the link's scale, the plainest first, but for the last: the likeliest to be finite."""
-    low, high = max(parameter.domain.low, parameter.link.reach[0]), min(parameter.domain.high, parameter.link.reach[1])
+    low, high = max(parameter.domain.low, parameter.link.range[0]), min(parameter.domain.high, parameter.link.range[1])
     if (
         given is not None
         and parameter.domain.low < given < parameter.domain.high

@@ -38,14 +38,14 @@ def require_support(data: ModelData, family: Family) -> None:
     if (support := family.support) is None:
         return
 
-    def visit(rows: Rows) -> FirstFew:
+    def per_block(rows: Rows) -> FirstFew:
         outside = ~np.asarray(support(rows.y, **rows.columns))
         if not (named := row_labels(rows, outside)):
             return named
         pairs = zip(named.first, rows.y[outside], strict=False)
         return replace(named, first=tuple(f"{label} ({value:g})" for label, value in pairs))
 
-    if outside := data.source.sum(visit):
+    if outside := data.source.sum(per_block):
         raise DataError(
             f"The response {data.response.label} is outside the support of {family.name} in rows {outside}. "
             f"It must be {family.support_text}."

@@ -21,8 +21,8 @@ def lined_up(source: Source, other: Source, block_size: int) -> Source:
     if isinstance(source, DaskSource) and isinstance(other, DaskSource):
         table = source.partitions.data
         if tokenize(table) == tokenize(other.partitions.data):
-            both = Partitions(table, source.recipe.spec, extra=other.recipe.spec.variables)
-            return DaskSource.of(both, source.recipe, other.recipe)
+            both = Partitions(table, source.encoder.spec, extra=other.encoder.spec.variables)
+            return DaskSource.of(both, source.encoder, other.encoder)
     return _Paired(source.n_rows, block_size, (source, other))
 
 
@@ -59,5 +59,5 @@ def _parts(source: Source) -> list[Any]:
     return [dask.delayed(without_table, pure=False, traverse=False)]
 
 
-def _pair(rows: Rows, start: int, twin: Rows, twin_start: int, length: int) -> Rows:
-    return replace(rows[start : start + length], twin=twin[twin_start : twin_start + length])
+def _pair(rows: Rows, start: int, paired: Rows, twin_start: int, length: int) -> Rows:
+    return replace(rows[start : start + length], paired=paired[twin_start : twin_start + length])

@@ -13,7 +13,7 @@ import pandas as pd
 from dask.sizeof import sizeof
 
 from likreg.design.block import Rows
-from likreg.design.encoder import Recipe
+from likreg.design.encoder import FormulaEncoder
 from likreg.formula.specification import Specification
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
@@ -114,12 +114,12 @@ class Partitions:
         return self._lengths[self.extra]
 
 
-def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
+def lazily(encoder: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
     """`function` of the new rows as a Dask Series, or a DataFrame where `names` is a list. NaN at incomplete rows."""
     shape = () if isinstance(names, str) else (len(names),)
 
     def labelled(part: pd.DataFrame) -> Any:
-        rows, index = recipe.new_rows(part, need_columns, False)
+        rows, index = encoder.new_rows(part, need_columns, False)
         values = np.full((len(index), *shape), np.nan)
         if len(rows):
             blocks = cut(rows, block_size_for(len(rows)))
@@ -127,6 +127,6 @@ def lazily(recipe: Any, new: Any, function: Callable[[Rows], Array], names: Any,
         return pd.DataFrame(values, index, names) if shape else pd.Series(values, index, name=names)
 
     meta = labelled(new._meta)  # with all the columns, so that a misspelt one is suggested
-    if isinstance(recipe, Recipe):
-        new = new[[key for key in new.columns if str(key) in recipe.spec.variables]]
+    if isinstance(encoder, FormulaEncoder):
+        new = new[[key for key in new.columns if str(key) in encoder.spec.variables]]
     return new.map_partitions(Job(labelled), meta=meta)

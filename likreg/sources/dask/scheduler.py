@@ -44,7 +44,7 @@ class Job:
             return self.function(*args)
 
 
-class Kept:
+class Persisted:
     """Lazy results, computed once and left on the workers. A new cluster or process computes them again."""
 
     def __init__(self, lazy: list[Any]) -> None:
@@ -52,7 +52,7 @@ class Kept:
         self._held: tuple[Any, list[Any]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kept, (self.lazy,)
+        return Persisted, (self.lazy,)
 
     @property
     def is_ready(self) -> bool:

@@ -12,14 +12,14 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from likreg.design.block import Rows, joined
-from likreg.design.encoder import Recipe
+from likreg.design.encoder import FormulaEncoder
 from likreg.errors import DataError
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.sources.dask.partitions import Partition, Partitions, Unread, merged
-from likreg.sources.dask.scheduler import Kept, as_task, fetched, persisted, tree
-from likreg.sources.memory import block_size_for, cut, thinned
-from likreg.sources.protocol import Held
+from likreg.sources.dask.scheduler import Persisted, as_task, fetched, persisted, tree
+from likreg.sources.memory import block_size_for, cut, subsampled
+from likreg.sources.protocol import Remote
 from likreg.tables.table import IN_MEMORY_ONLY
 
 T = TypeVar("T")
@@ -32,17 +32,17 @@ _MOST_GATHERED = 200_000  # rows: a table this short is its own sample
 def _bytes(rows: Rows) -> int:
     """So that a scheduler sends tasks to the rows, rather than rows to the tasks."""
     own = sum(8 * len(rows) * (matrix.dense.shape[1] + len(matrix.indicators) + 2) for matrix in rows.matrices)
-    return own if rows.twin is None else own + _bytes(rows.twin)
+    return own if rows.paired is None else own + _bytes(rows.paired)
 
 
-class _HeldOnWorker(Held[T]):
+class _OnWorker(Remote[T]):
     """`record` is a lazy object whose value a worker has. If that worker dies, Dask computes it again."""
 
-    def ask(self, question: Callable[[T], U]) -> U:
+    def apply(self, question: Callable[[T], U]) -> U:
         return fetched(as_task(question)(self.record))
 
-    def merged(self, other: Held[T], merge: Merge) -> Held[T]:
-        return _HeldOnWorker(*persisted([as_task(merge)(self.record, other.record)], []))
+    def merged(self, other: Remote[T], merge: Merge) -> Remote[T]:
+        return _OnWorker(*persisted([as_task(merge)(self.record, other.record)], []))
 
 
 @dataclass(eq=False)
@@ -72,14 +72,14 @@ class OnWorkers:
     def _read_too(self, unread: Unread) -> None:
         raise DataError(IN_MEMORY_ONLY)
 
-    def _total(self, visit: Callable[[Rows], Any], merge: Merge) -> Any:
+    def _total(self, per_block: Callable[[Rows], Any], merge: Merge) -> Any:
         """One pass, whose total stays on a worker. It also draws the samples that are waiting."""
         waiting = [sample for sample in self._samples.values() if not sample.kept.is_ready]
         size, shares = self.block_size, [sample.share for sample in waiting]
 
         def record(rows: Rows | None) -> Any:
             try:
-                return None if rows is None else functools.reduce(merge, map(visit, cut(rows, size)))
+                return None if rows is None else functools.reduce(merge, map(per_block, cut(rows, size)))
             except Unread as unread:
                 return Unread(*unread.args)  # a new one, whose traceback holds no rows
 
@@ -95,19 +95,19 @@ class OnWorkers:
             sample.kept.adopt([rows])
         return total
 
-    def sum(self, visit: Callable[[Rows], T], merge: Merge = add) -> T:
-        while isinstance(total := fetched(self._total(visit, merge)), Unread):
+    def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:
+        while isinstance(total := fetched(self._total(per_block, merge)), Unread):
             self._read_too(total)
         return total
 
-    def hold(self, visit: Callable[[Rows], T], merge: Merge = add) -> Held[T]:
+    def remote_sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> Remote[T]:
         while True:
-            held: Held[T] = _HeldOnWorker(self._total(visit, merge))
-            if (unread := held.ask(lambda total: total if isinstance(total, Unread) else None)) is None:
+            held: Remote[T] = _OnWorker(self._total(per_block, merge))
+            if (unread := held.apply(lambda total: total if isinstance(total, Unread) else None)) is None:
                 return held
             self._read_too(unread)
 
-    def per_row(self, visit: Callable[[Rows], Array]) -> Array:
+    def per_row(self, per_block: Callable[[Rows], Array]) -> Array:
         raise DataError(IN_MEMORY_ONLY)
 
     def sample(self, size: int) -> _Sample:
@@ -119,19 +119,19 @@ class OnWorkers:
 
         if share not in self._samples:
             n_rows = sum(math.ceil(share * length) for length in self.lengths())
-            self._samples[share] = _Sample(n_rows, self.block_size, share, Kept(draw(self.lazy_parts())))
+            self._samples[share] = _Sample(n_rows, self.block_size, share, Persisted(draw(self.lazy_parts())))
             if not self.rereads:
                 self._samples[share].kept.adopt(persisted(draw(self.parts()), []))
         return self._samples[share]
 
-    def gathered(self, visit: Callable[[Rows], T]) -> T:
+    def gathered(self, per_block: Callable[[Rows], T]) -> T:
         if self.n_rows > _MOST_GATHERED:
             raise DataError(f"This needs all rows on one worker, and the limit for that is {_MOST_GATHERED:,} rows.")
-        return self.sample(self.n_rows).gathered(visit)
+        return self.sample(self.n_rows).gathered(per_block)
 
 
 def _drawn(share: float, rows: Rows | None) -> Rows | None:
-    return None if rows is None else joined(thinned(rows, math.ceil(share * len(rows))))
+    return None if rows is None else joined(subsampled(rows, math.ceil(share * len(rows))))
 
 
 @dataclass(eq=False)
@@ -139,7 +139,7 @@ class _Sample(OnWorkers):
     """Rows in one run, which a worker keeps."""
 
     share: float
-    kept: Kept
+    kept: Persisted
 
     def lazy_parts(self) -> list[Any]:
         return self.kept.lazy
@@ -150,8 +150,8 @@ class _Sample(OnWorkers):
     def lengths(self) -> list[int]:
         return [self.n_rows]
 
-    def gathered(self, visit: Callable[[Rows], T]) -> T:
-        return _HeldOnWorker(*self.parts()).ask(visit)
+    def gathered(self, per_block: Callable[[Rows], T]) -> T:
+        return _OnWorker(*self.parts()).apply(per_block)
 
 
 @dataclass(eq=False)
@@ -159,45 +159,49 @@ class DaskSource(OnWorkers):
     """The `Source` for a Dask DataFrame."""
 
     partitions: Partitions
-    recipe: Recipe
-    twin: Recipe | None = None  # another model of the same table. Where it uses other rows, a partition has no twins
-    kept: Kept | None = None
+    encoder: FormulaEncoder
+    paired: FormulaEncoder | None = (
+        None  # another model of the same table. Where it uses other rows, a partition has no twins
+    )
+    kept: Persisted | None = None
 
     @classmethod
-    def of(cls, partitions: Partitions, recipe: Recipe, twin: Recipe | None = None) -> DaskSource:
-        block_size = block_size_for(recipe.n_rows // partitions.data.npartitions)
-        source = cls(recipe.n_rows, block_size, partitions, recipe, twin)
+    def of(cls, partitions: Partitions, encoder: FormulaEncoder, paired: FormulaEncoder | None = None) -> DaskSource:
+        block_size = block_size_for(encoder.n_rows // partitions.data.npartitions)
+        source = cls(encoder.n_rows, block_size, partitions, encoder, paired)
         source.lengths()  # before `release`, as counting them may make a first reading
         built = [] if source.rereads else source.lazy_parts()  # from the first reading, if the workers still have it
         partitions.release()
         if built:
-            source.kept = Kept(source.lazy_parts())
+            source.kept = Persisted(source.lazy_parts())
             source.kept.adopt(persisted(built, built))
         return source
 
     @property
     def rereads(self) -> bool:
-        return self.recipe.n_bytes + (self.twin.n_bytes if self.twin else 0) > Partitions.most_kept
+        return self.encoder.n_bytes + (self.paired.n_bytes if self.paired else 0) > Partitions.most_kept
 
     def lazy_parts(self) -> list[Any]:
-        recipe, twin, extra = self.recipe, self.twin, self.partitions.extra
+        encoder, paired, extra = self.encoder, self.paired, self.partitions.extra
 
         def build(table: Partition) -> Rows | None:
-            frame, _ = recipe.spec.frame(table, {})
+            frame, _ = encoder.spec.frame(table, {})
             if not len(frame):
                 return None
-            if twin is None:
-                return replace(recipe.rows(frame), table=table.only(extra))
-            other, _ = twin.spec.frame(table, {})
+            if paired is None:
+                return replace(encoder.rows(frame), table=table.only(extra))
+            other, _ = paired.spec.frame(table, {})
             same = np.array_equal(other.position, frame.position)
-            return replace(recipe.rows(frame), table=None, twin=replace(twin.rows(other), table=None) if same else None)
+            return replace(
+                encoder.rows(frame), table=None, paired=replace(paired.rows(other), table=None) if same else None
+            )
 
         return self.partitions.lazily(build)
 
     def parts(self) -> list[Any]:
         if self.rereads:
             return self.lazy_parts()
-        self.kept = self.kept or Kept(self.lazy_parts())
+        self.kept = self.kept or Persisted(self.lazy_parts())
         return self.kept.parts()
 
     def lengths(self) -> list[int]:
