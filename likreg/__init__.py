@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from likreg.results.study import study
     from likreg.selection import best_subset
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the command line answers at once and `ols` never waits for JAX.
 _HOMES = {

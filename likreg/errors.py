@@ -9,7 +9,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    pass
 
 
 class LikregError(Exception):
@@ -94,3 +97,7 @@ def require_choice(what: str, value: object, valid: Collection[Any], known_as: M
         choices = listing(map(repr, valid), most=40) or "none"
         meant = (known_as or {}).get(str(value).casefold(), value)
         raise DataError(f"Unknown {what} {value!r}.{suggestion(meant, valid)} The valid ones are: {choices}.")
+
+
+class NoExpectation(LikregError):
+    """The family lacks what the expected information needs."""

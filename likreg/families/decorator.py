@@ -18,7 +18,7 @@ from likreg.families.support import is_count
 from likreg.numerics.arrays import Array
 
 _PIECES = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "support", "margins")
-_FLAGS = ("support_text", "discrete", "glm", "dispersion", "quasi", "response", "weights_are_powers")
+_FLAGS = ("support_text", "discrete", "glm", "dispersion", "quasi", "gaussian", "response", "weights_are_powers")
 _OPTIONS = (*_PIECES, *_FLAGS, "span", "name", "links", "main", "labels")
 
 

@@ -78,6 +78,7 @@ class Family:
     glm: bool = False  # an exponential dispersion family whose first parameter is its mean
     dispersion: str | None = None  # the parameter that Pearson's estimate replaces
     quasi: bool = False
+    gaussian: bool = False  # the normal distribution, whose parameters are its mean and its standard deviation
     response: str = "numeric"  # or "binary", "nominal", "ordered"
     intercept: bool = True
 
@@ -93,6 +94,14 @@ class Family:
     @property
     def allows_firth(self) -> bool:
         return self.glm and self.discrete and len(self.parameters) == 1 and not self.quasi
+
+    @property
+    def mean_parameter(self) -> int | None:
+        """The position of the parameter that is the mean, if `mean` returns one unchanged."""
+        probe = {name: np.full(1, np.nan) for name in (*(p.name for p in self.parameters), *self.columns)}
+        with np.errstate(all="ignore"):
+            returned = self.mean and self.mean(**{"weights": 1.0} | probe)
+        return next((k for k, p in enumerate(self.parameters) if returned is probe[p.name]), None)
 
     def with_link(self, name: str | None) -> Family:
         """The same family with another link for its first parameter."""

@@ -20,6 +20,7 @@ def _narrowed(sigma: Array, weights: Array) -> Array:
     sigma="positive",
     links=("identity", "log", "inverse"),
     glm=True,
+    gaussian=True,
     dispersion="sigma",
     mean=lambda mu: mu,
     variance=lambda sigma, weights: sigma**2 / weights,

@@ -32,7 +32,9 @@ def base_family(family: str | Family, combinator: str) -> Family:
 
 def derived(base: Family, name: str, key: Hashable, **fields: Any) -> Family:
     """`base` with new pieces. It is no GLM any more, and whatever it does not replace must still be true of it."""
-    lost: dict[str, Any] = {"glm": False} | dict.fromkeys(["dispersion", "margins", "logzero", "as_counts"])
+    lost: dict[str, Any] = {"glm": False, "gaussian": False} | dict.fromkeys(
+        ["dispersion", "margins", "logzero", "as_counts"]
+    )
     return replace(base, name=name, key=(key, base.key), **lost | fields)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.design.matrix import quadratic_forms
+from likreg.errors import NoExpectation
 from likreg.estimation.estimate import Estimate
-from likreg.likelihood.regression.fisher import NoExpectation, RowWeights, glm_weights, has_glm_weights, row_information
+from likreg.likelihood.regression.fisher import RowWeights, glm_weights, has_glm_weights, row_information
 from likreg.numerics.arrays import Array, Floats
 
 

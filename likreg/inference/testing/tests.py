@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from likreg.errors import ConvergenceError, DataError, LikregError, listing, require_choice
+from likreg.errors import ConvergenceError, DataError, LikregError, NoExpectation, listing, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance
 from likreg.inference.covariance.kinds import Covariance
@@ -18,7 +18,7 @@ from likreg.inference.covariance.wald import Test, chi_square_or_f
 from likreg.inference.testing.hypothesis import Hypothesis, reduced
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.testing.terms import rows_of, terms_of
-from likreg.likelihood.regression.fisher import NoExpectation, expected_information, has_glm_weights, mean_information
+from likreg.likelihood.regression.fisher import expected_information, has_glm_weights, mean_information
 from likreg.numerics.arrays import Floats
 from likreg.solvers.maximise import Optimum
 

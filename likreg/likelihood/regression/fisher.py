@@ -13,21 +13,18 @@ from likreg.design.block import Rows
 from likreg.errors import LikregError
 from likreg.families.family import Family
 from likreg.families.support import count
-from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 
 if TYPE_CHECKING:
     from likreg.likelihood.autodiff.kernel import Kernel
+    from likreg.likelihood.regression.model import Regression
+from likreg.errors import NoExpectation
 
 RowWeights = Callable[[Rows, list[Array]], Floats]
 
 _PURPOSE = "the expected information"
 _MOST_TERMS = 200_000  # of one row's sum over a discrete support
 _NODES = np.linspace(-7.5, 7.5, 51)  # normal scores, on which the trapezoid rule converges geometrically
-
-
-class NoExpectation(LikregError):
-    """The family lacks what the expected information needs."""
 
 
 def expected_information(likelihood: Regression, theta: Floats) -> Floats:
