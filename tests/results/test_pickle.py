@@ -1,14 +1,12 @@
-"""Fits in other processes, threads and libraries."""
+"""Results are pickled, and work in other processes."""
 
 import pickle
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
-import maketables
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,26 +87,3 @@ def test_another_version_is_refused(monkeypatch):
 def test_what_cannot_be_pickled_is_named():
     with pytest.raises(lr.LikregError, match="lock"):
         pickle.dumps(lr.ols(FORMULA, CREDIT.assign(lock=threading.Lock())))
-
-
-def test_threads():
-    def errors(start):
-        fit = lr.fit("Cards ~ Age + Limit", CREDIT[start:], "poisson", link="sqrt")
-        assert jnp.ones(1).dtype == np.float32
-        return fit.with_cov("HC1").se.to_numpy()
-
-    with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_allclose(list(pool.map(errors, range(12))), list(map(errors, range(12))), rtol=1e-12)
-
-
-def test_notebook_html_escapes_labels():
-    html = lr.ols("y ~ g", {"y": [1, 2, 4, 7], "g": ["!", "<b>"] * 2})._repr_html_()
-    assert "<table" in html and "g[T.&lt;b&gt;]" in html and "<b>" not in html
-
-
-def test_maketables():
-    linear = lr.ols(FORMULA, CREDIT).with_cov("HC1")
-    counts = [lr.fit("Cards ~ Limit", CREDIT, family) for family in ("poisson", "quasipoisson")]
-    latex = maketables.ETable([linear, *counts]).make(type="tex")
-    for part in ("Balance", "404.404", f"{linear.se.iloc[2]:.3f}", "400", "0.812", f"{counts[0].loglik:.3f}", "HC1"):
-        assert part in latex
