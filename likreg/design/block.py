@@ -1,48 +1,59 @@
-"""Rows of model data, and the protocol through which everything else visits them."""
+"""A block of a model's rows, as numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from likreg.design.matrix import Indicator, Matrix
+from likreg.design.matrix import Matrix
 from likreg.errors import DataError
 from likreg.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Some or all of a model's rows, as finite float64 numbers."""
+    """Some or all of a model's rows, n of them, as float64 numbers.
 
-    y: Array  # None for new data
-    matrices: tuple[Matrix, ...]  # one per formula
+    Attributes:
+        y: The response, shape (n,): a number, a level's code, or a proportion of trials. None for new data.
+        matrices: The design matrix of each formula.
+        offsets: The offset of each formula, shape (n,), or None.
+        columns: What else the family reads, by its keyword, each of shape (n,). `weights` are precisions or trials.
+        freq: How many observations each row stands for, shape (n,), or None for one each.
+        position: Where each row stands in the user's table or arrays, shape (n,).
+        table: The user's `Table`, for cluster labels and for naming rows. None for arrays.
+        paired: The same observations as another model encodes them. Only `side_by_side` sets it.
+    """
+
+    y: Array
+    matrices: tuple[Matrix, ...]
     offsets: tuple[Array | None, ...]
-    columns: Mapping[str, Array] = field(default_factory=dict)  # what the family reads, precision `weights` included
+    columns: Mapping[str, Array] = field(default_factory=dict)
     freq: Array | None = None
-    position: Any = None  # where each row stands in `table`
-    table: Any = None  # the user's columns, for clusters and for naming rows
-    paired: Rows | None = None  # the same observations in another model, to compare two fits
+    position: Any = None
+    table: Any = None
+    paired: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.matrices[0])
 
     def __getitem__(self, rows: Any) -> Rows:
-        def pick(values: Any) -> Any:
+        def at(values: Any) -> Any:
             return None if values is None else values[rows]
 
         return Rows(
-            pick(self.y),
+            at(self.y),
             tuple(matrix[rows] for matrix in self.matrices),
-            tuple(pick(offset) for offset in self.offsets),
+            tuple(at(offset) for offset in self.offsets),
             {name: values[rows] for name, values in self.columns.items()},
-            pick(self.freq),
-            pick(self.position),
+            at(self.freq),
+            at(self.position),
             self.table,
-            pick(self.paired),
+            at(self.paired),
         )
 
     @property
@@ -55,21 +66,21 @@ class Rows:
         return float(values.sum() if self.freq is None else values @ self.freq)
 
 
+def stored_bytes(n_rows: int, stored_widths: Iterable[int]) -> int:
+    """About what rows take, given the numbers that each matrix stores a row. Two more allow for y and the like."""
+    return 8 * n_rows * sum(width + 2 for width in stored_widths)
+
+
 def joined(*parts: Rows | None) -> Rows:
-    """Several runs of rows as one, without their tables."""
+    """Several blocks as one, without their tables. A None is skipped."""
     some = [rows for rows in parts if rows is not None]
 
     def join(arrays: Sequence[Any]) -> Any:
         return None if arrays[0] is None else np.concatenate(arrays)
 
-    def stack(matrices: Sequence[Matrix]) -> Matrix:
-        groups = zip(*(matrix.indicators for matrix in matrices), strict=True)
-        indicators = tuple(Indicator(join([i.codes for i in same]), same[0].start, same[0].width) for same in groups)
-        return Matrix(join([matrix.dense for matrix in matrices]), indicators)
-
     return Rows(
         join([rows.y for rows in some]),
-        tuple(map(stack, zip(*(rows.matrices for rows in some), strict=True))),
+        tuple(map(Matrix.stack, zip(*(rows.matrices for rows in some), strict=True))),
         tuple(map(join, zip(*(rows.offsets for rows in some), strict=True))),
         {name: join([rows.columns[name] for rows in some]) for name in some[0].columns},
         None if all(rows.freq is None for rows in some) else join([rows.counts for rows in some]),

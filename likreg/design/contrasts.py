@@ -17,7 +17,7 @@ from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate
 from likreg.formula.parser import Node
 from likreg.formula.terms import Expansion
-from likreg.limits import MAX_WIDTH
+from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import as_factor, as_number, kind_of, spelling
 from likreg.tables.model_frame import Frame, by_chunks
@@ -91,9 +91,9 @@ def describe(coding: Coding, intercept: bool, has_offset: bool, variables: Mappi
     """Label the columns, unless there are too many."""
     names = [":".join(part.node.label for part in parts) for parts in coding]
     widths = [math.prod(part.width for part in parts) for parts in coding]
-    if intercept + sum(widths) > MAX_WIDTH:
+    if intercept + sum(widths) > MAX_COLUMNS:
         raise DataError(
-            f"The design would have {intercept + sum(widths):,} columns, past the limit of {MAX_WIDTH:,}. "
+            f"The design would have {intercept + sum(widths):,} columns, past the limit of {MAX_COLUMNS:,}. "
             f"The widest term is {names[widths.index(max(widths))]}, with {max(widths):,}."
         )
     labels, terms = ["Intercept"] * intercept, []

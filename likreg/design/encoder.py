@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.design.block import Rows
+from likreg.design.block import Rows, stored_bytes
 from likreg.design.contrasts import Coding, Design, build, code, describe, stored_width
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn
@@ -44,7 +44,7 @@ class FormulaEncoder:
     def n_bytes(self) -> int:
         """About what the training rows take, once built."""
         widths = (stored_width(d, c, self.n_rows) for d, c in zip(self.designs, self.codings, strict=True))
-        return 8 * self.n_rows * sum(width + 2 for width in widths)
+        return stored_bytes(self.n_rows, widths)
 
     def rows(self, frame: Frame, *, with_response: bool = True) -> Rows:
         """The frame as numbers."""

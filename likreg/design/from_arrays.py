@@ -15,7 +15,7 @@ from likreg.design.contrasts import Design, Term, require_distinct
 from likreg.design.matrix import Matrix
 from likreg.errors import DataError
 from likreg.formula.response import Response, ResponseKind, require_countable, response_counts, settle_response, trials
-from likreg.limits import MAX_WIDTH
+from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import as_number, read
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, by_chunks, no_rows, read_columns, select
@@ -134,8 +134,8 @@ def _matrix(X: Any, table: Table | None, names: tuple[str, ...] | None = None) -
 
 def _scan(X: Floats) -> tuple[bool, int | None]:
     """In one pass, whether X is surely finite, and its first constant column that is not zero."""
-    if X.shape[1] > MAX_WIDTH:
-        raise DataError(f"X has {X.shape[1]:,} columns, past the limit of {MAX_WIDTH:,}.")
+    if X.shape[1] > MAX_COLUMNS:
+        raise DataError(f"X has {X.shape[1]:,} columns, past the limit of {MAX_COLUMNS:,}.")
     if not X.size:
         return True, None
     first, last = X[0].tolist(), X[-1].tolist()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations, product
 from typing import Any
@@ -12,6 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likreg.numerics.arrays import Array, Floats
+
+_MAX_CACHED_WIDTH = 64  # every block keeps its X'X, so it must be small beside the rows
+_MIN_CACHED_ROWS = 1000  # with fewer, testing the weights costs as much as the product
+_MIN_SYMMETRIC_CELLS = 50_000  # with fewer, taking square roots costs more than a symmetric product saves
+_SCRATCH_CELLS = 1 << 20  # 8 MB a thread, enough for a block of 12,288 rows by 85 columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,7 @@ class Indicator:
         return slice(self.start, self.start + self.width)
 
     def crossed(self, other: Indicator, weights: Floats) -> Floats:
+        """The weighted cross-tabulation of two terms, of shape (width, other.width)."""
         cells = self.codes.astype(np.intp) * (other.width + 1) + other.codes
         table = np.bincount(cells, weights, (self.width + 1) * (other.width + 1))
         return table.reshape(self.width + 1, -1)[:-1, :-1]
@@ -34,7 +41,12 @@ class Indicator:
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Rows by columns. The dense columns fill, in order, the positions that the indicators leave."""
+    """A matrix X of n rows and `width` columns.
+
+    Attributes:
+        dense: Shape (n, d), in NumPy or on a JAX device. These fill, in order, the columns that the indicators leave.
+        indicators: The terms that are stored as one code a row, in place of their dummy columns.
+    """
 
     dense: Array
     indicators: tuple[Indicator, ...] = ()
@@ -48,6 +60,7 @@ class Matrix:
 
     @cached_property
     def dense_columns(self) -> NDArray[np.intp]:
+        """The position in X of each dense column."""
         is_dense = np.ones(self.width, dtype=bool)
         for indicator in self.indicators:
             is_dense[indicator.columns] = False
@@ -58,6 +71,13 @@ class Matrix:
         is_quick = by_position and isinstance(self.dense, np.ndarray) and self.dense.flags.c_contiguous
         dense = self.dense.take(rows, axis=0) if is_quick else self.dense[rows]
         return Matrix(dense, tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
+
+    @staticmethod
+    def stack(matrices: Sequence[Matrix]) -> Matrix:
+        """The rows of several matrices with the same columns, in order."""
+        terms = zip(*(matrix.indicators for matrix in matrices), strict=True)
+        indicators = tuple(replace(same[0], codes=np.concatenate([i.codes for i in same])) for same in terms)
+        return Matrix(np.concatenate([matrix.dense for matrix in matrices]), indicators)
 
     def with_constant(self) -> Matrix:
         """A column of ones, and then these."""
@@ -77,6 +97,16 @@ class Matrix:
             rows = np.flatnonzero(indicator.codes < indicator.width)
             full[rows, indicator.start + indicator.codes[rows].astype(np.intp)] = 1.0
         return full
+
+    def as_sparse(self) -> Any:
+        """Every column, as a SciPy CSR array."""
+        from scipy.sparse import csr_array
+
+        places = [np.broadcast_to(self.dense_columns, self.dense.shape)]
+        places += [i.start + np.minimum(i.codes, i.width - 1).astype(np.intp) for i in self.indicators]
+        values = np.column_stack([self.dense, *(i.codes < i.width for i in self.indicators)])
+        starts = np.arange(len(self) + 1) * values.shape[1]
+        return csr_array((values.ravel(), np.column_stack(places).ravel(), starts), shape=(len(self), self.width))
 
     @cached_property
     def _one_hot(self) -> Any:
@@ -110,7 +140,7 @@ class Matrix:
     def gram(self, weights: Array | None = None, other: Matrix | None = None) -> Floats:
         """X' diag(w) Z, where Z is X unless `other` is given."""
         other = self if other is None else other
-        if other is self and weights is not None and self.width <= 64 and len(weights) > 1000 and _is_constant(weights):
+        if other is self and weights is not None and self.width <= _MAX_CACHED_WIDTH and _is_long_and_constant(weights):
             return float(weights[0]) * self._unweighted_gram  # as in a linear model, at every step
         dense = np.asarray(_cross_product(self.dense, weights, other.dense))
         if not (self.indicators or other.indicators):
@@ -132,6 +162,18 @@ class Matrix:
         gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
         return gram
 
+    def quadratic_forms(self, square: Floats) -> Floats:
+        """x' square x for each row x."""
+        dense, columns = np.asarray(self.dense), self.dense_columns
+        if not self.indicators:
+            return np.einsum("ji,ji->i", square @ dense.T, dense.T)
+        forms = np.einsum("ij,ij->i", self.times(square[:, columns]), dense)
+        padded = np.pad(square, (0, 1))
+        hot = [np.where(i.codes < i.width, i.start + i.codes.astype(np.intp), self.width) for i in self.indicators]
+        for left in hot:
+            forms += np.einsum("ji,ij->i", padded[columns][:, left], dense) + sum(padded[left, right] for right in hot)
+        return forms
+
     @cached_property
     def _unweighted_gram(self) -> Floats:
         return self.gram()
@@ -145,8 +187,8 @@ class Matrix:
         return sums[:, 0], sums[:, 1:]
 
 
-def _is_constant(weights: Array) -> bool:
-    return bool(weights[0] == weights[-1] and weights.min() == weights.max())
+def _is_long_and_constant(weights: Array) -> bool:
+    return len(weights) > _MIN_CACHED_ROWS and bool(weights[0] == weights[-1] and weights.min() == weights.max())
 
 
 @lru_cache(maxsize=4)
@@ -155,11 +197,12 @@ def _ones(size: int) -> Floats:
 
 
 def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
+    """left' diag(weights) right."""
     if weights is None:
         if left is right and isinstance(left, np.ndarray) and not left.flags.forc:
             left = right = np.asfortranarray(left)
         return _product(left.T, right)
-    if left is right and left.size > 50_000:  # a symmetric product is half the work, when the weights have one sign
+    if left is right and left.size > _MIN_SYMMETRIC_CELLS:  # half the work, when the weights have one sign
         sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
         if sign:
             rooted = _scaled_rows(left, (weights if sign > 0 else -weights) ** 0.5)
@@ -171,14 +214,14 @@ class _Scratch(threading.local):
     """Dask's workers return freed memory to the system, so a new array for each block costs ten times its product."""
 
     def __init__(self) -> None:
-        self.cells = np.empty(1 << 20)
+        self.cells = np.empty(_SCRATCH_CELLS)
 
 
 _scratch = _Scratch()
 
 
 def _scaled_rows(dense: Array, factors: Array) -> Array:
-    """Valid until this thread's next call."""
+    """Each row times its factor. The result may be overwritten by this thread's next call."""
     if not isinstance(dense, np.ndarray):
         return dense * factors[:, None]
     if not dense.flags.c_contiguous:
@@ -193,27 +236,3 @@ def _scaled_rows(dense: Array, factors: Array) -> Array:
 def _product(left: Array, right: Array) -> Array:
     """`dot` lets other threads run, which `@` does not when its result is small; but `dot` copies a strided view."""
     return left.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right
-
-
-def as_sparse(matrix: Matrix) -> Any:
-    from scipy import sparse
-
-    n = len(matrix)
-    places = [np.broadcast_to(matrix.dense_columns, matrix.dense.shape)]
-    places += [i.start + np.minimum(i.codes, i.width - 1).astype(np.intp) for i in matrix.indicators]
-    values = np.column_stack([matrix.dense, *(i.codes < i.width for i in matrix.indicators)])
-    starts = np.arange(n + 1) * values.shape[1]
-    return sparse.csr_array((values.ravel(), np.column_stack(places).ravel(), starts), shape=(n, matrix.width))
-
-
-def quadratic_forms(matrix: Matrix, square: Floats) -> Floats:
-    """x' square x for each row x. Factors stay codes."""
-    dense, columns = np.asarray(matrix.dense), matrix.dense_columns
-    if not matrix.indicators:
-        return np.einsum("ji,ji->i", square @ dense.T, dense.T)
-    forms = np.einsum("ij,ij->i", matrix.times(square[:, columns]), dense)
-    padded = np.pad(square, (0, 1))
-    hot = [np.where(i.codes < i.width, i.start + i.codes.astype(np.intp), matrix.width) for i in matrix.indicators]
-    for left in hot:
-        forms += np.einsum("ji,ij->i", padded[columns][:, left], dense) + sum(padded[left, right] for right in hot)
-    return forms

@@ -11,30 +11,27 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError, suggestion
+from likreg.formula.bases import BASES
 from likreg.formula.functions import FACTORS, NUMERIC, OPERATORS
 from likreg.formula.parser import COMPARISONS, Node
-from likreg.formula.transforms import BASES, LEARNERS, Total, Transform
-from likreg.limits import MAX_WIDTH
+from likreg.formula.transforms import TRANSFORMS, Transform
+from likreg.limits import MAX_RANGE
 from likreg.numerics.arrays import Floats
+from likreg.numerics.reductions import ColumnSum
 from likreg.tables.columns import Factor, as_number, kind_of
 from likreg.tables.mistyped_text import refuse_mistyped_text
 from likreg.tables.model_frame import Frame
 
-State = Mapping[Node, Transform]
+State = Mapping[Node, Transform]  # what each call of a learner learnt from the training rows
 
+LEARNERS = TRANSFORMS | BASES
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "T": True, "F": False, "Inf": np.inf}  # a column of the same name wins
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **NUMERIC,
-    **FACTORS,
-    **LEARNERS,
-    "I": lambda x: x,
-    "c": lambda x, *more: x,
-}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {**NUMERIC, **FACTORS, **LEARNERS, "I": lambda x: x, "c": lambda x, *_: x}
 _signature = functools.cache(inspect.signature)
 
 
-def check(node: Node, *, may_be_basis: bool = False) -> None:
-    """Refuse all but the allowed functions, rightly called. No data is needed."""
+def check_calls(node: Node, *, may_be_basis: bool = False) -> None:
+    """Refuse a function that is not allowed, or is called with the wrong arguments. No data is needed."""
     if node.kind == ":" and _range(node) is None:
         raise DataError(f"In {node.label}, ':' only joins terms. Multiply with *, and list values with c(1, 2, 3).")
     if node.kind == "call":
@@ -56,7 +53,7 @@ def check(node: Node, *, may_be_basis: bool = False) -> None:
         if node.keywords[0] is not None or len(positional) + len(named) < len(node.args):
             raise DataError(f"{node.label}: give the first argument without a keyword, and each of the others once.")
     for arg in node.args:
-        check(arg)
+        check_calls(arg)
     for option in options_of(node):
         if any(_depends_on_rows(part) for part in option.walk()):
             raise DataError(f"In {node.label}, {option.label} must be a constant. Text goes in quotes.")
@@ -65,7 +62,7 @@ def check(node: Node, *, may_be_basis: bool = False) -> None:
 def _range(node: Node) -> tuple[float, ...] | None:
     """The values of 1:5, which is R's way to list levels."""
     first, last = (arg.value if arg.kind == "literal" else None for arg in node.args)
-    if not (isinstance(first, float) and isinstance(last, float) and abs(last - first) < MAX_WIDTH):
+    if not (isinstance(first, float) and isinstance(last, float) and abs(last - first) < MAX_RANGE):
         return None
     return tuple(first + (k if last > first else -k) for k in range(int(abs(last - first)) + 1))
 
@@ -91,6 +88,7 @@ def _split(call: Node, values: Any) -> tuple[list[Any], dict[str, Any]]:
 
 @contextlib.contextmanager
 def _naming(node: Node) -> Iterator[None]:
+    """Report a bad argument as an error in this expression."""
     try:
         yield
     except (TypeError, ValueError, IndexError, OverflowError) as error:
@@ -114,7 +112,7 @@ def finite_number(node: Node, frame: Frame, state: State) -> Floats:
     return values
 
 
-def learn(call: Node, total: Total) -> Transform:
+def learn(call: Node, total: ColumnSum) -> Transform:
     """The transform that `call` stands for, fitted to the column that `total` sums over."""
     positional, named = _split(call, [_option(arg) for arg in call.args[1:]])
     with _naming(call):
@@ -122,6 +120,7 @@ def learn(call: Node, total: Total) -> Transform:
 
 
 def _option(node: Node) -> Any:
+    """The value of a constant argument."""
     with np.errstate(all="ignore"):
         value = _value(node, Frame({}, np.arange(1), None), {})
     return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
@@ -134,6 +133,7 @@ def _per_row(value: Any, node: Node, frame: Frame) -> Any:
 
 
 def _value(node: Node, frame: Frame, state: State) -> Any:
+    """`evaluate`, except that a constant stays a scalar, a string or a tuple."""
     if node.kind == "literal":
         return node.value
     if node.kind == "name":

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError
-from likreg.formula.expressions import CONSTANTS, check, finite_number, options_of
+from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, finite_number, options_of
 from likreg.formula.parser import Node, parse
 from likreg.formula.response import ResponseKind, require_countable, trials
 from likreg.formula.terms import Expansion, expand, is_call
-from likreg.formula.transforms import LEARNERS
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import Mask
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_columns, select
@@ -88,7 +87,7 @@ def specify(
         if len(left.args) != 2:
             raise DataError(f"cbind takes successes and failures, but got {left.label}.")
     for node in left.args if is_call(left, "cbind") else [left]:
-        check(node)
+        check_calls(node)
     response_variables = _variables([left], known)
     if not response_variables:
         raise DataError(f"The response {left.label} uses no column. A column's name takes backticks, not quotes.")
@@ -100,7 +99,7 @@ def specify(
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
     mentioned = [node for expansion in expansions for node in expansion.mentioned]
     for node in mentioned:
-        check(node, may_be_basis=True)
+        check_calls(node, may_be_basis=True)
         if any(is_call(inner, "offset") for arg in node.args for inner in arg.walk()):
             raise DataError(f"An offset is a term of its own, so it cannot stand inside {node.label}.")
     _variables(mentioned, known)

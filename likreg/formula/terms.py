@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
-from typing import Any
 
 from likreg.errors import DataError
 from likreg.formula.parser import COMPARISONS, Node, name_node
@@ -15,12 +13,19 @@ Terms = dict[frozenset[int], None]  # an ordered set; a term is a set of express
 
 @dataclass(frozen=True)
 class Expansion:
-    """What a right side asks for."""
+    """A right side, expanded.
+
+    Attributes:
+        terms: The expressions that each term multiplies. Main effects come first, then pairs, and so on.
+        intercept: False after `0 +` or `- 1`.
+        offsets: The calls of `offset`.
+        mentioned: Every expression, those of removed terms too.
+    """
 
     terms: tuple[tuple[Node, ...], ...]
     intercept: bool
     offsets: tuple[Node, ...]
-    mentioned: tuple[Node, ...]  # those of removed terms too
+    mentioned: tuple[Node, ...]
 
     @property
     def expressions(self) -> tuple[Node, ...]:
@@ -49,6 +54,8 @@ def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
 
 
 class _Algebra:
+    """The operators of Wilkinson and Rogers (1973) on ordered sets of terms. `adding` is False under a minus sign."""
+
     def __init__(self, dot: list[str]) -> None:
         self.dot = dot
         self.numbers: dict[Node, int] = {}
@@ -65,7 +72,7 @@ class _Algebra:
     def _terms(self, node: Node) -> Terms:
         match node.kind:
             case "name" if node.value == ".":
-                self.spend(len(self.dot))
+                self.count_products(len(self.dot))
                 return {self.single(name_node(name)): None for name in self.dot}
             case "name" | "call":
                 return {self.single(node): None}
@@ -115,7 +122,7 @@ class _Algebra:
             raise DataError(f"The exponent in {node.label} must be a positive whole number.")
         terms = base
         for _ in range(min(int(exponent), len(base)) - 1):
-            terms = self.crossed(":", base, terms)
+            terms = self.crossed(base, terms)
         return terms
 
     def product(self, node: Node) -> Terms:
@@ -126,32 +133,23 @@ class _Algebra:
             square = f"I({node.args[0].label}^2)"
             raise DataError(f"In a formula, {node.label} is just {node.args[0].label}. For a square, write {square}.")
         if node.kind == "%in%":
-            return self.crossed(":", left, {frozenset().union(*right): None})
+            return self.crossed(left, {frozenset().union(*right): None})
         if node.kind == "/":
-            return left | self.crossed(":", {frozenset().union(*left): None}, right)
-        return self.crossed(node.kind, left, right)
+            return left | self.crossed({frozenset().union(*left): None}, right)
+        return (left | right if node.kind == "*" else {}) | self.crossed(left, right)
 
-    def spend(self, products: int) -> None:
+    def count_products(self, products: int) -> None:
         self.products += products
         if self.products > MAX_PRODUCTS:
             raise _too_many_terms()
 
-    def crossed(self, symbol: str, left: Terms, right: Terms) -> Terms:
-        """One product at a time, so that an explosion is refused before it happens."""
-        from formulaic.parser.types import Factor, OrderedSet, Term
-
-        self.spend(len(left) * len(right))
-        if max(len(a | b) for a in left for b in right) > MAX_ORDER:
+    def crossed(self, left: Terms, right: Terms) -> Terms:
+        """left:right, with the right side's terms varying fastest. Too many are refused before they are made."""
+        self.count_products(len(left) * len(right))
+        terms = {a | b: None for a in left for b in right}
+        if max(map(len, terms)) > MAX_ORDER:
             raise DataError(f"The formula has an interaction of more variables than the limit, {MAX_ORDER}.")
-        sides = (OrderedSet(Term(Factor(str(i)) for i in term) for term in side) for side in (left, right))
-        return {frozenset(int(f.expr) for f in term.factors): None for term in _operators()[symbol].to_terms(*sides)}
-
-
-@functools.cache
-def _operators() -> dict[str, Any]:
-    from formulaic.parser import DefaultOperatorResolver
-
-    return {operator.symbol: operator for operator in DefaultOperatorResolver().operators}
+        return terms
 
 
 def _too_many_terms() -> DataError:

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from likreg.numerics.arrays import Array
+from likreg.numerics.arrays import Array, Floats
 
-Merge = Callable[[Any, Any], Any]  # makes one record of two, the earlier rows' first
+Merge = Callable[[Any, Any], Any]  # makes one partial sum of two, the earlier rows' first
+ColumnSum = Callable[[Callable[[Floats, Floats], Any]], Any]  # sums f(values, frequencies) over a column's partitions
 
 
 def add(left: Any, right: Any) -> Any:
-    """Add two records. Tuples add item by item."""
+    """Add two partial sums. Tuples add item by item."""
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
 
 
 @dataclass(frozen=True)
 class Range:
-    """A record of the least and the greatest value. A NaN spreads to both."""
+    """The least and the greatest value, as a partial sum. A NaN spreads to both."""
 
     low: float
     high: float
@@ -38,5 +39,5 @@ class Range:
 
     @property
     def largest(self) -> float:
-        """In absolute value."""
+        """The largest absolute value."""
         return max(-self.low, self.high)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from likreg.errors import DataError, listing, suggestion
-from likreg.limits import MAX_WIDTH
+from likreg.limits import MAX_LEVELS
 from likreg.tables.columns import Factor, spelling
 from likreg.tables.mistyped_text import refuse_mistyped_text
 
@@ -34,10 +34,10 @@ class LevelCounts:
 
     def require_few(self, label: str) -> LevelCounts:
         """Refuse too many levels, here and in any sum with this census."""
-        if len(self.counts) > MAX_WIDTH:
+        if len(self.counts) > MAX_LEVELS:
             self.require_categories(label)
             raise DataError(
-                f"{label} has at least {len(self.counts):,} levels, past the limit of {MAX_WIDTH:,}. "
+                f"{label} has at least {len(self.counts):,} levels, past the limit of {MAX_LEVELS:,}. "
                 "If it identifies rows, leave it out; otherwise group its levels."
             )
         return replace(self, limited_as=label)

@@ -227,7 +227,7 @@ def test_held_rows_outlive_their_worker(client):
 def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypatch):
     with jax.enable_x64(True):
         exact = jnp.asarray(2.0**24 + 1)
-    monkeypatch.setattr(tasks, "_is_watched", lambda: True)
+    monkeypatch.setattr(tasks, "is_watched", lambda: True)
     source, client_process = from_formulas(["y ~ x"], spread(TABLE)).source, os.getpid()
     assert source.remote_sum(len).apply(lambda count: (count, os.getpid() == client_process)) == (1998, False)
     for rows in (source, source.sample(100)):
@@ -288,7 +288,7 @@ def test_a_fit_outlives_its_cluster(client, tmp_path):
 
 @pytest.mark.parametrize("watched", [False, True])
 def test_a_failed_pass_is_not_remembered(watched, client, tmp_path, monkeypatch):
-    monkeypatch.setattr(tasks, "_is_watched", lambda: watched)
+    monkeypatch.setattr(tasks, "is_watched", lambda: watched)
     files, table = tmp_path / "table", simulate(60_000)
     dd.from_pandas(table, npartitions=3).to_parquet(files)
     with dask.config.set(scheduler="threads"):

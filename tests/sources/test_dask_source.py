@@ -1,19 +1,20 @@
-"""A Dask DataFrame gives the rows that its pandas twin gives, on the local scheduler."""
+"""A Dask DataFrame gives the rows that the same table gives in pandas, on the local scheduler."""
 
 import io
 import pickle
+import sys
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import tqdm
 from numpy.testing import assert_allclose
 
 from likreg import DataError, mle
 from likreg.design import contrasts as design
 from likreg.design.block import raw_column
-from likreg.sources.dask import scheduler as tasks
 from likreg.sources.dask.partitions import Partitions
 from likreg.sources.model_data import from_formulas
 
@@ -136,9 +137,10 @@ def test_new_rows_stay_lazy_and_keep_their_places(table):
 
 
 def test_progress_is_shown_only_to_someone_watching(table, monkeypatch):
-    source, bar, screen = from_formulas(["y ~ x"], spread(table)).source, tasks.tqdm, io.StringIO()
-    monkeypatch.setattr(tasks, "tqdm", lambda **given: bar(**given | {"delay": 0, "mininterval": 0, "file": screen}))
+    source, bar, screen = from_formulas(["y ~ x"], spread(table)).source, tqdm.tqdm, io.StringIO()
+    monkeypatch.setattr(tqdm, "tqdm", lambda **given: bar(**given | {"delay": 0, "mininterval": 0}))
+    monkeypatch.setattr(sys, "stderr", screen)
     for watched in (False, True):
-        monkeypatch.setattr(tasks, "_is_watched", lambda watched=watched: watched)
+        screen.isatty = lambda watched=watched: watched
         assert source.sum(len) == 1480
         assert ("7/7" in screen.getvalue()) == watched

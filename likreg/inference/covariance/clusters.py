@@ -11,7 +11,6 @@ import pandas as pd
 
 from likreg.design.block import Rows, raw_column
 from likreg.design.from_arrays import aligned
-from likreg.design.matrix import as_sparse
 from likreg.errors import DataError, FirstFew
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.scores import Block, scores_of
@@ -167,7 +166,7 @@ def _block_sums(block: Block, codes: Array, n_groups: int) -> Any:
         matrix, transform = rows.matrices[predictor.formula], predictor.basis.transform
         adder = _adder(codes, n_groups, gradient)
         if matrix.indicators:
-            parts.append(adder @ as_sparse(matrix) @ sparse.csc_array(transform))
+            parts.append(adder @ matrix.as_sparse() @ sparse.csc_array(transform))
         else:
             parts.append(adder @ np.asarray(matrix.dense) @ transform)
     if any(map(sparse.issparse, parts)):

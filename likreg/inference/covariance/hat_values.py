@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.design.matrix import quadratic_forms
 from likreg.errors import NoExpectation
 from likreg.estimation.estimate import Estimate
 from likreg.likelihood.regression.fisher import RowWeights, glm_weights, has_glm_weights, row_information
@@ -65,6 +64,6 @@ def _shares(estimate: Estimate, weights: RowWeights) -> Callable[[Rows, list[Arr
 
     def hat_values(rows: Rows, etas: list[Array]) -> Floats:
         matrix, each = basis.mixed(rows.matrices[0]), weights(rows, etas)
-        return np.sum([each[pair] * quadratic_forms(matrix, block) for pair, block in blocks.items()], axis=0)
+        return np.sum([each[pair] * matrix.quadratic_forms(block) for pair, block in blocks.items()], axis=0)
 
     return hat_values

@@ -17,7 +17,7 @@ from likreg.design.encoder import FormulaEncoder
 from likreg.formula.specification import Specification
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
-from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree
+from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree_reduce
 from likreg.sources.memory import block_size_for, cut
 from likreg.tables.model_frame import Frame, no_rows
 from likreg.tables.table import Table, require_columns
@@ -99,7 +99,7 @@ class Partitions:
 
         results = self.lazily(run, parts)
         records, small = [result[0] for result in results], [result[1] for result in results if most]
-        record, *small = persisted([tree(combine, records), *small], records)
+        record, *small = persisted([tree_reduce(combine, records), *small], records)
         total, (self._lengths[self.extra], self.tally, n_missing) = fetched(record)
         if self.tally["n_small"] == len(parts):
             self._first_reading = small

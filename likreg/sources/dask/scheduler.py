@@ -12,13 +12,14 @@ from typing import Any
 import cloudpickle
 import dask
 from dask.base import get_scheduler
-from tqdm import tqdm
 
 from likreg.errors import RowsGone
 from likreg.numerics.arrays import float64
+from likreg.numerics.progress import is_watched, progress
 from likreg.numerics.threads import claimed_cores
 
-_FAN_IN = 8  # records merged by one task
+_FAN_IN = 8  # partial sums merged by one task: more would need more memory, and fewer more tasks
+_BAR_DELAY = 0.5  # seconds: a fit makes many passes, so even a short one is worth showing
 
 
 class Job:
@@ -49,24 +50,24 @@ class Persisted:
 
     def __init__(self, lazy: list[Any]) -> None:
         self.lazy = lazy
-        self._held: tuple[Any, list[Any]] | None = None
+        self._scheduler: Any = None
+        self._parts: list[Any] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Persisted, (self.lazy,)
 
     @property
     def is_ready(self) -> bool:
-        return self._held is not None and self._held[0] == get_scheduler() and not _is_lost(self._held[1])
+        return bool(self._parts) and self._scheduler == get_scheduler() and not _is_lost(self._parts)
 
     def adopt(self, parts: list[Any]) -> None:
-        """Take the same results, persisted in some other way."""
-        self._held = get_scheduler(), parts
+        """Take the same results, persisted as part of another pass."""
+        self._scheduler, self._parts = get_scheduler(), parts
 
     def parts(self) -> list[Any]:
         if not self.is_ready:
             self.adopt(persisted(self.lazy, self.lazy))
-        assert self._held is not None
-        return self._held[1]
+        return self._parts
 
 
 def _call(job: Job, *args: Any) -> Any:
@@ -78,15 +79,15 @@ def as_task(function: Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(dask.delayed(_call, pure=False), dask.delayed(Job(function), pure=False, traverse=False))
 
 
-def tree(combine: Callable[..., Any], results: list[Any]) -> Any:
-    """Lazy `results` combined in order, a few at a time, so that few are held at once."""
+def tree_reduce(combine: Callable[..., Any], results: list[Any]) -> Any:
+    """Lazy `results` combined in order, a few at a time, so that few are in memory at once."""
     task = as_task(combine)
     while len(results) > 1:
         results = [task(*results[start : start + _FAN_IN]) for start in range(0, len(results), _FAN_IN)]
     return results[0]
 
 
-@claimed_cores()  # Dask's threads are then the only ones: with BLAS's fighting them, a pass took twenty times as long
+@claimed_cores()  # BLAS's threads, competing with Dask's, can make a pass twenty times slower
 def persisted(wanted: list[Any], steps: list[Any]) -> list[Any]:
     """Compute `wanted` in one pass and leave it on the workers. Progress counts `steps`, which it depends on."""
     if _is_lost(wanted[:1]):
@@ -95,25 +96,25 @@ def persisted(wanted: list[Any], steps: list[Any]) -> list[Any]:
             "while the cluster runs, or fit a table that can be read again."
         )
     client: Any = getattr(get_scheduler(), "__self__", None)
-    steps = steps if _is_watched() else []
-    with tqdm(total=len(steps), desc="likreg: reading partitions", delay=0.5, leave=False, disable=not steps) as bar:
+    steps = steps if is_watched() else []
+    with progress(len(steps), "likreg: reading partitions", "partitions", _BAR_DELAY) as advance:
         if hasattr(client, "gather"):
-            return _on_cluster(client, wanted, steps, bar.update)
+            return _on_cluster(client, wanted, steps, advance)
         keys = {step.key for step in steps}
-        after_each_task = (None, None, None, lambda key, *_: bar.update(key in keys), None)
+        after_each_task = (None, None, None, lambda key, *_: advance(key in keys), None)
         return list(dask.persist(*wanted, optimize_graph=False, callbacks=[after_each_task] if steps else None))
 
 
-def _on_cluster(client: Any, wanted: list[Any], steps: list[Any], advance: Callable[[], Any]) -> list[Any]:
-    """It waits and raises, as the local scheduler does, so that a failed result is never kept."""
+def _on_cluster(client: Any, wanted: list[Any], steps: list[Any], advance: Callable[[int], Any]) -> list[Any]:
+    """Persist on a cluster. Wait and raise any error, as the local scheduler does, so that no failure is cached."""
     from distributed import as_completed, futures_of
 
-    held = client.persist([*wanted, *steps], optimize_graph=False)
-    finished = as_completed(futures_of(held[len(wanted) :]), loop=client.loop)
-    del held[len(wanted) :]  # so that each step's result is freed once it is used
+    results = client.persist([*wanted, *steps], optimize_graph=False)
+    finished = as_completed(futures_of(results[len(wanted) :]), loop=client.loop)
+    del results[len(wanted) :]  # so that each step's result is freed once it is used
     while next(finished, None) is not None:
-        advance()
-    futures = list(as_completed(futures_of(held), loop=client.loop))
+        advance(1)
+    futures = list(as_completed(futures_of(results), loop=client.loop))
     try:
         for future in futures:
             if future.status != "finished":
@@ -123,7 +124,7 @@ def _on_cluster(client: Any, wanted: list[Any], steps: list[Any], advance: Calla
             future.release()  # or the scheduler would give the same error to a second try
         client.sync(asyncio.sleep, 0)  # the releases are queued on the client's loop
         raise
-    return held
+    return results
 
 
 def _is_lost(lazy: list[Any]) -> bool:
@@ -136,7 +137,3 @@ def _is_lost(lazy: list[Any]) -> bool:
 def fetched(result: Any) -> Any:
     """The value of a lazy result. Nothing else brings anything to the client."""
     return result.compute(optimize_graph=False)
-
-
-def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

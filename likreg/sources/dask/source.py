@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 from dask.sizeof import sizeof
 
-from likreg.design.block import Rows, joined
+from likreg.design.block import Rows, joined, stored_bytes
 from likreg.design.encoder import FormulaEncoder
 from likreg.errors import DataError
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.sources.dask.partitions import Partition, Partitions, Unread, merged
-from likreg.sources.dask.scheduler import Persisted, as_task, fetched, persisted, tree
+from likreg.sources.dask.scheduler import Persisted, as_task, fetched, persisted, tree_reduce
 from likreg.sources.memory import block_size_for, cut, subsampled
 from likreg.sources.protocol import Remote
 from likreg.tables.table import IN_MEMORY_ONLY
@@ -31,7 +31,7 @@ _MOST_GATHERED = 200_000  # rows: a table this short is its own sample
 @sizeof.register(Rows)
 def _bytes(rows: Rows) -> int:
     """So that a scheduler sends tasks to the rows, rather than rows to the tasks."""
-    own = sum(8 * len(rows) * (matrix.dense.shape[1] + len(matrix.indicators) + 2) for matrix in rows.matrices)
+    own = stored_bytes(len(rows), (matrix.dense.shape[1] + len(matrix.indicators) for matrix in rows.matrices))
     return own if rows.paired is None else own + _bytes(rows.paired)
 
 
@@ -89,7 +89,7 @@ class OnWorkers:
 
         results = list(map(as_task(all_at_once if waiting else record), self.parts()))
         records, *draws = [[each[k] for each in results] for k in range(1 + len(waiting))] if waiting else [results]
-        wanted = [tree(functools.partial(merged, merge), records), *(as_task(joined)(*each) for each in draws)]
+        wanted = [tree_reduce(functools.partial(merged, merge), records), *(as_task(joined)(*each) for each in draws)]
         total, *drawn = persisted(wanted, records)
         for sample, rows in zip(waiting, drawn, strict=True):
             sample.kept.adopt([rows])
