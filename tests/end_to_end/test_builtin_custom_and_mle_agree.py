@@ -88,7 +88,9 @@ REGRESSION = {
 )
 def test_same_inference(way, name):
     apply = (ANY_LIKELIHOOD | REGRESSION)[name]
-    assert_allclose(apply(fitted(way), way), apply(fitted("built-in"), "built-in"), rtol=1e-4)
+    want = np.asarray(apply(fitted("built-in"), "built-in"), float)
+    assert np.isnan(want).sum() == (2 if name == "table" else 0) < want.size  # theta has no statistic or p-value
+    assert_allclose(apply(fitted(way), way), want, rtol=1e-4)
 
 
 def test_the_student_t_example(capsys):
@@ -97,4 +99,5 @@ def test_the_student_t_example(capsys):
     assert len(path.read_text().splitlines()) < 15
     built_in = lr.fit(list(fit._estimate.regression.data.formulas), lr.datasets.credit(), "student_t")
     assert_allclose(fit.table(), built_in.table(), rtol=1e-5)
+    assert fit.se.notna().all()
     assert "Likelihood ratio test" in capsys.readouterr().out

@@ -21,6 +21,10 @@ def numbers(notebook):
     return [float(number) for number in NUMBER.findall(text)]
 
 
+def test_the_notebooks_are_found_and_keep_numbers():
+    assert NOTEBOOKS and all(numbers(nbformat.read(path, 4)) for path in NOTEBOOKS)
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook(path, monkeypatch):
     monkeypatch.setenv("TQDM_DISABLE", "1")

@@ -1,11 +1,15 @@
 """The null model, and what is measured against it: null deviance, R-squared and the F test."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
 
 import likreg as lr
+
+# Most of these tests compare two fits, which must not agree by both giving NaN.
+assert_allclose = partial(np.testing.assert_allclose, equal_nan=False)
 
 
 @pytest.fixture(scope="module")

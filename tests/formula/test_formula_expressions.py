@@ -186,14 +186,41 @@ def expressions(inner):
 EXPRESSIONS = st.recursive(st.sampled_from([*"xxzkgg.0123", "'a'", "TRUE", "Inf"]), expressions, max_leaves=5)
 
 
-@settings(max_examples=400)
-@given(st.just("y") | EXPRESSIONS, EXPRESSIONS)
-def test_any_formula_gives_finite_rows_or_a_data_error(left, right):
-    try:
-        rows = model(f"{left} ~ {right}", sample(), weights=[1] * 11 + [0]).source.rows
-    except DataError:
-        return
-    assert rows.y.shape == (11,) and np.isfinite(rows.y).all() and np.isfinite(rows.matrices[0].dense).all()
+def test_any_formula_gives_finite_rows_or_a_data_error():
+    accepted = set()
+
+    @settings(max_examples=400)
+    @given(st.just("y") | EXPRESSIONS, EXPRESSIONS)
+    def check(left, right):
+        try:
+            rows = model(f"{left} ~ {right}", sample(), weights=[1] * 11 + [0]).source.rows
+        except DataError:
+            return
+        assert rows.y.shape == (11,) and np.isfinite(rows.y).all() and np.isfinite(rows.matrices[0].dense).all()
+        accepted.add((left, right))
+
+    check()
+    assert len(accepted) >= 20  # about one formula in five is valid
+
+
+def arithmetic(inner):
+    """Pairs of an expression that is valid for any finite arguments, and its value by NumPy."""
+    unary = {"-({})": np.negative, "abs({})": np.abs, "tanh({})": np.tanh, "({})^2": np.square}
+    binary = {"({} + {})": np.add, "({} - {})": np.subtract, "({} * {})": np.multiply, "pmin({}, {})": np.minimum}
+
+    def applied(operation, *arguments):
+        (template, function), (texts, values) = operation, zip(*arguments, strict=True)
+        return template.format(*texts), function(*values)
+
+    one, two = (st.sampled_from(list(operations.items())) for operations in (unary, binary))
+    return st.builds(applied, one, inner) | st.builds(applied, two, inner, inner)
+
+
+@settings(max_examples=60)
+@given(st.recursive(st.sampled_from("xzk").map(lambda name: (name, sample()[name] * 1.0)), arithmetic, max_leaves=5))
+def test_valid_arithmetic_is_accepted_and_has_its_value(expression):
+    text, want = expression
+    assert_allclose(columns(f"y ~ I({text})", sample())[:, 0], want, rtol=1e-10, atol=1e-12)
 
 
 @pytest.mark.parametrize("term", ["x", "I(x > 0)", "C(x > 0)", "scale(x)", "center(x)", "offset(x)", "x - 1"])

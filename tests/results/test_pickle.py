@@ -45,7 +45,7 @@ def test_fits_of_every_kind_work_in_a_new_process():
         pickle.dump([(fit, fit.with_cov("opg").table()) for fit in fits], sys.stdout.buffer)"""
     done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(fits), stdout=subprocess.PIPE, check=True)
     for fit, (back, table) in zip(fits, pickle.loads(done.stdout), strict=True):
-        assert repr(back) == repr(fit)
+        assert repr(back) == repr(fit) and table.std_error.notna().all()
         pd.testing.assert_frame_equal(table, fit.with_cov("opg").table(), rtol=1e-11)
 
 
@@ -69,12 +69,15 @@ if __name__ == "__main__":
     fit = pickle.loads(
         subprocess.run([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE, check=True).stdout
     )
-    np.testing.assert_allclose(fit.with_cov("HC0").se, lr.fit("Cards ~ Age", CREDIT, "poisson").with_cov("HC0").se)
+    want = lr.fit("Cards ~ Age", CREDIT, "poisson")
+    np.testing.assert_allclose(fit.with_cov("HC0").se, want.with_cov("HC0").se, equal_nan=False)
 
 
 def test_a_bootstrap_pickles():
     boot = lr.fit("Cards ~ Age", CREDIT, "poisson").bootstrap(200, by="Education", seed=1)
-    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(boot)).confint(method="bca"), boot.confint(method="bca"))
+    ends = pickle.loads(pickle.dumps(boot)).confint(method="bca")
+    pd.testing.assert_frame_equal(ends, boot.confint(method="bca"))
+    assert (ends.conf_low < ends.conf_high).all()
 
 
 def test_another_version_is_refused(monkeypatch):

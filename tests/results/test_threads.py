@@ -17,4 +17,6 @@ def test_threads():
         return fit.with_cov("HC1").se.to_numpy()
 
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_allclose(list(pool.map(errors, range(12))), list(map(errors, range(12))), rtol=1e-12)
+        np.testing.assert_allclose(
+            list(pool.map(errors, range(12))), list(map(errors, range(12))), rtol=1e-12, equal_nan=False
+        )

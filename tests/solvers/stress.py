@@ -175,6 +175,8 @@ def judge_maximum(case, fit):
     covariance, known = fit.with_cov("observed")._covariance.matrix, np.isfinite(fit.se.to_numpy())
     errors = np.sqrt(covariance.diagonal()).clip(1e-300)
     sizes, axes = np.linalg.eigh(covariance / errors / errors[:, None])
+    if not sizes.max() > 1e-12:
+        return "the covariance is zero, or not a number"
     for size, axis in zip(sizes, axes.T, strict=True):
         step = known * (fit._estimate.jacobian @ (axis * errors * max(size, 0) ** 0.5))  # its curvature is one
         if size > 1e-12 and not any(_is_top(case, params, step * h, h, top) for h in (1e-2, 1e-3, 1e-4, 1e-5)):
@@ -236,6 +238,14 @@ def judge_error(case, error):
 
 
 @np.errstate(all="ignore")
+def judge_failure(case, error):
+    """What is wrong with the error that a fit raised, if anything."""
+    if isinstance(error, lr.SeparationError):
+        return None if is_separated(case) or has_run_off(case, error) else "there is no separation"
+    return None if judge_error(case, error) and not is_separated(case) else str(error)
+
+
+@np.errstate(all="ignore")
 def judge(seed):
     """The outcome's name, and what is wrong with it, if anything."""
     case = draw(seed)
@@ -243,10 +253,8 @@ def judge(seed):
         warnings.simplefilter("always")
         try:
             fit = case.fit()
-        except lr.SeparationError as error:
-            return "separation", None if is_separated(case) or has_run_off(case, error) else "there is no separation"
         except lr.ConvergenceError as error:
-            return "no maximum", None if judge_error(case, error) and not is_separated(case) else str(error)
+            return "separation" if isinstance(error, lr.SeparationError) else "no maximum", judge_failure(case, error)
     if is_separated(case):
         return "maximum", "the data are separated"
     if any("boundary" in str(warning.message) for warning in caught):

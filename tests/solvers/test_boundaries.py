@@ -37,7 +37,7 @@ def test_a_boundary_is_named_and_gives_the_limiting_model(family, formulas, limi
     assert all(name in " ".join(str(warning.message) for warning in caught) for name in edges)
     assert fit.params[list(edges)].to_dict() == edges and fit.se[list(edges)].isna().all()
     want = lr.fit("y ~ x", table, limit).with_cov("observed")
-    assert_allclose(fit.table().drop(list(edges)).iloc[:, :2], want.table().iloc[:, :2], rtol=rtol)
+    assert_allclose(fit.table().drop(list(edges)).iloc[:, :2], want.table().iloc[:, :2], rtol=rtol, equal_nan=False)
     assert_allclose(fit.loglik, want.loglik, rtol=rtol)
 
 
@@ -50,7 +50,7 @@ def test_a_boundary_in_the_reference_level_alone(family, name):
     with pytest.warns(lr.LikregWarning, match=f"{name}.Intercept"):
         fit = lr.fit(["y ~ 0 + g", f"{name} ~ g"], table, family)
     parts = lr.fit("y ~ 1", table[:100], "poisson"), lr.fit("y ~ 1", table[100:], family)
-    assert_allclose(fit.table().iloc[:2, :2], [part.table().iloc[0, :2] for part in parts], rtol=1e-6)
+    assert_allclose(fit.table().iloc[:2, :2], [part.table().iloc[0, :2] for part in parts], rtol=1e-6, equal_nan=False)
     assert_allclose(fit.loglik, sum(part.loglik for part in parts), rtol=1e-9)
 
 
