@@ -1,9 +1,12 @@
 """Results are pickled, and work in other processes."""
 
 import pickle
+import re
 import subprocess
 import sys
+import tarfile
 import threading
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -84,6 +87,15 @@ def test_another_version_is_refused(monkeypatch):
     saved = pickle.dumps(lr.ols(FORMULA, CREDIT))
     monkeypatch.setattr(lr, "__version__", "99.0")
     with pytest.raises(lr.LikregError, match="cannot be loaded by likreg 99.0"):
+        pickle.loads(saved)
+
+
+@pytest.mark.parametrize("name", ["fit", "bootstrap", "best_subset", "mle_vs_ols", "sklearn_builtin", "sklearn_custom"])
+def test_a_pickle_of_an_earlier_release_names_both_versions(name):
+    """These were made by released/make_pickles.py. A module or class that they name must stay where it is."""
+    with tarfile.open(Path(__file__).parent / "released" / "0.2.0.tar.xz") as archive:
+        saved = archive.extractfile(name).read()
+    with pytest.raises(lr.LikregError, match=rf"by likreg 0\.2\.0 on .* by likreg {re.escape(lr.__version__)} on"):
         pickle.loads(saved)
 
 
