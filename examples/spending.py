@@ -2,7 +2,7 @@
 
     python examples/spending.py DirectMarketing.csv
 
-The file has a row for each customer, with the columns in `COLUMNS`.
+The comma-separated file has a row for each customer, with the columns in `COLUMNS`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 import likreg as lr
-from likreg.cli.files import read_table
 
 CUSTOMER = {
     "Age": "Middle",
@@ -85,7 +84,7 @@ def prediction(fit: lr.Fit) -> None:
 
 
 def main(path: str) -> None:
-    customers = read_table(path, COLUMNS)
+    customers = pd.read_csv(path, usecols=COLUMNS)
     # A new customer has no history. That is a level of its own, and no reason to drop the row.
     customers["History"] = customers["History"].fillna("New")
     catalogs(customers)
@@ -99,5 +98,5 @@ if __name__ == "__main__":
     parser.add_argument("path", help=f"a CSV file with the columns {', '.join(COLUMNS)}")
     try:
         main(parser.parse_args().path)
-    except (lr.LikregError, OSError) as error:
+    except (lr.LikregError, OSError, ValueError) as error:
         sys.exit(str(error))
