@@ -50,6 +50,8 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",,", ",NA,").replace(",", "  "),
+    "aligned": '\ufeff  y  "x"  g "a  b" \n'
+    + "".join(f" {row}  c\n" for row in CLEAN.replace(",,", ",NA,").split()[1:]).replace(",", "   "),
     "byte-order mark": "\ufeff" + CLEAN,
     "line ends": CLEAN.replace("\n", "\r", 1).replace("\n", "\r\n", 2),
     "title": "Results for y, by x and g, 2024\n\n" + CLEAN,
@@ -349,7 +351,7 @@ def test_a_recurring_total_is_a_level_unless_it_may_be_a_subtotal(read):
 
 
 def test_an_open_quote_swallows_no_rows(read):
-    with pytest.raises(lr.DataError, match="EOF inside string"):
+    with pytest.raises(lr.DataError, match="row 3 is never closed"):
         read('y,g\n1,a\n2,"b\n3,c\n')
 
 

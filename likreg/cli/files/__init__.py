@@ -6,13 +6,11 @@ from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from likreg.cli.files.cells import typed
-from likreg.cli.files.codes import labelled, without_marks
-from likreg.cli.files.layout import matched
+from likreg.cli.files.cells import labelled, typed, with_missing_codes
+from likreg.cli.files.layout import with_wanted_names, without_summaries
 from likreg.cli.files.numbers import Notation
 from likreg.cli.files.options import FileOptions
 from likreg.cli.files.readers import read_sheet
-from likreg.cli.files.summaries import without_summaries
 from likreg.errors import DataError
 
 __all__ = ["FileOptions", "read_table"]
@@ -34,7 +32,7 @@ def read_table(
     `attrs["coded"]` lists the columns that `--codes` would make numbers.
     """
     sheet = read_sheet(path, wanted, options)
-    table = matched(sheet.table, wanted)
+    table = with_wanted_names(sheet.table, wanted)
     notation = Notation.of(table, sheet.separator, options.decimal)
     used = [name for name in table.columns.drop_duplicates(keep=False) if name in wanted or "." in wanted]
     labels = {name: each for name, each in zip(table.columns, sheet.labels, strict=False) if each}
@@ -49,7 +47,7 @@ def read_table(
             known = fitted[name] if name in fitted and _holds_text(fitted[name]) else None
             table[name] = typed(table[name], notation, options, name in (*categories, *coded), known)
         if marks:
-            table[name] = without_marks(table[name], marks, sheet.separator is not None)
+            table[name] = with_missing_codes(table[name], marks, sheet.separator is not None)
         if name in fitted and fitted[name].dtype.kind == "M":
             _refuse_numbers_for_dates(table[name])
     for name, each in labels.items():

@@ -1,11 +1,14 @@
-"""From a column of text to numbers, dates, logicals or levels."""
+"""From a column's cells to numbers, dates, logicals or levels, and which of them are missing."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 import string
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -13,7 +16,9 @@ from likreg.cli.files.dates import dates, numbers_or_dates
 from likreg.cli.files.numbers import Notation, bare, quoted, readings
 from likreg.cli.files.options import FileOptions
 from likreg.errors import DataError, listing, warn
-from likreg.tables.mistyped_text import DATE, UNCLEAR
+from likreg.tables.mistyped_text import BOUND, CURRENCY_CODE, DATE, NUMBER, UNCLEAR
+
+Labels = Mapping[float, str]  # Stata's, by code
 
 MISSING = ["NA", "N/A", "n/a", "#N/A", "#NULL!", "NaN", "nan", "NULL", "null", "<NA>", "."]
 _NARROW = string.ascii_letters + string.digits + ".-"
@@ -38,7 +43,7 @@ def typed(
     column: pd.Series, notation: Notation, options: FileOptions, is_category: bool, known: pd.Series | None
 ) -> pd.Series:
     """One kind of value for the whole column, or an error that points at the cell that prevents it."""
-    if known is None and not is_category and (plain := _as_they_stand(column, notation, options)) is not None:
+    if known is None and not is_category and (plain := _plain_numbers(column, notation, options)) is not None:
         return numbers_or_dates(plain)
     column = clean(column)
     cells, values = _present(column, options), None
@@ -53,8 +58,8 @@ def typed(
     return values.reindex(column.index)
 
 
-def _as_they_stand(column: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
-    """Numbers that need no cleaning, which would take most of the time on a large file."""
+def _plain_numbers(column: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
+    """The column's numbers if they need no cleaning, which would take most of the time on a large file."""
     if not options.missing and (plain := notation.plain(column)) is not None:
         return plain
     plain = notation.plain(_present(column, options))
@@ -100,7 +105,7 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
     has_unit = _have_units(distinct) & ~is_number
     if mostly(is_number | has_unit) and has_unit.sum() > 1:
         raise DataError(f"{quoted(distinct, has_unit.idxmax())}, a number with a unit. Remove the units. {otherwise}")
-    is_bound = distinct.str.fullmatch(r"[<>≤≥~]=? ?-?[\d.,]+") & is_number.any()
+    is_bound = distinct.str.fullmatch(BOUND) & is_number.any()
     for kind, fits, alike in (("numbers", is_number, is_bound), ("dates", is_date, False)):
         if mostly(fits | alike):
             raise DataError(
@@ -114,17 +119,17 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
 
 
 def _have_units(cells: pd.Series) -> pd.Series:
-    """As in 12 kg or EUR 3, unlike 18-24, 2nd or Q3. After a whole number, a word is a unit only if it recurs."""
+    """Which cells are like 12 kg or EUR 3, not 18-24, 2nd or Q3. After a whole number, a unit must recur."""
     cells = bare(cells)
     units = cells.str.replace(r"^[-+]?\d[\d.,]* ?", "", regex=True)
     follows = (units != cells) & units.str.fullmatch(r"[^\d\s+-]\D{0,11}[23]?") & ~units.isin(["st", "nd", "rd", "th"])
     return (follows & (units.duplicated(keep=False) | cells.str.contains(r"\d[.,]\d"))) | cells.str.fullmatch(
-        r"(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|Rs\.?|kr\.?) ?-?\d[\d.,]*"
+        CURRENCY_CODE
     )
 
 
 def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.Series:
-    """One spelling for a word typed in several cases, or with a period. In a short code, that may be the meaning."""
+    """Merge spellings of a word that differ in case or a final period. Refuse short codes that differ so."""
     if case == "keep":
         return cells
     settled = [] if known is None else known.dropna().unique().tolist()
@@ -147,3 +152,47 @@ def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.S
         changes = listing(f"{other!r} as {usual!r}" for other, usual in merged.items())
         warn(f"In column {cells.name!r}, read {changes}. To tell them apart, pass --case keep.")
     return cells.replace(merged) if merged else cells
+
+
+def with_missing_codes(column: pd.Series, marks: Sequence[str], is_text_file: bool) -> pd.Series:
+    """Blank the numbers, dates or levels that `--missing` names, however the file spells them."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_categories([level for level in column.cat.categories if str(level) in marks])
+    if column.dtype.kind == "M":
+        return column.mask(column.dt.strftime("%Y-%m-%d").isin(marks))
+    if column.dtype.kind not in "fiu" and pd.api.types.infer_dtype(column) != "decimal":
+        return column
+    grouped = r"[-+]?[1-9]\d{0,2}" + ("[.,]" if is_text_file else ",") + r"\d{3}"  # matches only as it is spelt
+    numbers = [float(mark.replace(",", ".")) for mark in marks if _is_number(mark) and not re.fullmatch(grouped, mark)]
+    stored = pd.Series(numbers, dtype=column.dtype if column.dtype.kind == "f" else float)  # rounded as the cells are
+    return column.mask(column.isin(stored)) if numbers else column
+
+
+def labelled(column: pd.Series, labels: Labels, marks: Sequence[str], as_codes: bool, is_category: bool) -> pd.Series:
+    """A Stata column's levels if all its values have labels, and its numbers if none has."""
+    column = column.mask(
+        column.isin([code for code, label in labels.items() if label in marks and not _is_number(label)])
+    )
+    codes = sorted(column.dropna().unique().tolist())
+    named = [code for code in codes if code in labels]
+    if as_codes or not named:
+        return column
+    if len(named) < len(codes) and not is_category:
+        raise DataError(
+            f"Column {column.name!r} holds {named[-1]:g} in row {(column == named[-1]).idxmax()}, labelled "
+            f"{labels[named[-1]]!r}, among numbers without labels. Make it missing with --missing={named[-1]:g}, or "
+            f"read it as a number with --codes. If the values are categories, write factor({column.name})."
+        )
+    uses = Counter(labels[code] for code in named)
+
+    def level(code: float) -> Any:
+        if code not in labels:
+            return code if code % 1 else int(code)
+        return labels[code] if uses[labels[code]] == 1 else f"{labels[code]} ({code:g})"
+
+    levels = pd.Categorical(column, codes, ordered=True).rename_categories(list(map(level, codes)))
+    return pd.Series(levels, column.index, name=column.name)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(NUMBER, text.replace(",", ".")))

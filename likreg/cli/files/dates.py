@@ -8,7 +8,7 @@ import pandas as pd
 
 from likreg.cli.files.numbers import quoted
 from likreg.errors import DataError, warn
-from likreg.tables.mistyped_text import MONTH, TIME, YEAR_LAST
+from likreg.tables.mistyped_text import BEFORE_YEAR, ISO_DATE, TIME, YEAR_LAST
 
 
 def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
@@ -16,7 +16,7 @@ def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
     text, is_unclear = _with_centuries(cells), cells.str.fullmatch(YEAR_LAST)
     if is_unclear.any():
         text = text.where(~is_unclear, _year_first(text[is_unclear], day_first))
-    is_standard = text.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?").all()
+    is_standard = text.str.fullmatch(ISO_DATE).all()
     times = pd.to_datetime(text, format="ISO8601" if is_standard else "mixed", errors="coerce", utc=True)
     if times.isna().any():
         order = {None: "", True: " with --day-first", False: " with --month-first"}[day_first]
@@ -25,7 +25,7 @@ def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
 
 
 def _with_centuries(cells: pd.Series) -> pd.Series:
-    before = rf"(?i)^(\d\d?(?:[-/.]\d\d?[-/.]|[-/. ]*{MONTH}[-/, ]*))"
+    before = f"(?i)^({BEFORE_YEAR})"
     full = cells.str.replace(rf"{before}(69|[789]\d)({TIME})$", r"\g<1>19\2\3", regex=True)
     full = full.str.replace(rf"{before}(\d\d)({TIME})$", r"\g<1>20\2\3", regex=True)
     if not full.equals(cells):

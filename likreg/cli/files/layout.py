@@ -1,4 +1,4 @@
-"""Where the table lies among a file's cells: its header, and the titles and notes around it."""
+"""Where the table lies among a file's cells: its header, and the titles, notes and totals around it."""
 
 from __future__ import annotations
 
@@ -6,19 +6,27 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from likreg.cli.files.cells import MISSING, clean, clean_text
+from likreg.cli.files.numbers import Notation
 from likreg.errors import DataError, listing, warn
 from likreg.formula.expressions import CONSTANTS
 
 HEAD = 100  # rows searched for the header
 FOOT = 20  # rows searched for notes and totals
+_TOTAL = r"(?:grand |sub-? ?)?totals?:?|totals? (?:for|of|all)\b.*|.+ (?:sub)?total|sum:?|summe|gesamt"
+_STATISTIC = r"(?:mean|average|avg|median|min|max|count|sd|std\.? ?dev\.?):?"
+_SUBTOTAL_ROUNDING = 1e-3  # relative; a subtotal is often printed with fewer digits than its rows
+_TOTAL_ROUNDING = 1e-4  # relative; tighter, as a match skips the row
+_SUM_ROUNDING = 1e-6  # relative; tighter, as nothing but the numbers marks an unlabelled row of sums
+_FEWEST_SUMMED = 4  # fewer numbers add up to the next one by chance, as in 1, 2, 3
 
 
 class Header(NamedTuple):
     matches: int  # how many of the wanted columns it names
-    width: int
+    width: int  # how many of its cells start with a letter
     row: int
 
 
@@ -79,7 +87,7 @@ def _without_notes(body: pd.DataFrame, width: int) -> pd.DataFrame:
             break
         notes = {body.index[above]: filled.iloc[0]} | notes
     if notes:
-        warn(f"Skipped a note below the table, in {rows_named(list(notes))}: {notes[min(notes)][:60]!r}.")
+        warn(f"Skipped a note below the table, in {_rows_named(list(notes))}: {notes[min(notes)][:60]!r}.")
     return body.iloc[: len(body) - len(notes)]
 
 
@@ -103,7 +111,7 @@ def _fits_among(cell: str, above: pd.Series) -> bool:
     return bool(is_name or (above == cell).any())
 
 
-def matched(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+def with_wanted_names(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     """Give a column the wanted name from which its own differs only in letter case or spacing."""
     table = table.rename(columns=lambda name: name if name in wanted else clean_text(name))
     for name in wanted:
@@ -113,5 +121,97 @@ def matched(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     return table
 
 
-def rows_named(numbers: Sequence[int] | pd.Index) -> str:
+def _rows_named(numbers: Sequence[int] | pd.Index) -> str:
     return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"
+
+
+def without_summaries(
+    table: pd.DataFrame, used: list[str], notation: Notation, totals: str | None, are_scenarios: bool
+) -> pd.DataFrame:
+    """Skip last rows whose label and numbers both show a total or an average. Refuse a row with only one sign."""
+    if totals == "keep" or len(table) < 3:
+        return table
+    labels = _labelled_as_summaries(table, used, notation)
+    observed = table.drop(labels.index) if len(labels) else table
+    if are_scenarios and totals is None:  # to predict at the average is a common wish
+        is_modelled = table.loc[labels.index, used].isin(labels.tolist()).any(axis=1)
+        if (labels := labels[is_modelled | ~labels.str.fullmatch(_STATISTIC, case=False)]).empty:
+            return table
+    if len(labels):
+        at_foot = len(observed) and labels.index.min() > observed.index.max()
+        if totals == "skip" or (at_foot and _summarises(table.loc[labels.index], observed, notation)):
+            warn(f"Skipped the summary in {_rows_named(labels.index)}: {labels.iloc[0]!r}.")
+            return table.drop(labels.index)
+        problem = f"Row {labels.index[0]} is labelled {labels.iloc[0]!r}"
+    elif _is_sum_of_the_rest(table[used], notation):
+        if totals == "skip":
+            warn(f"Skipped the totals in row {table.index[-1]}.")
+            return table.iloc[:-1]
+        problem = f"Row {table.index[-1]} holds the sums of the rows above it"
+    else:
+        return table
+    raise DataError(f"{problem}, so it may not be an observation. Say which with --totals skip or --totals keep.")
+
+
+def _labelled_as_summaries(table: pd.DataFrame, used: list[str], notation: Notation) -> pd.Series:
+    """A total's label starts its row. "Average" could be a rating, so it must also be unique and near the foot."""
+    labels: dict[int, str] = {}
+    leading = pd.Series(True, table.index)
+    for name, column in table.items():
+        if column.dtype != "str" or not leading.any():
+            break
+        cells = (column if leading.all() else column[leading]).str.strip()
+        totals = cells[cells.str.fullmatch(_TOTAL, case=False)]
+        if not _are_levels(totals, table, name in used, notation):
+            labels |= totals.to_dict()
+        foot = cells[cells.index >= table.index[-min(FOOT, len(table))]]
+        statistics = foot[foot.str.fullmatch(_STATISTIC, case=False)]
+        for number, cell in statistics.items():
+            if (column == column[number]).sum() == 1 and table.loc[number:].index.isin(
+                [*labels, *statistics.index]
+            ).all():
+                labels[number] = cell
+        leading[leading] = (cells == "").to_numpy()
+    return pd.Series(labels, dtype=str).sort_index()
+
+
+def _are_levels(labels: pd.Series, table: pd.DataFrame, is_modelled: bool, notation: Notation) -> bool:
+    """Whether "Total" is a level like "Partial": it recurs, in consecutive rows or in rows that add nothing up."""
+    if not labels.duplicated().any():
+        return False
+    is_labelled = table.index.isin(labels.index)
+    if labels.reindex(table.index).pipe(lambda spread: spread == spread.shift()).sum() > 1:
+        return True
+    if not is_modelled:
+        return False
+    for _, column in table.items():
+        values = notation.numbers_in(column).to_numpy()
+        blocks = np.bincount(np.cumsum(is_labelled), np.where(is_labelled, 0, np.nan_to_num(values)))
+        for sums in (blocks[:-1], blocks[1:]):  # a subtotal may follow its rows or lead them
+            if np.mean(np.isclose(values[is_labelled], sums, rtol=_SUBTOTAL_ROUNDING) & (sums != 0)) > 0.5:
+                return False
+    return True
+
+
+def _summarises(summaries: pd.DataFrame, observed: pd.DataFrame, notation: Notation) -> bool:
+    for k in range(observed.shape[1]):
+        given = notation.numbers_in(summaries.iloc[:, k])
+        if not given.any() or (values := notation.numbers_in(observed.iloc[:, k])).nunique() < 2:
+            continue
+        if np.isclose(given.to_numpy()[:, None], [values.sum(), values.mean()], rtol=_TOTAL_ROUNDING).any():
+            return True
+    return False
+
+
+def _is_sum_of_the_rest(table: pd.DataFrame, notation: Notation) -> bool:
+    found = False
+    for _, column in table.items():
+        last = notation.numbers_in(column.tail(1)).iloc[0]
+        if not np.isnan(last):
+            if notation.numbers_in(column.head(HEAD).iloc[:-1]).abs().max() > abs(last):
+                return False
+            values = notation.numbers_in(column.iloc[:-1])
+            if not np.isclose(values.sum(), last, rtol=_SUM_ROUNDING):
+                return False
+            found |= (values.abs() > 0).sum() >= _FEWEST_SUMMED
+    return found

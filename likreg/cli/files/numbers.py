@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError
+from likreg.tables.mistyped_text import CURRENCY, GROUPING, written_number
 
-_CURRENCY = r"(?:[$€£¥₹]|\b(?:R|US|AU?|CA?|HK|NZ|MX|NT|S)\$)"
 _SAMPLE = 200  # rows that show which decimal mark a file uses
-
-
-def _pattern(mark: str) -> str:
-    point, group = re.escape(mark), "[,' ]" if mark == "." else "[.' ]"
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)"
-    return rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)"
 
 
 def bare(cells: pd.Series) -> pd.Series:
     """Without a currency or percent sign, and with the minus in front."""
     cells = cells.str.replace("[−–]", "-", regex=True).str.replace("’", "'")
-    cells = cells.str.replace(rf" ?{_CURRENCY} ?| ?%$", "", regex=True)
+    cells = cells.str.replace(rf" ?{CURRENCY} ?| ?%$", "", regex=True)
     return cells.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
 
 
 def readings(cells: pd.Series) -> dict[str, pd.Series]:
     """The cells' values under each decimal mark, with NaN where a cell cannot be read so."""
     cells, found = bare(cells), {}
-    for mark, group in ((".", "[,' ]"), (",", "[.' ]")):
-        valid = cells.where(cells.str.fullmatch(_pattern(mark)))
+    for mark, group in GROUPING.items():
+        valid = cells.where(cells.str.fullmatch(written_number(mark)))
         found[mark] = as_floats(valid.str.replace(group, "", regex=True).str.replace(",", "."))
     return found
 
@@ -62,13 +55,13 @@ class Notation:
 
     @property
     def point_is_decimal(self) -> bool:
-        """Whether 1.234 is a little over one. Files with semicolons come from where it may be over a thousand."""
+        """Whether the point in 1.234 is a decimal mark. In a file with semicolons it may group thousands."""
         if self.given is not None:
             return self.given == "."
         return "," not in self.shown and (self.separator != ";" or bool(self.shown))
 
     def plain(self, cells: pd.Series) -> pd.Series | None:
-        """The quick way, for a column of nothing but numbers with the file's decimal mark."""
+        """The column's numbers if all are plainly written with the file's decimal mark, and otherwise None."""
         if self.given == "," or (self.given is None and self.separator == ";" and self.shown == {","}):
             cells = cells.str.replace(".", "?").str.replace(",", ".")
         elif not (self.point_is_decimal or cells.empty):
@@ -79,7 +72,7 @@ class Notation:
         except ValueError:
             return None
 
-    def roughly(self, column: pd.Series) -> pd.Series:
+    def numbers_in(self, column: pd.Series) -> pd.Series:
         """The cells that look like numbers, and NaN for the rest."""
         if column.dtype != "str":
             is_number = pd.api.types.is_numeric_dtype(column)
@@ -88,7 +81,7 @@ class Notation:
 
     def values(self, cells: pd.Series, by_mark: dict[str, pd.Series]) -> pd.Series:
         """A column's numbers, given that each cell has some reading."""
-        signs = cells.str.replace(rf"[^%{_CURRENCY[1:-1]}]", "", regex=True)
+        signs = cells.str.replace(rf"[^%{CURRENCY[1:-1]}]", "", regex=True)
         signs = signs if signs.eq("%").any() else signs[signs != ""]
         if signs.nunique() > 1:
             other = signs.index[signs != signs.iloc[0]][0]
@@ -96,6 +89,7 @@ class Notation:
         return by_mark[self._mark(cells, by_mark)] / (100 if signs.eq("%").any() else 1)
 
     def _mark(self, cells: pd.Series, by_mark: dict[str, pd.Series]) -> str:
+        """The column's decimal mark, or an error if its cells and the file leave that open."""
         failures = {mark: values.index[values.isna()] for mark, values in by_mark.items()}
         if self.given is not None:
             if len(failed := failures[self.given]):

@@ -1,4 +1,4 @@
-"""What a user can say about a file that does not speak for itself."""
+"""The options that settle what a file leaves ambiguous."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class FileOptions:
-    """Each is the command-line option of the same name. None leaves it to the file, or stops where that is unclear."""
+    """Each is the command-line option of the same name. With None, an ambiguous file is refused."""
 
     format: str | None = None
     encoding: str = "utf-8"
