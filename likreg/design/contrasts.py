@@ -7,7 +7,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,54 +19,86 @@ from likreg.formula.parser import Node
 from likreg.formula.terms import Expansion
 from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
-from likreg.tables.columns import as_factor, as_number, kind_of, spelling
+from likreg.tables.columns import as_factor, as_number, kind_of, level_label
 from likreg.tables.model_frame import Frame, by_chunks
 
-_COMPACT_CELLS = 1_000_000  # dummies beyond this many are stored as codes
-_COMPACT_WIDTH = 4
-
-
-class Term(NamedTuple):
-    """A term's columns, and the labels of the expressions that it multiplies."""
-
-    label: str
-    columns: slice
-    factors: frozenset[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """What the columns of one formula mean."""
-
-    labels: tuple[str, ...]
-    terms: tuple[Term, ...]  # without the intercept
-    intercept: int | None  # its column
-    has_offset: bool = False
-    variables: Mapping[str, tuple[Any, ...] | None] = field(default_factory=dict)  # with a factor's levels
+_COMPACT_CELLS = 1_000_000  # dummies beyond this many are stored as codes; below it, dense products are quicker
+_COMPACT_WIDTH = 4  # a term with fewer columns gains too little from codes
 
 
 class Part(NamedTuple):
-    """One expression within one term."""
+    """One expression within one term.
+
+    Attributes:
+        node: The expression.
+        levels: A factor's levels, or None for numbers.
+        skip: 1 where the first level is the reference and has no column, else 0.
+        width: Its number of columns.
+    """
 
     node: Node
     levels: tuple[Any, ...] | None
-    skip: int  # 1 where the first level is the reference
+    skip: int
     width: int
 
     @property
     def labels(self) -> list[str]:
         if self.levels is not None:
-            return [f"{self.node.label}[{'T.' * self.skip}{spelling(level)}]" for level in self.levels[self.skip :]]
+            return [f"{self.node.label}[{'T.' * self.skip}{level_label(level)}]" for level in self.levels[self.skip :]]
         return [f"{self.node.label}[{i + 1}]" for i in range(self.width)] if self.width > 1 else [self.node.label]
+
+
+class Term(NamedTuple):
+    """A product of expressions, such as `x:g`.
+
+    Attributes:
+        label: Its name in tables.
+        columns: Its columns of the design, in which the first part varies fastest.
+        factors: The labels of the expressions.
+        parts: How each expression is coded.
+    """
+
+    label: str
+    columns: slice
+    factors: frozenset[str]
+    parts: tuple[Part, ...]
+
+    @property
+    def width(self) -> int:
+        return self.columns.stop - self.columns.start
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What the columns of one formula mean.
+
+    Attributes:
+        labels: One for each column.
+        terms: In the order of their columns, without the intercept.
+        intercept: Its column, if there is one.
+        offsets: The expressions that are added to the linear predictor.
+        variables: Each raw variable that the formula reads, with its levels if it is a factor.
+    """
+
+    labels: tuple[str, ...]
+    terms: tuple[Term, ...]
+    intercept: int | None
+    offsets: tuple[Node, ...]
+    variables: Mapping[str, tuple[Any, ...] | None]
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.offsets)
 
 
 Coding = tuple[tuple[Part, ...], ...]  # the parts of each term
 
 
 def code(expansion: Expansion, levels: Mapping[Node, Any], widths: Mapping[Node, int], intercept: bool) -> Coding:
-    """A factor loses its reference level where the term without it is covered by an earlier term.
+    """Choose treatment contrasts or full dummies for each factor of each term, by R's rule.
 
-    Without an intercept, the first factor that would lose one keeps it.
+    A factor loses its reference level where the term without it is covered by an earlier term. Without
+    an intercept, the first factor that would lose one keeps it.
     """
     containing: dict[Node, set[int]] = defaultdict(set)
     coding = []
@@ -87,7 +119,7 @@ def code(expansion: Expansion, levels: Mapping[Node, Any], widths: Mapping[Node,
     return tuple(coding)
 
 
-def describe(coding: Coding, intercept: bool, has_offset: bool, variables: Mapping[str, Any]) -> Design:
+def describe(coding: Coding, intercept: bool, offsets: tuple[Node, ...], variables: Mapping[str, Any]) -> Design:
     """Label the columns, unless there are too many."""
     names = [":".join(part.node.label for part in parts) for parts in coding]
     widths = [math.prod(part.width for part in parts) for parts in coding]
@@ -98,10 +130,11 @@ def describe(coding: Coding, intercept: bool, has_offset: bool, variables: Mappi
         )
     labels, terms = ["Intercept"] * intercept, []
     for name, parts, width in zip(names, coding, widths, strict=True):
-        terms.append(Term(name, slice(len(labels), len(labels) + width), frozenset(p.node.label for p in parts)))
+        columns = slice(len(labels), len(labels) + width)
+        terms.append(Term(name, columns, frozenset(part.node.label for part in parts), parts))
         labels += [":".join(pick[::-1]) for pick in itertools.product(*(part.labels for part in parts[::-1]))]
     require_distinct(labels)
-    return Design(tuple(labels), tuple(terms), 0 if intercept else None, has_offset, variables)
+    return Design(tuple(labels), tuple(terms), 0 if intercept else None, offsets, variables)
 
 
 def require_distinct(labels: Any) -> None:
@@ -109,21 +142,23 @@ def require_distinct(labels: Any) -> None:
         raise DataError(f"Two columns would both be labelled {Counter(labels).most_common(1)[0][0]!r}. Rename one.")
 
 
-def build(design: Design, coding: Coding, frame: Frame, state: State, n_training: int) -> Matrix:
-    """The design's matrix at these rows: one allocation, and one copy of each column."""
+def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix:
+    """The design's matrix at these rows: one allocation, and one copy of each column.
+
+    The number of training rows decides which terms are stored as codes, so that all partitions agree.
+    """
     if not len(frame):
         return Matrix(np.empty((0, len(design.labels))))
-    values = {part.node: part for parts in coding for part in parts}
-    ready = {node: _prepared(part, frame, state) for node, part in values.items()}
-    compact = _compact_terms(design, coding, max(n_training, len(frame)))
+    parts = {part.node: part for term in design.terms for part in term.parts}
+    values = {node: _numbers_or_codes(part, frame, state) for node, part in parts.items()}
+    compact = _compact_terms(design, max(n_training, len(frame)))
     indicators, dense, width = [], [], int(design.intercept is not None)
-    for i, (term, parts) in enumerate(zip(design.terms, coding, strict=True)):
-        size = term.columns.stop - term.columns.start
+    for i, term in enumerate(design.terms):
         if i in compact:
-            indicators.append(Indicator(_cells(parts, ready, size), term.columns.start, size))
+            indicators.append(Indicator(_cells(term, values), term.columns.start, term.width))
         else:
-            dense.append((term.label, slice(width, width + size), [(part, ready[part.node]) for part in parts]))
-            width += size
+            dense.append((term.label, slice(width, width + term.width), [(p, values[p.node]) for p in term.parts]))
+            width += term.width
     columns = _allocate(width, len(frame))
 
     def fill(rows: slice) -> bool:
@@ -131,7 +166,7 @@ def build(design: Design, coding: Coding, frame: Frame, state: State, n_training
             columns[0, rows] = 1.0
         with np.errstate(all="ignore"):
             for _, where, parts in dense:
-                columns[where, rows] = functools.reduce(_interact, (_block(p, v[..., rows]) for p, v in parts))
+                columns[where, rows] = functools.reduce(_interact, (_columns_of(p, v[..., rows]) for p, v in parts))
             return math.isfinite(columns[:, rows].sum())
 
     if not all(by_chunks(fill, len(frame))):
@@ -140,13 +175,12 @@ def build(design: Design, coding: Coding, frame: Frame, state: State, n_training
     return Matrix(columns.T, tuple(indicators))
 
 
-def stored_width(design: Design, coding: Coding, n_rows: int) -> int:
+def stored_width(design: Design, n_rows: int) -> int:
     """How many numbers `build` keeps for a row: a compact term takes one."""
-    spans = (design.terms[i].columns for i in _compact_terms(design, coding, n_rows))
-    return len(design.labels) - sum(span.stop - span.start - 1 for span in spans)
+    return len(design.labels) - sum(design.terms[i].width - 1 for i in _compact_terms(design, n_rows))
 
 
-def _prepared(part: Part, frame: Frame, state: State) -> Any:
+def _numbers_or_codes(part: Part, frame: Frame, state: State) -> Any:
     value = evaluate(part.node, frame, state)
     if part.levels is None:
         return value if kind_of(value) == "number" else as_number(value, part.node.label)
@@ -155,21 +189,18 @@ def _prepared(part: Part, frame: Frame, state: State) -> Any:
     return as_factor(value).coded_as(part.levels, part.node.label)
 
 
-def _compact_terms(design: Design, coding: Coding, n_rows: int) -> set[int]:
-    widths = {
-        i: term.columns.stop - term.columns.start
-        for i, (term, parts) in enumerate(zip(design.terms, coding, strict=True))
-        if all(part.levels is not None for part in parts)
-    }
-    wide = {i: width for i, width in widths.items() if width >= _COMPACT_WIDTH}
+def _compact_terms(design: Design, n_rows: int) -> set[int]:
+    """The terms that are stored as codes: wide ones made only of factors, where their dummies would be many."""
+    of_factors = {i: term for i, term in enumerate(design.terms) if all(p.levels is not None for p in term.parts)}
+    wide = {i: term.width for i, term in of_factors.items() if term.width >= _COMPACT_WIDTH}
     return set(wide) if n_rows * sum(wide.values()) > _COMPACT_CELLS else set()
 
 
-def _cells(parts: tuple[Part, ...], codes: Mapping[Node, Any], width: int) -> Any:
-    """Each row's column within a term made of factors, or `width` where a reference level leaves it none."""
+def _cells(term: Term, codes: Mapping[Node, Any]) -> Any:
+    """Each row's column within a term made of factors, or its width where a reference level leaves it none."""
     cells: Any = 0
-    stride = 1
-    for part in parts:
+    stride, width = 1, term.width
+    for part in term.parts:
         offsets = np.concatenate([[width] * part.skip, stride * np.arange(part.width)]).astype(np.int32)
         cells = cells + offsets.take(codes[part.node])
         stride *= part.width
@@ -186,11 +217,12 @@ def _allocate(width: int, n_rows: int) -> Floats:
         ) from None
 
 
-def _block(part: Part, values: Any) -> Any:
+def _columns_of(part: Part, values: Any) -> Any:
     if part.levels is None:
         return values.reshape(part.width, -1)
     return values == np.arange(part.skip, len(part.levels), dtype=np.int32)[:, None]
 
 
 def _interact(fast: Any, slow: Any) -> Floats:
+    """All products of two sets of columns, each of shape (columns, rows)."""
     return np.multiply(slow[:, None], fast, dtype=np.float64).reshape(-1, fast.shape[1])

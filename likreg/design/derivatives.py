@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from likreg.design.contrasts import build, describe
-from likreg.design.encoder import FormulaEncoder
+from likreg.design.contrasts import Design, Term, build, describe
 from likreg.design.matrix import Matrix
-from likreg.formula.expressions import evaluate
+from likreg.formula.expressions import State, evaluate
 from likreg.formula.parser import Node
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.differences import derivative
-from likreg.tables.columns import Factor, as_number, spelling
+from likreg.tables.columns import Factor, as_number, level_label
 from likreg.tables.model_frame import Frame
 
 
 class Increment(NamedTuple):
-    """Some columns of one formula's design, and a part of its offset. Pieces add."""
+    """An addition to one formula's design: `matrix`, of shape (n, len(columns)), to `columns`, and `offset`."""
 
     formula: int
     columns: Array
@@ -38,27 +37,28 @@ class FocalVariable(NamedTuple):
     @property
     def labels(self) -> list[str]:
         name = self.subject if isinstance(self.subject, str) else self.subject.label
-        return [name] if self.levels is None else [f"{name}[T.{spelling(level)}]" for level in self.levels[1:]]
+        return [name] if self.levels is None else [f"{name}[T.{level_label(level)}]" for level in self.levels[1:]]
 
     def enters(self, node: Node) -> bool:
         return self.subject in _names(node) if isinstance(self.subject, str) else node == self.subject
+
+
+# For a numeric variable, one list: the derivative of the designs; or none, where that is infinite.
+# For a factor, the terms that it enters: first as observed, and then with every row at each level in turn.
+BlockIncrements = Callable[[FocalVariable], Iterator[list[Increment]]]
 
 
 def _names(node: Node) -> set[str]:
     return {inner.value for inner in node.walk() if inner.kind == "name"}
 
 
-def focal_variables(encoder: FormulaEncoder) -> list[FocalVariable]:
-    """Each variable of the formulas, and each factor that is made from numbers, whose steps have no slope."""
-    variables = {name: levels for design in encoder.designs for name, levels in design.variables.items()}
-    parts = [part for coding in encoder.codings for parts in coding for part in parts]
-    smooth = [part.node for part in parts if part.levels is None]
-    smooth += [node for expansion in encoder.spec.expansions for node in expansion.offsets]
-    found = [
-        FocalVariable(name, levels)
-        for name, levels in variables.items()
-        if levels or any(name in _names(n) for n in smooth)
-    ]
+def focal_variables(designs: Sequence[Design]) -> list[FocalVariable]:
+    """Each variable of the designs, and each factor that is made from numbers, whose steps have no derivative."""
+    variables = {name: levels for design in designs for name, levels in design.variables.items()}
+    parts = [part for design in designs for term in design.terms for part in term.parts]
+    nodes = [part.node for part in parts if part.levels is None] + [node for d in designs for node in d.offsets]
+    continuous = set().union(*map(_names, nodes))
+    found = [FocalVariable(name, levels) for name, levels in variables.items() if levels or name in continuous]
     numeric = {name for name, levels in variables.items() if levels is None}
     steps = {part.node: part.levels for part in parts if part.levels and _names(part.node) & numeric}
     return found + [FocalVariable(node, levels) for node, levels in steps.items()]
@@ -66,10 +66,19 @@ def focal_variables(encoder: FormulaEncoder) -> list[FocalVariable]:
 
 @dataclass(frozen=True, eq=False)
 class RawBlock:
-    """The raw variables of some rows, to be changed one at a time."""
+    """A block's raw variables in `frame`, with what `build` needs to encode them again when one is changed."""
 
-    encoder: FormulaEncoder
+    designs: Sequence[Design]
+    state: State
+    n_training: int
     frame: Frame
+
+    def increments(self, focal: FocalVariable) -> Iterator[list[Increment]]:
+        """See `BlockIncrements`."""
+        if focal.levels is not None:
+            yield from (self.at_level(focal, code) for code in (None, *range(len(focal.levels))))
+        elif (increments := self.derivative(focal)) is not None:
+            yield increments
 
     def at_level(self, focal: FocalVariable, code: int | None) -> list[Increment]:
         """The terms that a factor enters, with every row at one level; or for no `code`, as they were observed."""
@@ -83,9 +92,9 @@ class RawBlock:
                     value = pd.Index(levels).values[value.codes]
                 frame = self._with(focal.subject, value)
         increments = []
-        for formula, coding in enumerate(self.encoder.codings):
-            terms = [k for k, parts in enumerate(coding) if any(focal.enters(part.node) for part in parts)]
-            offset = sum(self._number(node, frame) for node in self._offsets(formula, focal))
+        for formula, design in enumerate(self.designs):
+            terms = [term for term in design.terms if any(focal.enters(part.node) for part in term.parts)]
+            offset = sum(self._number(node, frame) for node in design.offsets if focal.enters(node))
             increments.append(self._increment(formula, terms, frame, offset))
         return increments
 
@@ -94,22 +103,22 @@ class RawBlock:
         name, increments = str(focal.subject), []
         x = as_number(self.frame.variables[name], name)
 
-        def slope(node: Node) -> Floats:
+        def differentiate(node: Node) -> Floats:
             if node.kind == "name":
                 return np.ones(len(x))
             return derivative(lambda moved: self._number(node, self._with(name, moved)), x)
 
-        for formula, coding in enumerate(self.encoder.codings):
-            offset = sum(slope(node) for node in self._offsets(formula, focal))
-            nodes = {part.node: None for parts in coding for part in parts if not part.levels}
-            slopes = {node: slope(node) for node in nodes if focal.enters(node)}
-            if not all(np.isfinite(values).all() for values in (offset, *slopes.values())):
+        for formula, design in enumerate(self.designs):
+            offset = sum(differentiate(node) for node in design.offsets if focal.enters(node))
+            nodes = {part.node: None for term in design.terms for part in term.parts if not part.levels}
+            derivatives = {node: differentiate(node) for node in nodes if focal.enters(node)}
+            if not all(np.isfinite(values).all() for values in (offset, *derivatives.values())):
                 return None
             increments.append(self._increment(formula, [], self.frame, offset))
-            for node, values in slopes.items():
-                terms = [k for k, parts in enumerate(coding) if any(part.node == node for part in parts)]
-                others = {part.node for k in terms for part in coding[k]}
-                computed = {other: evaluate(other, self.frame, self.encoder.state) for other in others} | {node: values}
+            for node, values in derivatives.items():
+                terms = [term for term in design.terms if any(part.node == node for part in term.parts)]
+                computed = {p.node: evaluate(p.node, self.frame, self.state) for term in terms for p in term.parts}
+                computed[node] = values
                 increments.append(self._increment(formula, terms, replace(self.frame, variables={}, computed=computed)))
         return increments
 
@@ -117,20 +126,11 @@ class RawBlock:
         return replace(self.frame, variables=self.frame.variables | {name: values}, computed={})
 
     def _number(self, node: Node, frame: Frame) -> Floats:
-        return as_number(evaluate(node, frame, self.encoder.state), node.label)
+        return as_number(evaluate(node, frame, self.state), node.label)
 
-    def _offsets(self, formula: int, focal: FocalVariable) -> list[Node]:
-        return [node for node in self.encoder.spec.expansions[formula].offsets if focal.enters(node)]
-
-    def _increment(self, formula: int, terms: list[int], frame: Frame, offset: Array = 0.0) -> Increment:
+    def _increment(self, formula: int, terms: list[Term], frame: Frame, offset: Array = 0.0) -> Increment:
         if not terms:
             return Increment(formula, np.zeros(0, dtype=int), Matrix(np.zeros((len(frame), 0))), offset)
-        coding = tuple(self.encoder.codings[formula][k] for k in terms)
-        matrix = build(describe(coding, False, False, {}), coding, frame, self.encoder.state, self.encoder.n_rows)
-        return Increment(
-            formula, np.r_[tuple(self.encoder.designs[formula].terms[k].columns for k in terms)], matrix, offset
-        )
-
-
-def block_of(encoder: FormulaEncoder, variables: Mapping[str, Any], position: Array, table: Any) -> RawBlock:
-    return RawBlock(encoder, Frame({name: values[position] for name, values in variables.items()}, position, table))
+        design = describe(tuple(term.parts for term in terms), False, (), {})
+        matrix = build(design, frame, self.state, self.n_training)
+        return Increment(formula, np.r_[tuple(term.columns for term in terms)], matrix, offset)

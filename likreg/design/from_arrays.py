@@ -1,23 +1,26 @@
-"""A design matrix that the user built, used as given."""
+"""The encoder for a design matrix that the user built, which is used as given."""
 
 from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
-from likreg.design.contrasts import Design, Term, require_distinct
+from likreg.design.contrasts import Design, Part, Term, require_distinct
+from likreg.design.derivatives import BlockIncrements, Increment
 from likreg.design.matrix import Matrix
 from likreg.errors import DataError
-from likreg.formula.response import Response, ResponseKind, require_countable, response_counts, settle_response, trials
+from likreg.formula.parser import name_node
+from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
 from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
-from likreg.tables.columns import as_number, read
+from likreg.tables.columns import as_number, read_column
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, by_chunks, no_rows, read_columns, select
 from likreg.tables.table import Table, as_column, is_table
 
@@ -26,15 +29,30 @@ _COPY_BYTES = 32 << 20  # a smaller X is copied, so that the user may change the
 
 @dataclass(frozen=True, eq=False)
 class ArrayEncoder:
-    """Reads new rows as the training matrix was read."""
+    """The `Encoder` for a design matrix: it reads new rows as the training matrix was read.
+
+    Attributes:
+        designs: One, with a term for each column but the first constant one.
+        named: Whether the columns had names, by which those of a new table are then found.
+        weighted: Whether the rows have precision weights or trials.
+        has_array_weights: Whether they have those, or frequencies.
+    """
 
     response: Response
     designs: tuple[Design, ...]
     named: bool
     weighted: bool
+    has_array_weights: bool
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    spec: None = None
 
-    def new_rows(self, new: Any, need_columns: bool, need_response: bool) -> tuple[Rows, pd.Index]:
-        if need_response or (need_columns and self.weighted):
+    def fit_arguments(self, new: Any) -> tuple[Any, Any, None, None]:
+        if not (isinstance(new, tuple) and len(new) == 2):
+            raise DataError("It was fitted to arrays, so draw must return a pair (X, y).")
+        return new[0], new[1], None, None
+
+    def new_rows(self, new: Any, need_columns: bool = False, need_response: bool = False) -> tuple[Rows, pd.Index]:
+        if need_response or (need_columns and (self.weighted or self.response.supplies)):
             raise DataError("A new matrix has no response or weights. Fit with a formula and name their columns.")
         labels = self.designs[0].labels
         table = Table(new) if is_table(new) or isinstance(new, dict) else None
@@ -50,9 +68,22 @@ class ArrayEncoder:
     def variables_at(self, rows: Rows) -> dict[str, Any]:
         return dict(zip(self.designs[0].labels, rows.matrices[0].dense.T, strict=True))
 
+    def increments(self, in_memory: Rows | None) -> Callable[[Rows], BlockIncrements]:
+        def of_block(rows: Rows) -> BlockIncrements:
+            ones, labels = Matrix(np.ones((len(rows), 1))), self.designs[0].labels
+            return lambda focal: iter([[Increment(0, [labels.index(focal.subject)], ones)]])
+
+        return of_block
+
 
 def read_arrays(
-    X: Any, y: Any, kind: ResponseKind, may_have_intercept: bool, weights: Any, freq: Any
+    X: Any,
+    y: Any,
+    kind: ResponseKind,
+    forms: tuple[ResponseColumns, ...],
+    may_have_intercept: bool,
+    weights: Any,
+    freq: Any,
 ) -> tuple[ArrayEncoder, Rows, Frame]:
     """The rows of X and y that are complete and have weight."""
     table = None if isinstance(X, np.ndarray) or not is_table(X) else Table(X)
@@ -60,8 +91,10 @@ def read_arrays(
     named = table is not None and not all(isinstance(key, int) for key in table.keys.values())
     labels = table.names if table is not None and named else _numbered(X.shape[1])
     label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
-    y = aligned(y, "y", len(X), table, most_columns=2)
-    columns = {"y": y} if y.ndim == 1 else {"y": y[:, 0], "failures": y[:, 1]}
+    y = aligned(y, "y", len(X), table, widths=(2, *(len(form.names) for form in forms)))
+    form = None if y.ndim == 1 else match_columns(forms, y.shape[1], label, weights is not None)
+    columns = {"y": y} if form is None else dict(zip(form.names, y.T, strict=True))
+    response = Response(label, kind, tuple(map(name_node, columns)), form)
     for name, values in ((WEIGHTS, weights), (FREQ, freq)):
         if values is not None:
             columns[name] = aligned(values, name.strip("()"), len(X), table)
@@ -72,31 +105,28 @@ def read_arrays(
     if not is_finite:
         missing["X"] = np.isnan(X).any(axis=1)
     frame = select(frame, missing, None if weights is None else WEIGHTS, None if freq is None else FREQ)
-    if y.ndim == 2:
-        require_countable(kind, weights is not None)
-        frame.variables[WEIGHTS] = trials(frame.number("y"), frame.number("failures"), label, frame)
-        frame = frame.where(frame.variables[WEIGHTS] > 0)
-        frame.variables["y"] = frame.number("y") / frame.variables[WEIGHTS]
+    frame = response.informative(frame)
     if not len(frame):
-        raise no_rows(frame.n_dropped, {name: int(mask.sum()) for name, mask in missing.items()})
+        raise no_rows(frame.n_dropped, missing)
     if len(frame) < len(X) or not is_finite:
         X, intercept = frame.variables["X"], _require_finite(frame, labels)
 
-    response = settle_response(response_counts(frame.variables["y"], kind, label, frame), kind, label)
-    y = response.numbers(frame.variables["y"], frame)
-    read_by_family = {"weights": np.array(frame.number(WEIGHTS))} if WEIGHTS in frame.variables else {}
-    rows = Rows(y, (Matrix(X),), (None,), read_by_family, frame.freq, frame.position, table)
-    design = _design(labels, intercept if may_have_intercept else None)
-    return ArrayEncoder(response, (design,), named, bool(read_by_family)), rows, frame
+    response = response.with_levels(response.level_counts(frame, {}))
+    y, columns = response.encode(frame, {})
+    if weights is not None:
+        columns["weights"] = np.array(frame.number(WEIGHTS))
+    rows = Rows(y, (Matrix(X),), (None,), columns, frame.freq, frame.position, table)
+    design, weighted = _design(labels, intercept if may_have_intercept else None), "weights" in columns
+    return ArrayEncoder(response, (design,), named, weighted, weighted or freq is not None), rows, frame
 
 
-def aligned(values: Any, name: str, n_rows: int, table: Table | None, most_columns: int = 1) -> Any:
-    """An array with a value for each row of the table, in its order."""
+def aligned(values: Any, name: str, n_rows: int, table: Table | None, widths: tuple[int, ...] = ()) -> Any:
+    """An array with a value for each row of the table, in its order. It may have as many columns as one of `widths`."""
     if isinstance(values, str):
         raise DataError(f"With a design matrix, give {name} as an array, not as the name {values!r}.")
     labels = None if table is None else table.labels
-    is_labelled = isinstance(values, pd.Series | pd.DataFrame) and len(values) == n_rows
-    if labels is not None and is_labelled and not values.index.equals(labels) and values.index.isin(labels).all():
+    has_index = isinstance(values, pd.Series | pd.DataFrame) and len(values) == n_rows
+    if labels is not None and has_index and not values.index.equals(labels) and values.index.isin(labels).all():
         raise DataError(
             f"{name} has the table's row labels in another order. Match them with .reindex(table.index), "
             "or pass .to_numpy() to go by position."
@@ -104,19 +134,20 @@ def aligned(values: Any, name: str, n_rows: int, table: Table | None, most_colum
     column = as_column(values)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
-    if column.shape not in ((n_rows,), (n_rows, most_columns)):
+    if column.shape not in [(n_rows,), *((n_rows, width) for width in widths)]:
         raise DataError(f"{name} must have a value for each of the {n_rows:,} rows, but has shape {column.shape}.")
     return column
 
 
 def _matrix(X: Any, table: Table | None, names: tuple[str, ...] | None = None) -> Floats:
+    """X in float64, with NaN for a missing value. If it is a `table`, only its columns `names`."""
     if table is not None:
         names = names or table.names
         if isinstance(X, pd.DataFrame) and names == tuple(X.columns) and set(X.dtypes) == {np.dtype(np.float64)}:
             return table.data.to_numpy()
         matrix = np.empty((table.n_rows, len(names)), order="F")
         for j, name in enumerate(names):
-            values, missing = read(table.column(name), name)
+            values, missing = read_column(table.column(name), name)
             known: Any = slice(None) if missing is None else ~missing
             matrix[:, j] = np.nan
             matrix[known, j] = as_number(values[known], name)
@@ -141,12 +172,12 @@ def _scan(X: Floats) -> tuple[bool, int | None]:
     first, last = X[0].tolist(), X[-1].tolist()
     candidates = [j for j, value in enumerate(first) if value == last[j] != 0]
 
-    def look(rows: slice) -> tuple[bool, set[int]]:
+    def scan_chunk(rows: slice) -> tuple[bool, set[int]]:
         block = X[rows]
         finite = math.isfinite(np.einsum("ij->", block))
         return finite, {j for j in candidates if block[-1, j] == first[j] and (block[:, j] == first[j]).all()}
 
-    finite, constant = zip(*by_chunks(look, len(X)), strict=True)
+    finite, constant = zip(*by_chunks(scan_chunk, len(X)), strict=True)
     return all(finite), min(set.intersection(*constant), default=None)
 
 
@@ -167,5 +198,6 @@ def _numbered(width: int) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=64)
 def _design(labels: tuple[str, ...], intercept: int | None) -> Design:
     require_distinct(labels)
-    terms = tuple(Term(name, slice(j, j + 1), frozenset([name])) for j, name in enumerate(labels) if j != intercept)
-    return Design(labels, terms, intercept, False, dict.fromkeys(term.label for term in terms))
+    parts = {j: (Part(name_node(name), None, 0, 1),) for j, name in enumerate(labels) if j != intercept}
+    terms = tuple(Term(labels[j], slice(j, j + 1), frozenset([labels[j]]), parts[j]) for j in parts)
+    return Design(labels, terms, intercept, (), dict.fromkeys(term.label for term in terms))

@@ -11,6 +11,7 @@ import numpy as np
 from likreg.errors import LikregError, require_choice
 from likreg.families.links import LINKS, Domain, Link
 from likreg.families.support import just_below
+from likreg.formula.response import SUCCESSES_AND_FAILURES, ResponseColumns
 from likreg.numerics.arrays import Array, is_jax
 
 Piece: TypeAlias = Callable[..., Any]
@@ -90,6 +91,11 @@ class Family:
     @property
     def link_name(self) -> str:
         return (self.level_link or self.parameters[0].link).name
+
+    @property
+    def response_columns(self) -> tuple[ResponseColumns, ...]:
+        """The responses of several columns that the family takes."""
+        return (SUCCESSES_AND_FAILURES,) if self.response == "binary" else ()
 
     @property
     def allows_firth(self) -> bool:

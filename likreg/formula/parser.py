@@ -49,7 +49,7 @@ def name_node(name: str) -> Node:
     return Node(f"`{name}`", "name", name, (), (), "`Intercept`" if name == "Intercept" else name, 1)
 
 
-def spelling(node: Node) -> str:
+def deparse(node: Node) -> str:
     """Text that parses to this node."""
     if node.kind != "name":
         return node.label

@@ -1,82 +1,150 @@
-"""The left side of a formula as numbers, in the way that a family asks for."""
+"""The response, from a formula's left side or from an array, as the numbers that a family asks for."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from likreg.errors import DataError, listing
+from likreg.formula.expressions import State, evaluate, finite_number
+from likreg.formula.parser import Node
 from likreg.limits import MAX_RESPONSE_LEVELS
 from likreg.numerics.arrays import Floats
-from likreg.tables.columns import as_factor, as_number, kind_of
+from likreg.tables.columns import Mask, as_factor, as_number, kind_of
 from likreg.tables.levels import LevelCounts
 from likreg.tables.model_frame import Frame
 
 ResponseKind = Literal["numeric", "binary", "nominal", "ordered"]
+Encoded = tuple[Floats, dict[str, Floats]]  # y, and the columns that come with it by the family's keywords
+
+
+@dataclass(frozen=True)
+class ResponseColumns:
+    """A response of several columns, such as `cbind(successes, failures)`. A family lists those that it takes.
+
+    A formula's left side is matched by function and number of arguments, and an array by its number of columns.
+
+    Attributes:
+        function: The name that a formula calls.
+        names: What each column means.
+        supplies: The keywords of the columns that the family reads beside y.
+        convert: `convert(frame, label, *columns)` gives y and those columns. It rejects bad rows by `frame.refuse`.
+        keeps: `keeps(y, **supplied)` is False at the rows that carry no information. They count as absent, not missing.
+    """
+
+    function: str
+    names: tuple[str, ...]
+    supplies: tuple[str, ...]
+    convert: Callable[..., Encoded]
+    keeps: Callable[..., Mask]
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(self.names)})"
+
+
+def _proportions(frame: Frame, label: str, successes: Floats, failures: Floats) -> Encoded:
+    frame.require_finite(trials := successes + failures, label)
+    frame.refuse((successes < 0) | (failures < 0), f"{label} has a negative count", "It takes successes and failures.")
+    with np.errstate(invalid="ignore"):
+        return successes / trials, {"weights": trials}
+
+
+def _has_trials(y: Floats, weights: Floats) -> Mask:
+    return weights > 0
+
+
+SUCCESSES_AND_FAILURES = ResponseColumns("cbind", ("successes", "failures"), ("weights",), _proportions, _has_trials)
+
+
+def match_columns(forms: Sequence[ResponseColumns], n_columns: int, label: str, weighted: bool) -> ResponseColumns:
+    """The one of a family's `forms` that has this many columns."""
+    if not forms:
+        raise DataError(f"A response of two columns, {SUCCESSES_AND_FAILURES}, needs a binomial family.")
+    form = next((form for form in forms if len(form.names) == n_columns), None)
+    if form is None:
+        choices = ", or ".join(" and ".join(form.names) for form in forms)
+        raise DataError(f"{forms[0].function} takes {choices}, but got {label}.")
+    if weighted and "weights" in form.supplies:
+        raise DataError(f"{form} already gives the trials. To repeat rows, use freq_weights.")
+    return form
 
 
 @dataclass(frozen=True)
 class Response:
-    """What is modelled. With `levels`, y holds their codes."""
+    """What is modelled, and how a frame's rows give it.
+
+    Attributes:
+        label: Its name in tables and messages.
+        kind: What the family asks for.
+        expressions: One for each column.
+        form: How several columns become y. None for one column.
+        levels: Those of a categorical response, whose y is then their code 0, 1, ... Set by `with_levels`.
+    """
 
     label: str
+    kind: ResponseKind
+    expressions: tuple[Node, ...]
+    form: ResponseColumns | None = None
     levels: tuple[Any, ...] | None = None
 
-    def numbers(self, value: Any, frame: Frame) -> Floats:
+    @property
+    def supplies(self) -> tuple[str, ...]:
+        return self.form.supplies if self.form else ()
+
+    def encode(self, frame: Frame, state: State) -> Encoded:
+        """y and the columns that come with it, each of shape (n,)."""
+        if not len(frame):
+            return np.empty(0), dict.fromkeys(self.supplies, np.empty(0))
+        if self.form:
+            return self.form.convert(frame, self.label, *(finite_number(e, frame, state) for e in self.expressions))
+        value = evaluate(self.expressions[0], frame, state)
         if self.levels is None or kind_of(value) == "number":
-            y = np.array(as_number(value, self.label))
-            frame.require_finite(y, self.label)
-        return y if self.levels is None else as_factor(value).coded_as(self.levels, self.label).astype(np.float64)
+            frame.require_finite(y := np.array(as_number(value, self.label)), self.label)
+        return y if self.levels is None else as_factor(value).coded_as(self.levels, self.label).astype(np.float64), {}
 
+    def informative(self, frame: Frame) -> Frame:
+        """The frame without the rows that say nothing, such as those with no trials."""
+        if self.form is None:
+            return frame
+        y, supplied = self.encode(frame, {})
+        return frame.where(self.form.keeps(y, **supplied))
 
-def response_counts(value: Any, kind: ResponseKind, label: str, frame: Frame) -> LevelCounts | None:
-    """The response's levels in these rows, if it is to have any."""
-    if kind == "numeric" or (kind == "binary" and kind_of(value) not in ("factor", "logical")):
-        return None
-    if kind_of(value) == "number":
-        frame.require_finite(value, label)
-    return LevelCounts.of(as_factor(value)).require_few(label)
+    def level_counts(self, frame: Frame, state: State) -> LevelCounts | None:
+        """The response's levels in these rows, if it is to have any."""
+        if self.form:
+            return None
+        value = evaluate(self.expressions[0], frame, state)
+        if self.kind == "numeric" or (self.kind == "binary" and kind_of(value) not in ("factor", "logical")):
+            return None
+        if kind_of(value) == "number":
+            frame.require_finite(value, self.label)
+        return LevelCounts.of(as_factor(value)).require_few(self.label)
 
-
-def settle_response(level_counts: LevelCounts | None, kind: ResponseKind, label: str) -> Response:
-    """The response, given its levels over all rows."""
-    if level_counts is None:
-        return Response(label)
-    levels = level_counts.levels(label)
-    if kind == "binary" and len(levels) == 1 and isinstance(levels[0], bool):
-        return Response(label, (False, True))
-    if kind != "binary" or len(levels) != 2:
-        level_counts.require_categories(label)
-    shown = listing(map(repr, levels))
-    if kind == "binary" and len(levels) > 2:
-        raise DataError(f"A binary response has two levels, but {label} has {shown}. Try family='multinomial'.")
-    if len(levels) > MAX_RESPONSE_LEVELS:
-        raise DataError(
-            f"The response {label} has {len(levels):,} levels, past the limit of {MAX_RESPONSE_LEVELS}. If it is a "
-            "measurement, choose a family for numbers; otherwise group its levels."
-        )
-    if len(levels) < 2:
-        raise DataError(f"The response {label} has only one level, {shown}, in the rows used.")
-    if kind == "ordered" and level_counts.guessed:
-        raise DataError(
-            f"The response {label} is plain text, which has no order. Make it an ordered categorical column, or "
-            f"list its levels from lowest to highest: factor({label}, levels=c({shown}))."
-        )
-    return Response(label, levels)
-
-
-def trials(successes: Floats, failures: Floats, label: str, frame: Frame) -> Floats:
-    """The number of trials in each row of a two-column response."""
-    frame.require_finite(successes + failures, label)
-    frame.refuse((successes < 0) | (failures < 0), f"{label} has a negative count", "It takes successes and failures.")
-    return successes + failures
-
-
-def require_countable(kind: ResponseKind, weighted: bool) -> None:
-    """Refuse successes and failures where they cannot be the response."""
-    if kind != "binary":
-        raise DataError("A response of two columns, cbind(successes, failures), needs a binomial family.")
-    if weighted:
-        raise DataError("cbind(successes, failures) already gives the trials. To repeat rows, use freq_weights.")
+    def with_levels(self, counts: LevelCounts | None) -> Response:
+        """The response with its levels fixed, given their counts over all rows."""
+        if counts is None:
+            return self
+        label, is_binary, levels = self.label, self.kind == "binary", counts.levels(self.label)
+        if is_binary and len(levels) == 1 and isinstance(levels[0], bool):
+            return replace(self, levels=(False, True))
+        if not is_binary or len(levels) != 2:
+            counts.require_categories(label)
+        shown = listing(map(repr, levels))
+        if is_binary and len(levels) > 2:
+            raise DataError(f"A binary response has two levels, but {label} has {shown}. Try family='multinomial'.")
+        if len(levels) > MAX_RESPONSE_LEVELS:
+            raise DataError(
+                f"The response {label} has {len(levels):,} levels, past the limit of {MAX_RESPONSE_LEVELS}. If it is a "
+                "measurement, choose a family for numbers; otherwise group its levels."
+            )
+        if len(levels) < 2:
+            raise DataError(f"The response {label} has only one level, {shown}, in the rows used.")
+        if self.kind == "ordered" and counts.guessed:
+            raise DataError(
+                f"The response {label} is plain text, which has no order. Make it an ordered categorical column, or "
+                f"list its levels from lowest to highest: factor({label}, levels=c({shown}))."
+            )
+        return replace(self, levels=levels)

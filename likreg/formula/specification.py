@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError
-from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, finite_number, options_of
+from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, options_of
 from likreg.formula.parser import Node, parse
-from likreg.formula.response import ResponseKind, require_countable, trials
+from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
 from likreg.formula.terms import Expansion, expand, is_call
-from likreg.numerics.arrays import Floats
 from likreg.tables.columns import Mask
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_columns, select
 from likreg.tables.table import Table, require_columns
@@ -22,21 +21,37 @@ from likreg.tables.table import Table, require_columns
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """Parsed formulas, tied to the columns that they and the family read."""
+    """Parsed formulas, tied to the columns that they and the family read.
+
+    Attributes:
+        formulas: As the user wrote them, the main one first.
+        targets: The parameter that each later formula models.
+        left: The main formula's left side.
+        response: What it means. Its levels are not yet known.
+        expansions: Each formula's right side.
+        intercept: False where the family has intercepts of its own, such as cut points.
+        weights: The column of precision weights, or `WEIGHTS` if they are an array.
+        freq: The column of frequencies, or `FREQ` if they are an array.
+        columns: The column for each keyword of the family, "weights" included.
+        response_variables: The columns that the left side reads.
+        design_variables: The columns that each right side reads.
+        expressions: Those of all terms, each once.
+        transforms: The calls that learn from the data, inner ones first.
+    """
 
     formulas: tuple[str, ...]
     targets: tuple[str, ...]
     left: Node
-    kind: ResponseKind
+    response: Response
     expansions: tuple[Expansion, ...]
-    intercept: bool  # False where the family has its own, as cut points are
+    intercept: bool
     weights: str | None
     freq: str | None
-    columns: Mapping[str, str]  # the family's keywords, and "weights", to their columns
+    columns: Mapping[str, str]
     response_variables: tuple[str, ...]
     design_variables: tuple[tuple[str, ...], ...]
-    expressions: tuple[Node, ...]  # of all terms
-    transforms: tuple[Node, ...]  # calls that learn from the data, inner ones first
+    expressions: tuple[Node, ...]
+    transforms: tuple[Node, ...]
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -48,21 +63,12 @@ class Specification:
         names = [*self.response_variables, *self.predictors, *self.columns.values(), self.freq]
         return tuple(dict.fromkeys(name for name in names if name is not None))
 
-    @property
-    def has_trials(self) -> bool:
-        return is_call(self.left, "cbind")
-
-    def counts(self, frame: Frame) -> tuple[Floats, Floats]:
-        """Successes and trials, for a cbind response."""
-        successes, failures = (finite_number(arg, frame, {}) for arg in self.left.args)
-        return successes, trials(successes, failures, self.left.label, frame)
-
-    def frame(self, table: Table, arrays: Mapping[str, Any]) -> tuple[Frame, dict[str, Mask]]:
+    def model_frame(self, table: Table, arrays: Mapping[str, Any]) -> tuple[Frame, dict[str, Mask]]:
         """The rows to fit, and where each column was missing. `arrays` holds weights that are not columns."""
         columns = {name: arrays[name] if name in arrays else table.column(name) for name in self.variables}
         variables, missing = read_columns(columns, table.n_rows)
         frame = select(Frame(variables, np.arange(table.n_rows), table), missing, self.weights, self.freq)
-        return (frame.where(self.counts(frame)[1] > 0) if self.has_trials and len(frame) else frame), missing
+        return self.response.informative(frame), missing
 
 
 @functools.lru_cache(maxsize=256)
@@ -70,6 +76,7 @@ def specify(
     formulas: tuple[str, ...],
     names: tuple[str, ...],
     kind: ResponseKind,
+    forms: tuple[ResponseColumns, ...],
     intercept: bool,
     weights: str | None,
     freq: str | None,
@@ -82,11 +89,12 @@ def specify(
         if target.kind != "name":
             raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ z', not {target.label}.")
     left = sides[0][0]
-    if is_call(left, "cbind"):
-        require_countable(kind, weights is not None)
-        if len(left.args) != 2:
-            raise DataError(f"cbind takes successes and failures, but got {left.label}.")
-    for node in left.args if is_call(left, "cbind") else [left]:
+    response = Response(left.label, kind, (left,))
+    if (forms := tuple(form for form in forms if is_call(left, form.function))) or is_call(left, "cbind"):
+        response = Response(
+            left.label, kind, left.args, match_columns(forms, len(left.args), left.label, bool(weights))
+        )
+    for node in response.expressions:
         check_calls(node)
     response_variables = _variables([left], known)
     if not response_variables:
@@ -111,7 +119,7 @@ def specify(
         formulas,
         tuple(target.value for target, _ in sides[1:]),
         left,
-        kind,
+        response,
         expansions,
         intercept,
         weights,

@@ -14,7 +14,7 @@ from likreg.errors import DataError, require_choice
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
 from likreg.sources.model_data import ModelData
-from likreg.tables.columns import spelling
+from likreg.tables.columns import level_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class Variables:
         return values.tolist()[np.bincount(codes, self.counts).argmax()]
 
     def is_date(self, name: str) -> bool:
-        return getattr(self.data.encoder, "kinds", {}).get(name) == "date" and not self.levels.get(name)
+        return self.data.encoder.kinds.get(name) == "date" and not self.levels.get(name)
 
     def shown(self, name: str, values: Array) -> Array:
         """Numbers as an axis should have them: dates, which the model counts in days, as dates."""
@@ -92,5 +92,5 @@ class Variables:
 
     def text(self, name: str, value: Any) -> str:
         if not isinstance(value, float):
-            return spelling(value)
+            return level_label(value)
         return str(self.shown(name, value))[:10] if self.is_date(name) else f"{value:.6g}"

@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.contrasts import code
-from likreg.design.encoder import FormulaEncoder
 from likreg.errors import ConvergenceError, DataError, LikregWarning, require_choice
 from likreg.estimation import estimators
 from likreg.families import Family, resolve
-from likreg.formula.parser import Node, spelling
+from likreg.formula.parser import Node, deparse
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.start_values import constant_start
@@ -95,17 +94,17 @@ class _Submodels:
     """The models within a full one, on its rows."""
 
     def __init__(self, full: Regression, family: Family, weights: Any, freq_weights: Any) -> None:
-        if not isinstance(full.data.encoder, FormulaEncoder):
+        if full.data.encoder.spec is None:
             raise DataError("best_subset takes a formula and a table, as in lr.best_subset('y ~ .', table).")
         self.full, self.family, self.weights = full, family, [weights, freq_weights]
-        self.encoder, self.terms = full.data.encoder, full.data.designs[0].terms
+        self.spec, self.terms = full.data.encoder.spec, full.data.designs[0].terms
 
     def take_rows_of(self, data: Any) -> None:
         self.data = data
         if self.full.data.n_dropped and is_dask(data):
-            self.data = data.dropna(subset=list(self.encoder.spec.variables))
+            self.data = data.dropna(subset=list(self.spec.variables))
         elif self.full.data.n_dropped:
-            rows = self.full.data._rows
+            rows = self.full.data.rows
             self.data = _rows_at(rows.table.data, rows.position)
             self.weights = [w if isinstance(w, str | None) else _rows_at(w, rows.position) for w in self.weights]
 
@@ -113,11 +112,11 @@ class _Submodels:
         return tuple(term.label for k, term in enumerate(self.terms) if mask >> k & 1)
 
     def regression(self, mask: int) -> Regression:
-        spec = self.encoder.spec
+        spec = self.spec
         expansion = spec.expansions[0]
         parts = [":".join(map(_as_factor_of_a_term, term)) for k, term in enumerate(expansion.terms) if mask >> k & 1]
         parts = ["0"] * (not expansion.intercept) + parts + [node.label for node in expansion.offsets]
-        formulas = [f"{spelling(spec.left)} ~ {' + '.join(parts) or '1'}", *spec.formulas[1:]]
+        formulas = [f"{deparse(spec.left)} ~ {' + '.join(parts) or '1'}", *spec.formulas[1:]]
         model = model_of(formulas, self.data, self.family, *self.weights)
         return replace(model, data=replace(model.data, n_dropped=self.full.data.n_dropped))
 
@@ -153,7 +152,7 @@ class _Submodels:
 
     def _columns_stay(self) -> bool:
         """Whether each term has the same columns in the smallest model that has it as in the full one."""
-        expansion, coding = self.encoder.spec.expansions[0], self.encoder.codings[0]
+        expansion, coding = self.spec.expansions[0], [term.parts for term in self.terms]
         levels = {part.node: part.levels for parts in coding for part in parts if part.levels is not None}
         widths = {part.node: part.width for parts in coding for part in parts}
         for term, parts in zip(expansion.terms, coding, strict=True):
@@ -164,7 +163,7 @@ class _Submodels:
 
 
 def _as_factor_of_a_term(node: Node) -> str:
-    return spelling(node) if node.kind in ("name", "call") else f"({node.label})"
+    return deparse(node) if node.kind in ("name", "call") else f"({node.label})"
 
 
 def _rows_at(values: Any, positions: Any) -> Any:

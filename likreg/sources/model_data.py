@@ -3,46 +3,55 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
-from likreg.design.contrasts import Design, Term
+from likreg.design.contrasts import Design
 from likreg.design.encoder import FormulaEncoder, learn_encoder
-from likreg.design.from_arrays import ArrayEncoder, aligned, read_arrays
+from likreg.design.from_arrays import aligned, read_arrays
+from likreg.design.protocol import Encoder
 from likreg.errors import DataError
-from likreg.formula.response import Response, ResponseKind
+from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
-from likreg.numerics.arrays import Array
 from likreg.sources.memory import MemorySource
 from likreg.sources.protocol import Source
-from likreg.tables.columns import Mask
 from likreg.tables.model_frame import FREQ, WEIGHTS, no_rows
 from likreg.tables.table import IN_MEMORY_ONLY, Table, is_dask
-
-__all__ = ["Design", "ModelData", "Response", "Term", "from_arrays", "from_formulas"]
 
 
 @dataclass(frozen=True, eq=False)
 class ModelData:
-    """The rows that a model is fitted to, and the means to code new rows in the same way."""
+    """The rows that a model is fitted to, and the means to encode new rows in the same way.
 
-    formulas: tuple[str, ...]  # none for arrays
-    targets: tuple[str, ...]  # the left sides of the later formulas
+    Attributes:
+        formulas: As the user wrote them, the main one first. Empty for a design matrix.
+        targets: The parameter that each later formula models.
+        response: Its label, and its levels if it is categorical.
+        designs: What the columns of each formula's matrix mean.
+        weighted: Whether the rows have precision weights or trials.
+        encoder: What turns rows into numbers.
+        source: Where the encoded rows live.
+        nobs: The number of observations, which is the sum of the frequencies.
+        n_dropped: How many rows were left out for a missing value.
+    """
+
+    formulas: tuple[str, ...]
+    targets: tuple[str, ...]
     response: Response
     designs: tuple[Design, ...]
+    weighted: bool
+    encoder: Encoder
     source: Source
-    nobs: int  # the sum of the frequencies
-    n_dropped: int  # rows with a missing value
-    weighted: bool  # whether the rows carry precision weights or trials
-    encoder: FormulaEncoder | ArrayEncoder
+    nobs: int
+    n_dropped: int
 
     @property
-    def _rows(self) -> Rows:
+    def rows(self) -> Rows:
+        """All of them, which is refused on Dask."""
         if self.source.rows is None:
             raise DataError(IN_MEMORY_ONLY)
         return self.source.rows
@@ -50,38 +59,14 @@ class ModelData:
     @functools.cached_property
     def index(self) -> pd.Index:
         """The rows used, by the table's index or else by position."""
-        rows = self._rows
+        rows = self.rows
         if rows.table is None:
             return pd.Index(rows.position)
         return rows.table.index if len(rows) == rows.table.n_rows else rows.table.index[rows.position]
 
-    def new_rows(
-        self, new: Any, *, need_columns: bool = False, need_response: bool = False
-    ) -> tuple[Rows, Mask, pd.Index]:
-        """The complete rows of new data, coded as in training; which input rows they are; and the input's index.
-
-        The weights and the family's columns are read if `new` has them. Unless `need_columns` demands them, a
-        missing value there stays NaN and costs no row.
-        """
-        rows, index = self.encoder.new_rows(new, need_columns, need_response)
-        complete = np.zeros(len(index), dtype=bool)
-        complete[rows.position] = True
-        return rows, complete, index
-
-    def lazily(
-        self, new: Any, function: Callable[[Rows], Array], names: str | Sequence[Any], *, need_columns: bool = False
-    ) -> Any:
-        """`function` on blocks of a Dask table's rows, not yet computed, with NaN at the incomplete rows.
-
-        One name gives a Dask Series, and a list of names a Dask DataFrame.
-        """
-        from likreg.sources.dask.partitions import lazily
-
-        return lazily(self.encoder, new, function, names, need_columns)
-
     def frame(self) -> pd.DataFrame:
         """The raw variables at the rows used. Text is categorical, and dates and durations are days."""
-        return pd.DataFrame(self.encoder.variables_at(self._rows), index=self.index, copy=False)
+        return pd.DataFrame(self.encoder.variables_at(self.rows), index=self.index, copy=False)
 
 
 def from_formulas(
@@ -89,15 +74,23 @@ def from_formulas(
     data: Any,
     *,
     response: ResponseKind = "numeric",
+    response_columns: tuple[ResponseColumns, ...] = (),
     intercept: bool = True,
     weights: Any = None,
     freq_weights: Any = None,
     columns: Mapping[str, str] | None = None,
 ) -> ModelData:
-    """Code a table by formulas: the first for the response, later ones for other parameters.
+    """Encode a table by formulas.
 
-    `columns` maps a family's keywords to columns of the table. With `intercept=False`, the first formula's factors
-    are coded as if it had an intercept, which is then left out.
+    Args:
+        formulas: The first for the response, and later ones for other parameters.
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns.
+        response: The kind of response that the family takes.
+        response_columns: The responses of several columns that it takes.
+        intercept: If False, the first formula's factors are coded as if it had an intercept, which is then left out.
+        weights: Precision weights, as a column's name or an array.
+        freq_weights: How often each row repeats, likewise.
+        columns: The column for each keyword of the family.
 
     >>> data = from_formulas(["Balance ~ Income * Student"], lr.datasets.credit())
     >>> data.designs[0].labels
@@ -110,21 +103,18 @@ def from_formulas(
     arrays = {name: values for name, values in given.items() if not isinstance(values, str | None)}
     weights, freq = (name if name in arrays else values for name, values in given.items())
     names = tuple(map(str, data.columns)) if table is None else table.names
-    spec = specify(tuple(formulas), names, response, intercept, weights, freq, tuple((columns or {}).items()))
-    encoder, source, nobs, n_dropped = (
-        _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
-    )
-    weighted = spec.has_trials or weights is not None
-    return ModelData(
-        spec.formulas, spec.targets, encoder.response, encoder.designs, source, nobs, n_dropped, weighted, encoder
-    )
+    family_columns = tuple((columns or {}).items())
+    spec = specify(tuple(formulas), names, response, response_columns, intercept, weights, freq, family_columns)
+    encoded = _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
+    weighted = weights is not None or "weights" in spec.response.supplies
+    return ModelData(spec.formulas, spec.targets, encoded[0].response, encoded[0].designs, weighted, *encoded)
 
 
 def _in_memory(spec: Specification, table: Table, arrays: Mapping[str, Any]) -> tuple[FormulaEncoder, Source, int, int]:
     arrays = {name: aligned(values, name.strip("()"), table.n_rows, table) for name, values in arrays.items()}
-    frame, missing = spec.frame(table, arrays)
+    frame, missing = spec.model_frame(table, arrays)
     if not len(frame):
-        raise no_rows(frame.n_dropped, {name: int(mask.sum()) for name, mask in missing.items()})
+        raise no_rows(frame.n_dropped, missing)
     encoder = learn_encoder(spec, lambda function: function(frame))
     return encoder, MemorySource(encoder.rows(frame)), frame.nobs, frame.n_dropped
 
@@ -145,12 +135,13 @@ def from_arrays(
     y: Any,
     *,
     response: ResponseKind = "numeric",
+    response_columns: tuple[ResponseColumns, ...] = (),
     intercept: bool = True,
     weights: Any = None,
     freq_weights: Any = None,
     columns: Mapping[str, str] | None = None,
 ) -> ModelData:
-    """Use a design matrix as given. A binary `y` may have two columns, successes and failures.
+    """Use a design matrix `X` as given. The options are those of `from_formulas`, with weights as arrays.
 
     >>> from_arrays(np.array([[1, 0.5], [1, 2.0], [1, np.nan]]), [3, 4, 5]).n_dropped
     1
@@ -159,15 +150,6 @@ def from_arrays(
         raise DataError(
             f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."
         )
-    encoder, rows, frame = read_arrays(X, y, response, intercept, weights, freq_weights)
-    return ModelData(
-        (),
-        (),
-        encoder.response,
-        encoder.designs,
-        MemorySource(rows),
-        frame.nobs,
-        frame.n_dropped,
-        encoder.weighted,
-        encoder,
-    )
+    encoder, rows, frame = read_arrays(X, y, response, response_columns, intercept, weights, freq_weights)
+    encoded = encoder, MemorySource(rows), frame.nobs, frame.n_dropped
+    return ModelData((), (), encoder.response, encoder.designs, encoder.weighted, *encoded)

@@ -82,7 +82,7 @@ def pick(values: Any, rows: NDArray[np.intp]) -> Any:
     return Picked(values, rows) if is_plain else values[rows]
 
 
-def read(column: Any, name: str) -> tuple[Any, Mask | None]:
+def read_column(column: Any, name: str) -> tuple[Any, Mask | None]:
     """A column's values, and which are missing. Among floats, the caller looks for NaN."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
@@ -94,15 +94,15 @@ def read(column: Any, name: str) -> tuple[Any, Mask | None]:
     if isinstance(dtype, pd.StringDtype) or dtype.kind in "UT":
         return _text(array)
     if isinstance(dtype, pd.SparseDtype):
-        return read(np.asarray(array), name)
+        return read_column(np.asarray(array), name)
     if dtype.kind in "iub":
         return array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), pd.isna(array)
     if isinstance(dtype, pd.ArrowDtype):
-        return read(array.__arrow_array__().to_pandas(date_as_object=False), name)
+        return read_column(array.__arrow_array__().to_pandas(date_as_object=False), name)
     if dtype.kind == "f":
         return array.to_numpy(np.float64, na_value=np.nan), None
     if isinstance(dtype, pd.PeriodDtype):
-        return read(array.to_timestamp(), name)
+        return read_column(array.to_timestamp(), name)
     if dtype.kind in "Mm":
         times = np.asarray(array.tz_convert(None) if isinstance(dtype, pd.DatetimeTZDtype) else array)
         return times, np.isnat(times)
@@ -120,13 +120,13 @@ def _read_objects(cells: NDArray[Any], name: str) -> tuple[Any, Mask | None]:
         case "string":
             return _text(cells)
         case "integer" | "boolean" if (typed := pd.array(cells)).dtype.kind != "O":
-            return read(typed, name)
+            return read_column(typed, name)
         case "floating" | "mixed-integer-float" | "decimal" | "integer" | "empty":
             return cells.astype(np.float64), None
         case "date" | "datetime" | "datetime64":
-            return read(pd.to_datetime(cells, utc=True), name)
+            return read_column(pd.to_datetime(cells, utc=True), name)
         case "timedelta" | "timedelta64":
-            return read(pd.to_timedelta(cells), name)
+            return read_column(pd.to_timedelta(cells), name)
     if nested := [cell for cell in cells if pd.api.types.is_list_like(cell)]:
         raise DataError(f"Column {name!r} holds a {type(nested[0]).__name__} in a cell, where one value belongs.")
     return _text(np.array([None if cell is None else str(cell) for cell in cells], dtype=object))
@@ -144,7 +144,7 @@ def _levels(values: Any) -> tuple[Any, ...]:
     return tuple(int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 1e16 else v for v in values.tolist())
 
 
-def spelling(level: Any) -> str:
+def level_label(level: Any) -> str:
     """A level as labels show it."""
     return str(level).removesuffix(" 00:00:00") if isinstance(level, pd.Timestamp) else str(level)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from likreg.errors import DataError, listing, suggestion
 from likreg.limits import MAX_LEVELS
-from likreg.tables.columns import Factor, spelling
+from likreg.tables.columns import Factor, level_label
 from likreg.tables.mistyped_text import refuse_mistyped_text
 
 
@@ -52,7 +52,7 @@ class LevelCounts:
         known = dict.fromkeys(level for order in self.orders for level in order) if declared else _sorted(self.counts)
         levels = [level for level in known if level in self.counts]
         for wanted in reversed(self.first):
-            matches = [level for level in levels if wanted in (level, spelling(level))]
+            matches = [level for level in levels if wanted in (level, level_label(level))]
             if not matches:
                 raise DataError(
                     f"{label}: no row in use has the level {wanted!r}.{suggestion(wanted, levels)} "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,18 +11,27 @@ import numpy as np
 from likreg.errors import DataError, listing
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import in_parallel
-from likreg.tables.columns import Mask, as_number, pick, read
+from likreg.tables.columns import Mask, as_number, pick, read_column
 from likreg.tables.table import Table, row_labels
 
 T = TypeVar("T")
 
 WEIGHTS, FREQ = "(weights)", "(freq_weights)"  # names for those given as arrays
-_CHUNK = 16_384
+_CHUNK = 16_384  # rows: 128 kB a column, so that several stay in a core's cache
 
 
 @dataclass(eq=False)
 class Frame:
-    """The variables of a table, or of one partition, at the rows in use."""
+    """R's model frame: the variables of a table, or of one partition, at the n rows in use.
+
+    Attributes:
+        variables: By name, each a `Factor`, a `Picked` or an array of n values.
+        position: Where each row stands in the table, shape (n,).
+        table: The user's table, for naming rows. None for arrays.
+        freq: How many observations each row stands for, or None for one each.
+        n_dropped: How many rows were left out for a missing value.
+        computed: The value of each expression that has been evaluated on these rows.
+    """
 
     variables: dict[str, Any]
     position: Any
@@ -37,6 +46,10 @@ class Frame:
     @property
     def nobs(self) -> int:
         return len(self) if self.freq is None else int(self.freq.sum())
+
+    @property
+    def counts(self) -> Floats:
+        return np.ones(len(self)) if self.freq is None else self.freq
 
     def where(self, keep: Mask) -> Frame:
         if keep.all():
@@ -71,11 +84,8 @@ def by_chunks(function: Callable[[slice], T], n_rows: int) -> list[T]:
 
 def read_columns(columns: Mapping[str, Any], n_rows: int) -> tuple[dict[str, Any], dict[str, Mask]]:
     """The values of each column, and masks for those that may have missing ones."""
-
-    def read_one(name: str) -> tuple[Any, Mask | None]:
-        return read(columns[name], name)
-
-    results = map(read_one, columns) if n_rows <= _CHUNK else in_parallel(read_one, list(columns))
+    apply: Any = map if n_rows <= _CHUNK else in_parallel
+    results = apply(lambda name: read_column(columns[name], name), list(columns))
     variables, missing, floats = {}, {}, []
     for name, (values, mask) in zip(columns, results, strict=True):
         variables[name] = values
@@ -85,9 +95,14 @@ def read_columns(columns: Mapping[str, Any], n_rows: int) -> tuple[dict[str, Any
             floats.append(name)
     for lowest in by_chunks(lambda rows: [variables[name][rows].min() for name in floats], n_rows):
         for name, low in zip(floats, lowest, strict=True):
-            if low != low and name not in missing:
+            if low != low and name not in missing:  # a NaN spreads to the minimum, which needs no mask
                 missing[name] = np.isnan(variables[name])
     return variables, missing
+
+
+def read_table(table: Table, names: Iterable[str]) -> tuple[dict[str, Any], dict[str, Mask]]:
+    """`read_columns` of these columns of a table."""
+    return read_columns({name: table.column(name) for name in names}, table.n_rows)
 
 
 def select(frame: Frame, missing: Mapping[str, Mask], weights: str | None = None, freq: str | None = None) -> Frame:
@@ -112,9 +127,10 @@ def select(frame: Frame, missing: Mapping[str, Mask], weights: str | None = None
     return frame.where(keep)
 
 
-def no_rows(n_dropped: int, missing: Mapping[str, int]) -> DataError:
-    """The error for a model with nothing left to fit, given how many values each column misses."""
+def no_rows(n_dropped: int, missing: Mapping[str, Mask | int]) -> DataError:
+    """The error for a model with nothing left to fit, given which or how many values each column misses."""
     if not n_dropped:
         return DataError("There are no rows to fit: the table is empty, or every weight is zero.")
+    missing = {name: int(np.sum(mask)) for name, mask in missing.items()}
     counts = listing(f"{name!r} misses {n:,}" for name, n in sorted(missing.items(), key=lambda item: -item[1]) if n)
     return DataError(f"There are no rows to fit: every row has a missing value ({counts}).")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import SHOWN, DataError, FirstFew, listing, suggestion
-from likreg.tables.columns import CodedText, Factor, as_number, read
+from likreg.tables.columns import CodedText, Factor, as_number, read_column
 
 IN_MEMORY_ONLY = (
     "This needs a value for every row, but the rows of a Dask DataFrame stay on their workers. "
@@ -157,7 +157,7 @@ def as_columns(table: Any) -> dict[str, Any]:
     columns = {}
     for name in table.names:
         column = table.column(name)
-        values, missing = read(column, name)
+        values, missing = read_column(column, name)
         if isinstance(values, Factor):
             columns[name] = np.array(column)
         else:

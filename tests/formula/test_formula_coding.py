@@ -31,8 +31,8 @@ def test_columns_equal_r_on_training_and_new_rows(formula):
     assert [squeezed(term.label) for term in data.designs[0].terms] == list(map(squeezed, want["terms"]))
     np.testing.assert_allclose(TRAIN.y @ matrix(data.source.rows), want["train"], rtol=1e-9, atol=1e-12)
     restored = pickle.loads(pickle.dumps(data))
-    np.testing.assert_allclose(NEW.y @ matrix(restored.new_rows(NEW)[0]), want["new"], rtol=1e-9, atol=1e-12)
-    np.testing.assert_allclose(matrix(data.new_rows(data.frame())[0]), matrix(data.source.rows))
+    np.testing.assert_allclose(NEW.y @ matrix(restored.encoder.new_rows(NEW)[0]), want["new"], rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(matrix(data.encoder.new_rows(data.frame())[0]), matrix(data.source.rows))
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + a*c + z", "y ~ 0 + a:b:c + x:c", "y ~ factor(tied)*b*t"])
@@ -61,7 +61,7 @@ def test_labels_terms_and_variables():
         *("Intercept", "I(z ** 2)", "factor(tied > 2)[T.True]", "poly(x, 2)[1]", "poly(x, 2)[2]", "t[T.True]"),
         *("b[u]:x", "b[v]:x"),
     )
-    assert first.terms[-1] == ("b:x", slice(6, 8), {"b", "x"})
+    assert first.terms[-1][:3] == ("b:x", slice(6, 8), {"b", "x"})
     assert (first.intercept, first.has_offset) == (0, True)
     assert first.variables == {"z": None, "tied": None, "x": None, "t": (False, True), "b": ("u", "v")}
 
@@ -101,4 +101,4 @@ def test_learnt_constants_come_from_training():
     x = TRAIN.x
     want = np.column_stack([(x - x.mean()) ** 2, x / x.std(), x > x.median()])
     np.testing.assert_allclose(matrix(data.source.rows)[:, 1:4], want)
-    np.testing.assert_allclose(matrix(data.new_rows(TRAIN.head(1))[0]), matrix(data.source.rows)[:1])
+    np.testing.assert_allclose(matrix(data.encoder.new_rows(TRAIN.head(1))[0]), matrix(data.source.rows)[:1])

@@ -11,7 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import likreg as lr
 from likreg import DataError
+from likreg.formula.response import SUCCESSES_AND_FAILURES, ResponseColumns
 from likreg.sources.model_data import from_arrays, from_formulas
+
+BINOMIAL = {"response": "binary", "response_columns": (SUCCESSES_AND_FAILURES,)}
 
 
 def sample():
@@ -86,7 +89,7 @@ def test_names_that_could_collide(table):
     table = table.assign(**{"Intercept": table.z, "my x": table.x, "my_x": table.k, "log(z)": 1.0})
     data = model("y ~ Intercept + scale(`my x`) + `my x` + my_x", table)
     assert data.designs[0].labels == ("Intercept", "`Intercept`", "scale(`my x`)", "my x", "my_x")
-    assert_allclose(data.new_rows(table[:2])[0].matrices[0].dense, data.source.rows.matrices[0].dense[:2])
+    assert_allclose(data.encoder.new_rows(table[:2])[0].matrices[0].dense, data.source.rows.matrices[0].dense[:2])
     with pytest.raises(DataError, match="both be labelled"):
         model("y ~ log(z) + `log(z)`", table)
 
@@ -300,26 +303,47 @@ def test_unfit_responses(kind, values, message):
 
 def test_successes_and_failures():
     table = {"s": [1, 0, 3, 2], "n": [4, 0, 3, 8], "g": list("abcc")}
-    data = model("cbind(s, n - s) ~ g", table, response="binary")
+    data = model("cbind(s, n - s) ~ g", table, **BINOMIAL)
     assert data.designs[0].labels == ("Intercept", "g[T.c]") and data.weighted
-    pair = from_arrays(np.ones(4), np.column_stack([table["s"], [3, 0, 0, 6]]), response="binary")
-    for rows in (data.source.rows, pair.source.rows, data.new_rows(data.frame(), need_response=True)[0]):
+    pair = from_arrays(np.ones(4), np.column_stack([table["s"], [3, 0, 0, 6]]), **BINOMIAL)
+    for rows in (data.source.rows, pair.source.rows, data.encoder.new_rows(data.frame(), need_response=True)[0]):
         assert_array_equal([rows.y, rows.columns["weights"]], [[0.25, 1, 0.25], [4, 3, 8]])
     with pytest.raises(DataError, match="already gives the trials"):
-        model("cbind(s, n - s) ~ g", table, response="binary", weights="n")
+        model("cbind(s, n - s) ~ g", table, **BINOMIAL, weights="n")
     with pytest.raises(DataError, match="negative count in rows 0, 3"):
-        model("cbind(s, s - n) ~ g", table, response="binary")
+        model("cbind(s, s - n) ~ g", table, **BINOMIAL)
+
+
+def test_a_family_may_declare_other_response_columns():
+    def convert(frame, label, entry, time, event):
+        frame.refuse(time < entry, f"{label} ends before it starts")
+        return time, {"entry": entry, "event": event}
+
+    form = ResponseColumns(
+        "Span", ("entry", "time", "event"), ("entry", "event"), convert, lambda y, entry, event: y > entry
+    )
+    table = pd.DataFrame({"a": [0, 2, 1, 0], "t": [3, 2, 5, None], "d": [1, 0, 0, 1], "x": 1.0})
+    by_formula = model("Span(a, t, d == 1) ~ x", table, response_columns=(form,))
+    by_arrays = from_arrays(table[["x"]], table[["a", "t", "d"]], response_columns=(form,))
+    assert by_formula.n_dropped == by_arrays.n_dropped == 1 and not (by_formula.weighted or by_arrays.weighted)
+    for rows in (by_formula.rows, by_arrays.rows, by_formula.encoder.new_rows(table, need_response=True)[0]):
+        assert_array_equal([rows.y, rows.columns["entry"], rows.columns["event"]], [[3, 5], [0, 1], [1, 0]])
+    assert not by_formula.encoder.new_rows(table[["x"]])[0].columns
+    with pytest.raises(DataError, match="ends before it starts in rows 0, 2"):
+        model("Span(t, a, d) ~ x", table, response_columns=(form,))
+    with pytest.raises(DataError, match="Span takes entry and time and event"):
+        model("Span(t, d) ~ x", table, response_columns=(form,))
 
 
 def test_new_rows_keep_their_places(table):
     data = model("y ~ x + g + offset(z)", table)
     new = pd.DataFrame({"x": [1, None, 3], "g": ["c", "a", "c"], "z": 2}, index=list("pqr"))
-    rows, complete, index = data.new_rows(new)
-    assert rows.y is None and list(complete) == [True, False, True] and list(index) == list("pqr")
+    rows, index = data.encoder.new_rows(new)
+    assert rows.y is None and list(rows.position) == [0, 2] and list(index) == list("pqr")
     assert_array_equal(rows.matrices[0].dense, [[1, 1, 0, 1], [1, 3, 0, 1]])
     assert_array_equal(rows.offsets[0], [2, 2])
-    assert data.new_rows(new.assign(g=None))[0].matrices[0].dense.shape == (0, 4)
-    assert len(data.new_rows(new[:0])[0]) == 0
+    assert data.encoder.new_rows(new.assign(g=None))[0].matrices[0].dense.shape == (0, 4)
+    assert len(data.encoder.new_rows(new[:0])[0]) == 0
 
 
 @pytest.mark.parametrize(
@@ -335,17 +359,17 @@ def test_new_rows_keep_their_places(table):
 )
 def test_new_rows_of_another_kind_are_refused(change, message, table):
     with pytest.raises(DataError, match=message):
-        model("y ~ x + g + C(k)", table).new_rows(table.assign(**change))
+        model("y ~ x + g + C(k)", table).encoder.new_rows(table.assign(**change))
 
 
 def test_new_rows_need_weights_only_on_demand(table):
     data = model("y ~ x", table, weights="z")
-    assert not data.new_rows({"x": [1]})[0].columns
-    assert_array_equal(data.new_rows({"x": [1, 2], "z": [3, None]})[0].columns["weights"], [3, np.nan])
-    assert list(data.new_rows({"x": [1, 2], "z": [3, None]}, need_columns=True)[1]) == [True, False]
+    assert not data.encoder.new_rows({"x": [1]})[0].columns
+    assert_array_equal(data.encoder.new_rows({"x": [1, 2], "z": [3, None]})[0].columns["weights"], [3, np.nan])
+    assert list(data.encoder.new_rows({"x": [1, 2], "z": [3, None]}, need_columns=True)[0].position) == [0]
     for weighted in (data, model("y ~ x", table, weights=table.z)):
         with pytest.raises(DataError):
-            weighted.new_rows({"x": [1]}, need_columns=True)
+            weighted.encoder.new_rows({"x": [1]}, need_columns=True)
 
 
 @pytest.mark.parametrize(

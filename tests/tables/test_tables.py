@@ -112,7 +112,7 @@ def test_levels_and_their_labels():
 def test_dates_in_expressions_and_as_levels():
     data = from_formulas(["y ~ C(x) + I(t > '1970-01-03') + I(t - x)"], {"y": Y, "x": DAYS, "t": TIMES})
     assert data.designs[0].labels[1:3] == ("C(x)[T.1970-01-03]", "C(x)[T.1970-01-08]")
-    for rows in (data.source.rows, data.new_rows(data.frame())[0]):
+    for rows in (data.source.rows, data.encoder.new_rows(data.frame())[0]):
         assert_array_equal(rows.matrices[0].dense[:, 1:], [[1, 0, 0, 0], [0, 0, 0, 0], [0, 1, 1, 0]])
 
 
@@ -205,13 +205,13 @@ def test_arrays_are_used_as_given_and_copied():
     design = data.designs[0]
     assert (design.labels, design.intercept, data.n_dropped, list(data.index)) == (("x0", "x1", "x2"), 1, 2, [1, 2])
     assert [term.label for term in design.terms] == ["x0", "x2"]
-    assert list(data.new_rows(X[:3])[1]) == [False, True, True]
+    assert list(data.encoder.new_rows(X[:3])[0].position) == [1, 2]
     whole = from_arrays(X[1:3], y[1:3]).source.rows
     assert not np.shares_memory(whole.matrices[0].dense, X) and not np.shares_memory(whole.y, y)
     with pytest.raises(DataError, match="x2 is infinite or not a number in row 3"):
         from_arrays(X, Y)
     with pytest.raises(DataError, match="3 columns"):
-        data.new_rows(X[:, :2])
+        data.encoder.new_rows(X[:, :2])
 
 
 def test_a_large_matrix_is_not_copied_and_is_checked_throughout():
@@ -226,7 +226,7 @@ def test_a_table_as_the_matrix_is_matched_by_name():
     data = from_arrays(X, pd.Series(Y, X.index, name="spend"))
     assert (data.designs[0].labels, data.response.label, list(data.index)) == (tuple(X), "spend", list("prs"))
     for new in (X[["flag", "k", "one"]], data.frame()):
-        assert_array_equal(data.new_rows(new)[0].matrices[0].dense, [[1, 2, 1], [1, -1, 0], [1, 7, 1]])
+        assert_array_equal(data.encoder.new_rows(new)[0].matrices[0].dense, [[1, 2, 1], [1, -1, 0], [1, 7, 1]])
     with pytest.raises(DataError, match="must be numeric"):
         from_arrays(X.assign(g=TEXT), Y)
     with pytest.raises(DataError, match="more than one column"):

@@ -20,20 +20,24 @@ ByRow = Callable[[Rows], Floats]
 
 def by_row(data: ModelData, new: Any, function: ByRow, names: Any, *, need_columns: bool = False) -> Any:
     """`function` of the rows as a Series, or for several names a DataFrame, with NaN at incomplete rows."""
+    encoder = data.encoder  # `of_table` may travel to workers, and must not take the rows with it
 
     def quietly(rows: Rows) -> Floats:
         with float64(), np.errstate(all="ignore"):
             return function(rows)
 
+    def of_table(table: Any) -> Any:
+        rows, index = encoder.new_rows(table, need_columns)
+        values = np.full((len(index),) if isinstance(names, str) else (len(index), len(names)), np.nan)
+        if len(rows):
+            values[rows.position] = MemorySource(rows).per_row(quietly)
+        return labelled(values, index, names)
+
     if is_dask(new):
-        return data.lazily(new, quietly, names, need_columns=need_columns)
-    if new is None:
-        return labelled(data.source.per_row(quietly), data.index, names)
-    rows, complete, index = data.new_rows(new, need_columns=need_columns)
-    values = np.full((len(index),) if isinstance(names, str) else (len(index), len(names)), np.nan)
-    if len(rows):
-        values[complete] = MemorySource(rows).per_row(quietly)
-    return labelled(values, index, names)
+        from likreg.sources.dask.partitions import map_partitions
+
+        return map_partitions(of_table, new, encoder.spec)
+    return labelled(data.source.per_row(quietly), data.index, names) if new is None else of_table(new)
 
 
 def labelled(values: Floats, index: pd.Index, names: Any) -> Any:

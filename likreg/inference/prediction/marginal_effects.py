@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
-from likreg.design.derivatives import FocalVariable, Increment, RawBlock, block_of, focal_variables
-from likreg.design.encoder import FormulaEncoder
+from likreg.design.derivatives import FocalVariable, Increment, focal_variables
 from likreg.design.matrix import Matrix
 from likreg.errors import warn
 from likreg.estimation.estimate import Estimate
@@ -21,7 +19,6 @@ from likreg.inference.covariance.wald import critical_value, wald_table
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats, float64
-from likreg.tables.model_frame import read_columns
 
 
 def effects(
@@ -31,18 +28,23 @@ def effects(
     regression, quantity = estimate.require_regression("An effect"), model.quantity(parameter, "An effect")
     critical_value(level)
     encoder, each = regression.data.encoder, model.predictors.each
-    found = (
-        focal_variables(encoder)
-        if isinstance(encoder, FormulaEncoder)
-        else [FocalVariable(name) for name in encoder.designs[0].variables]
-    )
+    found = focal_variables(encoder.designs)
     if quantity.predictor is not None:
         formula = each[quantity.predictor].formula
         design = None if formula is None else encoder.designs[formula]
         names = set() if design is None else {*design.variables, *(f for term in design.terms for f in term.factors)}
         found = [focal for focal in found if getattr(focal.subject, "label", focal.subject) in names]
 
-    totals = regression.source.sum(_block_function(encoder, regression.source.rows, quantity, found))
+    increments_of = encoder.increments(regression.source.rows)
+
+    def per_block(rows: Rows) -> Floats:
+        """A row for each effect, with its summed value and then its gradient in the coefficients."""
+        block, increments = _Totals(quantity, rows), increments_of(rows)
+        with float64(), np.errstate(all="ignore"):
+            sums = [row for focal in found for row in block.of_variable(focal, increments(focal))]
+        return np.vstack([block.blank()[:0], *sums])
+
+    totals = regression.source.sum(per_block)
     values, *gradients = np.split(totals / estimate.nobs, np.cumsum([1, *map(_width, each)])[:-1], axis=1)
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = pd.Index(labels, dtype=str)
@@ -63,29 +65,6 @@ def effects(
 
 def _width(predictor: Predictor) -> int:
     return 1 if predictor.basis is None else len(predictor.basis.transform)
-
-
-def _block_function(encoder: Any, in_memory: Rows | None, quantity: Quantity, found: list[FocalVariable]) -> Any:
-    """A block's totals: a row for each effect, which holds its value and then its gradient in the coefficients."""
-
-    def read(table: Any) -> dict[str, Any]:
-        return read_columns({name: table.column(name) for name in encoder.spec.predictors}, table.n_rows)[0]
-
-    by_formula = isinstance(encoder, FormulaEncoder)
-    variables = read(in_memory.table) if by_formula and in_memory is not None else None
-
-    def per_block(rows: Rows) -> Floats:
-        totals = _Totals(quantity, rows)
-        with float64(), np.errstate(all="ignore"):
-            if by_formula:
-                block = block_of(encoder, variables or read(rows.table), rows.position, rows.table)
-                records = [record for focal in found for record in totals.of_variable(block, focal)]
-            else:
-                ones, labels = Matrix(np.ones((len(rows), 1))), encoder.designs[0].labels
-                records = [totals.of_slope([Increment(0, [labels.index(c.subject)], ones)]) for c in found]
-        return np.vstack([totals.blank()[:0], *records])
-
-    return per_block
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,15 +93,13 @@ class _Totals:
         width = 1 + sum(map(_width, self.quantity.model.predictors.each))
         return np.full((len(self.quantity.levels or [0]), width), np.nan)
 
-    def of_variable(self, block: RawBlock, focal: FocalVariable) -> list[Floats]:
+    def of_variable(self, focal: FocalVariable, changes: Iterator[list[Increment]]) -> list[Floats]:
         if focal.levels is None:
-            increments = block.derivative(focal)
-            return [self.blank() if increments is None else self.of_slope(increments)]
-        observed = block.at_level(focal, None)
+            return [self.of_slope(increments) for increments in changes] or [self.blank()]
+        observed = next(changes)
         without = [eta - move for eta, move in zip(self._etas, self._moves(observed), strict=True)]
         means = []
-        for code in range(len(focal.levels)):
-            increments = block.at_level(focal, code)
+        for increments in changes:
             etas = [eta + move for eta, move in zip(without, self._moves(increments), strict=True)]
             slopes = self._slopes(etas)
             mean = self.quantity.at(self.rows, etas).reshape(len(self.rows), -1)

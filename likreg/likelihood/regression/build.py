@@ -35,7 +35,7 @@ def model_of(
 ) -> Regression:
     """The likelihood of formulas and a table, or of a design matrix and a response."""
     options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
-    options |= {"response": family.response, "intercept": family.intercept}
+    options |= {"response": family.response, "response_columns": family.response_columns, "intercept": family.intercept}
     formulas = [formula] if isinstance(formula, str) else formula
     by_formula = isinstance(formulas, list | tuple) and any(isinstance(item, str) for item in formulas)
     if not by_formula and isinstance(data, str):

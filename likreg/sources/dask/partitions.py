@@ -8,17 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 from dask.sizeof import sizeof
 
-from likreg.design.block import Rows
-from likreg.design.encoder import FormulaEncoder
 from likreg.formula.specification import Specification
-from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
+from likreg.numerics.threads import claimed_cores
 from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree_reduce
-from likreg.sources.memory import block_size_for, cut
 from likreg.tables.model_frame import Frame, no_rows
 from likreg.tables.table import Table, require_columns
 
@@ -87,7 +84,7 @@ class Partitions:
         most = 0 if self._lengths else self.most_kept / len(parts)
 
         def run(table: Table) -> tuple[Any, pd.DataFrame | None]:
-            frame, missing = spec.frame(table, {})
+            frame, missing = spec.model_frame(table, {})
             is_small = sizeof(table.data) < most
             tally = Counter(nobs=frame.nobs, n_dropped=frame.n_dropped, n_small=int(is_small))
             n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
@@ -114,19 +111,14 @@ class Partitions:
         return self._lengths[self.extra]
 
 
-def lazily(encoder: Any, new: Any, function: Callable[[Rows], Array], names: Any, need_columns: bool) -> Any:
-    """`function` of the new rows as a Dask Series, or a DataFrame where `names` is a list. NaN at incomplete rows."""
-    shape = () if isinstance(names, str) else (len(names),)
+def map_partitions(function: Callable[[pd.DataFrame], Any], data: Any, spec: Specification | None) -> Any:
+    """A lazy Series or DataFrame of `function` on each partition, of which only the columns of `spec` are read."""
 
-    def labelled(part: pd.DataFrame) -> Any:
-        rows, index = encoder.new_rows(part, need_columns, False)
-        values = np.full((len(index), *shape), np.nan)
-        if len(rows):
-            blocks = cut(rows, block_size_for(len(rows)))
-            values[rows.position] = np.concatenate([function(block) for block in blocks])
-        return pd.DataFrame(values, index, names) if shape else pd.Series(values, index, name=names)
+    def in_one_thread(part: pd.DataFrame) -> Any:
+        with claimed_cores():
+            return function(part)
 
-    meta = labelled(new._meta)  # with all the columns, so that a misspelt one is suggested
-    if isinstance(encoder, FormulaEncoder):
-        new = new[[key for key in new.columns if str(key) in encoder.spec.variables]]
-    return new.map_partitions(Job(labelled), meta=meta)
+    meta = function(make_meta(data))  # with all the columns, so that a misspelt one is suggested
+    if spec is not None:
+        data = data[[key for key in data.columns if str(key) in spec.variables]]
+    return data.map_partitions(Job(in_one_thread), meta=meta)

@@ -185,12 +185,12 @@ class DaskSource(OnWorkers):
         encoder, paired, extra = self.encoder, self.paired, self.partitions.extra
 
         def build(table: Partition) -> Rows | None:
-            frame, _ = encoder.spec.frame(table, {})
+            frame, _ = encoder.spec.model_frame(table, {})
             if not len(frame):
                 return None
             if paired is None:
                 return replace(encoder.rows(frame), table=table.only(extra))
-            other, _ = paired.spec.frame(table, {})
+            other, _ = paired.spec.model_frame(table, {})
             same = np.array_equal(other.position, frame.position)
             return replace(
                 encoder.rows(frame), table=None, paired=replace(paired.rows(other), table=None) if same else None
