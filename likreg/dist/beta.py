@@ -1,23 +1,28 @@
-"""The beta distribution, by its mean and precision: the shapes are mu phi and (1 - mu) phi.
-
->>> print(np.exp(lr.dist.beta.logpdf(0.5, 0.5, phi=4)).round(10))
-1.5
-"""
+"""The beta distribution, by its mean and precision: the shapes are mu phi and (1 - mu) phi."""
 
 from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import beta_tails, within
 from likreg.dist.logs import Tails, log, log1m, log1p
 from likreg.dist.stirling import beta_kernel
+from likreg.numerics.arrays import Array
 
 
 @on_floats
 def logpdf(y: Array, mu: Array, phi: Array) -> Array:
-    """The log-density, on 0 < y < 1."""
+    """The log-density, on 0 < y < 1.
+
+    Args:
+        y: The value.
+        mu: The mean, between 0 and 1.
+        phi: The precision, which is the sum of the two shapes.
+
+    >>> print(lr.dist.beta.logpdf(0.25, mu=0.5, phi=4).round(4))
+    0.1178
+    """
     outside = (y <= 0) | (y >= 1)
     y = jnp.where(outside, 0.5, y)
     log_y, log_1my = jnp.log(y), log1p(-y)
@@ -27,13 +32,31 @@ def logpdf(y: Array, mu: Array, phi: Array) -> Array:
 
 @on_floats
 def logcdf(y: Array, mu: Array, phi: Array) -> Array:
-    """log P(Y <= y)."""
+    """log P(Y <= y).
+
+    Args:
+        y: The value.
+        mu: The mean, between 0 and 1.
+        phi: The precision, which is the sum of the two shapes.
+
+    >>> print(lr.dist.beta.logcdf(0.25, mu=0.5, phi=4).round(4))
+    -1.8563
+    """
     return _tails(y, mu, phi)[0]
 
 
 @on_floats
 def logsf(y: Array, mu: Array, phi: Array) -> Array:
-    """log P(Y > y)."""
+    """log P(Y > y).
+
+    Args:
+        y: The value.
+        mu: The mean, between 0 and 1.
+        phi: The precision, which is the sum of the two shapes.
+
+    >>> print(lr.dist.beta.logsf(0.25, mu=0.5, phi=4).round(4))
+    -0.1699
+    """
     return _tails(y, mu, phi)[1]
 
 

@@ -1,23 +1,28 @@
-"""The binomial distribution of y successes, by the probability of success and the number of trials (one if not given).
-
->>> print(np.exp(lr.dist.binomial.logpdf(1, 0.5, trials=3)).round(10))
-0.375
-"""
+"""The binomial distribution of y successes, by the probability of success and the number of trials."""
 
 from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import beta_tails, within
 from likreg.dist.logs import Tails, log, log1m, sharpened, times
 from likreg.dist.stirling import lgamma, poisson_value
+from likreg.numerics.arrays import Array
 
 
 @on_floats
 def logpdf(y: Array, mu: Array, trials: Array = None) -> Array:
-    """The log-probability. With one trial it is y log(mu) + (1 - y) log(1 - mu), for any y in [0, 1]."""
+    """The log-probability. With one trial it is y log(mu) + (1 - y) log(1 - mu), for any y in [0, 1].
+
+    Args:
+        y: The number of successes.
+        mu: The probability of success.
+        trials: The number of trials; one if not given.
+
+    >>> print(lr.dist.binomial.logpdf(1, mu=0.25, trials=3).round(4))
+    -0.863
+    """
     log_p, log_q = log(mu), log1m(mu)
     failures = (1 if trials is None else trials) - y
     value = times(y, log_p) + times(failures, log_q)
@@ -33,13 +38,31 @@ def logpdf(y: Array, mu: Array, trials: Array = None) -> Array:
 
 @on_floats
 def logcdf(y: Array, mu: Array, trials: Array = None) -> Array:
-    """log P(Y <= y)."""
+    """log P(Y <= y).
+
+    Args:
+        y: The number of successes.
+        mu: The probability of success.
+        trials: The number of trials; one if not given.
+
+    >>> print(lr.dist.binomial.logcdf(1, mu=0.25, trials=3).round(4))
+    -0.1699
+    """
     return _tails(y, mu, trials)[0]
 
 
 @on_floats
 def logsf(y: Array, mu: Array, trials: Array = None) -> Array:
-    """log P(Y > y)."""
+    """log P(Y > y).
+
+    Args:
+        y: The number of successes.
+        mu: The probability of success.
+        trials: The number of trials; one if not given.
+
+    >>> print(lr.dist.binomial.logsf(1, mu=0.25, trials=3).round(4))
+    -1.8563
+    """
     return _tails(y, mu, trials)[1]
 
 

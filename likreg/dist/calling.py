@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.numerics.arrays import Array
-from likreg.numerics.arrays import is_jax
+from likreg.numerics.arrays import Array, is_jax
 
 
 def on_floats(function: Callable[..., Array]) -> Callable[..., Array]:

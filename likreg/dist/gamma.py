@@ -8,16 +8,25 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import gamma_tails, within
 from likreg.dist.logs import Tails, log
 from likreg.dist.stirling import gamma_kernel
+from likreg.numerics.arrays import Array
 
 
 @on_floats
 def logpdf(y: Array, mu: Array, shape: Array) -> Array:
-    """The log-density, on y > 0."""
+    """The log-density, on y > 0.
+
+    Args:
+        y: The value.
+        mu: The mean.
+        shape: The shape, so that the variance is mu² / shape.
+
+    >>> print(lr.dist.gamma.logpdf(1.0, mu=2.0, shape=3).round(4))
+    -0.9768
+    """
     outside = y <= 0
     y = jnp.where(outside, 1.0, y)
     log_y = jnp.log(y)
@@ -26,13 +35,31 @@ def logpdf(y: Array, mu: Array, shape: Array) -> Array:
 
 @on_floats
 def logcdf(y: Array, mu: Array, shape: Array) -> Array:
-    """log P(Y <= y)."""
+    """log P(Y <= y).
+
+    Args:
+        y: The value.
+        mu: The mean.
+        shape: The shape, so that the variance is mu² / shape.
+
+    >>> print(lr.dist.gamma.logcdf(1.0, mu=2.0, shape=3).round(4))
+    -1.6547
+    """
     return _tails(y, mu, shape)[0]
 
 
 @on_floats
 def logsf(y: Array, mu: Array, shape: Array) -> Array:
-    """log P(Y > y)."""
+    """log P(Y > y).
+
+    Args:
+        y: The value.
+        mu: The mean.
+        shape: The shape, so that the variance is mu² / shape.
+
+    >>> print(lr.dist.gamma.logsf(1.0, mu=2.0, shape=3).round(4))
+    -0.2121
+    """
     return _tails(y, mu, shape)[1]
 
 

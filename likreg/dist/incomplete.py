@@ -1,8 +1,9 @@
 """Both log tails of the gamma, beta and t distributions, differentiable in every argument.
 
 After a change of variable each density is log-concave, so a tail is the density at its start times the integral of
-exp(-fall(s)) over s > 0, with `fall` convex. One fixed rule does that integral. Unlike a continued fraction, it costs
-the same at any shape and has no loop for autodiff to pass through.
+exp(-fall(s)) over s > 0, where `fall`, the decrease of the log-density at a distance s, is convex. One fixed
+double-exponential rule (Takahasi and Mori, 1974) does that integral. Unlike a continued fraction, it costs the same at
+any shape and has no loop for autodiff to pass through.
 """
 
 from __future__ import annotations
@@ -13,17 +14,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.numerics.arrays import Array
 from likreg.dist.logs import Tails, log1mexp, log1p
 from likreg.dist.stirling import beta_kernel, gamma_kernel
+from likreg.numerics.arrays import Array
 
-_NODES = 80
-_FIRST_NODE = -3.6
+_NODES = 80  # enough for the accuracy that the tests against mpmath ask, at every shape
+_FIRST_NODE = -3.6  # there s is 4e-18 of its scale, so what lies before it is below rounding
 _LINEAR_FROM = 300.0  # a fall is a straight line by here, and exp(s) would soon overflow
 
 
 def gamma_tails(shape: Array, x: Array, log_x: Array) -> Tails:
-    """Of a gamma variable of unit scale, at x."""
+    """Both log tails of a gamma variable of unit scale, at x."""
     lower = x < shape + 1
 
     def fall(s: Array) -> Array:
@@ -36,7 +37,7 @@ def gamma_tails(shape: Array, x: Array, log_x: Array) -> Tails:
 
 
 def beta_tails(a: Array, b: Array, log_x: Array, log_1mx: Array) -> Tails:
-    """Of a beta variable, at x."""
+    """Both log tails of a beta variable, at x."""
     x, rest = jnp.exp(log_x), jnp.exp(log_1mx)
     lower = (b + 1) * x < (a + 1) * rest
     # Written around the nearer end of (0, 1), the two terms of the fall are as small as they can be.
@@ -53,7 +54,7 @@ def beta_tails(a: Array, b: Array, log_x: Array, log_1mx: Array) -> Tails:
 
 
 def student_tails(z: Array, df: Array, log_density: Array) -> Tails:
-    """Of a t variable at z, given its log-density there. In u = asinh(z / √df) the density is cosh(u)^-df."""
+    """Both log tails of a t variable, from its log-density at z. In u = asinh(z / √df) the density is cosh(u)^-df."""
     lower = z < 0
     radius = jnp.sqrt(df + z * z)
     tanh = jnp.where(lower, -z, z) / radius
@@ -78,6 +79,7 @@ def _log_area(fall: Callable[[Array], Array], first_rate: Array, last_rate: Arra
 
 
 def _both(lower: Array, log_tail: Array) -> Tails:
+    """Both log tails from one, which is the lower one where `lower` holds."""
     other = log1mexp(log_tail)
     return jnp.where(lower, log_tail, other), jnp.where(lower, other, log_tail)
 

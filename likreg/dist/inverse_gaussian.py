@@ -1,23 +1,28 @@
-"""The inverse Gaussian distribution, by its mean and dispersion: the variance is phi mu³.
-
->>> print(lr.dist.inverse_gaussian.logpdf(1.0, 1.0, phi=1.0).round(6))
--0.918939
-"""
+"""The inverse Gaussian distribution, by its mean and dispersion: the variance is phi mu³."""
 
 from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import within
 from likreg.dist.logs import LOG_SQRT_2PI, Tails, log, log1mexp, log1p
 from likreg.dist.sigmoids import normal_hazard, normal_tails
+from likreg.numerics.arrays import Array
 
 
 @on_floats
 def logpdf(y: Array, mu: Array, phi: Array) -> Array:
-    """The log-density, on y > 0."""
+    """The log-density, on y > 0.
+
+    Args:
+        y: The value.
+        mu: The mean.
+        phi: The dispersion, so that the variance is phi mu³.
+
+    >>> print(lr.dist.inverse_gaussian.logpdf(1.0, mu=2.0, phi=0.5).round(4))
+    -0.8224
+    """
     outside = y <= 0
     y = jnp.where(outside, 1.0, y)
     value = -((y / mu - 1) ** 2) / y * (0.5 / phi) - 1.5 * jnp.log(y) - (log(phi) / 2 + LOG_SQRT_2PI)
@@ -26,13 +31,31 @@ def logpdf(y: Array, mu: Array, phi: Array) -> Array:
 
 @on_floats
 def logcdf(y: Array, mu: Array, phi: Array) -> Array:
-    """log P(Y <= y)."""
+    """log P(Y <= y).
+
+    Args:
+        y: The value.
+        mu: The mean.
+        phi: The dispersion, so that the variance is phi mu³.
+
+    >>> print(lr.dist.inverse_gaussian.logcdf(1.0, mu=2.0, phi=0.5).round(4))
+    -1.0079
+    """
     return _tails(y, mu, phi)[0]
 
 
 @on_floats
 def logsf(y: Array, mu: Array, phi: Array) -> Array:
-    """log P(Y > y)."""
+    """log P(Y > y).
+
+    Args:
+        y: The value.
+        mu: The mean.
+        phi: The dispersion, so that the variance is phi mu³.
+
+    >>> print(lr.dist.inverse_gaussian.logsf(1.0, mu=2.0, phi=0.5).round(4))
+    -0.4541
+    """
     return _tails(y, mu, phi)[1]
 
 

@@ -16,13 +16,13 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
+from likreg.numerics.arrays import Array
 
 Tails: TypeAlias = tuple[Array, Array]  # log(p) and log(1 - p)
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-SERIES_RADIUS = 0.1
+SERIES_RADIUS = 0.1  # within it `log1pmx_series` is exact to rounding; beyond it, log(1 + d) - d barely cancels
 
 _remembered: dict[int, tuple[weakref.ref[Array], Callable[[], Array], Callable[[], Array]]] = {}
 
@@ -38,6 +38,9 @@ def remember(value: Array, log: Callable[[], Array], log1m: Callable[[], Array])
 def log(x: Array) -> Array:
     """log(x), exact even where x has underflowed if x is a parameter as its link gave it.
 
+    Args:
+        x: A positive number.
+
     >>> print(lr.dist.log(1.0))
     0.0
     """
@@ -49,6 +52,9 @@ def log(x: Array) -> Array:
 def log1m(x: Array) -> Array:
     """log(1 - x), exact even where x has rounded to one if x is a parameter as its link gave it.
 
+    Args:
+        x: A number below one.
+
     >>> print(lr.dist.log1m(1e-20))
     -1e-20
     """
@@ -58,7 +64,10 @@ def log1m(x: Array) -> Array:
 
 @on_floats
 def log1mexp(x: Array) -> Array:
-    """log(1 - exp(x)) for x <= 0: the log of one tail from the log of the other.
+    """log(1 - exp(x)), which is the log of one tail from the log of the other (Mächler, 2012).
+
+    Args:
+        x: A log-probability, so at most zero.
 
     >>> print(lr.dist.log1mexp(-1e-20).round(4))
     -46.0517
@@ -73,6 +82,7 @@ def _log1mexp(x: Array) -> Array:
 
 @jax.custom_jvp
 def _odds(x: Array) -> Array:
+    """p / (1 - p) for p = exp(x)."""
     return -jnp.exp(x) / jnp.expm1(x)
 
 
@@ -96,13 +106,13 @@ def log1pmx_series(d: Array) -> Array:
     return v * (v * v * polynomial(v * v, [2 / k for k in range(3, 15, 2)]) - d)
 
 
-# Beyond the radius the result is thrown away, but its slope must not be infinite at d = -1.
+# Beyond the radius the result is thrown away, but its derivative must not be infinite at d = -1.
 log1pmx_series.defjvps(lambda dd, _, d: -d / jnp.where(d > -0.5, 1 + d, 1.0) * dd)
 
 
 @on_floats
 def log1pmx(d: Array, log_ratio: Array) -> Array:
-    """log(1 + d) - d, given log_ratio = log(1 + d), which the caller can compute better than we can near d = -1."""
+    """log(1 + d) - d, given log_ratio = log(1 + d), which the caller can compute more accurately near d = -1."""
     return jnp.where(jnp.abs(d) < SERIES_RADIUS, log1pmx_series(d), log_ratio - d)
 
 
@@ -132,7 +142,7 @@ def _times_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> t
 
 @jax.custom_jvp
 def sharpened(plain: Array, exact: Array) -> Array:
-    """`exact`, differentiated as `plain`: two forms of one function, of which the plain one cancels in value only."""
+    """The value of `exact` with the derivatives of `plain`, a cheaper form whose value alone loses digits."""
     return exact
 
 

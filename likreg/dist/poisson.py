@@ -1,23 +1,27 @@
-"""The Poisson distribution, by its mean.
-
->>> print(np.exp(lr.dist.poisson.logcdf(1, 2.0)).round(6))
-0.406006
-"""
+"""The Poisson distribution, by its mean."""
 
 from __future__ import annotations
 
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import gamma_tails, within
 from likreg.dist.logs import Tails, log, sharpened, times
 from likreg.dist.stirling import lgamma, poisson_value
+from likreg.numerics.arrays import Array
 
 
 @on_floats
 def logpdf(y: Array, mu: Array) -> Array:
-    """The log-probability. Between the whole numbers it is continued by the gamma function."""
+    """The log-probability. Between the whole numbers it is continued by the gamma function.
+
+    Args:
+        y: The count.
+        mu: The mean.
+
+    >>> print(lr.dist.poisson.logpdf(1, mu=2.0).round(4))
+    -1.3069
+    """
     log_mu = log(mu)
     value = sharpened(times(y, log_mu) - mu - lgamma(y + 1), poisson_value(y, mu, log_mu))
     return jnp.where(y < 0, -jnp.inf, value)
@@ -25,13 +29,29 @@ def logpdf(y: Array, mu: Array) -> Array:
 
 @on_floats
 def logcdf(y: Array, mu: Array) -> Array:
-    """log P(Y <= y)."""
+    """log P(Y <= y).
+
+    Args:
+        y: The count.
+        mu: The mean.
+
+    >>> print(lr.dist.poisson.logcdf(1, mu=2.0).round(4))
+    -0.9014
+    """
     return _tails(y, mu)[0]
 
 
 @on_floats
 def logsf(y: Array, mu: Array) -> Array:
-    """log P(Y > y)."""
+    """log P(Y > y).
+
+    Args:
+        y: The count.
+        mu: The mean.
+
+    >>> print(lr.dist.poisson.logsf(1, mu=2.0).round(4))
+    -0.5209
+    """
     return _tails(y, mu)[1]
 
 

@@ -7,8 +7,8 @@ import math
 import jax
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.logs import LOG_SQRT_2PI, Tails, log1mexp, log1p, polynomial
+from likreg.numerics.arrays import Array
 
 _FAR = 10.0  # from here the normal tail's asymptotic series is exact to rounding
 _MILLS_SERIES = [float((-1) ** k * math.prod(range(1, 2 * k + 2, 2))) for k in range(20)]
@@ -31,6 +31,7 @@ def _logistic_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Tails,
 
 @jax.custom_jvp
 def logistic_tails(x: Array) -> Tails:
+    """Both log tails of F(x) = 1 / (1 + exp(-x))."""
     shared = log1p(jnp.exp(-jnp.abs(x)))
     return jnp.minimum(x, 0) - shared, -jnp.maximum(x, 0) - shared
 
@@ -43,6 +44,7 @@ def _logistic_tails_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[
 
 @jax.custom_jvp
 def normal_tails(x: Array) -> Tails:
+    """log Φ(x) and log Φ(-x)."""
     t = jnp.abs(x)
     smaller, far = _normal_tail(t), t > _FAR
     log_smaller = jnp.log(jnp.where(far, 1 / (t + _far_excess(t)), smaller))
@@ -89,7 +91,7 @@ def _far_excess(t: Array) -> Array:
 
 
 def extreme_value_tails(x: Array) -> Tails:
-    """Of F(x) = 1 - exp(-exp(x))."""
+    """Both log tails of F(x) = 1 - exp(-exp(x))."""
     left = x < -3
     rate = jnp.exp(jnp.where(x < 7, x, 7.0))  # beyond 7, log F and its derivatives are zero in float64
     series = x - rate / 2 + polynomial(rate * rate, [0.0, 1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800])
@@ -97,10 +99,11 @@ def extreme_value_tails(x: Array) -> Tails:
 
 
 def cauchy_tails(x: Array) -> Tails:
+    """Both log tails of F(x) = 1/2 + arctan(x) / π."""
     smaller = jnp.arctan2(1.0, jnp.where(x < 0, -x, x)) / math.pi
     return _by_sign(x, jnp.log(smaller), log1p(-smaller))
 
 
 def _by_sign(x: Array, of_smaller: Array, of_larger: Array) -> tuple[Array, Array]:
-    """What belongs to the lower and to the upper tail of a symmetric distribution."""
+    """Two values, for the smaller and the larger tail of a symmetric distribution at x, as (lower, upper)."""
     return jnp.where(x < 0, of_smaller, of_larger), jnp.where(x < 0, of_larger, of_smaller)

@@ -1,7 +1,7 @@
-"""The log-gamma function by Stirling's series, and the densities' shared saddle-point forms.
+"""The log-gamma function by Stirling's series, and the densities' shared saddle-point forms (Loader, 2000).
 
-JAX's own gammaln and its derivatives are slow to compile, and differences of them cancel at large arguments. Taking
-the leading terms out by hand leaves only `remainder`, which is small there.
+JAX's own gammaln and its derivatives are slow to compile, and differences of them cancel at large arguments. Cancelling
+the leading terms analytically leaves only `remainder`, which is small there.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
-from likreg.numerics.arrays import Array
 from likreg.dist.calling import on_floats
 from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1pmx, log1pmx_series, polynomial, times
+from likreg.numerics.arrays import Array
 
 _SHIFT = 8  # the series is exact to rounding from here; smaller arguments are moved up by this much
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
@@ -20,7 +20,10 @@ _BERNOULLI |= {18: 43867 / 798, 20: -174611 / 330}
 
 @on_floats
 def lgamma(x: Array) -> Array:
-    """log Γ(x) for x > 0. It compiles and runs faster than JAX's, above all in its derivatives.
+    """log Γ(x). It compiles and runs faster than JAX's, above all in its derivatives.
+
+    Args:
+        x: A positive number.
 
     >>> print(np.exp(lr.dist.lgamma(5)).round(10))
     24.0
@@ -59,11 +62,13 @@ _remainder_slope.defjvps(lambda dx, _, x: _remainder_curvature(x) * dx)
 
 
 def _shifted(x: Array) -> tuple[Array, Array]:
+    """Whether x is too small for the series, and the argument at which the series is taken."""
     small = x < _SHIFT
     return small, jnp.where(small, x + _SHIFT, x)
 
 
 def _series(z: Array) -> Array:
+    """Stirling's series for `remainder`."""
     inverse = 1 / z
     return inverse * polynomial(inverse * inverse, [b / (k * (k - 1)) for k, b in _BERNOULLI.items()])
 
@@ -75,6 +80,7 @@ def _pairs(x: Array) -> list[Array]:
 
 
 def _rising(x: Array) -> Array:
+    """x (x + 1) ... (x + 7)."""
     a, b, c, d = _pairs(x)
     return a * b * c * d
 
