@@ -1,21 +1,19 @@
 """Families, their links, and the combinators that make one family from another."""
 
-from __future__ import annotations
-
-from likreg.families.combinators import censored, hurdle, truncated, zero_inflated
+from likreg.families.builtin.categorical import multinomial, ordinal
+from likreg.families.builtin.continuous import beta, gamma, inverse_gaussian, normal, student_t
+from likreg.families.builtin.counts import binomial, negative_binomial, poisson, quasibinomial, quasipoisson
+from likreg.families.combinators.censoring import censored
+from likreg.families.combinators.truncation import truncated
+from likreg.families.combinators.zeros import hurdle, zero_inflated
 from likreg.families.decorator import categorical, family
-from likreg.families.family import Family, Parameter
-from likreg.families.lookup import NAMES, resolve
+from likreg.families.family import Family
+from likreg.families.lookup import BUILT_IN, register, resolve
 
-__all__ = [
-    "NAMES",
-    "Family",
-    "Parameter",
-    "categorical",
-    "censored",
-    "family",
-    "hurdle",
-    "resolve",
-    "truncated",
-    "zero_inflated",
-]
+__all__ = ["NAMES", "Family", "categorical", "censored", "family", "hurdle", "resolve", "truncated", "zero_inflated"]
+
+register(normal, student_t, poisson, quasipoisson, binomial, quasibinomial, gamma, inverse_gaussian, negative_binomial)
+register(beta, multinomial, ordinal)
+register(zero_inflated_poisson=zero_inflated("poisson"))
+register(zero_inflated_negative_binomial=zero_inflated("negative_binomial"), hurdle_poisson=hurdle("poisson"))
+NAMES = tuple(BUILT_IN)

@@ -11,26 +11,45 @@ import numpy as np
 
 from likreg.errors import DataError, LikregError, listing, require_choice, suggestion
 from likreg.families.derived import complete
-from likreg.families.family import Family, Parameter, Piece
+from likreg.families.family import CategoricalFamily, Family, FamilyFunction, Parameter
 from likreg.families.links import LINKS, Domain, Link, as_domain
 from likreg.families.signatures import adapt, adapt_sampler, adapt_start
 from likreg.families.support import is_count
 from likreg.numerics.arrays import Array
 
-_PIECES = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "support", "margins")
+_FUNCTIONS = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "margins")
 _FLAGS = ("support_text", "discrete", "glm", "dispersion", "quasi", "gaussian", "response", "weights_are_powers")
-_OPTIONS = (*_PIECES, *_FLAGS, "span", "name", "links", "main", "labels")
+_OPTIONS = (*_FUNCTIONS, "support", *_FLAGS, "span", "vectorised", "name", "links", "main", "labels")
 
 
 def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Family]:
-    """Turn a per-row log-density f(y, first, second, ..., *, column, ...) into a family.
+    """Turn the log-density of one row, f(y, first, second, ..., *, column, ...), into a family.
 
-    Give each parameter's domain: "real", "positive", "unit" or (low, high). The first parameter takes the main formula.
-    Keyword-only arguments are columns of the data, and one named `weights` receives the precision weights.
+    Give each parameter's domain by its name: "real", "positive", "unit" or (low, high). The first parameter takes the
+    main formula. Keyword-only arguments are columns of the data, and one named `weights` receives the precision
+    weights. All else is optional. Each function asks by name for the parameters and columns that it uses.
 
-    Each optional piece asks by name for the parameters and columns that it uses: `mean`, `variance`, `cdf(y, ...)`,
-    `logcdf(y, ...)`, `logsf(y, ...)`, `quantile(q, ...)`, `sample(rng, ...)`, `start(y)` and `support(y)`, which may
-    also be a domain. `discrete=True` marks counts, and `links` lists the first parameter's links, its default first.
+    Args:
+        mean, variance: Functions of the parameters.
+        cdf, logcdf, logsf: Functions of y and all parameters. Any one gives the others, `quantile` and `sample`.
+        quantile: A function of q and all parameters.
+        sample: A function of `rng`, a NumPy generator (or of a JAX `key`), and all parameters. It may ask for `size`.
+        vectorised: True if `sample` takes `rng` and already makes one draw for each element of its arguments.
+        logzero: log P(Y = 0), as a function of the parameters.
+        start: Start values: a dict, or a function of y that returns a dict or a tuple.
+        support: A domain, or a function of y that says which rows are possible.
+        support_text, span: For a `support` that is a function, its description and the domain that holds it.
+        discrete: Whether the response is a count. By default, whether the density sums to one over 0, 1, 2, ...
+        response: "binary" or "numeric". By default it is binary if the first parameter's domain is "unit".
+        links: The names of the first parameter's links, its default first.
+        glm: True for an exponential dispersion family whose first parameter is its mean.
+        dispersion: In a GLM, the name of the parameter that scales the variance.
+        quasi: True if the function is a quasi-likelihood, so that only the mean and variance are modelled.
+        gaussian: True for the normal distribution, with its mean and standard deviation as the parameters.
+        weights_are_powers: True if `weights` multiply the log-density.
+        margins: The separation constraints, as a function of y: see `Family`.
+        main: The names of the parameters that take the main formula, if more than the first do.
+        name, labels: What results call the family, and a dict of what they call its parameters.
 
     >>> @lr.family(rate="positive", mean=lambda rate: 1 / rate, support="positive")
     ... def exponential(y, rate):
@@ -44,108 +63,98 @@ def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Fam
 
 
 def categorical(
-    *, ordered: bool = False, intercept: bool = True, links: Sequence[str] = ("logit",)
+    *, ordered: bool = False, intercept: bool = True, absorption: int = 0, links: Sequence[str] = ("logit",)
 ) -> Callable[[Callable[[tuple[Any, ...], Link], Family]], Family]:
     """Turn f(levels, link), which returns a family for the codes 0, 1, ... of those levels, into a family.
 
-    >>> @categorical(ordered=True)
+    Args:
+        ordered: Whether the levels have an order.
+        intercept: Whether the main formula has an intercept.
+        absorption: With `intercept=False`, declares that the other "real" parameters are cut points, which act as the
+            intercept: 1 if the density depends on each cut - eta, and -1 if on each cut + eta.
+        links: The names of the links that f may be given, the default first.
+
+    >>> @lr.categorical(ordered=True)
     ... def binomial_steps(levels, link):
     ...     steps = len(levels) - 1
     ...     return lr.family(eta="real")(lambda y, eta: lr.dist.binomial.logpdf(y, link.inverse(eta), steps))
     >>> print(np.exp(binomial_steps.for_levels(["low", "middle", "high"])(1.0, eta=0.0)).round(6))
     0.5
     """
+    if absorption not in ((0,) if intercept else (-1, 0, 1)):
+        raise DataError(f"absorption must be 1 or -1, and needs intercept=False, but is {absorption!r}.")
 
     def decorate(make: Callable[[tuple[Any, ...], Link], Family]) -> Family:
-        def unbound(y: Array, **values: Array) -> Array:
+        def without_levels(y: Array, **values: Array) -> Array:
             raise LikregError(f"{make.__name__} has no density until it has levels: call its for_levels first.")
 
-        def by_levels(levels: tuple[Any, ...], link: Link) -> Family:
-            if len(levels) < 2:
-                raise DataError(f"{make.__name__} needs a response with two levels or more, not {list(levels)}.")
-            return make(levels, link)
-
-        return Family(
-            make.__name__,
-            _key(make),
-            (),
-            unbound,
+        return CategoricalFamily(
+            name=make.__name__,
+            key=uuid.uuid4().hex,
+            logpdf=without_levels,
             discrete=True,
             response="ordered" if ordered else "nominal",
             intercept=intercept,
+            absorption=absorption,
             links=tuple(links),
-            by_levels=by_levels,
+            by_levels=make,
             level_link=LINKS[links[0]],
         )
 
     return decorate
 
 
-def _build(function: Callable[..., Array], spec: dict[str, Any]) -> Family:
-    arguments = inspect.signature(function).parameters.values()
+def _build(logpdf: Callable[..., Array], spec: dict[str, Any]) -> Family:
+    """Sort the decorator's keywords into domains and options, and the log-density's into parameters and columns."""
+    arguments = inspect.signature(logpdf).parameters.values()
     positional = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)][1:]
     keywords = [a.name for a in arguments if a.kind is a.KEYWORD_ONLY]
     positional += [key for key in keywords if key in spec and key not in _OPTIONS]  # a domain makes it a parameter
-    keywords = [key for key in keywords if key not in positional]
+    columns = [key for key in keywords if key not in positional]
     # A parameter may share its name with an option, as `mean` often will.
-    options = {key: value for key, value in spec.items() if key in _OPTIONS and key not in positional}
-    options = {key: value for key, value in options.items() if value is not None}
     domains = {key: value for key, value in spec.items() if key not in _OPTIONS or key in positional}
-    name = options.get("name", getattr(function, "__name__", "family").strip("<>"))
+    options = {key: value for key, value in spec.items() if key not in domains and value is not None}
+    name = options.get("name", getattr(logpdf, "__name__", "family").strip("<>"))
     names = _parameter_names(name, positional, domains, any(a.kind is a.VAR_KEYWORD for a in arguments))
-    parameters = _parameters({key: as_domain(domains[key]) for key in names}, options)
+    links = (options["links"],) if isinstance(options.get("links"), str) else tuple(options.get("links", ()))
+    parameters = _parameters({key: as_domain(domains[key]) for key in names}, links, options)
 
-    fields = {key: options[key] for key in _FLAGS if key in options}
-    if "discrete" not in spec and not _is_built_in(function):
-        fields["as_counts"] = lambda: _build(function, spec | {"discrete": True})
-    elif options.get("discrete"):
-        options.setdefault("support", "positive")
-    if not callable(options.get("support", callable)):
-        fields = _support_on(as_domain(options.pop("support")), options.get("discrete", False)) | fields
-    if "span" in options:
-        fields["span"] = as_domain(options["span"])
-    fields |= {key: _piece(key, options[key], names, keywords) for key in _PIECES if key in options}
-    if "links" in options:
-        fields["links"] = tuple(options["links"])
+    fields = _support(options, columns) | {key: options[key] for key in _FLAGS if key in options}
+    fields |= {key: _adapted(key, options, names, columns) for key in _FUNCTIONS if key in options}
     if "dispersion" in options:
         require_choice("dispersion parameter", options["dispersion"], names)
     on_unit = parameters[0].domain == as_domain("unit")
     require_choice("response", fields.setdefault("response", "binary" if on_unit else "numeric"), ("numeric", "binary"))
-    complete(fields)
     return Family(
-        name,
-        _key(function),
-        parameters,
-        adapt(function, name, "y", names + keywords),
-        columns={keyword: keyword for keyword in keywords if keyword != "weights"},
-        takes_weights="weights" in keywords,
-        **fields,
+        name=name,
+        key=uuid.uuid4().hex,  # a family that is defined again is another family
+        parameters=parameters,
+        links=links or tuple(LINKS),
+        logpdf=adapt(logpdf, name, "y", names + columns),
+        columns={column: column for column in columns if column != "weights"},
+        takes_weights="weights" in columns,
+        as_counts=None if "discrete" in spec else lambda: _build(logpdf, spec | {"discrete": True}),
+        **complete(fields),
     )
 
 
-def _piece(key: str, given: Any, parameters: list[str], columns: list[str]) -> Piece:
+def _adapted(key: str, options: dict[str, Any], parameters: list[str], columns: list[str]) -> FamilyFunction:
+    """The user's function for the option `key`, in the calling convention of a Family."""
+    function = options[key]
     match key:
         case "mean" | "variance" | "logzero":
-            return adapt(given, key, None, parameters + columns)
-        case "support" | "margins":
-            return adapt(given, key, "y", columns)
+            return adapt(function, key, None, parameters + columns)
+        case "margins":
+            return adapt(function, key, "y", columns)
         case "start":
-            return adapt_start(given, parameters, columns)
-        case "sample" if not _is_built_in(given):
-            return adapt_sampler(given, parameters, columns)
-    return adapt(given, key, {"quantile": "q", "sample": "rng"}.get(key, "y"), parameters + columns, parameters)
-
-
-def _key(function: Callable[..., Any]) -> str:
-    """A built-in family is the same in every process. A user's is new each time it is defined."""
-    return function.__qualname__ if _is_built_in(function) else uuid.uuid4().hex
-
-
-def _is_built_in(function: Callable[..., Any]) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("likreg.families.builtin")
+            return adapt_start(function, parameters, columns)
+        case "sample" if not options.get("vectorised"):
+            return adapt_sampler(function, parameters, columns)
+    return adapt(function, key, {"quantile": "q", "sample": "rng"}.get(key, "y"), parameters + columns, parameters)
 
 
 def _parameter_names(name: str, positional: list[str], domains: Collection[str], open_ended: bool) -> list[str]:
+    """The parameters in order. Each must have a domain, and only a density with `**` may have further domains."""
     extra = [key for key in domains if key not in positional]
     if extra and not open_ended:
         raise DataError(
@@ -166,28 +175,29 @@ def _parameter_names(name: str, positional: list[str], domains: Collection[str],
     return positional + extra
 
 
-def _parameters(domains: dict[str, Domain], options: dict[str, Any]) -> tuple[Parameter, ...]:
+def _parameters(domains: dict[str, Domain], links: Sequence[str], options: dict[str, Any]) -> tuple[Parameter, ...]:
+    """Each parameter with its domain's link, but the first with the first of `links`, if there are any."""
     first = next(iter(domains))
     main, labels = options.get("main", [first]), options.get("labels", {})
-    if isinstance(options.get("links"), str):
-        options["links"] = [options["links"]]
     for key in (*main, *labels):
         require_choice("parameter", key, domains)
-    for link in options.get("links", ()):
+    for link in links:
         require_choice("link", link, LINKS)
-    links = {first: LINKS[options["links"][0]]} if options.get("links") else {}
-    return tuple(
-        Parameter(key, domain, links.get(key, domain.link), key in main, labels.get(key, key))
-        for key, domain in domains.items()
-    )
+    chosen = {key: domain.link for key, domain in domains.items()} | ({first: LINKS[links[0]]} if links else {})
+    return tuple(Parameter(key, labels.get(key) or key, domains[key], chosen[key], key in main) for key in domains)
 
 
-def _support_on(span: Domain, discrete: bool) -> dict[str, Any]:
-    """A continuous response lies strictly between the ends, and a count may lie on them."""
+def _support(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
+    """The fields that follow from `support=` and `span=`. A count may lie on a domain's ends, and nothing else may."""
+    discrete, fields = options.get("discrete"), {"span": as_domain(options["span"])} if "span" in options else {}
+    declared = options.get("support", "positive" if discrete else None)
+    if declared is None or callable(declared):
+        return fields | {"support": declared and adapt(declared, "support", "y", columns)}
+    span = as_domain(declared)
 
     def support(y: Array, **columns: Array) -> Array:
         return (y >= span.low) & (y <= span.high) & is_count(abs(y)) if discrete else (y > span.low) & (y < span.high)
 
     words = ("whole numbers", "from", "up to") if discrete else ("numbers", "above", "below")
     ends = [f"{word} {end:g}" for word, end in zip(words[1:], (span.low, span.high), strict=True) if np.isfinite(end)]
-    return {"span": span, "support": support, "support_text": f"{words[0]} {' and '.join(ends)}".strip()}
+    return {"span": span, "support": support, "support_text": f"{words[0]} {' and '.join(ends)}".strip()} | fields

@@ -1,27 +1,27 @@
-"""A family: a per-row log-density, its parameters, and whichever optional pieces it has."""
+"""A family: the log-density of one observation, its parameters, and what else is known of its distribution."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from likreg.errors import LikregError, require_choice
+from likreg.errors import DataError, LikregError, require_choice
 from likreg.families.links import LINKS, Domain, Link
 from likreg.families.support import just_below
 from likreg.formula.response import SUCCESSES_AND_FAILURES, ResponseColumns
 from likreg.numerics.arrays import Array, is_jax
 
-Piece: TypeAlias = Callable[..., Any]
+# Takes y, q or rng by position, if it needs one, and then by name the parameters, the data columns and `weights`.
+# It ignores the names that it has no use for.
+FamilyFunction: TypeAlias = Callable[..., Any]
 
 _HOW_TO_ADD = {
-    "mean": "mean=lambda {names}: ...",
-    "variance": "variance=lambda {names}: ...",
     "cdf": "cdf=lambda y, {names}: ...",
-    "logcdf": "cdf=lambda y, {names}: ... (or logcdf= and logsf=), written with jax.numpy,",
-    "logsf": "cdf=lambda y, {names}: ... (or logcdf= and logsf=), written with jax.numpy,",
+    **dict.fromkeys(["logcdf", "logsf"], "cdf=lambda y, {names}: ... (or logcdf= and logsf=), written with jax.numpy,"),
     "quantile": "cdf=lambda y, {names}: ... (or quantile=)",
     "sample": "sample=lambda rng, {names}: ... (or cdf=)",
 }
@@ -29,68 +29,143 @@ _HOW_TO_ADD = {
 
 @dataclass(frozen=True)
 class Parameter:
-    """One argument of a log-density. A `main` one takes the main formula; `label` is what users see."""
+    """One parameter of a log-density. In each row its value is `link.inverse(eta)`, for its predictor eta.
 
-    name: str
-    domain: Domain
-    link: Link
-    main: bool = False
-    label: str = ""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "label", self.label or self.name)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Family:
-    """What `lr.family` makes. Calling it calls the log-density.
-
-    A piece takes its first argument, if any, and then by name all parameters, the data columns and `weights`. It
-    ignores the names it has no use for. `start`, `support`, `atom` and `censored_value` need no parameters.
-    A missing piece is None.
+    Attributes:
+        name: Its keyword in the family's functions.
+        label: Its name in results.
+        domain: The open interval of its values.
+        link: The map from its value to its predictor.
+        main: Whether it takes the main formula. Any other is a constant, unless it has a formula of its own.
     """
 
     name: str
-    key: Hashable  # with the links, what makes two families equal, also across processes
-    parameters: tuple[Parameter, ...]
-    logpdf: Piece
-    columns: Mapping[str, str] = field(default_factory=dict)  # keyword of the pieces -> column of the table
-    takes_weights: bool = False
-    weights_are_powers: bool = False  # weights multiply the log-density, which then no longer sums to one
+    label: str
+    domain: Domain
+    link: Link
+    main: bool = False
 
-    mean: Piece | None = None
-    variance: Piece | None = None
-    cdf: Piece | None = None
-    logcdf: Piece | None = None
-    logsf: Piece | None = None
-    logzero: Piece | None = None  # log P(Y = 0), where that is simpler than the log-density at 0
-    quantile: Piece | None = None
-    sample: Piece | None = None
-    start: Piece | None = None
-    margins: Piece | None = None  # a row's likelihood never falls along d iff margins(y) @ d >= 0
-    atom: Piece | None = None  # where a family that is not discrete has a point mass
-    censored_value: Piece | None = None  # the value that a response stands for: its bound, if it is censored
-    support: Piece | None = None
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Distribution:
+    """The distribution of Y given the parameters. Each function gives one value per row, and is None if unknown.
+
+    Attributes:
+        logpdf: (y, ...) -> log f(y), a log-probability where y is a point mass.
+        mean: (...) -> E Y; for a categorical response, each level's probability, (n, levels).
+        variance: (...) -> Var Y. Under censoring, this and the mean are those of the latent response.
+        cdf: (y, ...) -> P(Y <= y), for any real y.
+        logcdf: (y, ...) -> log P(Y <= y).
+        logsf: (y, ...) -> log P(Y > y).
+        logzero: (...) -> log P(Y = 0), where that is simpler than the log-density at 0.
+        quantile: (q, ...) -> the least y with P(Y <= y) >= q.
+        sample: (rng, ...) -> one draw per row.
+    """
+
+    logpdf: FamilyFunction
+    mean: FamilyFunction | None = None
+    variance: FamilyFunction | None = None
+    cdf: FamilyFunction | None = None
+    logcdf: FamilyFunction | None = None
+    logsf: FamilyFunction | None = None
+    logzero: FamilyFunction | None = None
+    quantile: FamilyFunction | None = None
+    sample: FamilyFunction | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Support:
+    """The values that the response can take. The functions take y and the data columns, but no parameters.
+
+    Attributes:
+        response: How the response is coded: "numeric", "binary", "nominal" or "ordered".
+        span: The ends of the support.
+        support: (y, ...) -> whether y is a possible value. None accepts all.
+        support_text: The possible values in words, for an error message.
+        discrete: Whether y * weights is a count.
+        as_counts: If `discrete` was not declared, builds the same family with `discrete=True`.
+        atom: (y, ...) -> whether y is a point mass of a family that is otherwise continuous.
+        censored_value: (y, ...) -> the bound where y is censored, and y elsewhere. None without censoring.
+    """
+
+    response: str = "numeric"
+    span: Domain = Domain(-np.inf, np.inf)
+    support: FamilyFunction | None = None
     support_text: str = "the values that its support= accepts"
-    span: Domain = Domain(-float("inf"), float("inf"))  # the response lies between these ends
-
     discrete: bool = False
-    as_counts: Callable[[], Family] | None = None  # the family with discrete=True, if it has not said which it is
-    glm: bool = False  # an exponential dispersion family whose first parameter is its mean
-    dispersion: str | None = None  # the parameter that Pearson's estimate replaces
+    as_counts: Callable[[], Family] | None = None
+    atom: FamilyFunction | None = None
+    censored_value: FamilyFunction | None = None
+
+    def in_support(self, y: Array, columns: Mapping[str, Array]) -> Array:
+        """Whether each y is a possible value."""
+        return np.full(np.shape(y), True) if self.support is None else self.support(y, **columns)
+
+    def is_atom(self, y: Array, columns: Mapping[str, Array]) -> Array:
+        """Whether the log-density at y is the log of a probability."""
+        return self.discrete if self.atom is None else self.atom(y, **columns)
+
+    def below(self, y: Array, weights: Array = 1.0) -> Array:
+        """The point at which the cdf is P(Y < y)."""
+        return just_below(y, weights, self.discrete)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GlmTraits:
+    """What a family declares so as to be treated as a generalised linear model (Nelder and Wedderburn, 1972).
+
+    Attributes:
+        glm: It is an exponential dispersion family, and its first parameter is its mean.
+        dispersion: The name of the parameter that scales the variance, which Pearson's estimate replaces.
+        quasi: `logpdf` is a quasi-likelihood: only the mean and variance are modelled (Wedderburn, 1974).
+        gaussian: It is the normal distribution, and its parameters are the mean and the standard deviation.
+    """
+
+    glm: bool = False
+    dispersion: str | None = None
     quasi: bool = False
-    gaussian: bool = False  # the normal distribution, whose parameters are its mean and its standard deviation
-    response: str = "numeric"  # or "binary", "nominal", "ordered"
+    gaussian: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Family(Distribution, Support, GlmTraits):
+    """A model for one observation, y_i ~ f(y; theta_1i, ..., theta_Ki) with link_k(theta_ki) = eta_ki.
+
+    `lr.family` makes one, and calling it calls the log-density. It has the fields of its three bases, and these.
+
+    Attributes:
+        name: Its name in results and messages.
+        key: With the links, what makes two families equal. It survives pickling.
+        parameters: The K parameters. The first is a main one.
+        links: The names of the links that the first parameter may have.
+        columns: For each data column that the functions take, its keyword and its name in the table.
+        takes_weights: Whether the functions take precision weights, as `weights`.
+        weights_are_powers: Whether the weights multiply the log-density, which then no longer sums to one.
+        start: (y, ...) -> constant start values, by name, for some or all of the parameters.
+        margins: (y) -> separation constraints, (n, m, K). Row i's likelihood never falls as its predictors move in the
+            direction d if and only if `margins(y)[i] @ d >= 0` (Albert and Anderson, 1984). None: found numerically.
+        intercept: Whether the main formula has an intercept.
+    """
+
+    name: str
+    key: Hashable
+    parameters: tuple[Parameter, ...] = ()
+    links: tuple[str, ...] = tuple(LINKS)
+    columns: Mapping[str, str] = field(default_factory=dict)
+    takes_weights: bool = False
+    weights_are_powers: bool = False
+    start: FamilyFunction | None = None
+    margins: FamilyFunction | None = None
     intercept: bool = True
 
-    links: tuple[str, ...] = tuple(LINKS)
-    levels: tuple[Any, ...] | None = None
-    by_levels: Callable[[tuple[Any, ...], Link], Family] | None = None
-    level_link: Link | None = None  # a categorical family applies its link itself
+    @property
+    def levels(self) -> tuple[Any, ...] | None:
+        """The response's levels, which only a `CategoricalFamily` has."""
+        return None
 
     @property
     def link_name(self) -> str:
-        return (self.level_link or self.parameters[0].link).name
+        return self.parameters[0].link.name
 
     @property
     def response_columns(self) -> tuple[ResponseColumns, ...]:
@@ -101,7 +176,7 @@ class Family:
     def allows_firth(self) -> bool:
         return self.glm and self.discrete and len(self.parameters) == 1 and not self.quasi
 
-    @property
+    @cached_property
     def mean_parameter(self) -> int | None:
         """The position of the parameter that is the mean, if `mean` returns one unchanged."""
         probe = {name: np.full(1, np.nan) for name in (*(p.name for p in self.parameters), *self.columns)}
@@ -110,44 +185,35 @@ class Family:
         return next((k for k, p in enumerate(self.parameters) if returned is probe[p.name]), None)
 
     def with_link(self, name: str | None) -> Family:
-        """The same family with another link for its first parameter."""
+        """The same family with another of its `links`."""
         if name is None or name == self.link_name:
             return self
         require_choice(f"{self.name} link", name, self.links)
-        if self.by_levels is None:
-            return replace(self, parameters=(replace(self.parameters[0], link=LINKS[name]), *self.parameters[1:]))
-        relinked = replace(self, level_link=LINKS[name])
-        return relinked if self.levels is None else relinked.for_levels(self.levels)
+        return self._relinked(LINKS[name])
+
+    def _relinked(self, link: Link) -> Family:
+        return replace(self, parameters=(replace(self.parameters[0], link=link), *self.parameters[1:]))
 
     def for_levels(self, levels: Sequence[Any] | None) -> Family:
-        """The family for a response with these levels, coded 0, 1, ... Only categorical families depend on them."""
-        if self.by_levels is None or self.level_link is None or levels is None:
-            return self
-        made = self.by_levels(tuple(levels), self.level_link)
-        shared = ("name", "key", "response", "intercept", "links", "by_levels", "level_link")
-        return replace(made, levels=tuple(levels), **{name: getattr(self, name) for name in shared})
+        """The family for a response with these levels, coded 0, 1, ... Only a `CategoricalFamily` depends on them."""
+        return self
 
     def values(self, etas: Sequence[Array], columns: Mapping[str, Array]) -> dict[str, Array]:
-        """What the pieces take, from each parameter's predictor and the rows' columns."""
+        """The keyword arguments of the family's functions, from each parameter's predictor and the rows' columns."""
         natural = {p.name: p.link.inverse(eta) for p, eta in zip(self.parameters, etas, strict=True)}
         return ({"weights": 1.0} if self.takes_weights else {}) | dict(columns) | natural
 
-    def require(self, piece: str, purpose: str) -> Piece:
-        """The piece, or an error that says what `purpose` needs."""
-        found = getattr(self, piece)
-        if found is not None:
-            return found
-        missing = f"{purpose[:1].upper()}{purpose[1:]} needs the family's {piece}, and {self.name} has none."
+    def require(self, name: str, purpose: str) -> FamilyFunction:
+        """The function of that name, or an error that says that `purpose` needs it and how to add it."""
+        if (function := getattr(self, name)) is not None:
+            return function
+        missing = f"{purpose[:1].upper()}{purpose[1:]} needs the family's {name}, and {self.name} has none."
         if self.quasi:
             raise LikregError(f"{missing} A quasi family states only a mean and a variance, not a distribution.")
-        names = ", ".join(parameter.name for parameter in self.parameters)
-        addition = _HOW_TO_ADD.get(piece, f"{piece}=").format(names=names)
-        rename = f"rename the parameter {piece!r} and " if piece in names.split(", ") else ""
+        names = [parameter.name for parameter in self.parameters]
+        addition = _HOW_TO_ADD.get(name, name + "=lambda {names}: ...").format(names=", ".join(names))
+        rename = f"rename the parameter {name!r} and " if name in names else ""
         raise LikregError(f"{missing} In a family of your own, {rename}add {addition} to @lr.family.")
-
-    def below(self, y: Array, weights: Array = 1.0) -> Array:
-        """The point at which the cdf is P(Y < y)."""
-        return just_below(y, weights, self.discrete)
 
     def __call__(self, y: Array, /, *args: Array, **values: Array) -> Array:
         names = [parameter.name for parameter in self.parameters]
@@ -157,7 +223,7 @@ class Family:
         return self.logpdf(y, **dict(zip(names, args, strict=False)), **values)
 
     def _identity(self) -> Hashable:
-        return self.key, self.discrete, self.parameters, self.level_link, self.levels
+        return self.key, self.discrete, self.parameters, self.link_name, self.levels
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._identity() == other._identity()
@@ -167,3 +233,37 @@ class Family:
 
     def __repr__(self) -> str:
         return f"<family {self.name}({', '.join(p.label for p in self.parameters)}), {self.link_name} link>"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CategoricalFamily(Family):
+    """A family whose parameters depend on the response's levels. It has no density until `for_levels` gives it some.
+
+    Attributes:
+        by_levels: (levels, link) -> the family of the codes 0, 1, ... of those levels.
+        level_link: The link, which the density applies itself: its parameters are the predictors.
+        levels: The levels, once they are known.
+        absorption: By how much the cut points must rise to undo a rise of one in the main predictors: 1, -1, or 0 if
+            there are none. The cut points are the parameters on the identity link, other than the main ones.
+    """
+
+    by_levels: Callable[[tuple[Any, ...], Link], Family]
+    level_link: Link
+    levels: tuple[Any, ...] | None = None
+    absorption: int = 0
+
+    @property
+    def link_name(self) -> str:
+        return self.level_link.name
+
+    def _relinked(self, link: Link) -> Family:
+        return replace(self, level_link=link).for_levels(self.levels)
+
+    def for_levels(self, levels: Sequence[Any] | None) -> Family:
+        if levels is None:
+            return self
+        if len(levels) < 2:
+            raise DataError(f"{self.name} needs a response with two levels or more, not {list(levels)}.")
+        made = self.by_levels(tuple(levels), self.level_link)
+        taken = {each.name for each in fields(Family)} - {"name", "key", "response", "intercept", "links"}
+        return replace(self, levels=tuple(levels), **{name: getattr(made, name) for name in taken})

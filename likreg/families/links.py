@@ -1,4 +1,4 @@
-"""Links: the maps between a parameter and its linear predictor."""
+"""Domains of parameters, and links: the maps between a parameter and its linear predictor."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import scipy
+from scipy import special
 
 from likreg import dist
 from likreg.errors import DataError, suggestion
@@ -21,9 +21,14 @@ _NAMED_LINKS = {_NAMED["real"]: "identity", _NAMED["positive"]: "log", _NAMED["u
 
 @dataclass(frozen=True)
 class Link:
-    """`forward` takes a parameter to its predictor, `inverse` takes it back, and `slope` is the inverse's derivative.
+    """A link function g, with eta = g(mu) for a parameter mu and its predictor eta.
 
-    The last two serve NumPy and JAX alike. A JAX result of `inverse` carries its exact logs: see `lr.dist.log`.
+    Attributes:
+        name: Its name. Links with the same name and range are equal.
+        forward: mu -> g(mu), in NumPy.
+        inverse: eta -> mu, in NumPy or JAX. A JAX result carries its exact logs: see `lr.dist.log`.
+        slope: eta -> d mu / d eta, in NumPy or JAX.
+        range: The values of mu on which g is monotone.
 
     >>> print(LINKS["logit"].inverse(0.0), LINKS["logit"].slope(0.0))
     0.5 0.25
@@ -33,7 +38,7 @@ class Link:
     forward: Map = field(compare=False, repr=False)
     inverse: Map = field(compare=False, repr=False)
     slope: Map = field(compare=False, repr=False)
-    range: tuple[float, float] = (-math.inf, math.inf)  # the values of the parameter on which the link is monotone
+    range: tuple[float, float] = (-math.inf, math.inf)
 
     def limits(self, domain: Domain) -> tuple[float, float]:
         """The open range of the predictor that gives a value inside `domain`."""
@@ -46,6 +51,7 @@ class Link:
 
 
 def _exp(eta: Array) -> Array:
+    """The inverse of the log link."""
     if not is_jax(eta):
         return np.exp(eta)
     return dist.logs.remember(namespace(eta).exp(eta), lambda: eta, lambda: dist.log1mexp(eta))
@@ -66,44 +72,35 @@ def _probability_link(name: str, quantile: Map, cdf: Map, density: Map, tails: s
 
 
 def _logistic_density(eta: Array) -> Array:
-    p, q = dist.sigmoids.logistic(eta) if is_jax(eta) else (scipy.special.expit(eta), scipy.special.expit(-eta))
+    p, q = dist.sigmoids.logistic(eta) if is_jax(eta) else (special.expit(eta), special.expit(-eta))
     return p * q
 
 
+def _normal_density(eta: Array) -> Array:
+    return namespace(eta).exp(-eta * eta / 2) / math.sqrt(2 * math.pi)
+
+
 def _extreme_value_rate(eta: Array) -> Array:
-    xp = namespace(eta)
-    return xp.exp(xp.minimum(eta, 700.0))  # exp(-rate) is zero long before
+    """exp(eta), capped short of overflow. exp(-rate) is zero long before the cap."""
+    return namespace(eta).exp(namespace(eta).minimum(eta, 700.0))
 
 
-_POSITIVE = (0.0, math.inf)
 LINKS: dict[str, Link] = {
     link.name: link
     for link in [
         Link("identity", lambda mu: mu, lambda eta: eta, lambda eta: namespace(eta).ones_like(eta)),
-        Link("log", np.log, _exp, lambda eta: namespace(eta).exp(eta), _POSITIVE),
-        Link("sqrt", np.sqrt, lambda eta: eta * eta, lambda eta: 2 * eta, _POSITIVE),
-        Link("inverse", lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / (eta * eta), _POSITIVE),
+        Link("log", np.log, _exp, lambda eta: namespace(eta).exp(eta), _NAMED["positive"]),
+        Link("sqrt", np.sqrt, lambda eta: eta * eta, lambda eta: 2 * eta, _NAMED["positive"]),
+        Link("inverse", lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / (eta * eta), _NAMED["positive"]),
         Link(
             "inverse_square",
             lambda mu: 1 / (mu * mu),
             lambda eta: 1 / namespace(eta).sqrt(eta),
             lambda eta: -0.5 / (eta * namespace(eta).sqrt(eta)),
-            _POSITIVE,
+            _NAMED["positive"],
         ),
-        _probability_link(
-            "logit",
-            lambda mu: scipy.special.logit(mu),
-            lambda eta: scipy.special.expit(eta),
-            _logistic_density,
-            "logistic_tails",
-        ),
-        _probability_link(
-            "probit",
-            lambda mu: scipy.special.ndtri(mu),
-            lambda eta: scipy.special.ndtr(eta),
-            lambda eta: namespace(eta).exp(-eta * eta / 2) / math.sqrt(2 * math.pi),
-            "normal_tails",
-        ),
+        _probability_link("logit", special.logit, special.expit, _logistic_density, "logistic_tails"),
+        _probability_link("probit", special.ndtri, special.ndtr, _normal_density, "normal_tails"),
         _probability_link(
             "cloglog",
             lambda mu: np.log(-np.log1p(-mu)),
@@ -122,21 +119,25 @@ LINKS: dict[str, Link] = {
 }
 
 
-def rescaled(link: Link, origin: float, unit: float) -> Link:
-    """The link of origin + unit * x, where x has `link`."""
-    low, high = sorted(origin + unit * end for end in link.range)
+def _rescaled(link: Link, origin: float, scale: float) -> Link:
+    """The link of origin + scale * x, where x has `link`."""
+    low, high = sorted(origin + scale * end for end in link.range)
     return Link(
         f"{link.name} on ({low:g}, {high:g})",
-        lambda mu: link.forward((mu - origin) / unit),
-        lambda eta: origin + unit * link.inverse(eta),
-        lambda eta: unit * link.slope(eta),
+        lambda mu: link.forward((mu - origin) / scale),
+        lambda eta: origin + scale * link.inverse(eta),
+        lambda eta: scale * link.slope(eta),
         (low, high),
     )
 
 
 @dataclass(frozen=True)
 class Domain:
-    """An open interval."""
+    """The open interval low < x < high. Either end may be infinite.
+
+    Its own link is the identity on the whole line, log(x - low) or log(high - x) on a half-line, and
+    logit((x - low) / (high - low)) between two finite ends.
+    """
 
     low: float
     high: float
@@ -147,10 +148,10 @@ class Domain:
         if (self.low, self.high) in _NAMED_LINKS:
             return LINKS[_NAMED_LINKS[self.low, self.high]]
         if self.high == math.inf:
-            return rescaled(LINKS["log"], self.low, 1.0)
+            return _rescaled(LINKS["log"], self.low, 1.0)
         if self.low == -math.inf:
-            return rescaled(LINKS["log"], self.high, -1.0)
-        return rescaled(LINKS["logit"], self.low, self.high - self.low)
+            return _rescaled(LINKS["log"], self.high, -1.0)
+        return _rescaled(LINKS["logit"], self.low, self.high - self.low)
 
 
 def as_domain(spec: Any) -> Domain:

@@ -12,31 +12,34 @@ from likreg.numerics.arrays import Floats
 
 _COUNTS = np.arange(4000.0)
 _PREDICTORS = (-2.3, 0.3, 2.3)  # far enough apart that a continuous density cannot sum to one at all three
+_SUM_TOLERANCE = 1e-6  # leaves room for a heavy tail beyond the last count
+_INTEGRAL_TOLERANCE = 1e-3  # the trapezoid rule is rough where a density jumps
 
 
 @functools.lru_cache(maxsize=256)
-def settled(family: Family) -> Family:
-    """The family as one of counts if its density sums to one over 0, 1, 2, ..., and otherwise as it is."""
-    if family.as_counts is None or not all(abs(_density(family, _COUNTS, eta).sum() - 1) < 1e-6 for eta in _PREDICTORS):
-        return family
-    return replace(family.as_counts(), key=family.key, parameters=family.parameters)
+def detect_counts(family: Family) -> Family:
+    """The family with `discrete=True` if its density sums to one over 0, 1, 2, ..., and otherwise as it is."""
+    if family.as_counts and all(abs(_density(family, _COUNTS, eta).sum() - 1) < _SUM_TOLERANCE for eta in _PREDICTORS):
+        return replace(family.as_counts(), key=family.key, parameters=family.parameters)
+    return family
 
 
 def is_ambiguous_at_zero(family: Family) -> bool:
     """Whether a family that is not known to be one of counts is positive at zero, yet does not integrate to one."""
-    if family.as_counts is None or _density(family, np.zeros(len(_COUNTS)), 0.3)[0] == 0:
+    if family.as_counts is None or _density(family, np.zeros(len(_COUNTS)))[0] == 0:
         return False
-    logs, step = np.linspace(-30, 30, len(_COUNTS), retstep=True)
+    logs, step = np.linspace(-30, 30, len(_COUNTS), retstep=True)  # of one length, so that JAX compiles once
     with np.errstate(over="ignore"):
-        right, left = (step * np.sum(_density(family, side * np.exp(logs), 0.3) * np.exp(logs)) for side in (1, -1))
-    return bool(min(abs(right - 1), abs(right + left - 1)) > 1e-3)
+        right, left = (step * np.sum(_density(family, side * np.exp(logs)) * np.exp(logs)) for side in (1, -1))
+    return bool(min(abs(right - 1), abs(right + left - 1)) > _INTEGRAL_TOLERANCE)
 
 
-def _density(family: Family, y: Floats, eta: float) -> Floats:
+def _density(family: Family, y: Floats, eta: float = _PREDICTORS[1]) -> Floats:
+    """The density at y, with every predictor at eta and every column at 1. NaN if the function rejects such values."""
     values = {p.name: p.domain.link.inverse(np.float64(eta)) for p in family.parameters}
     try:
         with np.errstate(all="ignore"):
             density = np.exp(family.logpdf(y, **values, **dict.fromkeys(family.columns, np.ones_like(y))))
-    except Exception:  # made-up values need not suit the function, and the fit will report a real fault
+    except (IndexError, TypeError, ValueError):  # it looks y up in a table, or reads an array of the data's length
         return np.full(len(y), np.nan)
     return np.where(np.isfinite(density), density, 0.0)

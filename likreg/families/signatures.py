@@ -1,4 +1,4 @@
-"""From the functions that a user writes to the pieces that a Family holds."""
+"""From the functions that a user writes to the calling convention of a Family."""
 
 from __future__ import annotations
 
@@ -10,27 +10,35 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError, listing, require_choice, suggestion
-from likreg.families.family import Piece
+from likreg.families.family import FamilyFunction
+from likreg.families.support import shape_of
 from likreg.numerics.arrays import Array, Floats, float64, is_jax
 
 
 def adapt(
     function: Callable[..., Any], title: str, first: str | None, known: Sequence[str], needed: Collection[str] = ()
-) -> Piece:
-    """`function` as a piece: given only the names it asks for, and computing in float64."""
+) -> FamilyFunction:
+    """`function`, wrapped so that it accepts every name, receives only those that it asks for, and runs in float64.
+
+    Args:
+        title: What error messages call it.
+        first: The name of its positional argument, such as "y", if it has one.
+        known: The names that it may ask for.
+        needed: The names that it must ask for.
+    """
     asked = _asked(function, title, first, known, needed)
 
-    def piece(*leading: Any, **values: Array) -> Any:
+    def adapted(*leading: Any, **values: Array) -> Any:
         values = {"weights": 1.0} | values
-        given = {key: values[key] for key in asked if key in values}
+        passed = {key: values[key] for key in asked if key in values}
         if is_jax(*leading, *values.values()):
-            return function(*leading, **given)
+            return function(*leading, **passed)
         with float64():
-            result = function(*leading, **given)
+            result = function(*leading, **passed)
         traced = is_jax(result) and isinstance(result, sys.modules["jax"].core.Tracer)
         return np.asarray(result) if is_jax(result) and not traced else result
 
-    return piece
+    return adapted
 
 
 def _arguments(function: Any, title: str) -> list[inspect.Parameter]:
@@ -62,13 +70,13 @@ def _asked(function: Any, title: str, first: str | None, known: Sequence[str], n
     return asked
 
 
-def adapt_sampler(function: Callable[..., Any], parameters: list[str], columns: list[str]) -> Piece:
+def adapt_sampler(function: Callable[..., Any], parameters: list[str], columns: list[str]) -> FamilyFunction:
     """A sampler that draws anew for every row. It may take `size`, and a JAX `key` in place of `rng`."""
     wants_key = [argument.name for argument in _arguments(function, "sample")[:1]] == ["key"]
     draw = adapt(function, "sample", "rng", list(dict.fromkeys([*parameters, *columns, "size"])), parameters)
 
     def sample(rng: np.random.Generator, /, **values: Array) -> Floats:
-        shape = np.broadcast_shapes(*map(np.shape, values.values()))
+        shape = shape_of(values)
         values = {"size": shape} | {name: np.broadcast_to(value, shape) for name, value in values.items()}
         if not wants_key:
             return np.asarray(draw(_PerRow(rng, shape), **values), dtype=float)
@@ -76,6 +84,7 @@ def adapt_sampler(function: Callable[..., Any], parameters: list[str], columns: 
 
         with float64():
             y = np.asarray(draw(jax.random.key(rng.integers(2**32)), **values), dtype=float)
+            # Rows with equal parameters must still differ. Counts can tie by chance, so they are let through.
             alike = {name: np.full(64, value.flat[0]) for name, value in values.items() if name != "size"}
             if np.ptp(draw(jax.random.key(0), **{"size": (64,)} | alike)) == 0 and np.any(y % 1):
                 raise DataError("sample= gives every row the same draw. Take `size`, and pass it as the draw's shape.")
@@ -85,7 +94,7 @@ def adapt_sampler(function: Callable[..., Any], parameters: list[str], columns: 
 
 
 class _PerRow(np.random.Generator):
-    """A sampler is written for one row, so in `mu + sigma * rng.normal()` each row gets a draw of its own."""
+    """A generator whose scalar draws become one draw per row, as `mu + sigma * rng.normal()` needs."""
 
     def __init__(self, rng: np.random.Generator, shape: tuple[int, ...]) -> None:
         super().__init__(rng.bit_generator)
@@ -102,9 +111,9 @@ class _PerRow(np.random.Generator):
         return draw
 
 
-def adapt_start(given: Any, parameters: list[str], columns: list[str]) -> Piece:
+def adapt_start(declared: Any, parameters: list[str], columns: list[str]) -> FamilyFunction:
     """Start values from a dict, or from a function of y that returns a dict or one value per parameter."""
-    function = adapt((lambda y: given) if isinstance(given, Mapping) else given, "start", "y", columns)
+    function = adapt((lambda y: declared) if isinstance(declared, Mapping) else declared, "start", "y", columns)
 
     def start(y: Floats, /, **values: Array) -> dict[str, float]:
         found = function(y, **values)

@@ -1,6 +1,8 @@
-"""Small tools from which families build their pieces."""
+"""Arithmetic that families share: precision weights, counts, the ends of a support, and moments for start values."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,12 +11,23 @@ from likreg.families.links import Domain
 from likreg.numerics.arrays import Array, Floats, is_jax, namespace
 
 
+def shape_of(values: Mapping[str, Array], *others: Array) -> tuple[int, ...]:
+    """The shape to which the arguments of a family's function broadcast."""
+    return np.broadcast_shapes(*map(np.shape, (*values.values(), *others)))
+
+
+def at_rows(values: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+    """The arguments of a family's function for some of the rows. A scalar serves them all."""
+    return {name: value[rows] if np.ndim(value) else value for name, value in values.items()}
+
+
 def unweighted(weights: Array) -> bool:
+    """Whether `weights` is the plain 1.0 that stands for no weights."""
     return isinstance(weights, float) and weights == 1.0
 
 
 def scaled(value: Array, factor: Array) -> Array:
-    """value * factor. Without weights it is the very same object, which keeps its remembered logs."""
+    """value * factor. Without weights it is the very same object, whose exact logs `dist.log` can still find."""
     return value if unweighted(factor) else value * factor
 
 
@@ -23,7 +36,7 @@ def complement(p: Array) -> Array:
     return namespace(p).exp(dist.log1m(p)) if is_jax(p) else 1 - p
 
 
-def _slack(weights: Array) -> float:
+def _count_tolerance(weights: Array) -> float:
     """How far from whole a count may be. A proportion in a file is rounded, so times its trials it is only near."""
     return 1e-7 if unweighted(weights) else 1e-3
 
@@ -31,20 +44,20 @@ def _slack(weights: Array) -> float:
 def is_count(y: Array, weights: Array = 1.0) -> Array:
     """Whether y * weights is one of 0, 1, 2, ..."""
     counts = scaled(y, weights)
-    return (y >= 0) & (np.abs(counts - np.rint(counts)) <= _slack(weights))
+    return (y >= 0) & (np.abs(counts - np.rint(counts)) <= _count_tolerance(weights))
 
 
 def count(y: Array, weights: Array = 1.0) -> Array:
     """The largest whole number at or below y * weights."""
-    return namespace(y, weights).floor(scaled(y, weights) + _slack(weights))
+    return namespace(y, weights).floor(scaled(y, weights) + _count_tolerance(weights))
 
 
 def just_below(y: Array, weights: Array, discrete: bool) -> Array:
     """The last possible value before y. A discrete response moves in steps of 1 / weights."""
     xp = namespace(y, weights)
     if discrete:
-        return (xp.ceil(scaled(y, weights) - _slack(weights)) - 1) / weights
-    return xp.where(y > 0, y * (1 - 2.0**-53), y * (1 + 2.0**-52)) - 1e-300
+        return (xp.ceil(scaled(y, weights) - _count_tolerance(weights)) - 1) / weights
+    return xp.where(y > 0, y * (1 - 2.0**-53), y * (1 + 2.0**-52)) - 1e-300  # one float down, and off zero
 
 
 def interior(span: Domain, discrete: bool) -> float:
@@ -53,6 +66,7 @@ def interior(span: Domain, discrete: bool) -> float:
 
 
 def average(y: Floats, weights: Array = 1.0) -> float:
+    """The weighted mean."""
     return float(np.mean(y) if np.ndim(weights) == 0 else np.average(y, weights=weights))
 
 

@@ -8,6 +8,7 @@ from jax.scipy.special import gammaincc, gammaln
 from scipy import optimize, stats
 
 import likreg as lr
+from likreg.families import resolve
 
 X = np.linspace(-1, 1, 300)
 
@@ -23,7 +24,7 @@ def assert_is_the_maximum(fit, loglik):
     assert np.abs(best.x).max() < 1e-3
 
 
-LAWS = {
+DISTRIBUTIONS = {
     "gamma": ("log", [2.0], lambda eta, shape: stats.gamma(shape, scale=np.exp(eta) / shape)),
     "student_t": (None, [1.0, 3.0], lambda eta, sigma, df: stats.t(df, eta, sigma)),
     "beta": (None, [6.0], lambda eta, phi: stats.beta(phi / (1 + np.exp(-eta)), phi / (1 + np.exp(eta)))),
@@ -31,16 +32,16 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_censoring_with_an_estimated_shape(name):
-    link, others, law = LAWS[name]
-    y = law(1 + 0.5 * X, *others).rvs(random_state=1)
+    link, others, distribution = DISTRIBUTIONS[name]
+    y = distribution(1 + 0.5 * X, *others).rvs(random_state=1)
     left, limit = np.quantile(y, [0.15, 0.8], method="lower")
     right = np.where(np.arange(len(y)) % 2, limit, np.inf)
     fit = lr.fit("y ~ x", {"y": y, "x": X, "top": right}, family=lr.censored(name, left, "top"), link=link)
 
     def loglik(p):
-        d = law(p[0] + p[1] * X, *p[2:])
+        d = distribution(p[0] + p[1] * X, *p[2:])
         seen, above = (d.logpmf(y), d.logsf(right - 1)) if hasattr(d, "logpmf") else (d.logpdf(y), d.logsf(right))
         return np.select([y <= left, y >= right], [d.logcdf(left), above], seen).sum()
 
@@ -52,11 +53,11 @@ def test_truncated_regression_and_its_predictions():
     x, y = X[y > 0], y[y > 0]
     fit = lr.fit("y ~ x", {"y": y, "x": x}, family=lr.truncated("normal", left=0))
 
-    def law(p):
+    def distribution(p):
         return stats.truncnorm(-(p[0] + p[1] * x) / p[2], np.inf, p[0] + p[1] * x, p[2])
 
-    assert_is_the_maximum(fit, lambda p: law(p).logpdf(y).sum())
-    np.testing.assert_allclose(fit.predict(), law(fit.params.to_numpy()).mean(), rtol=1e-9)
+    assert_is_the_maximum(fit, lambda p: distribution(p).logpdf(y).sum())
+    np.testing.assert_allclose(fit.predict(), distribution(fit.params.to_numpy()).mean(), rtol=1e-9)
     with pytest.raises(lr.DataError, match="left=0"):
         lr.fit("y ~ 1", {"y": [1.0, 2.0, -1.0]}, family=lr.truncated("normal", left=0))
 
@@ -138,6 +139,7 @@ def test_a_truncated_mean_follows_an_edit_to_the_family():
 
 
 def test_equal_arguments_give_equal_families():
+    assert lr.hurdle("poisson") == resolve("hurdle_poisson") != lr.truncated("poisson", left=0)
     assert len({lr.censored("normal", 0), lr.censored("normal", left=0.0)}) == 1
     assert lr.censored("normal", 0) not in (
         lr.censored("normal", 1),

@@ -51,7 +51,7 @@ def test_a_bare_function_or_unknown_name_is_explained():
         resolve("poisson").with_link("logit")
 
 
-def test_a_missing_piece_says_what_to_add():
+def test_a_missing_function_says_what_to_add():
     with pytest.raises(lr.LikregError, match="add cdf=lambda y, mu, scale"):
         lr.family(**DOMAINS)(laplace).require("cdf", "a quantile residual")
     with pytest.raises(lr.LikregError, match="only a mean and a variance"):
@@ -124,7 +124,7 @@ def test_binomial_support_needs_whole_successes_and_trials():
     assert resolve("binomial").support(y, weights=trials).tolist() == [True, False, False, False, False]
 
 
-def test_margins_say_which_way_a_row_gains():
+def test_separation_constraints_say_which_way_a_row_gains():
     y = np.array([0.0, 1.0, 2.0])
     for name, direction, gains in [("multinomial", [1, 0], [0, 1, 0]), ("ordinal", [0, 1, 1], [1, 0, 0])]:
         assert (resolve(name).for_levels("abc").margins(y) @ direction >= 0).all(axis=1).tolist() == gains
@@ -137,6 +137,50 @@ def test_a_users_categorical_family_fits():
 
     fit = lr.fit("y ~ 1", {"y": [10, 20, 20, 30, 30]}, family=steps)
     assert fit.params.iloc[0] == pytest.approx(special.logit(0.6))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_declared_cut_points_alias_a_column_that_completes_a_constant(sign):
+    @lr.categorical(intercept=False, absorption=sign)
+    def threshold(levels, link):
+        return lr.family(eta="real", cut="real")(
+            lambda y, eta, cut: lr.dist.binomial.logpdf(y, link.inverse(cut - sign * eta))
+        )
+
+    credit = lr.datasets.credit()
+    table = credit.assign(a=1.0 * (credit.Age > 50), b=1.0 * (credit.Age <= 50))
+    with pytest.warns(lr.LikregWarning, match="estimated for eta.b"):
+        fit = lr.fit("Married ~ a + b", table, threshold)
+    assert fit.loglik == pytest.approx(lr.fit("Married ~ a", table, "binomial").loglik)
+    # Once the cut point has a formula without a constant, both columns are identified.
+    fit = lr.fit(["Married ~ a + b", "cut ~ 0 + Income"], table, threshold)
+    assert fit.loglik == pytest.approx(lr.fit("Married ~ a + Income", table, "binomial").loglik)
+
+
+@pytest.mark.parametrize("options", [{"absorption": 1}, {"absorption": 2, "intercept": False}])
+def test_absorption_is_a_sign_and_replaces_the_intercept(options):
+    with pytest.raises(lr.DataError, match="absorption must be 1 or -1, and needs intercept=False"):
+        lr.categorical(**options)
+
+
+def test_a_vectorised_sampler_gets_the_generator_and_its_arguments_unchanged():
+    family = lr.family(**DOMAINS, sample=lambda rng, mu, scale: (rng, mu, scale), vectorised=True)(laplace)
+    rng, mu = np.random.default_rng(1), np.zeros(3)
+    assert [id(each) for each in family.sample(rng, mu=mu, scale=np.pi)] == [id(rng), id(mu), id(np.pi)]
+
+
+def test_the_mean_parameter_is_found_once():
+    calls = []
+    family = lr.family(**DOMAINS, mean=lambda scale: calls.append(1) or scale)(laplace)
+    assert (family.mean_parameter, family.mean_parameter, calls) == (1, 1, [1])
+    assert resolve("hurdle_poisson").mean_parameter is None
+
+
+def test_the_probe_for_counts_hides_no_fault_of_the_density():
+    known = np.ones(7)  # as long as the data, so that made-up responses do not suit it
+    assert not lr.hurdle(lr.family(**DOMAINS)(lambda y, mu, scale: laplace(y, mu * known, scale))).discrete
+    with pytest.raises(NameError):
+        lr.hurdle(lr.family(mu="real")(lambda y, mu: misspelt(y, mu)))  # noqa: F821
 
 
 def test_least_squares_needs_no_jax_from_the_normal_family():
@@ -176,11 +220,11 @@ def test_one_jax_draw_for_all_rows_is_refused():
 
 
 @pytest.mark.parametrize(
-    "piece", [{"cdf": jax.scipy.stats.laplace.cdf}, {"cdf": stats.laplace.cdf}, {"sample": lambda rng, mu: mu}]
+    "function", [{"cdf": jax.scipy.stats.laplace.cdf}, {"cdf": stats.laplace.cdf}, {"sample": lambda rng, mu: mu}]
 )
-def test_a_piece_of_the_distribution_cannot_ignore_a_parameter(piece):
+def test_a_function_of_the_distribution_cannot_ignore_a_parameter(function):
     with pytest.raises(lr.DataError, match=r"name, as in lambda \w+, mu, scale:"):
-        lr.family(**DOMAINS, **piece)(laplace)
+        lr.family(**DOMAINS, **function)(laplace)
 
 
 @pytest.mark.parametrize(

@@ -240,7 +240,7 @@ def test_a_fixed_parameter_may_identify_columns_that_sum_to_a_constant():
 
 @pytest.mark.parametrize("has_intercept", [False, True])
 def test_a_family_without_an_intercept_keeps_the_columns_that_it_cannot_absorb(has_intercept):
-    @lr.categorical(intercept=False)
+    @lr.categorical(intercept=False, absorption=-1 if has_intercept else 0)
     def pair(levels, link):
         @lr.family(
             eta="real", **({"shift": "real"} if has_intercept else {}), mean=lambda **p: link.inverse(sum(p.values()))

@@ -16,6 +16,7 @@ from likreg.numerics.arrays import Array, Floats, namespace
 
 @categorical()
 def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
+    """P(Y = j) = exp(eta_j) / sum_k exp(eta_k), with eta_0 = 0 for the first level."""
     names = [f"eta{code}" for code in range(1, len(levels))]
 
     def probabilities(**etas: Array) -> Array:
@@ -29,6 +30,7 @@ def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
         return dict(zip(names, np.log(shares[1:] / shares[0]).tolist(), strict=True))
 
     def margins(y: Floats) -> Floats:
+        """Separation constraints: a row's own predictor must not fall against any other level's."""
         predictors = np.eye(len(levels))[:, 1:]
         return np.stack([np.delete(own - predictors, k, axis=0) for k, own in enumerate(predictors)])[y.astype(int)]
 
@@ -39,6 +41,7 @@ def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
         discrete=True,
         mean=probabilities,
         sample=lambda rng, **etas: _draw(rng, probabilities(**etas)),
+        vectorised=True,
         start=start,
         support=(0, len(levels) - 1),
         margins=margins,
@@ -49,8 +52,9 @@ def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
     return density
 
 
-@categorical(ordered=True, intercept=False, links=("logit", "probit", "cloglog", "cauchit"))
+@categorical(ordered=True, intercept=False, absorption=1, links=("logit", "probit", "cloglog", "cauchit"))
 def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
+    """The cumulative link model, P(Y <= j) = F(cut_j - eta), where F is the link's inverse (McCullagh, 1980)."""
     names = [f"cut{code}" for code in range(1, len(levels))]
 
     def tails(code: Array, eta: Array, cuts: dict[str, Array]) -> tuple[Array, Array]:
@@ -77,6 +81,7 @@ def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
         return {"eta": 0.0, **dict(zip(names, cuts.tolist(), strict=True))}
 
     def margins(y: Floats) -> Floats:
+        """Separation constraints: cut - eta must not fall at the top of a row's level, nor rise at its bottom."""
         by_level = np.zeros((len(levels), 2, len(levels)))
         cut_less_eta = np.column_stack([-np.ones(len(names)), np.eye(len(names))])
         by_level[:-1, 0], by_level[1:, 1] = cut_less_eta, -cut_less_eta
@@ -92,6 +97,7 @@ def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
         logcdf=lambda y, eta, **cuts: tails(y, eta, cuts)[0],
         logsf=lambda y, eta, **cuts: tails(y, eta, cuts)[1],
         sample=lambda rng, **values: _draw(rng, probabilities(**values)),
+        vectorised=True,
         start=start,
         support=(0, len(levels) - 1),
         margins=margins,
@@ -103,10 +109,12 @@ def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
 
 
 def _shares(y: Floats, n_levels: int) -> Floats:
+    """Each level's share of the rows, where an empty level counts as half a row."""
     counts = np.maximum(np.bincount(y.astype(int), minlength=n_levels), 0.5)
     return counts / counts.sum()
 
 
 def _draw(rng: np.random.Generator, probabilities: Floats) -> Floats:
+    """One code for each row of `probabilities`."""
     passed = np.cumsum(probabilities[..., :-1], axis=-1) <= rng.random((*probabilities.shape[:-1], 1))
     return passed.sum(axis=-1).astype(float)

@@ -1,4 +1,7 @@
-"""The mean and variance of a truncated family, from its density alone."""
+"""The mean and variance of a truncated family, by summing or integrating its density.
+
+All is written in JAX, since marginal effects and intervals differentiate the mean.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from likreg.families.combinators.common import Bounds
-from likreg.families.family import Family, Piece
+from likreg.families.family import Family, FamilyFunction
 from likreg.families.support import unweighted
 from likreg.numerics.arrays import Array, is_jax
 
-_NODES = np.linspace(-5, 5, 161)
+_NODES = np.linspace(-5, 5, 161)  # the outermost lie exp(±sinh 5) = 1e±32 scales from the centre
+_MISSING_MASS = 1e-9  # a sum may stop once no more probability than this is left to find,
+_LAST_TERM = 1e-17  # and its last term was lost in rounding
 
 
-def moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
-    """Of the density `logpdf` within `bounds`. The moments of `base` only say where to look."""
+def moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
+    """The mean and variance of the density `logpdf` within `bounds`. Those of `base` centre and scale the nodes."""
     if is_jax(*values.values()):
         return _moments(base, logpdf, bounds, values)
     arrays = {k: np.array(v, float) for k, v in values.items() if not (k == "weights" and unweighted(v))}
@@ -32,6 +37,8 @@ def moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Array
 
 @dataclass(frozen=True)
 class _Program:
+    """A traced computation, equal to any other with the same text and argument names."""
+
     text: str
     names: tuple[str, ...]
     lowered: jax.stages.Lowered = field(compare=False)
@@ -42,10 +49,9 @@ def _compiled(program: _Program) -> jax.stages.Compiled:
     return program.lowered.compile()
 
 
-def _moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
+def _moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
     low, high = bounds.of(values)
     shape = jnp.broadcast_shapes(*map(jnp.shape, values.values()))
-    unbounded = jnp.isinf(jnp.maximum(low, base.span.low)) | jnp.isinf(jnp.minimum(high, base.span.high))
     latent = base.require("mean", "The mean")(**values)
     latent_variance = base.variance(**values) if base.variance else jnp.nan
     low, high = jnp.maximum(low, base.span.low), jnp.minimum(high, base.span.high)
@@ -55,6 +61,7 @@ def _moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Arra
     centre, scale = jax.lax.stop_gradient((centre, scale))
 
     def terms(y: Array, width: Array) -> Array:
+        """What the node y adds to the moments of order 0, 1 and 2 about the centre."""
         mass = width * jnp.exp(logpdf(y, **values))
         counted = (mass > 0) & (mass < jnp.inf) & (y >= low) & (y <= high)
         return jnp.where(counted, jnp.stack([mass, mass * (y - centre), mass * (y - centre) ** 2]), 0.0)
@@ -63,12 +70,12 @@ def _moments(base: Family, logpdf: Piece, bounds: Bounds, values: dict[str, Arra
         total, first, second = _summed(terms, centre, scale, values.get("weights", 1.0))
     else:
         total, first, second = _integrated(terms, centre, scale, low, high)
-    variance = jnp.where(unbounded & (latent_variance == jnp.inf), jnp.inf, second / total - (first / total) ** 2)
-    return centre + first / total, variance
+    is_infinite = (jnp.isinf(low) | jnp.isinf(high)) & (latent_variance == jnp.inf)
+    return centre + first / total, jnp.where(is_infinite, jnp.inf, second / total - (first / total) ** 2)
 
 
 def _integrated(terms: Callable[[Array, Array], Array], centre: Array, scale: Array, low: Array, high: Array) -> Array:
-    """A double-exponential rule on each side of the centre, which copes with a singular end and a heavy tail."""
+    """A double-exponential rule (Takahasi and Mori, 1974) on each side, which copes with singular ends and tails."""
 
     def add(sums: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
         side, u = node
@@ -83,13 +90,13 @@ def _integrated(terms: Callable[[Array, Array], Array], centre: Array, scale: Ar
 
 
 def _summed(terms: Callable[[Array, Array], Array], centre: Array, scale: Array, weights: Array) -> Array:
-    """Outwards from the centre, until all the probability is found and the terms have died away."""
+    """The sum over counts outwards from the centre, until it converges or has covered 1000 standard deviations."""
     middle = jnp.round(centre * weights)
 
     def add(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         k, sums, _ = state
         new = terms((middle + k) / weights, 1.0) + terms((middle - k - 1) / weights, 1.0)
-        unfinished = (sums[0] < 1 - 1e-9) | (new[2] > 1e-17 * sums[2])
+        unfinished = (sums[0] < 1 - _MISSING_MASS) | (new[2] > _LAST_TERM * sums[2])
         return k + 1, sums + new, jnp.any(unfinished & (k < 1000 * (1 + scale * weights)))
 
     return jax.lax.while_loop(lambda state: state[2], add, (0.0, jnp.zeros((3, *centre.shape)), True))[1]

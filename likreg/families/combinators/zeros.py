@@ -8,19 +8,24 @@ import numpy as np
 
 from likreg import dist
 from likreg.errors import DataError
-from likreg.families.combinators.common import base_family, derived, in_support, is_atom, possible, start_on
-from likreg.families.combinators.nonzero import without_zero
-from likreg.families.family import Family, Parameter, Piece
+from likreg.families.combinators.common import base_family, modified, start_on, within_span
+from likreg.families.combinators.truncation import without_zero
+from likreg.families.family import Family, FamilyFunction, Parameter
 from likreg.families.links import Domain, as_domain
 from likreg.families.probing import is_ambiguous_at_zero
 from likreg.families.support import complement
 from likreg.numerics.arrays import Array, Floats, namespace
 
-_ZERO = Parameter("zero", as_domain("unit"), as_domain("unit").link)
+_ZERO = Parameter("zero", "zero", as_domain("unit"), as_domain("unit").link)
 
 
 def zero_inflated(family: str | Family) -> Family:
     """With probability `zero` the response is 0. Otherwise it is drawn from `family`, which may give a 0 as well.
+
+    So P(Y = 0) = zero + (1 - zero) f(0), and any other y has the density (1 - zero) f(y) (Lambert, 1992).
+
+    Args:
+        family: The name of a family, or a family.
 
     >>> print(np.exp(lr.zero_inflated("poisson")(0.0, mu=np.log(2), zero=0.5)).round(10))
     0.75
@@ -32,6 +37,11 @@ def zero_inflated(family: str | Family) -> Family:
 def hurdle(family: str | Family) -> Family:
     """With probability `zero` the response is 0. Otherwise it is drawn from `family`, given that it is not 0.
 
+    So P(Y = 0) = zero, and any other y has the density (1 - zero) f(y) / (1 - P_f(0)) (Cragg, 1971; Mullahy, 1986).
+
+    Args:
+        family: The name of a family, or a family.
+
     >>> print(np.exp(lr.hurdle("poisson")(0.0, mu=np.log(2), zero=0.5)).round(10))
     0.5
     """
@@ -40,6 +50,7 @@ def hurdle(family: str | Family) -> Family:
 
 
 def _base(family: str | Family, combinator: str) -> Family:
+    """The base family, refused if it has a `zero` already or if its value at 0 may be a probability or a density."""
     base = base_family(family, combinator)
     if "zero" in [*base.columns, *(parameter.name for parameter in base.parameters)]:
         raise DataError(f"{combinator} adds the parameter 'zero', and {base.name} already uses that name.")
@@ -52,33 +63,33 @@ def _base(family: str | Family, combinator: str) -> Family:
 
 
 def _with_zeros(base: Family, rest: Family, name: str) -> Family:
+    """The mixture of a point mass at 0 and `rest`, which is `base` with or without its own zeros."""
     own_zeros = rest is base and (base.discrete or base.atom is not None)
 
     def logpdf(y: Array, /, zero: Array, **values: Array) -> Array:
         xp = namespace(y, zero, *values.values())
-        drawn = dist.log1m(zero) + rest.logpdf(y if rest.censored_value else possible(rest, y), **values)
+        drawn = dist.log1m(zero) + rest.logpdf(y if rest.censored_value else within_span(rest, y), **values)
         at_zero = dist.log(zero)
         if own_zeros and base.logzero:  # so that no derivative needs the value of `drawn`
             at_zero = dist.logs.log_sum(at_zero, dist.log1m(zero) + base.logzero(**values))
         elif own_zeros:
-            shared = is_atom(base, y, values) & (base.span.low <= 0 <= base.span.high)
+            shared = base.is_atom(y, values) & (base.span.low <= 0 <= base.span.high)
             at_zero = dist.logs.log_sum(at_zero, xp.where(shared, drawn, -np.inf))
         outside = (y < rest.span.low) | (y > rest.span.high) if rest.censored_value is None else False
         return xp.where(y == 0, at_zero, xp.where(outside, -np.inf, drawn))
 
-    def log_tail(piece: Any, lower: bool) -> Piece:
+    def log_tail(of_rest: Any, lower: bool) -> FamilyFunction:
         def tail(y: Array, /, zero: Array, **values: Array) -> Array:
             xp = namespace(y, zero, *values.values())
             extra = xp.where((y >= 0) == lower, dist.log(zero), -np.inf)
-            return dist.logs.log_sum(extra, dist.log1m(zero) + piece(y, **values))
+            return dist.logs.log_sum(extra, dist.log1m(zero) + of_rest(y, **values))
 
         return tail
 
     def start(y: Floats, /, **columns: Array) -> dict[str, float]:
         share = (np.sum(y == 0) + 0.5) / (len(y) + 1)
-        return start_on(base, y, (y != 0) | (own_zeros or not y.any()), columns) | {
-            "zero": float(share / 2 if own_zeros else share)
-        }
+        rows = (y != 0) | (own_zeros or not y.any())
+        return start_on(base, y, rows, columns) | {"zero": float(share / 2 if own_zeros else share)}
 
     def quantile(q: Array, /, zero: Array, **values: Array) -> Floats:
         of_rest = rest.require("quantile", "A quantile")
@@ -91,7 +102,7 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         return np.where(rng.random(np.broadcast(y, zero).shape) < zero, 0.0, y)
 
     mean, variance, cdf, censored_value = rest.mean, rest.variance, rest.cdf, rest.censored_value
-    return derived(
+    return modified(
         rest,
         f"{name}({base.name})",
         name,
@@ -106,8 +117,8 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         sample=rest.sample and sample,
         start=start,
         censored_value=censored_value and (lambda y, /, **columns: np.where(y == 0, 0.0, censored_value(y, **columns))),
-        atom=lambda y, /, **columns: (y == 0) | is_atom(base, y, columns),
-        support=lambda y, /, **columns: (y == 0) | in_support(base, y, columns),
+        atom=lambda y, /, **columns: (y == 0) | base.is_atom(y, columns),
+        support=lambda y, /, **columns: (y == 0) | base.in_support(y, columns),
         support_text=base.support_text if base.discrete else f"0, and {base.support_text}",
         span=Domain(min(base.span.low, 0.0), max(base.span.high, 0.0)),
     )

@@ -1,4 +1,7 @@
-"""Fisher's expected information: in closed form for a GLM's mean, and otherwise by averaging over the response."""
+"""Fisher's expected information: in closed form for a GLM's mean, and otherwise by averaging over the response.
+
+With score s_i in its K predictors, row i has the information E[s_i s_i'], which the predictors carry to theta.
+"""
 
 from __future__ import annotations
 
@@ -10,25 +13,27 @@ import numpy as np
 from scipy import special
 
 from likreg.design.block import Rows
-from likreg.errors import LikregError
+from likreg.errors import LikregError, NoExpectation
 from likreg.families.family import Family
-from likreg.families.support import count
+from likreg.families.support import at_rows, count
 from likreg.numerics.arrays import Array, Floats
 
 if TYPE_CHECKING:
     from likreg.likelihood.autodiff.kernel import Kernel
     from likreg.likelihood.regression.model import Regression
-from likreg.errors import NoExpectation
 
 RowWeights = Callable[[Rows, list[Array]], Floats]
 
 _PURPOSE = "the expected information"
 _MOST_TERMS = 200_000  # of one row's sum over a discrete support
 _NODES = np.linspace(-7.5, 7.5, 51)  # normal scores, on which the trapezoid rule converges geometrically
+_TAIL = 1e-15  # the probability that is left out at either end, which is below rounding
+_LOST_MASS = 1e-6  # with more probability than this unaccounted for, the result is refused
+_AFFINE_TOLERANCE = 1e-8  # two interpolations that agree this well, in units of correlation, are exact
 
 
 def expected_information(likelihood: Regression, theta: Floats) -> Floats:
-    """In all working coordinates."""
+    """The expected information about theta, in all its working coordinates."""
     weights, predictors = row_information(likelihood), likelihood.predictors
     return likelihood.source.sum(
         likelihood.block_function(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
@@ -36,7 +41,7 @@ def expected_information(likelihood: Regression, theta: Floats) -> Floats:
 
 
 def mean_information(likelihood: Regression, theta: Floats) -> Floats:
-    """The block of a GLM's coefficients, which are orthogonal to its other parameters."""
+    """X'WX, the information about a GLM's coefficients, which are orthogonal to its other parameters."""
     family, main = likelihood.family, likelihood.predictors.main
     return likelihood.source.sum(
         likelihood.block_function(
@@ -46,6 +51,7 @@ def mean_information(likelihood: Regression, theta: Floats) -> Floats:
 
 
 def has_glm_weights(family: Family) -> bool:
+    """Whether the information about the mean has a closed form."""
     return family.glm and family.variance is not None
 
 
@@ -91,90 +97,90 @@ class _Conditionals:
     columns: Mapping[str, Array]
     n: int
 
-    def piece(self, name: str, first: Array) -> Array:
+    def call(self, name: str, first: Array) -> Array:
+        """The family's cdf or quantile function at `first`, for each row."""
         values = self.family.values(self.etas, self.columns)
         return np.broadcast_to(getattr(self.family, name)(np.broadcast_to(first, self.n), **values), self.n)
 
     def at(self, y: Floats, rows: Any = slice(None)) -> list[Floats]:
+        """The log-density, score and Hessian of these rows, had their responses been y."""
         etas = [eta[rows] if eta.ndim else eta for eta in self.etas]
-        return self.kernel(np.array(y, float), etas, {name: column[rows] for name, column in self.columns.items()})
+        return self.kernel(np.array(y, float), etas, at_rows(self.columns, rows))
 
-    def refusal(self, reason: str) -> NoExpectation:
-        return NoExpectation(
-            f"The expected information of {self.family.name} is out of reach: {reason}. Use 'observed'."
-        )
+    def require(self, lost_mass: Floats, reason: str) -> None:
+        """Refuse an expectation that has missed some of a row's probability."""
+        if lost_mass.max() > _LOST_MASS:
+            name = self.family.name
+            raise NoExpectation(f"The expected information of {name} is out of reach: {reason}. Use 'observed'.")
 
 
-def _weighted_squares(gradient: Floats, chances: Array) -> Floats:
-    rooted = np.where(chances > 0, gradient * np.sqrt(chances), 0)
+def _weighted_squares(gradient: Floats, probability: Array) -> Floats:
+    """Each row's outer product of the score, times the probability of its response."""
+    rooted = np.where(probability > 0, gradient * np.sqrt(probability), 0)
     return rooted * rooted[:, None]
 
 
 def _summed(conditionals: _Conditionals) -> Floats:
-    """The score's variance, summed upward over each row's support until its probability is spent."""
+    """The score's variance, summed upward over each row's support until no probability is left."""
     family, k = conditionals.family, len(conditionals.etas)
     trials = np.broadcast_to(conditionals.columns.get("weights", 1.0), conditionals.n)
+    # A sum starts at a far quantile, unless the least count is likely enough in every row to start there.
     by_quantile = family.levels is None and family.quantile is not None
     if by_quantile and family.cdf is not None and np.isfinite(family.span.low):  # quantiles are slow
-        by_quantile = not (conditionals.piece("cdf", family.span.low) > 1e-30).all()
-    first = count(conditionals.piece("quantile", 1e-15) if by_quantile else family.span.low, trials)
+        by_quantile = not (conditionals.call("cdf", family.span.low) > 1e-30).all()
+    first = count(conditionals.call("quantile", _TAIL) if by_quantile else family.span.low, trials)
     total, mass, active, done = np.zeros((k, k, conditionals.n)), np.zeros(conditionals.n), np.arange(conditionals.n), 0
     while len(active) and done < _MOST_TERMS:
         run = conditionals.kernel.size // len(active)  # as rows finish, the others take longer strides
         rows = np.repeat(active, run)
         y = (first[active, None] + done + np.arange(run)).ravel() / trials[rows]
         value, gradient, _ = conditionals.at(y, rows)
-        chances = np.where((y <= family.span.high) & ~np.isnan(value), np.exp(value), 0)
+        probability = np.where((y <= family.span.high) & ~np.isnan(value), np.exp(value), 0)
         if family.censored_value:  # all the counts beyond a censoring bound are one outcome
-            columns = {name: column[rows] for name, column in conditionals.columns.items()}
-            repeated = family.censored_value(y, **columns) == family.censored_value(
-                family.below(y, trials[rows]), **columns
-            )
-            chances[repeated & (y > first[rows] / trials[rows])] = 0
-        total[..., active] += _weighted_squares(gradient, chances).reshape(k, k, -1, run).sum(axis=-1)
-        mass[active] += chances.reshape(-1, run).sum(axis=-1)
+            columns, previous = at_rows(conditionals.columns, rows), family.below(y, trials[rows])
+            repeated = family.censored_value(y, **columns) == family.censored_value(previous, **columns)
+            probability[repeated & (y > first[rows] / trials[rows])] = 0
+        total[..., active] += _weighted_squares(gradient, probability).reshape(k, k, -1, run).sum(axis=-1)
+        mass[active] += probability.reshape(-1, run).sum(axis=-1)
         last, left = slice(run - 1, None, run), 1 - mass[active]
-        spent = (left < 1e-13) | ((left < 1e-7) & (chances[last] < 1e-16)) | (y[last] >= family.span.high)
-        active, done = active[~spent], done + run
-    if np.abs(mass - 1).max() > 1e-6:
-        raise conditionals.refusal(f"its probabilities do not sum to one within {_MOST_TERMS:,} terms")
+        # Rounding may keep the mass from reaching one, so terms that have become negligible also end a sum.
+        finished = (left < 1e-13) | ((left < 1e-7) & (probability[last] < 1e-16)) | (y[last] >= family.span.high)
+        active, done = active[~finished], done + run
+    conditionals.require(np.abs(mass - 1), f"its probabilities do not sum to one within {_MOST_TERMS:,} terms")
     return total
 
 
 def _integrated(conditionals: _Conditionals) -> Floats:
     """The score's variance, by quadrature through the quantile function between any point masses at the ends."""
-    atom, k = conditionals.family.atom, len(conditionals.etas)
-    if atom is None and (exact := _interpolated(conditionals)) is not None:
+    family, k = conditionals.family, len(conditionals.etas)
+    if family.atom is None and (exact := _interpolated(conditionals)) is not None:
         return exact
-
-    def is_atom(y: Floats) -> Array:
-        return atom is not None and atom(y, **conditionals.columns)
-
     total, ends = np.zeros((k, k, conditionals.n)), [np.zeros(conditionals.n), np.zeros(conditionals.n)]
-    for side, q in enumerate([] if atom is None else [1e-15, 1 - 1e-15]):
-        y = conditionals.piece("quantile", q)
+    for side, q in enumerate([] if family.atom is None else [_TAIL, 1 - _TAIL]):
+        y = conditionals.call("quantile", q)
         value, gradient, _ = conditionals.at(y)
-        ends[side] = np.where(is_atom(y) & (ends[0] < 1 - 1e-14), np.exp(value), 0)
+        ends[side] = np.where(family.is_atom(y, conditionals.columns) & (ends[0] < 1 - 1e-14), np.exp(value), 0)
         total += _weighted_squares(gradient, ends[side])
     between, lost = np.maximum(1 - ends[0] - ends[1], 0), np.zeros(conditionals.n)
-    heights = np.exp(-(_NODES**2) / 2)
-    for node, share in zip(_NODES, heights / heights.sum(), strict=True):
-        y = conditionals.piece("quantile", ends[0] + between * special.ndtr(node))
+    density = np.exp(-(_NODES**2) / 2)
+    for node, share in zip(_NODES, density / density.sum(), strict=True):
+        y = conditionals.call("quantile", ends[0] + between * special.ndtr(node))
         gradient = conditionals.at(y)[1]
-        unusable = ~np.isfinite(gradient).all(axis=0) | is_atom(y)
+        unusable = ~np.isfinite(gradient).all(axis=0) | family.is_atom(y, conditionals.columns)
         total += _weighted_squares(gradient, np.where(unusable, 0, share * between))
         lost += unusable * share * between
-    if lost.max() > 1e-6:
-        raise conditionals.refusal(
-            "it has a point mass inside its range, or quantiles at which its score is not finite"
-        )
+    conditionals.require(lost, "it has a point mass inside its range, or quantiles at which its score is not finite")
     return total
 
 
 def _interpolated(conditionals: _Conditionals) -> Floats | None:
-    """In an exponential family the Hessian is affine in the score, so its mean is its value at a score of zero."""
+    """The information of an exponential family from K + 2 responses, or None for any other family.
+
+    There the Hessian is affine in the score, so its mean is its value at a score of zero. That value is interpolated
+    from two sets of K + 1 responses, and accepted if they agree.
+    """
     k = len(conditionals.etas)
-    points = [conditionals.at(conditionals.piece("quantile", q)) for q in np.linspace(0.07, 0.9, k + 2)]
+    points = [conditionals.at(conditionals.call("quantile", q)) for q in np.linspace(0.07, 0.9, k + 2)]
     gradients, hessians = (np.stack([point[order] for point in points]) for order in (1, 2))
     answers = []
     for some in (slice(1, None), slice(-1)):
@@ -185,4 +191,4 @@ def _interpolated(conditionals: _Conditionals) -> Floats | None:
             return None
         answers.append(-np.einsum("nm,mjkn->jkn", shares, hessians[some]))
     scale = np.sqrt(np.einsum("kkn->kn", answers[0]))
-    return answers[0] if (np.abs(answers[0] - answers[1]) <= 1e-8 * scale * scale[:, None]).all() else None
+    return answers[0] if (np.abs(answers[0] - answers[1]) <= _AFFINE_TOLERANCE * scale * scale[:, None]).all() else None

@@ -1,4 +1,4 @@
-"""Each family, combined or not, is one distribution: all its pieces agree with its density."""
+"""Each family, combined or not, is one distribution: all its functions agree with its density."""
 
 import cloudpickle
 import jax
@@ -27,8 +27,8 @@ def geometric(y, p):
 
 COUNTS, INF = np.arange(400.0), np.inf
 NB, GAMMA, NORMAL = {"mu": 3.0, "theta": 1.7}, {"mu": 2.0, "shape": 1.6}, {"mu": 1.0, "sigma": 2.0}
-# family, values, point masses, the pieces of the line on which it has a density
-LAWS = [
+# family, values, point masses, the ends of the intervals on which it has a density
+CASES = [
     ("normal", NORMAL | {"weights": 3.0}, [], [-INF, 1, INF]),
     ("student_t", NORMAL | {"df": 7.0, "weights": 3.0}, [], [-INF, 1, INF]),
     ("poisson", {"mu": 2.5}, COUNTS, []),
@@ -85,8 +85,8 @@ def rule(atoms, ends):
     return (np.concatenate(column) for column in zip(*parts, strict=True))
 
 
-@pytest.mark.parametrize(("family", "values", "atoms", "ends"), LAWS, ids=[resolve(law[0]).name for law in LAWS])
-def test_the_pieces_agree_with_the_density(family, values, atoms, ends):
+@pytest.mark.parametrize(("family", "values", "atoms", "ends"), CASES, ids=[resolve(case[0]).name for case in CASES])
+def test_the_functions_agree_with_the_density(family, values, atoms, ends):
     family = cloudpickle.loads(cloudpickle.dumps(resolve(family)))
     names = [parameter.name for parameter in family.parameters]
     columns = {key: value for key, value in values.items() if key not in names}
@@ -106,8 +106,8 @@ def test_the_pieces_agree_with_the_density(family, values, atoms, ends):
     if family.levels:
         np.testing.assert_allclose(family.mean(**values), mass, rtol=1e-12)
     elif family.censored_value is None:  # under censoring they are the latent ones
-        for piece, want in [(family.mean, mean), (family.variance, variance)]:
-            assert piece is None or piece(**values) == pytest.approx(want, rel=1e-8)
+        for moment, want in [(family.mean, mean), (family.variance, variance)]:
+            assert moment is None or moment(**values) == pytest.approx(want, rel=1e-8)
 
     n = 4000
     draws = family.sample(np.random.default_rng(1), **{key: np.full(n, value) for key, value in values.items()})
