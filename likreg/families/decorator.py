@@ -45,7 +45,7 @@ def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Fam
         glm: True for an exponential dispersion family whose first parameter is its mean.
         dispersion: In a GLM, the name of the parameter that scales the variance.
         quasi: True if the function is a quasi-likelihood, so that only the mean and variance are modelled.
-        gaussian: True for the normal distribution, with its mean and standard deviation as the parameters.
+        gaussian: With `glm` and `dispersion`, True for the normal distribution by its mean and standard deviation.
         weights_are_powers: True if `weights` multiply the log-density.
         margins: The separation constraints, as a function of y: see `Family`.
         main: The names of the parameters that take the main formula, if more than the first do.
