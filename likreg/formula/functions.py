@@ -30,7 +30,7 @@ def _round(x: Floats, digits: Any = 0) -> Floats:
 
 
 def _logical(truth: Any, unknown: Any) -> Any:
-    """A NaN stays one, to be reported, where a plain comparison would call it false."""
+    """`truth`, but NaN where it is `unknown`, so that the row is reported rather than counted as false."""
     return np.where(unknown, np.nan, truth) if np.any(unknown) else truth
 
 

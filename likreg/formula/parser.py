@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+# Precedence, as in R: a higher number binds more tightly.
 _BINDING = {"|": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
 _BINDING |= {"%in%": 7, "%%": 7, "%/%": 7, ":": 8, "^": 10}
 _LOGICALS = ("TRUE", "True", "FALSE", "False")
@@ -27,14 +28,24 @@ _PREFIX = {"!": 3, "-": 9, "+": 9}
 
 @dataclass(frozen=True)
 class Node:
-    """An expression. Two are equal when they differ only in spacing."""
+    """An expression. Two are equal when they differ only in spacing.
+
+    Attributes:
+        key: A canonical form, by which nodes are compared and hashed.
+        kind: "name", "literal", "call", "sum", "group" (parentheses) or an operator's symbol.
+        value: A column's or a function's name, or a literal's value.
+        args: The operands or arguments. In a "sum", a subtracted one is wrapped in a "-".
+        keywords: For a call, each argument's keyword or None.
+        label: The text as the user wrote it.
+        depth: The height of the tree, which is 1 for a leaf.
+    """
 
     key: str
-    kind: str = field(compare=False)  # "name", "literal", "call", "sum", "group" or an operator
-    value: Any = field(compare=False)  # a column's or function's name, or the literal
+    kind: str = field(compare=False)
+    value: Any = field(compare=False)
     args: tuple[Node, ...] = field(compare=False)
-    keywords: tuple[str | None, ...] = field(compare=False)  # of a call, one per argument
-    label: str = field(compare=False)  # as the user spelt it
+    keywords: tuple[str | None, ...] = field(compare=False)
+    label: str = field(compare=False)
     depth: int = field(compare=False)
 
     def walk(self) -> Iterator[Node]:

@@ -8,6 +8,13 @@ import numpy as np
 
 from likreg.numerics.arrays import Floats
 
+_FIRST_STEP = 2e-6  # of the range of x: near the cube root of the machine's precision, as suits a central difference
+_LOCAL_STEP = 1e-5  # of |x|, where the first step is too coarse, as for log(x) near zero
+_LEAST_STEP = 1e-10  # of |x|: a smaller one would be lost in the rounding of x
+_SHRINK = 100  # the ratio of one step to the next
+_SIDES_AGREE = 2e-4  # relative difference of the one-sided slopes; their mean is then right to about its square
+_CONVERGED = 0.05  # relative change of a one-sided slope as the step shrinks; at a jump it grows `_SHRINK` times
+
 
 def derivative(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     """The slope of a function that acts on each x alone, with rows along the last axis. NaN where it is infinite.
@@ -24,19 +31,19 @@ def derivative(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     def sides(step: Floats) -> Floats:
         return np.stack([(function(moved) - centre) / (moved - x) for moved in (x + step, x - step)])
 
-    floor = 1e-10 * np.abs(x)
-    step = np.maximum(2e-6 * spread, floor)
+    step = np.maximum(_FIRST_STEP * spread, _LEAST_STEP * np.abs(x))
+    floor = 10 * _SHRINK * _LEAST_STEP * np.abs(x)  # leaves room for the last, closer look
     slopes = sides(step)
     while True:
-        agree = np.abs(slopes[0] - slopes[1]) <= 2e-4 * (np.abs(slopes).min(axis=0) + typical)
-        open_rows = ~agree.reshape(-1, len(x)).all(axis=0)
-        if not open_rows.any():
+        agree = np.abs(slopes[0] - slopes[1]) <= _SIDES_AGREE * (np.abs(slopes).min(axis=0) + typical)
+        uneven = ~agree.reshape(-1, len(x)).all(axis=0)
+        if not uneven.any():
             return slopes.mean(axis=0)
-        shrink = open_rows & (x != 0) & (step > 1e3 * floor)
+        shrink = uneven & (x != 0) & (step > floor)
         if not shrink.any():
             break
-        step = np.where(shrink, np.maximum(np.minimum(step / 100, 1e-5 * np.abs(x)), 1e3 * floor), step)
+        step = np.where(shrink, np.maximum(np.minimum(step / _SHRINK, _LOCAL_STEP * np.abs(x)), floor), step)
         slopes = sides(step)
-    closer = sides(step / 100)
-    settled = np.abs(closer - slopes) <= 0.05 * (np.minimum(np.abs(slopes), np.abs(closer)) + typical)
-    return np.where(open_rows, np.where(settled, closer, 0).sum(axis=0) / settled.sum(axis=0), slopes.mean(axis=0))
+    closer = sides(step / _SHRINK)
+    converged = np.abs(closer - slopes) <= _CONVERGED * (np.minimum(np.abs(slopes), np.abs(closer)) + typical)
+    return np.where(uneven, np.where(converged, closer, 0).sum(axis=0) / converged.sum(axis=0), slopes.mean(axis=0))

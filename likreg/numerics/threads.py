@@ -1,4 +1,4 @@
-"""Sharing the cores between blocks of work, without a fight with BLAS's own threads."""
+"""Sharing the cores between blocks of work, without competing with BLAS's own threads."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ Item = TypeVar("Item")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(_CORES, 8)  # beyond this the interpreter's lock is the limit
-_one_team, _counting = threading.Lock(), threading.Lock()
+_cores_claimed, _limit_lock = threading.Lock(), threading.Lock()
 _limit: Any = None
-_holders = 0
-BLOCK_SIZES = (512, 4096, 12288)  # JAX hands a column over 100 kB to another thread to copy
+_n_limiting = 0
+# Few sizes, since JAX compiles for each. No longer, since JAX hands a column over 100 kB to another thread to copy.
+BLOCK_SIZES = (512, 4096, 12288)
 
 
 @functools.cache
@@ -31,17 +32,17 @@ def _blas() -> Any:
 
 @contextlib.contextmanager
 def quiet_blas() -> Iterator[None]:
-    """Keep BLAS to one thread. Its own would fight ours for the cores, and spin on after each call."""
-    global _limit, _holders
-    with _counting:
-        _limit = _limit if _holders else _blas().limit(limits=1)
-        _holders += 1
+    """Keep BLAS to one thread. Its own would compete with ours, and keep spinning after each call."""
+    global _limit, _n_limiting
+    with _limit_lock:
+        _limit = _limit if _n_limiting else _blas().limit(limits=1)
+        _n_limiting += 1
     try:
         yield
     finally:
-        with _counting:
-            _holders -= 1
-            if not _holders:
+        with _limit_lock:
+            _n_limiting -= 1
+            if not _n_limiting:
                 _limit.restore_original_limits()
 
 
@@ -52,14 +53,14 @@ def quiet_blas_for(n_rows: int) -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def claimed_cores() -> Iterator[bool]:
-    """Whether the cores are ours: threads that are already at work start no more."""
-    ours = _one_team.acquire(blocking=False)
+    """Yield whether the caller may start threads. Only one claim succeeds at a time, so that threads do not nest."""
+    ours = _cores_claimed.acquire(blocking=False)
     try:
         with quiet_blas():
             yield ours
     finally:
         if ours:
-            _one_team.release()
+            _cores_claimed.release()
 
 
 def in_parallel(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:

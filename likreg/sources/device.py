@@ -24,7 +24,7 @@ _ACCELERATOR_BLOCK = 1 << 20  # each operation on a block is a launch, so blocks
 
 @dataclass(frozen=True, eq=False)
 class DeviceSource(MemorySource):
-    """`rows` stay on the host, to be named and resampled. So do the codes of compact factors, and a pickled copy."""
+    """The `Source` whose dense blocks are on `device`. `rows`, the codes of factors and a pickle stay on the host."""
 
     device: Any = None
 
@@ -69,7 +69,7 @@ def find_device(device: Any) -> Any:
 
 
 def on_device(source: Source, device: Any) -> DeviceSource:
-    """The same rows, visited on a device."""
+    """The same rows, with passes run on a device."""
     if source.rows is None:
         raise DataError("device= needs a table in memory. The rows of a Dask DataFrame stay on their workers.")
     device = find_device(device)

@@ -1,4 +1,4 @@
-"""Rows held in this process, visited in blocks that fit the cache, on every core."""
+"""Rows in this process. A pass runs on every core, in blocks that fit the cache."""
 
 from __future__ import annotations
 
@@ -18,6 +18,13 @@ from likreg.sources.protocol import Remote
 
 T = TypeVar("T")
 
+_WIDE = 64  # dense columns, past which the longest block no longer fits the cache
+_COMPACT_BLOCK = 65_536  # rows, for a design that is mostly codes: every block returns a large Gram matrix
+_MANY_DUMMIES, _FEW_DENSE = 100, 16  # columns of such a design
+_PILOT = 8192  # rows that are enough to locate an upper quantile of the response
+_RUNS_PER_THREAD = 8  # enough to balance the threads, and few enough that their partial sums take little memory
+_WATCHED_ROWS = 64  # compared before each pass, to notice a change to the user's matrix
+
 
 def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
     """The smallest block size that holds this many rows, or else the largest."""
@@ -25,12 +32,12 @@ def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
 
 
 def _largest_block(rows: Rows) -> int:
-    """Dense rows must stay in cache. Compact ones are small, and each block of them pays for a wide matrix."""
+    """The best block size for many rows of this design."""
     dense = sum(matrix.dense.shape[1] for matrix in rows.matrices)
     compact = sum(matrix.width for matrix in rows.matrices) - dense
-    if compact > 100 and dense <= 16 and len(rows) > 131072:
-        return 65536
-    return BLOCK_SIZES[-2] if dense > 64 > compact else BLOCK_SIZES[-1]
+    if compact > _MANY_DUMMIES and dense <= _FEW_DENSE and len(rows) > 2 * _COMPACT_BLOCK:
+        return _COMPACT_BLOCK
+    return BLOCK_SIZES[-2] if dense > _WIDE > compact else BLOCK_SIZES[-1]
 
 
 def cut(rows: Rows, size: int) -> list[Rows]:
@@ -47,8 +54,8 @@ def subsampled(rows: Rows, size: int) -> Rows:
     if len(rows) <= size:
         return rows
     rng = np.random.default_rng(0)
-    pilot = np.sort(rows.y[rng.integers(len(rows), size=min(size, 8192))])
-    cutoff = pilot[-1 - len(pilot) * size // (4 * len(rows))]
+    pilot = np.sort(rows.y[rng.integers(len(rows), size=min(size, _PILOT))])
+    cutoff = pilot[-1 - len(pilot) * size // (4 * len(rows))]  # aims at a quarter of the sample
     highest = np.flatnonzero(rows.y > cutoff)[: size // 2]
     edges = np.linspace(0, len(rows) - len(highest), size - len(highest) + 1).astype(np.intp)
     runs = np.diff(edges)
@@ -61,7 +68,7 @@ def subsampled(rows: Rows, size: int) -> Rows:
 
 @dataclass(frozen=True, eq=False)
 class MemorySource:
-    """The `Source` for rows in memory."""
+    """The `Source` for `rows` in memory. A `block_size` of 0 chooses one for their shape."""
 
     rows: Rows
     block_size: int = 0
@@ -81,16 +88,20 @@ class MemorySource:
 
     @functools.cached_property
     def _cut(self) -> tuple[list[Rows], bytes]:
-        return cut(self.rows, self.block_size), self._probe()
+        return cut(self.rows, self.block_size), self._fingerprint()
 
-    def _probe(self) -> bytes:
+    def _fingerprint(self) -> bytes:
         """A few rows of a long matrix, which may still be the user's own."""
-        return self.rows.matrices[0].dense[:: self.n_rows // 64].tobytes() if self.n_rows > BLOCK_SIZES[0] else b""
+        return (
+            self.rows.matrices[0].dense[:: self.n_rows // _WATCHED_ROWS].tobytes()
+            if self.n_rows > BLOCK_SIZES[0]
+            else b""
+        )
 
     @property
     def blocks(self) -> list[Rows]:
-        blocks, probe = self._cut
-        if probe != self._probe():
+        blocks, fingerprint = self._cut
+        if fingerprint != self._fingerprint():
             raise DataError("X was changed after the fit, which uses so large a matrix in place. Fit X.copy() instead.")
         return blocks
 
@@ -98,8 +109,7 @@ class MemorySource:
         blocks = self.blocks
         if len(blocks) == 1:
             return per_block(blocks[0])
-        # Runs of blocks are summed as they go, so that few records are alive at once.
-        run = -(-len(blocks) // (8 * THREADS))
+        run = -(-len(blocks) // (_RUNS_PER_THREAD * THREADS))
         runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
         return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(per_block, some)), runs))
 

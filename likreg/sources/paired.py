@@ -9,7 +9,10 @@ from likreg.sources.protocol import Source
 
 
 def side_by_side(source: Source, other: Source) -> Source:
-    """The rows of `source`, with those of `other` as their twins. Both must have the same number."""
+    """The rows of `source`, with those of `other` in each block's `paired`. Both must have as many rows.
+
+    On Dask, `paired` is None in a partition where the two models use different rows.
+    """
     block_size = min(source.block_size, other.block_size)
     if source.rows is not None and other.rows is not None:
         return MemorySource(replace(source.rows, paired=other.rows), block_size)

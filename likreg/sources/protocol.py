@@ -16,23 +16,27 @@ U = TypeVar("U")
 
 @dataclass(frozen=True, eq=False)
 class Remote(Generic[T]):
-    """A record that contains rows, and so stays where they live. Only answers about it come back."""
+    """A sum that contains rows, such as cluster totals, and so stays where they live. In memory, `value` is the sum."""
 
-    record: Any
+    value: Any
 
-    def apply(self, question: Callable[[T], U]) -> U:
-        return question(self.record)
+    def apply(self, function: Callable[[T], U]) -> U:
+        """Run `function` on the sum where it lives, and bring back only the result."""
+        return function(self.value)
 
     def merged(self, other: Remote[T], merge: Merge) -> Remote[T]:
-        return Remote(merge(self.record, other.record))
+        return Remote(merge(self.value, other.value))
 
 
 class Source(Protocol):
-    """Where the rows live. Functions travel to the rows, and only their results come back."""
+    """A model's rows: in memory, on a device or on Dask's workers.
+
+    Each pass is a map-reduce: `per_block` runs on every block of `Rows` where it lives, and returns a partial sum.
+    """
 
     @property
     def rows(self) -> Rows | None:
-        """All of them, or None where they must not leave their workers."""
+        """All the rows, or None where they must not leave their workers."""
 
     @property
     def n_rows(self) -> int: ...
@@ -46,10 +50,10 @@ class Source(Protocol):
         """Whether each pass reads the table again, so that passes should be few rather than light."""
 
     def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:
-        """The blocks' records, merged in row order. Their size must not grow with the number of rows."""
+        """The blocks' partial sums, merged in row order. Their size must not grow with the number of rows."""
 
     def remote_sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> Remote[T]:
-        """`sum`, for a record that contains rows."""
+        """`sum`, for a result that contains rows."""
 
     def per_row(self, per_block: Callable[[Rows], Array]) -> Array:
         """The blocks' results joined along their first axis. Refused where `rows` is None."""

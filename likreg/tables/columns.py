@@ -14,17 +14,26 @@ from likreg.numerics.arrays import Floats
 from likreg.tables.mistyped_text import refuse_mistyped_text
 
 Mask: TypeAlias = Any  # an array of booleans, one per row
+_LONG = 1e16  # from here on a float is whole only for lack of digits, and prints with an exponent
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Codes into the levels that these rows know. Other rows of the same column may know others."""
+    """A categorical column.
+
+    Attributes:
+        codes: Each row's position in `levels`, shape (n,), or -1 for a missing value.
+        levels: Those known here. Another partition of the same column may have others, and some may be absent.
+        declared: Whether their order is the user's.
+        guessed: Whether this is plain text, which nobody has called a factor.
+        first: The levels that `relevel` moved to the front.
+    """
 
     codes: NDArray[np.integer]
     levels: tuple[Any, ...]
-    declared: bool = False  # the order of the levels is the user's
-    guessed: bool = False  # plain text, which nobody has called a factor
-    first: tuple[Any, ...] = ()  # levels that relevel moved to the front
+    declared: bool = False
+    guessed: bool = False
+    first: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -83,7 +92,7 @@ def pick(values: Any, rows: NDArray[np.intp]) -> Any:
 
 
 def read_column(column: Any, name: str) -> tuple[Any, Mask | None]:
-    """A column's values, and which are missing. Among floats, the caller looks for NaN."""
+    """A column as a `Factor` or an array, and a mask of its missing values. Floats have no mask: theirs are NaN."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return (np.asarray(column, np.float64) if dtype.kind == "f" else np.asarray(column)), None
@@ -141,7 +150,7 @@ def _text(array: Any) -> tuple[Factor, Mask]:
 
 def _levels(values: Any) -> tuple[Any, ...]:
     """Whole numbers are integers, whatever the column's type, so that a missing value changes no label."""
-    return tuple(int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 1e16 else v for v in values.tolist())
+    return tuple(int(v) if isinstance(v, float) and v.is_integer() and abs(v) < _LONG else v for v in values.tolist())
 
 
 def level_label(level: Any) -> str:
@@ -150,7 +159,7 @@ def level_label(level: Any) -> str:
 
 
 def kind_of(value: Any) -> str:
-    """ "factor", "logical", "date", "duration" or "number"."""
+    """One of "factor", "logical", "date", "duration" or "number"."""
     if isinstance(value, Factor):
         return "factor"
     return {"b": "logical", "M": "date", "m": "duration"}.get(value.dtype.kind, "number")
@@ -167,7 +176,7 @@ def as_factor(value: Any) -> Factor:
 
 
 def as_number(value: Any, label: str) -> Floats:
-    """Float64 before any arithmetic, which small integers would overflow. Times are in days, dates from 1970."""
+    """The values as float64, since small integers would overflow. Durations are days, and dates days since 1970."""
     if isinstance(value, Factor):
         if value.guessed:
             refuse_mistyped_text(value.counts(), label, may_be_factor=False)

@@ -1,4 +1,4 @@
-"""A factor's levels, settled over all partitions of the data."""
+"""A factor's levels, fixed over all partitions of the data."""
 
 from __future__ import annotations
 
@@ -14,13 +14,20 @@ from likreg.tables.mistyped_text import refuse_mistyped_text
 
 @dataclass(frozen=True)
 class LevelCounts:
-    """What some rows say of a factor. Censuses add."""
+    """A factor's levels in some rows, as a partial sum.
+
+    Attributes:
+        counts: The number of rows at each level that is present.
+        orders: Each declared order of the levels. Partitions may differ.
+        guessed, first: As in `Factor`.
+        limited_as: The factor's label, if sums are to refuse too many levels. Set by `require_few`.
+    """
 
     counts: dict[Any, int]
-    orders: tuple[tuple[Any, ...], ...]  # as declared; partitions may differ
+    orders: tuple[tuple[Any, ...], ...]
     guessed: bool
     first: tuple[Any, ...]
-    limited_as: str | None = None  # its label, once `require_few` has seen it
+    limited_as: str | None = None
 
     @classmethod
     def of(cls, factor: Factor) -> LevelCounts:
@@ -33,7 +40,7 @@ class LevelCounts:
         return both if self.limited_as is None else both.require_few(self.limited_as)
 
     def require_few(self, label: str) -> LevelCounts:
-        """Refuse too many levels, here and in any sum with this census."""
+        """Refuse too many levels, here and in any later sum."""
         if len(self.counts) > MAX_LEVELS:
             self.require_categories(label)
             raise DataError(
@@ -43,11 +50,13 @@ class LevelCounts:
         return replace(self, limited_as=label)
 
     def require_categories(self, label: str) -> None:
+        """Refuse plain text that is really numbers or dates."""
         if self.guessed:
             refuse_mistyped_text(self.counts, label)
 
     def levels(self, label: str) -> tuple[Any, ...]:
-        """Those present: in their declared order, else sorted, and with the reference first."""
+        """The levels present: in their declared order, else sorted, and with the reference first."""
+        # Partitions that each sorted their own levels declare no order.
         declared = len(self.orders) == 1 or any(list(order) != _sorted(order) for order in self.orders)
         known = dict.fromkeys(level for order in self.orders for level in order) if declared else _sorted(self.counts)
         levels = [level for level in known if level in self.counts]

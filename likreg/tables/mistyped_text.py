@@ -31,7 +31,7 @@ CURRENCY = r"(?:[$€£¥₹]|\b(?:R|US|AU?|CA?|HK|NZ|MX|NT|S)\$)"
 CURRENCY_CODE = r"(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|Rs\.?|kr\.?) ?-?\d[\d.,]*"  # as in EUR 3
 BOUND = r"[<>≤≥~]=? ?-?[\d.,]+"  # as in <5
 
-# What no reader can settle: each pattern, what it may mean, and what to write in its place.
+# Ambiguous text: each pattern, what it may mean, and what to write in its place.
 _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?: ?[ap]\.?m\.?)?"
 UNCLEAR = {
     _CLOCK: "a time of day or a duration. Write it as a number, such as hours",
@@ -42,6 +42,7 @@ UNCLEAR = {
     r"\d+/\d+": "a fraction or part of a date. Write it as one number, or as a whole date",
 }
 
+_LONG = 50  # characters: no number or date is so long, and matching long text is slow
 _NUMBER = re.compile(rf"\s*{NUMBER}\s*")
 _FORMATTED = re.compile(r"\s*[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?\s?[%$€£¥]?\)?\s*")
 _DATE = re.compile(rf"\s*{DATE}\s*", re.IGNORECASE)
@@ -61,10 +62,10 @@ def refuse_mistyped_text(counts: Mapping[str, int], label: str, *, may_be_factor
         return 2 * len(cells) > len(counts) or 2 * sum(counts[cell] for cell in cells) > sum(counts.values())
 
     otherwise = f" If the values are categories, write factor({label})." if may_be_factor else ""
-    short = [cell for cell in counts if len(cell) < 50]
+    short = [cell for cell in counts if len(cell) < _LONG]
     numbers = [cell for cell in short if _NUMBER.fullmatch(cell) or _FORMATTED.fullmatch(cell)]
     if mostly(numbers):
-        odd = [cell for cell in counts if len(cell) >= 50 or not _NUMBER.fullmatch(cell)]
+        odd = [cell for cell in counts if len(cell) >= _LONG or not _NUMBER.fullmatch(cell)]
         if not odd:
             problem = f"numbers stored as text, such as {numbers[0]!r}. Convert it, as with pd.to_numeric."
         elif formatted := [cell for cell in odd if _FORMATTED.fullmatch(cell)]:

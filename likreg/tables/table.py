@@ -20,7 +20,15 @@ IN_MEMORY_ONLY = (
 
 
 class Table:
-    """A snapshot: later changes to the user's table do not reach it."""
+    """A snapshot of a table in memory: later changes to the user's table do not reach it.
+
+    Attributes:
+        data: A pandas, polars or Arrow table, or a dict of arrays.
+        labels: A pandas table's index, or else None.
+        n_rows: Its length.
+        keys: The key in `data` of each column, by its name as text.
+        repeated: The names of more than one column, which are refused only if they are used.
+    """
 
     def __init__(self, data: Any) -> None:
         self.labels: pd.Index | None = None
@@ -32,7 +40,7 @@ class Table:
         elif _is_from(data, "pyarrow", "Table", "RecordBatch"):
             self.data, keys = data, data.column_names
         elif isinstance(data, Mapping):
-            self.data, keys = {key: _own(column, key) for key, column in data.items()}, list(data)
+            self.data, keys = {key: _copied_column(column, key) for key, column in data.items()}, list(data)
         elif is_dask(data):
             raise DataError("This needs a table in memory, not a Dask DataFrame. Pass table.compute() if it fits.")
         else:
@@ -106,11 +114,12 @@ def _from_polars(series: Any) -> Any:
 
 
 def _is_from(value: Any, library: str, *classes: str) -> bool:
+    """`isinstance`, without importing an optional library."""
     module = sys.modules.get(library)
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
 
 
-def _own(values: Any, name: Any) -> Any:
+def _copied_column(values: Any, name: Any) -> Any:
     column = as_column(values)
     if column.ndim == 0:
         raise DataError(f"Column {name!r} is a single value. Give a list, such as [{values!r}].")

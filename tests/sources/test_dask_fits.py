@@ -217,10 +217,10 @@ def test_a_likelihood_by_hand_is_tested_against_a_dask_fit(scheduler):
 def test_held_rows_outlive_their_worker(client):
     client.wait_for_workers(2, timeout=60)
     source = from_formulas(["y ~ z"], spread(TABLE)).source
-    held = source.remote_sum(lambda rows: [rows.y])
-    held = held.merged(held, lambda one, other: one + other)
-    os.kill(keeper := held.apply(lambda _: os.getpid()), signal.SIGKILL)
-    process, total = held.apply(lambda runs: (os.getpid(), np.concatenate(runs).sum()))
+    remote = source.remote_sum(lambda rows: [rows.y])
+    remote = remote.merged(remote, lambda one, other: one + other)
+    os.kill(keeper := remote.apply(lambda _: os.getpid()), signal.SIGKILL)
+    process, total = remote.apply(lambda runs: (os.getpid(), np.concatenate(runs).sum()))
     assert process not in (keeper, os.getpid()) and total == pytest.approx(2 * TABLE.y.sum())
 
 
@@ -235,9 +235,9 @@ def test_workers_compute_in_double_precision_and_keep_the_rows(client, monkeypat
         assert all(value == 2**24 + 1 and process != os.getpid() for value, process in seen)
 
 
-@pytest.mark.parametrize(("most_kept", "fatal_read"), [(0, 3), (1e9, 1)])
-def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, monkeypatch):
-    monkeypatch.setattr(Partitions, "most_kept", most_kept)
+@pytest.mark.parametrize(("max_persisted_bytes", "fatal_read"), [(0, 3), (1e9, 1)])
+def test_a_worker_dies_during_a_fit(max_persisted_bytes, fatal_read, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(Partitions, "max_persisted_bytes", max_persisted_bytes)
     client.wait_for_workers(2, timeout=60)
     table, files, size = simulate(60_000), tmp_path / "table", 15_000
     files.mkdir()
@@ -245,7 +245,7 @@ def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, mon
         table[i * size : (i + 1) * size].to_parquet(files / f"{i}.parquet")
 
     def read(i):
-        """The first read settles the levels. Where rows are not kept, the third is in a Newton step."""
+        """The first read finds the levels. Where rows are not kept, the third is in a Newton step."""
         with open(tmp_path / f"reads of {i}", "a") as log:
             log.write("|")
         if i == 3 and len((tmp_path / "reads of 3").read_text()) == fatal_read:
@@ -259,10 +259,11 @@ def test_a_worker_dies_during_a_fit(most_kept, fatal_read, client, tmp_path, mon
 
 
 @pytest.mark.parametrize(
-    ("most_kept", "formula", "passes"), [(5e7, "k ~ ns(x, 3) + scale(z) + factor(firm)", 1), (0, "k ~ x + z", 5)]
+    ("max_persisted_bytes", "formula", "passes"),
+    [(5e7, "k ~ ns(x, 3) + scale(z) + factor(firm)", 1), (0, "k ~ x + z", 5)],
 )
-def test_a_table_is_read_few_times(most_kept, formula, passes, tmp_path, monkeypatch):
-    monkeypatch.setattr(Partitions, "most_kept", most_kept)
+def test_a_table_is_read_few_times(max_persisted_bytes, formula, passes, tmp_path, monkeypatch):
+    monkeypatch.setattr(Partitions, "max_persisted_bytes", max_persisted_bytes)
     table, reads = simulate(400_000), tmp_path / "reads"
 
     def read(i):

@@ -38,7 +38,7 @@ def table():
 @pytest.fixture(autouse=True, params=["kept", "rebuilt"])
 def storage(request, monkeypatch):
     if request.param == "rebuilt":
-        monkeypatch.setattr(Partitions, "most_kept", 0)
+        monkeypatch.setattr(Partitions, "max_persisted_bytes", 0)
 
 
 def spread(table):

@@ -17,7 +17,7 @@ from likreg.sources.protocol import Source
 
 
 def lined_up(source: Source, other: Source, block_size: int) -> Source:
-    """Models of one table share a reading of it, since a merge or a shuffle may order its rows anew each time."""
+    """`side_by_side` on Dask. Models of one table read it together, since a shuffle may reorder its rows each time."""
     if isinstance(source, DaskSource) and isinstance(other, DaskSource):
         table = source.partitions.data
         if tokenize(table) == tokenize(other.partitions.data):
@@ -28,7 +28,7 @@ def lined_up(source: Source, other: Source, block_size: int) -> Source:
 
 @dataclass(eq=False)
 class _Paired(OnWorkers):
-    """Rows and their twins. The sources may be partitioned differently, so both are cut wherever either is."""
+    """Two sources' rows, paired. They may be partitioned differently, so both are cut wherever either is."""
 
     sources: tuple[Source, Source]
 
@@ -39,13 +39,13 @@ class _Paired(OnWorkers):
         return np.diff(self._cuts()).tolist()
 
     def lazy_parts(self) -> list[Any]:
-        cuts, pieces = self._cuts(), []
+        cuts, starts = self._cuts(), []
         for source in self.sources:
             edges, parts = _edges(source), _parts(source)
             runs = np.searchsorted(edges, cuts[:-1], side="right") - 1
-            pieces.append([(parts[k], start - edges[k]) for k, start in zip(runs, cuts, strict=False)])
+            starts.append([(parts[k], start - edges[k]) for k, start in zip(runs, cuts, strict=False)])
         pair = as_task(_pair)
-        return [pair(*one, *other, length) for one, other, length in zip(*pieces, self.lengths(), strict=True)]
+        return [pair(*one, *other, length) for one, other, length in zip(*starts, self.lengths(), strict=True)]
 
 
 def _edges(source: Source) -> list[int]:
@@ -59,5 +59,5 @@ def _parts(source: Source) -> list[Any]:
     return [dask.delayed(without_table, pure=False, traverse=False)]
 
 
-def _pair(rows: Rows, start: int, paired: Rows, twin_start: int, length: int) -> Rows:
-    return replace(rows[start : start + length], paired=paired[twin_start : twin_start + length])
+def _pair(rows: Rows, start: int, paired: Rows, paired_start: int, length: int) -> Rows:
+    return replace(rows[start : start + length], paired=paired[paired_start : paired_start + length])

@@ -22,11 +22,13 @@ from likreg.tables.table import Table, require_columns
 T = TypeVar("T")
 
 
-class Unread(Exception):
-    """A visit asked for a column, such as cluster labels, that the pass did not read."""
+class ColumnNotRead(Exception):
+    """A block function asked for a column, such as cluster labels, that the pass did not read. It is then rerun."""
 
 
 class Partition(Table):
+    """Some columns of one partition. `all_names` are the whole table's, and `title` names it in messages."""
+
     def __init__(self, data: pd.DataFrame, all_names: tuple[str, ...], title: str) -> None:
         super().__init__(data)
         self.all_names, self.title = all_names, title
@@ -34,36 +36,43 @@ class Partition(Table):
     def column(self, name: str) -> Any:
         if name not in self.keys:
             require_columns([name], dict.fromkeys(self.all_names))
-            raise Unread(name)
+            raise ColumnNotRead(name)
         return super().column(name)
 
     def only(self, names: tuple[str, ...]) -> Partition:
-        """The same rows, holding on to these columns alone."""
+        """A copy of these columns, which lets the others be freed."""
         return Partition(self.data[[self.keys[name] for name in names]].copy(), self.all_names, self.title)
 
     def row_names(self, positions: Any) -> list[Any]:
         return [f"{label} of {self.title}" for label in super().row_names(positions)]
 
 
-def merged(merge: Merge, *records: Any) -> Any:
-    """The partitions' records as one. A partition without rows gives None."""
-    present = [record for record in records if record is not None]
-    unread = [record for record in present if isinstance(record, Unread)]
+def merge_present(merge: Merge, *sums: Any) -> Any:
+    """Merge the partitions' partial sums. A partition without rows gives None, and a `ColumnNotRead` wins."""
+    present = [partial_sum for partial_sum in sums if partial_sum is not None]
+    unread = [partial_sum for partial_sum in present if isinstance(partial_sum, ColumnNotRead)]
     return unread[0] if unread else functools.reduce(merge, present) if present else None
 
 
 @dataclass(eq=False)
 class Partitions:
-    """A Dask DataFrame, of which only the columns in use are read."""
+    """A Dask DataFrame, of which only the columns in use are read.
+
+    Attributes:
+        data: The Dask DataFrame.
+        spec: The model, which says which columns and rows are in use.
+        extra: Other columns to read, such as cluster labels.
+        tally: `nobs` and `n_dropped`, counted by the last `sum`.
+    """
 
     data: Any
     spec: Specification
     extra: tuple[str, ...] = ()
-    tally: Counter[str] = field(default_factory=Counter)  # observations and dropped rows
+    tally: Counter[str] = field(default_factory=Counter)
     # By `extra`, since the columns read decide which partitions Dask joins.
     _lengths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)
     _first_reading: list[Any] | None = None  # of a small table, left on the workers until `release`
-    most_kept = 500_000_000  # bytes that stay on the workers between passes
+    max_persisted_bytes = 500_000_000  # on all workers together; a larger table is read again for each pass
 
     def _read(self) -> list[Any]:
         wanted = {*self.spec.variables, *self.extra}
@@ -72,7 +81,8 @@ class Partitions:
     def release(self) -> None:
         self._first_reading = None
 
-    def lazily(self, function: Callable[[Partition], Any], parts: list[Any] | None = None) -> list[Any]:
+    def map(self, function: Callable[[Partition], Any], parts: list[Any] | None = None) -> list[Any]:
+        """`function` of each partition, not yet computed."""
         names, parts = tuple(map(str, self.data.columns)), parts or self._read()
         numbered = len(parts) == self.data.npartitions  # Dask may join small ones
         task = as_task(lambda part, title: function(Partition(part, names, title)))
@@ -81,23 +91,23 @@ class Partitions:
     def sum(self, function: Callable[[Frame], T]) -> T:
         """The function's sum over the partitions that have rows. The pass also counts them, and keeps a small table."""
         spec, parts = self.spec, self._read()
-        most = 0 if self._lengths else self.most_kept / len(parts)
+        small_bytes = 0 if self._lengths else self.max_persisted_bytes / len(parts)
 
         def run(table: Table) -> tuple[Any, pd.DataFrame | None]:
             frame, missing = spec.model_frame(table, {})
-            is_small = sizeof(table.data) < most
+            is_small = sizeof(table.data) < small_bytes
             tally = Counter(nobs=frame.nobs, n_dropped=frame.n_dropped, n_small=int(is_small))
             n_missing = Counter({name: int(mask.sum()) for name, mask in missing.items()})
-            record = function(frame) if len(frame) else None, ([len(frame)], tally, n_missing)
-            return record, table.data if is_small else None
+            partial_sum = function(frame) if len(frame) else None, ([len(frame)], tally, n_missing)
+            return partial_sum, table.data if is_small else None
 
-        def combine(*records: Any) -> tuple[Any, ...]:
-            return tuple(merged(add, *each) for each in zip(*records, strict=True))
+        def combine(*sums: Any) -> tuple[Any, ...]:
+            return tuple(merge_present(add, *each) for each in zip(*sums, strict=True))
 
-        results = self.lazily(run, parts)
-        records, small = [result[0] for result in results], [result[1] for result in results if most]
-        record, *small = persisted([tree_reduce(combine, records), *small], records)
-        total, (self._lengths[self.extra], self.tally, n_missing) = fetched(record)
+        results = self.map(run, parts)
+        sums, small = [result[0] for result in results], [result[1] for result in results if small_bytes]
+        reduced, *small = persisted([tree_reduce(combine, sums), *small], sums)
+        total, (self._lengths[self.extra], self.tally, n_missing) = fetched(reduced)
         if self.tally["n_small"] == len(parts):
             self._first_reading = small
         if total is None:
