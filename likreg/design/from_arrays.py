@@ -134,7 +134,7 @@ def aligned(values: Any, name: str, n_rows: int, table: Table | None, widths: tu
     column = as_column(values)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
-    if column.shape not in [(n_rows,), *((n_rows, width) for width in widths)]:
+    if column.shape != (n_rows,) and column.shape not in [(n_rows, width) for width in widths]:
         raise DataError(f"{name} must have a value for each of the {n_rows:,} rows, but has shape {column.shape}.")
     return column
 

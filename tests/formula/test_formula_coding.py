@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,13 @@ def test_learnt_constants_come_from_training():
     want = np.column_stack([(x - x.mean()) ** 2, x / x.std(), x > x.median()])
     np.testing.assert_allclose(matrix(data.source.rows)[:, 1:4], want)
     np.testing.assert_allclose(matrix(data.encoder.new_rows(TRAIN.head(1))[0]), matrix(data.source.rows)[:1])
+
+
+@pytest.mark.parametrize(
+    "term", ["scale(x)", "median(x)", "poly(x, 3)", "poly(x, 2, raw=TRUE)", "bs(x, 5)", "ns(x, 3)"]
+)
+def test_a_learnt_transform_survives_json(term):
+    (transform,) = from_formulas([f"y ~ {term}"], TRAIN).encoder.state.values()
+    fields = json.loads(json.dumps(asdict(transform), default=np.ndarray.tolist))
+    x = np.linspace(-5, 5, 9)
+    np.testing.assert_array_equal(type(transform)(**fields)(x), transform(x))
