@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from likreg.errors import DataError
-from likreg.estimation import estimators
+from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
+from likreg.estimation.options import by_label, with_values
 from likreg.families import Family, resolve
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
@@ -39,7 +40,10 @@ def fit(
     """
     family, any_fixed = resolve(family).with_link(link), isinstance(fixed, Sized) and len(fixed) > 0
     likelihood = model_of(formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed)
-    return Fit(estimators.of_regression(likelihood, start=start, fixed=fixed, firth=firth))
+    theta, parameters = likelihood.start(), likelihood.parameters
+    if start is not None:
+        theta = with_values(parameters, theta, by_label(parameters, start, "start"))
+    return Fit((Firth() if firth else MaximumLikelihood()).fit(likelihood, theta, fixed))
 
 
 def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> Fit:
@@ -48,7 +52,7 @@ def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = Non
     >>> print(round(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).r2, 4))
     0.8123
     """
-    return Fit(estimators.by_least_squares(_linear_model(formula, data, weights, freq_weights)))
+    return Fit(LeastSquares().fit(_linear_model(formula, data, weights, freq_weights)))
 
 
 def mle(
@@ -74,9 +78,7 @@ def mle(
 
     layout, natural = layout_of(start, constraints or {})
     likelihood = user_defined(loglik, layout, data)
-    theta = likelihood.parameters.working(natural)
-    likelihood.check(theta)
-    return Fit(estimators.by_likelihood(likelihood, theta, fixed))
+    return Fit(MaximumLikelihood().fit(likelihood, likelihood.parameters.working(natural), fixed))
 
 
 def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> MleVsOls:
@@ -87,7 +89,7 @@ def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: An
     0.9925
     """
     likelihood = _linear_model(formula, data, weights, freq_weights)
-    return MleVsOls(Fit(estimators.of_regression(likelihood)), Fit(estimators.by_least_squares(likelihood)))
+    return MleVsOls(Fit(MaximumLikelihood().fit(likelihood)), Fit(LeastSquares().fit(likelihood)))
 
 
 def _linear_model(formula: Any, data: Any, weights: Any, freq_weights: Any) -> Regression:

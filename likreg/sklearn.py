@@ -39,7 +39,7 @@ class _Estimator(BaseEstimator):
     def _keep(self, result: Fit) -> None:
         """An aliased column has no part in predictions, so its coefficient is zero."""
         self.result_ = result
-        width = len(result._estimate.require_regression("An estimator").data.designs[0].labels)
+        width = len(result._estimate.likelihood.as_regression("An estimator").data.designs[0].labels)
         rows = result.coef.fillna(0).to_numpy().reshape(-1, width)
         self.coef_ = rows[:, width - self.n_features_in_ :]
         self.intercept_ = rows[:, 0] * (width > self.n_features_in_)

@@ -105,7 +105,7 @@ def _with_covariance(fit: lr.Fit, options: Namespace) -> lr.Fit:
 
 
 def _variables(fit: lr.Fit) -> list[str]:
-    designs = fit._estimate.require_regression("A prediction").data.designs
+    designs = fit._estimate.likelihood.as_regression("A prediction").data.designs
     return list(dict.fromkeys(name for design in designs for name in design.variables))
 
 
@@ -144,7 +144,7 @@ def _record(fit: lr.Fit) -> dict[str, Any]:
     record |= {name: getattr(fit, name, None) for name in ("loglik", "nobs", "aic", "bic", "df_resid")}
     record |= {name: getattr(fit, name) for name in ("r2", "r2_adj", "s2") if fit._estimate.is_linear}
     return record | {
-        "n_dropped": fit._estimate.require_regression("A count of rows").data.n_dropped,
+        "n_dropped": fit._estimate.likelihood.as_regression("A count of rows").data.n_dropped,
         "covariance": fit._covariance.label,
         "reference": fit._covariance.reference,
     }

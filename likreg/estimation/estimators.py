@@ -1,136 +1,148 @@
-"""From a likelihood and the user's options to an `Estimate`."""
+"""The estimators: maximum likelihood, Firth's penalised likelihood, and least squares."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from likreg.errors import DataError, warn
-from likreg.estimation.estimate import Estimate, pearson_statistic
-from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.parameters import ParameterMap
+from likreg.errors import ConvergenceError, DataError, SeparationError, warn
+from likreg.estimation.estimate import Estimate, Reported
+from likreg.estimation.options import by_label, subspace_holding
+from likreg.likelihood.batch import Batch
+from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.penalties import Penalised
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression.estimability import aliasing
-from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.start_values import constant_start
-from likreg.numerics.arrays import Floats
-from likreg.solvers.failures import is_exact
-from likreg.solvers.least_squares import least_squares
-from likreg.solvers.maximise import Optimum, maximise
+from likreg.likelihood.regression.batched import batched_design
+from likreg.numerics.arrays import Array, Floats
+from likreg.solvers.batched_newton import Maxima, batched_newton
+from likreg.solvers.least_squares import batched_least_squares, least_squares
+from likreg.solvers.maximise import maximise
 
-if TYPE_CHECKING:
-    from likreg.likelihood.user_defined import UserDefined
+FitBatch = Callable[[Batch], Maxima]
 
 
-def by_likelihood(
-    likelihood: Regression | UserDefined,
-    start: Floats,
-    fixed: Mapping[str, Any] | None,
-    objective: Likelihood | None = None,
-) -> Estimate:
-    """Maximise `objective`, by default the likelihood, and warn of a maximum on a boundary."""
-    held = _by_label(likelihood.parameters, fixed, "fixed")
-    space = _holding(likelihood.parameters, start, held)
-    optimum = maximise(objective or likelihood, start, space)
-    for boundary in optimum.boundaries:
-        warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
-    return Estimate(likelihood, objective or likelihood, space, optimum, held)
+class Estimator(ABC):
+    """A rule that chooses theta from a likelihood. It holds no data, and its `Estimate` keeps it in order to refit.
+
+    Attributes:
+        title: How a summary names it.
+        label: How a table of fits tells it from maximum likelihood.
+        penalty: The option that asks for its penalty, if it has one. Only values under one penalty can be compared.
+        uses_autodiff: Whether it needs JAX.
+    """
+
+    title: str
+    label = ""
+    penalty = ""
+    uses_autodiff = True
+
+    @abstractmethod
+    def fit(
+        self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
+    ) -> Estimate:
+        """Estimate from `start`, by default the likelihood's own, with the labels in `fixed` held."""
+
+    @abstractmethod
+    def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
+        """Estimate again, without warnings, on a likelihood with the same working coordinates."""
+
+    @abstractmethod
+    def batched(self, estimate: Estimate, start: Floats, example: Batch) -> FitBatch | None:
+        """A way to refit many replicates like `example` at once; None if that would not pay."""
+
+    def fit_like(self, estimate: Estimate, likelihood: Likelihood) -> Estimate:
+        """`fit` with the options of `estimate`, on a likelihood whose working coordinates may differ."""
+        return self.fit(likelihood, fixed=estimate.fixed)
+
+    def objective(self, likelihood: Likelihood) -> Likelihood:
+        """What it maximises."""
+        return likelihood
+
+    def reported(self, theta: Floats, nobs: Array, rank: int, is_exact: bool = False) -> Reported:
+        """What it reports for a maximum with `rank` main coefficients, or for each row of `theta` and of `nobs`."""
+        return Reported(theta)
 
 
-def of_regression(
-    likelihood: Regression, *, start: Any = None, fixed: Mapping[str, Any] | None = None, firth: bool = False
-) -> Estimate:
-    """Maximise a regression's likelihood from constants, or from the values that `start` gives."""
-    theta, parameters, objective = constant_start(likelihood), likelihood.parameters, None
-    if start is not None:
-        theta = _with_values(parameters, theta, _by_label(parameters, start, "start"))
-    if fixed is not None and parameters.aliased.any():
-        _refuse_aliases_of(_by_label(parameters, fixed, "fixed"), likelihood)
-    if likelihood.family.quasi:
-        rows = likelihood.on(likelihood.subsample)
-        dispersion = pearson_statistic(rows, theta) / likelihood.nobs
-        likelihood = replace(likelihood, dispersion=dispersion if 1e-200 < dispersion < np.inf else 1.0)
-    if firth:
-        from likreg.likelihood.regression.firth import penalised
+class MaximumLikelihood(Estimator):
+    title = "Maximum likelihood"
 
-        if not likelihood.family.allows_firth:
-            raise DataError(f"firth=True is for binomial and Poisson models, not for {likelihood.family.name}.")
-        objective = penalised(likelihood)
-    return by_likelihood(likelihood, theta, fixed, objective)
+    def fit(
+        self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
+    ) -> Estimate:
+        if start is None and (start := likelihood.start()) is None:
+            raise DataError("This likelihood finds no start of its own, so it needs one.")
+        held = by_label(likelihood.parameters, fixed, "fixed")
+        likelihood = likelihood.prepared(start, held)
+        space = subspace_holding(likelihood.parameters, start, held)
+        optimum = maximise(self.objective(likelihood), start, space)
+        for boundary in optimum.boundaries:
+            warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
+        return Estimate(likelihood, self, space, optimum, held)
 
+    def fit_like(self, estimate: Estimate, likelihood: Likelihood) -> Estimate:
+        start = likelihood.start()
+        return self.fit(likelihood, estimate.interior_start() if start is None else start, estimate.fixed)
 
-def _refuse_aliases_of(fixed: Mapping[str, float], likelihood: Regression) -> None:
-    """A column that was left out for depending on a fixed one would have been estimable, so the fit would be wrong."""
-    parameters = likelihood.parameters
-    for predictor, positions in zip(likelihood.predictors.each, parameters.rows, strict=True):
-        if predictor.formula is None or predictor.basis is None or predictor.basis.kept.all():
-            continue
-        null_directions = aliasing(likelihood.source, predictor.formula, predictor.basis).null_directions
-        for label, shares, is_kept in zip(
-            parameters.labels[positions], null_directions, predictor.basis.kept, strict=True
-        ):
-            if label in fixed and is_kept and np.abs(shares).max() > 1e-7:
-                raise DataError(
-                    f"{label} cannot be fixed, as an aliased column depends on it. Leave it out of the formula, and "
-                    "put its fixed part in offset()."
-                )
-
-
-def by_least_squares(likelihood: Regression) -> Estimate:
-    """The normal linear model's closed form, dressed as a maximum so that all inference applies to it."""
-    solution, n = least_squares(likelihood), likelihood.nobs
-    gram, rss = solution.r.T @ solution.r, solution.rss
-    if n <= len(gram) or not rss or is_exact(solution.coordinates, gram * (n / rss), n):
-        rss = 0.0  # the residuals are only rounding, from which nothing may be inferred
-    variance = rss / n or 1e-200  # an exact fit has no MLE of sigma; its standard errors come out as zero
-    information = np.zeros((likelihood.parameters.size,) * 2)
-    information[:-1, :-1], information[-1, -1] = gram / variance, 2 * n
-    loglik = -n / 2 * (np.log(2 * np.pi * variance) + 1) if rss else np.inf
-    if likelihood.data.weighted:
-        loglik += likelihood.source.sum(lambda rows: rows.total(np.log(rows.columns["weights"]))) / 2
-    theta, space = np.append(solution.coordinates, np.log(variance) / 2), Subspace.whole(len(information))
-    return Estimate(likelihood, likelihood, space, Optimum(theta, loglik, information, space), rss=rss)
-
-
-def _by_label(parameters: ParameterMap, given: Any, option: str) -> dict[str, float]:
-    """A value for each label, from a mapping in which an array's name stands for all its labels."""
-    if given is None:
-        return {}
-    if not hasattr(given, "items"):
-        raise DataError(f"{option} must map labels to values, as in {option}={{{parameters.labels[-1]!r}: 1.0}}.")
-    values: dict[str, float] = {}
-    for name, value in given.items():
-        labels = [name] if name in parameters.labels else [k for k in parameters.labels if k.startswith(f"{name}[")]
-        labels = labels or [parameters.labels[parameters.position(name)]]
+    def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
+        objective = self.objective(replicate)
         try:
-            numbers = np.broadcast_to(np.asarray(value, dtype=float).ravel(), len(labels))
-        except (TypeError, ValueError):
-            raise DataError(f"{option}[{name!r}] must be {len(labels)} number(s), not {value!r}.") from None
-        values |= dict(zip(labels, numbers.tolist(), strict=True))
-    return values
+            optimum = maximise(objective, start, estimate.space)
+        except ConvergenceError as error:
+            if isinstance(error, SeparationError) or (own := replicate.start()) is None:
+                raise
+            optimum = maximise(objective, own, estimate.space)
+        return replace(estimate, likelihood=replicate, optimum=optimum)
+
+    def batched(self, estimate: Estimate, start: Floats, example: Batch) -> FitBatch | None:
+        if (evaluate := estimate.objective.batched(start, example)) is None:
+            return None
+        return lambda batch: batched_newton(evaluate, Restricted(estimate.objective, estimate.space), start, batch)
 
 
-def _with_values(parameters: ParameterMap, theta: Floats, values: Mapping[str, float]) -> Floats:
-    natural = parameters.natural(theta)
-    for label, value in values.items():
-        position = parameters.position(label)
-        natural[position] = 0 if parameters.aliased[position] else value
-    return parameters.working(natural)
+class Firth(MaximumLikelihood):
+    """The mode under Jeffreys's prior, which is finite under separation (Firth, 1993; Heinze and Schemper, 2002)."""
+
+    title = "Maximum likelihood with Firth's penalty"
+    label = "Firth"
+    penalty = "firth=True"
+
+    def objective(self, likelihood: Likelihood) -> Likelihood:
+        from likreg.likelihood.regression.firth import JeffreysPrior
+
+        regression = likelihood.as_regression("Firth's penalty")
+        if not regression.family.allows_firth:
+            raise DataError(f"firth=True is for binomial and Poisson models, not for {regression.family.name}.")
+        return Penalised(likelihood, JeffreysPrior.of(regression))
 
 
-def _holding(parameters: ParameterMap, start: Floats, fixed: Mapping[str, float]) -> Subspace:
-    space = Subspace.whole(parameters.size)
-    theta = _with_values(parameters, start, fixed) if fixed else start
-    for label in fixed:
-        position = parameters.position(label)
-        segment, span, _ = parameters.locate(position)
-        if parameters.aliased[position]:
-            raise DataError(f"{label} is aliased, so it cannot be fixed. Put its term in offset() instead.")
-        pin = parameters.pin(position, fixed[label])
-        if pin is None and not set(segment.labels) <= set(fixed):
-            raise DataError(f"{label} is tied to the rest of its vector: fix all of it, or none.")
-        space = space.holding(np.eye(len(theta))[span] if pin is None else pin[0], theta)
-    return space
+class LeastSquares(Estimator):
+    """The normal linear model's closed form. It reports S = sqrt(RSS / (n - p)) in place of sigma's MLE."""
+
+    title = "Least squares"
+    label = "least squares"
+    uses_autodiff = False
+
+    def fit(
+        self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
+    ) -> Estimate:
+        optimum, rss = least_squares(likelihood.as_regression(self.title))
+        return Estimate(likelihood, self, Subspace.whole(len(optimum.theta)), optimum, known_deviance=rss)
+
+    def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
+        return self.fit(replicate)
+
+    def batched(self, estimate: Estimate, start: Floats, example: Batch) -> FitBatch | None:
+        if (design := batched_design(estimate.likelihood.as_regression(self.title))) is None:
+            return None
+        return lambda batch: batched_least_squares(design, start, batch, estimate.nobs)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def reported(self, theta: Floats, nobs: Array, rank: int, is_exact: bool = False) -> Reported:
+        """The last coordinate is log(sigma). S has the standard error S / sqrt(2 (n - p))."""
+        factors = np.ones(theta.shape)
+        factors[..., -1] = np.sqrt(np.divide(0 if is_exact else nobs, nobs - rank))
+        return Reported(theta + np.log(factors), factors)

@@ -19,12 +19,12 @@ from likreg.solvers.maximise import maximise
 
 
 def require_glm(estimate: Estimate, what: str) -> Regression:
-    if estimate.regression is None or not estimate.is_glm:
+    if not estimate.is_glm:
         raise Unavailable(
             f"{what} belongs to a GLM in which only the mean has a formula; compare other fits by loglik. "
             "If a family of yours is an exponential family in its mean, add glm=True and variance= to @lr.family."
         )
-    return estimate.regression
+    return estimate.likelihood.as_regression(what)
 
 
 def unit_deviances(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
@@ -40,11 +40,22 @@ def unit_deviances(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
 
 def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
     """Twice the log-likelihood's shortfall from the saturated model's, at a dispersion of one."""
-    if theta is None and estimate.rss is not None:
-        return estimate.rss
+    if theta is None and estimate.known_deviance is not None:
+        return estimate.known_deviance
     likelihood, each = require_glm(estimate, "A deviance"), unit_deviances(estimate)
     theta = estimate.theta if theta is None else theta
-    return likelihood.source.sum(likelihood.block_function(theta, lambda rows, etas: rows.total(each(rows, etas))))
+    return likelihood.sum(theta, lambda rows, etas: rows.total(each(rows, etas)))
+
+
+def pearson_dispersion(estimate: Estimate) -> float:
+    """Pearson's statistic at a dispersion of one, over n - p; 1 where the model has no dispersion to estimate."""
+    if not estimate.has_dispersion:
+        return 1.0
+    regression, theta = require_glm(estimate, "A dispersion"), estimate.theta.copy()
+    for predictor in regression.predictors.each:
+        if predictor.parameter.name == regression.family.dispersion:
+            theta[predictor.span] = predictor.parameter.link.forward(1.0)
+    return regression.pearson_statistic(theta) / estimate.df_resid if estimate.df_resid > 0 else np.nan
 
 
 def free_intercept(estimate: Estimate) -> int | None:
@@ -58,22 +69,21 @@ def null_deviance(estimate: Estimate) -> float:
     """The deviance with only the intercept estimated. Offsets, fixed coefficients and other parameters stay."""
     theta = _null_model(estimate)
     is_the_fit = np.abs(theta - estimate.theta).max(initial=0) <= 1e-12 * np.abs(theta[:-1]).max(initial=0)
-    return 0.0 if estimate.rss == 0 and is_the_fit else deviance(estimate, theta)
+    return 0.0 if estimate.is_exact and is_the_fit else deviance(estimate, theta)
 
 
 def _null_model(estimate: Estimate) -> Floats:
     likelihood, column = require_glm(estimate, "A deviance"), free_intercept(estimate)
-    mean, coefficients = likelihood.predictors.each[0], likelihood.parameters.segments[0]
+    mean, coefficients = likelihood.predictors.of_formula(0), likelihood.parameters.segments[0]
     theta, given = estimate.theta.copy(), [estimate.fixed.get(label, 0.0) for label in coefficients.labels]
     theta[mean.span] = coefficients.working(np.array(given))
     if column is None:
         return theta
-    assert mean.basis is not None
     along = np.zeros(len(theta))
-    if mean.basis.kept[column]:
+    if mean.kept[column]:
         along[mean.span] = coefficients.working(np.eye(len(given))[column])
     else:  # in an array, a constant may follow columns that sum to it
-        along[mean.span] = reproducing(likelihood.source, 0, mean.basis, np.array([column]))[0][:, 0]
+        along[mean.span] = reproducing(likelihood.source, mean, np.array([column]))[0][:, 0]
     theta += along * _null_intercept(likelihood, theta, column)
     if (likelihood.data.designs[0].has_offset or any(given)) and not estimate.is_linear:
         line = Subspace.whole(len(theta)).holding(null_space(along[None]).T, theta)
@@ -89,7 +99,7 @@ def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float
         summed = (np.asarray(rows.y), eta, np.asarray(rows.matrices[0].column(column)))
         return np.array([weights.sum(), *(weights @ values for values in summed)]), Range.of(eta)
 
-    sums, spanned = likelihood.source.sum(likelihood.block_function(theta, per_block))
+    sums, spanned = likelihood.sum(theta, per_block)
     mean, (y, eta, constant) = likelihood.family.parameters[0], sums[1:] / sums[0]
     low, high = mean.link.limits(mean.domain)
     nearest = spanned.low if np.isfinite(low) else spanned.high if np.isfinite(high) else eta

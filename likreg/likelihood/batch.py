@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from likreg.numerics.arrays import Array, Floats
+
+MOST_ROWS = 2**14  # beyond this, a single fit's own overhead no longer matters
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,8 @@ class Batch:
 
     def nobs(self, otherwise: int) -> Floats:
         return np.full(len(self), float(otherwise)) if self.counts is None else self.counts.sum(axis=1)
+
+
+# From theta (replicates, size), a batch and which of its replicates those are: the values (None where they are not
+# needed), the scores and the informations.
+EvaluateBatch = Callable[[Floats, Batch, Array], tuple[Any, Floats, Floats]]

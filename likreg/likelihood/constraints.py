@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likreg.errors import DataError
-from likreg.likelihood.protocol import Evaluation, Likelihood
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 
 
@@ -58,6 +59,12 @@ class Subspace:
         """The part that does not move from `theta` along any of the rows of `directions`."""
         return self.where(directions, directions @ theta)
 
+    def inverse(self, information: Floats) -> Floats:
+        """The covariance of all coordinates, from an information in the free ones."""
+        scale = np.sqrt(np.abs(information.diagonal()))
+        inverse = np.linalg.inv(information / scale / scale[:, None]) / scale / scale[:, None]
+        return inverse if self.is_whole else self.basis @ inverse @ self.basis.T
+
     def reduce(self, full: Evaluation) -> Evaluation:
         if self.is_whole:
             return full
@@ -86,13 +93,8 @@ class Restricted:
         return self.reduce(self.likelihood.evaluate(self.space.embed(theta)))
 
     def reduce(self, full: Evaluation) -> Evaluation:
-        at = self.space.reduce(full)
-        dispersion = self.likelihood.dispersion
-        return (
-            at
-            if dispersion == 1
-            else Evaluation(at.value / dispersion, at.score / dispersion, at.information / dispersion)
-        )
+        at, dispersion = self.space.reduce(full), self.likelihood.dispersion
+        return at if dispersion == 1 else at.times(1 / dispersion)
 
     def score(self, theta: Floats) -> Floats:
         return self.likelihood.score(self.space.embed(theta)) @ self.space.basis / self.likelihood.dispersion

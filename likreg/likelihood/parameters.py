@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -34,6 +34,14 @@ class Segment(Protocol):
     def has_boundary(self) -> bool:
         """Whether an infinite working coordinate is a legitimate limiting model."""
 
+    @property
+    def are_coefficients(self) -> bool:
+        """Whether the values are effects on some scale, which `exp=True` turns into ratios."""
+
+    @property
+    def intercept(self) -> int | None:
+        """The place of the value that only sets a predictor's level, if one does."""
+
     def natural(self, theta: Array) -> Array:
         """Natural values, along the last axis."""
 
@@ -52,7 +60,9 @@ class Coefficients:
     labels: Sequence[str]
     transform: Floats
     has_boundary: bool = False
+    intercept: int | None = None
     bounds = (-np.inf, np.inf)
+    are_coefficients = True
 
     @property
     def size(self) -> int:
@@ -81,6 +91,7 @@ class Linked:
     labels: Sequence[str]
     domain: Domain
     link: Link
+    intercept: int | None = None  # 0 for a family's parameter that has no formula
 
     @property
     def size(self) -> int:
@@ -93,6 +104,10 @@ class Linked:
     @property
     def has_boundary(self) -> bool:
         return self.link.name != "identity"
+
+    @property
+    def are_coefficients(self) -> bool:
+        return self.intercept is None and not self.has_boundary
 
     def natural(self, theta: Array) -> Array:
         return self.link.inverse(theta)
@@ -115,6 +130,8 @@ class Simplex:
     labels: Sequence[str]
     bounds = (0.0, 1.0)
     has_boundary = True
+    are_coefficients = False
+    intercept = None
 
     @property
     def size(self) -> int:
@@ -147,6 +164,8 @@ class Ordered:
     labels: Sequence[str]
     bounds = (-np.inf, np.inf)
     has_boundary = True
+    are_coefficients = False
+    intercept = None
 
     @property
     def size(self) -> int:
@@ -168,15 +187,30 @@ class Ordered:
 
 
 class ParameterMap:
-    """Labels, domains and transforms of all parameters, for either kind of likelihood."""
+    """The map from theta, (size,), to the natural values, one for each label.
 
-    def __init__(self, segments: Sequence[Segment], n_main: int | None = None) -> None:
-        self.segments = tuple(segments)
+    Attributes:
+        segments: Groups of parameters that are transformed together, in order.
+        spans: Each segment's working coordinates.
+        rows: Each segment's places among the labels.
+        n_main: How many of the first labels are the main formula's, and so a fit's `coef`. By default, all.
+        main_size: How many of the first working coordinates those take.
+        shapes: The shape of each parameter that is an array, by name, if the labels are their elements in order.
+    """
+
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        main: Sequence[int] | None = None,
+        shapes: Mapping[str, tuple[int, ...]] | None = None,
+    ) -> None:
+        self.segments, self.shapes = tuple(segments), shapes or {}
         self.labels = _unique([label for segment in segments for label in segment.labels])
-        self.n_main = len(self.labels) if n_main is None else n_main  # the first labels are `coef`
-        self.spans = _consecutive([segment.size for segment in segments])  # in working coordinates
-        self.rows = _consecutive([len(segment.labels) for segment in segments])  # among the labels
+        self.spans = _consecutive([segment.size for segment in segments])
+        self.rows = _consecutive([len(segment.labels) for segment in segments])
         self.size = self.spans[-1].stop
+        main = range(len(segments)) if main is None else main
+        self.n_main, self.main_size = sum(len(segments[k].labels) for k in main), self.spans[main[-1]].stop
 
     def natural(self, theta: Array) -> Array:
         """Natural values along the last axis, for NumPy or JAX. Aliased coefficients are zero."""
@@ -218,6 +252,11 @@ class ParameterMap:
         """A label's segment, that segment's working coordinates, and the label's place in it."""
         k = next(k for k, rows in enumerate(self.rows) if position < rows.stop)
         return self.segments[k], self.spans[k], position - self.rows[k].start
+
+    def is_intercept(self, position: int) -> bool:
+        """Whether a label only sets the level of a predictor."""
+        segment, _, place = self.locate(position)
+        return segment.intercept == place
 
     def pin(self, position: int, value: float) -> tuple[Floats, float] | None:
         """The constraint `row @ theta = target` that holds one parameter at `value`; None if it is not linear."""

@@ -1,57 +1,266 @@
-"""What the optimiser and all inference ask of a likelihood."""
+"""What the solvers, the estimators and all inference ask of a likelihood."""
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from likreg.errors import FirstFew
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.errors import DataError, FirstFew, LikregError, NoExpectation
+from likreg.likelihood.batch import Batch, EvaluateBatch
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.observations import ClusterLabels, Scores, dense_scores, labels_by_position, numbered_rows
 from likreg.likelihood.parameters import ParameterMap
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from likreg.families.family import Family
+    from likreg.likelihood.constraints import Subspace
+    from likreg.likelihood.regression.model import Regression
+    from likreg.sources.protocol import Remote
+
+Draw = Callable[[np.random.Generator, int], Floats]  # from a generator and a count, a row for each replicate
+_NEEDS_A_REGRESSION = "needs a regression: write the density with @lr.family, and use lr.fit."
 
 
-class Evaluation(NamedTuple):
-    """A log-likelihood with its gradient and negative Hessian. The records of disjoint rows add."""
+class Likelihood(ABC):
+    """A log-likelihood l(theta) = sum_i w_i l_i(theta), over observations i with frequencies w_i.
 
-    value: float
-    score: Floats
-    information: Floats
+    A subclass gives `parameters`, `nobs` and `evaluate`, and so gets estimates, tables, Wald and LR tests and
+    profiles. `pointwise` and `row_scores` add sandwiches, score tests and `lr_test`, and `with_counts` adds the pairs
+    bootstrap. Every other member has a default, which is None or a refusal where the likelihood has no such thing.
 
-    @property
-    def finite(self) -> bool:
-        return math.isfinite(self.value + self.information.sum() + sum(self.score.tolist()))
+    Attributes:
+        parameters: The map from theta, an unconstrained vector of working coordinates, to labelled values.
+        nobs: The sum of the frequencies.
+        dispersion: What a quasi-likelihood is divided by, so that the solvers' tolerances apply to it; 1 otherwise.
+        has_observations: False if only the sum l is known, and not its terms l_i.
+        arrays: The data, as far as they can tell whether another likelihood is of the same observations.
+    """
 
+    parameters: ParameterMap
+    nobs: int
+    dispersion: float = 1.0
+    has_observations: bool = True
+    arrays: Sequence[Array] = ()
 
-class Objective(Protocol):
-    """Anything that Newton's method can climb."""
+    # The value and its derivatives
 
-    @property
-    def nobs(self) -> int: ...
-
-    @property
-    def max_step(self) -> Floats:
-        """The longest sensible step in each coordinate."""
-
-    def evaluate(self, theta: Floats) -> Evaluation: ...
-
-
-class Likelihood(Protocol):
-    """A log-likelihood in working coordinates `theta`, which `parameters` maps to what the user sees."""
-
-    @property
-    def parameters(self) -> ParameterMap: ...
-
-    @property
-    def nobs(self) -> int: ...
-
-    @property
-    def dispersion(self) -> float:
-        """The change in value that counts as one. It is 1, except for a quasi-likelihood."""
-
-    def evaluate(self, theta: Floats) -> Evaluation: ...
-
-    def impossible(self, theta: Floats) -> FirstFew:
-        """The observations whose log-likelihood is not finite."""
+    @abstractmethod
+    def evaluate(self, theta: Floats) -> Evaluation:
+        """The value, score and observed information."""
 
     def score(self, theta: Floats) -> Floats:
         """The gradient alone, where that is cheaper."""
+        return self.evaluate(theta).score
+
+    def derivatives(self, theta: Floats) -> Evaluation:
+        """`evaluate` with any finite value, where the true one costs more than both derivatives."""
+        return self.evaluate(theta)
+
+    def inverse_information(self, theta: Floats, space: Subspace, information: Floats) -> Floats:
+        """The covariance of theta, from the observed information in the free coordinates of `space`."""
+        return space.inverse(information)
+
+    def expected_information(self, theta: Floats) -> Floats:
+        """Fisher's information, (size, size)."""
+        raise NoExpectation(f"The expected information {_NEEDS_A_REGRESSION}")
+
+    def main_information(self, theta: Floats) -> Floats | None:
+        """Fisher's information about the main coefficients, if they are orthogonal to all other parameters."""
+        return None
+
+    # Observations
+
+    def rows(self) -> Rows:
+        """The observations in memory, with their positions and frequencies."""
+        return numbered_rows(self.nobs)
+
+    def pointwise(self, theta: Floats) -> Floats:
+        """Each l_i, (n,)."""
+        raise self._lacks("each observation's log-likelihood")
+
+    def row_scores(self, theta: Floats) -> Floats:
+        """The gradient of each l_i, (n, size)."""
+        raise self._lacks("each observation's score")
+
+    def scores(self, theta: Floats) -> Scores:
+        """`row_scores` in blocks, which need be neither dense nor in memory."""
+        return dense_scores(self.row_scores(theta), self.rows())
+
+    def impossible(self, theta: Floats) -> FirstFew:
+        """The observations whose log-likelihood is not finite."""
+        return FirstFew()
+
+    def cluster_labels(self, by: Any) -> ClusterLabels:
+        """The reader of each block's cluster labels, from a column's name or from one label for each row."""
+        return labels_by_position(by, {}, len(self.rows()))
+
+    # The same model on other data
+
+    def with_counts(self, counts: Floats) -> Likelihood:
+        """With these frequencies, one for each of `rows`, in the same working coordinates."""
+        raise self._lacks("rows that can be resampled")
+
+    def with_response(self, y: Floats) -> Likelihood:
+        """With these responses, one for each of `rows`, in the same working coordinates."""
+        raise self._lacks("a response that can be replaced")
+
+    def with_data(self, data: Any) -> Likelihood:
+        """On a whole new data set. Its working coordinates may differ only if it has a `start`."""
+        raise self._lacks("data that can be replaced")
+
+    def ungrouped(self) -> Likelihood:
+        """With each row repeated as often as its frequency, so that each observation has a response of its own."""
+        return self
+
+    def support(self) -> tuple[Callable[[Floats], Array], str]:
+        """The test of which responses `with_response` can take, and its description."""
+        return np.isfinite, "finite numbers"
+
+    def sampler(self, theta: Floats) -> Draw:
+        """Draws of the responses from the model at theta."""
+        raise LikregError(f"Drawing responses {_NEEDS_A_REGRESSION}")
+
+    def identifies(self, space: Subspace) -> bool:
+        """False if the data plainly say nothing of some direction in `space`, as when a resample misses a level."""
+        return True
+
+    def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
+        """A way to evaluate many replicates like `example` at once, if that is faster than one at a time."""
+        return None
+
+    # Hooks for the solvers
+
+    def start(self) -> Floats | None:
+        """A starting point found from the data; None if the caller must give one."""
+        return None
+
+    def prepared(self, start: Floats, fixed: Collection[str]) -> Likelihood:
+        """The likelihood to maximise from `start` with these labels held, or a refusal of them."""
+        return self
+
+    def subsample(self) -> Subsample | None:
+        """A cheap stand-in whose maximum is a warm start; None if the data are small."""
+        return None
+
+    def inequalities(self) -> Inequalities | None:
+        """The limits on theta outside which the likelihood is undefined; None if there are none."""
+        return None
+
+    def separation(self, theta: Floats) -> Separation | None:
+        """The exact conditions for an infinite estimate; None if they are not known."""
+        return None
+
+    # The model's structure
+
+    @property
+    def family(self) -> Family | None:
+        """The distribution of the response, if the likelihood models one."""
+        return None
+
+    @property
+    def is_glm(self) -> bool:
+        """Whether the family is an exponential dispersion family in which only the mean varies by row."""
+        return False
+
+    def as_regression(self, purpose: str) -> Regression:
+        """The predictors and rows that predictions and residuals need, or a refusal that names `purpose`."""
+        raise LikregError(f"{purpose} {_NEEDS_A_REGRESSION}")
+
+    def terms(self) -> dict[str, ModelTerm]:
+        """The groups of parameters that a hypothesis can name. By default, the arrays: `b` for `b[0]`, `b[1]`."""
+        labels = self.parameters.labels
+        owners = np.array([label.rpartition("[")[0] if label.endswith("]") else "" for label in labels])
+
+        def members(name: str) -> Floats:
+            return np.eye(len(labels))[owners == name]
+
+        return {name: ModelTerm(partial(members, name)) for name in sorted(set(owners.tolist()) - {""})}
+
+    def describe(self) -> Description:
+        """What a summary says of the model."""
+        return Description()
+
+    def _lacks(self, what: str) -> DataError:
+        return DataError(f"This needs {what}, which {type(self).__name__} does not give.")
+
+
+class Subsample(NamedTuple):
+    """A likelihood on some of the rows, weighted to stand for all.
+
+    Attributes:
+        likelihood: In the same working coordinates as the full one.
+        share: Of the rows.
+        is_representative: False if some parameter rests on so few rows that the sample misjudges its information.
+        information_is_cheap: Whether the full information costs about as little as a few scores.
+        passes_are_costly: Whether reading the rows costs more than anything computed from them.
+    """
+
+    likelihood: Likelihood
+    share: float
+    is_representative: bool = True
+    information_is_cheap: bool = True
+    passes_are_costly: bool = False
+
+
+class Inequalities(Protocol):
+    """Constraints d_j(theta) > 0, each linear in theta."""
+
+    def barrier(self, theta: Floats) -> Evaluation:
+        """The sum of log d_j."""
+
+    def shortfall(self, theta: Floats, margin: float) -> Evaluation:
+        """Minus half the sum of max(1 - d_j / margin, 0)^2."""
+
+    def typical_slack(self, theta: Floats) -> float:
+        """The mean of |d_j|."""
+
+    def active(self, before: Floats, after: Floats) -> tuple[Floats, str]:
+        """The gradients (rows) that span the d_j which halved between two points, and a description of them."""
+
+
+class Separation(Protocol):
+    """Conditions a'd >= 0, under all of which a direction d lowers no observation's likelihood.
+
+    If some d meets them all, one of them strictly, the estimate is infinite (Albert and Anderson, 1984).
+    """
+
+    @property
+    def tie(self) -> float:
+        """A value of a'd this small, relative to d, is rounding."""
+
+    @property
+    def advice(self) -> str:
+        """What separation means in this model, and what to do about it."""
+
+    def violated(self, directions: Floats, most: int) -> Remote[Floats]:
+        """Rows a: for each column of `directions`, the `most` conditions that it breaks worst."""
+
+
+class ModelTerm(NamedTuple):
+    """A named group of parameters.
+
+    Attributes:
+        constraints: Gives the combinations of the natural values, (m, labels), that are zero without the term.
+        droppable: Whether no other term contains it.
+    """
+
+    constraints: Callable[[], Floats]
+    droppable: bool = True
+
+
+class Description(NamedTuple):
+    """A model in words. A field is empty where the model has no such thing."""
+
+    response: str = ""
+    family: str = ""
+    link: str = ""
+    formulas: tuple[str, ...] = ()
+    n_dropped: int = 0  # rows with a missing value
+    event: str = ""  # what a binary model gives the probability of, as in "default = Yes"
+    reference_levels: tuple[str, ...] = ()  # as in "student = No"

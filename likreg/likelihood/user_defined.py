@@ -1,22 +1,29 @@
-"""The free-form likelihood: any function of named parameters and data, differentiated whole."""
+"""The likelihood of `lr.mle`: any function of named parameters and data, differentiated whole."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from likreg.design.block import Rows
 from likreg.errors import SHOWN, DataError, FirstFew, LikregError, require_choice
 from likreg.families.links import as_domain
+from likreg.likelihood import batch
 from likreg.likelihood.autodiff.cache import reused
 from likreg.likelihood.autodiff.tracing import Traced, explained
+from likreg.likelihood.batch import Batch, EvaluateBatch
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.observations import ClusterLabels, labels_by_position, numbered_rows
 from likreg.likelihood.parameters import Linked, Ordered, ParameterMap, Segment, Simplex
-from likreg.likelihood.protocol import Evaluation
+from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import triangular_inverse
 from likreg.tables.table import as_columns
 
 Loglik = Callable[[dict[str, Array], Any], Array]
@@ -46,70 +53,112 @@ class Program:
         self.terms = terms
         self.pointwise = jax.jit(terms.__call__)
         self.scores = jax.jit(jax.jacfwd(terms.__call__))
-        # Reverse mode is the cheaper, but lets a NaN that `where` masks into the derivatives.
-        self.reverse, self.forward = over(jax.grad), over(jax.jacfwd)
+        # Reverse mode is the cheaper, but cannot pass through a while loop unless a custom rule hides it.
+        has_rule = any(name.startswith("custom_vjp") for name in terms.primitives)
+        self.forward = over(jax.jacfwd)
+        self.preferred = self.forward if "while" in terms.primitives and not has_rule else over(jax.grad)
 
 
 @dataclass(frozen=True, eq=False)
-class UserDefined:
-    """The `Likelihood` of `lr.mle`."""
+class UserDefined(Likelihood):
+    """l(theta) = sum_i w_i loglik(params, data)[i].
+
+    Attributes:
+        loglik, layout, data: What the user gave.
+        program: `loglik` as JAX traced it, with `arrays` as its arguments.
+        n_terms: How many values it returns; None if it returns only their sum.
+        counts: The frequencies w_i, or 1.
+    """
 
     loglik: Loglik
     layout: Layout
     data: Any
     parameters: ParameterMap
     program: Program
-    arrays: list[Array]
-    n_terms: int | None  # None if the function returns only the sum
+    n_terms: int | None
     nobs: int
-    counts: Array = 1.0  # how often each term counts
-    dispersion = 1.0
+    arrays: Sequence[Array] = ()
+    has_observations: bool = True
+    counts: Array = 1.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return user_defined, (self.loglik, self.layout, self.data)
 
-    def evaluate(self, theta: Floats, directions: Floats | None = None) -> Evaluation:
-        """The derivatives are along the columns of `directions`, by default the coordinates."""
-        along = np.eye(len(theta)) if directions is None else directions
+    def evaluate(self, theta: Floats) -> Evaluation:
+        return self._along(theta, np.eye(len(theta)))
+
+    def _along(self, theta: Floats, directions: Floats) -> Evaluation:
+        """The derivatives along the columns of `directions`."""
 
         def by(mode: Callable[..., Any]) -> Evaluation:
             with jax.enable_x64(True):
-                value, score, information = explained(lambda: mode(theta, self.arrays, self.counts, along))
+                value, score, information = explained(lambda: mode(theta, self.arrays, self.counts, directions))
                 return Evaluation(float(value), np.asarray(score), np.asarray(information))
 
-        try:
-            at = by(self.program.reverse)
-        except ValueError:  # a while loop has no reverse mode
-            self.program.reverse = self.program.forward
-            return by(self.program.forward)
+        at = by(self.program.preferred)
+        # Reverse mode lets a NaN that `where` masks into the derivatives.
         return by(self.program.forward) if np.isfinite(at.value) and not at.finite else at
 
-    def score(self, theta: Floats) -> Floats:
-        return self.evaluate(theta).score
+    def inverse_information(self, theta: Floats, space: Subspace, information: Floats) -> Floats:
+        """Differentiate again along axes that whiten the information, which recovers digits lost to collinearity."""
+        if not information.size:
+            return space.inverse(information)
+        axes = space.basis @ triangular_inverse(np.linalg.cholesky(information).T)
+        return axes @ np.linalg.solve(self._along(theta, axes).information, axes.T)
 
-    def impossible(self, theta: Floats) -> FirstFew:
-        where = [] if self.n_terms is None else np.flatnonzero(~np.isfinite(self.pointwise(theta))).tolist()
-        return FirstFew(tuple(where[:SHOWN]), len(where))
+    def rows(self) -> Rows:
+        return numbered_rows(self._require_terms(), self.counts if np.ndim(self.counts) else None)
 
     def pointwise(self, theta: Floats) -> Floats:
-        """What the user's function returns: a value per observation, or their sum."""
+        self._require_terms()
         with jax.enable_x64(True):
             return np.asarray(self.program.pointwise(theta, self.arrays))
 
     def row_scores(self, theta: Floats) -> Floats:
-        """Each observation's score, (n, size)."""
-        self.require_terms()
+        self._require_terms()
         with jax.enable_x64(True):
             return np.asarray(self.program.scores(theta, self.arrays))
 
-    def require_terms(self) -> None:
+    def _require_terms(self) -> int:
         if self.n_terms is None:
             raise LikregError("This needs each observation's log-likelihood: return them from loglik without summing.")
+        return self.n_terms
 
-    def check(self, theta: Floats) -> None:
-        """Refuse a function that indexes out of range."""
+    def impossible(self, theta: Floats) -> FirstFew:
+        where = np.flatnonzero(~np.isfinite(self.pointwise(theta))).tolist() if self.has_observations else []
+        return FirstFew(tuple(where[:SHOWN]), len(where))
+
+    def cluster_labels(self, by: Any) -> ClusterLabels:
+        return labels_by_position(by, self.data if isinstance(self.data, Mapping) else {}, self._require_terms())
+
+    def with_counts(self, counts: Floats) -> UserDefined:
+        return replace(self, counts=counts, nobs=round(counts.sum()))
+
+    def with_response(self, y: Floats) -> UserDefined:
+        return self.with_data(y)
+
+    def with_data(self, data: Any) -> UserDefined:
+        return user_defined(self.loglik, self.layout, data)
+
+    def support(self) -> tuple[Callable[[Floats], Array], str]:
+        if getattr(self.data, "shape", None) != (self.nobs,):
+            raise DataError(
+                "The data of an lr.mle fit are not one vector, so it is not clear which part the responses replace. "
+                "Pass a function draw(rng) that returns all the data."
+            )
+        return super().support()
+
+    def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
+        from likreg.likelihood.autodiff.batched import of_user_defined
+
+        # A function that holds its data as constants is compiled anew for other data.
+        same_program = example.responses is None or self.with_data(example.responses[0]).program is self.program
+        return of_user_defined(self, start) if same_program and self.nobs <= batch.MOST_ROWS else None
+
+    def prepared(self, start: Floats, fixed: Collection[str]) -> UserDefined:
         with jax.enable_x64(True):
-            self.program.terms.check_indices(theta, self.arrays)
+            self.program.terms.check_indices(start, self.arrays)
+        return self
 
 
 def layout_of(start: Mapping[str, Any], constraints: Mapping[str, Any]) -> tuple[Layout, Floats]:
@@ -126,7 +175,7 @@ def layout_of(start: Mapping[str, Any], constraints: Mapping[str, Any]) -> tuple
 
 def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
     """Trace `loglik`, with the data as arguments, so that other data of the same shape need no compiling."""
-    parameters = ParameterMap([_segment(*entry) for entry in layout])
+    parameters = ParameterMap([_segment(*entry) for entry in layout], shapes={name: shape for name, shape, _ in layout})
     data = _as_arrays(data)
     leaves, tree = jax.tree.flatten(data)
     numeric = [k for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray) and leaf.dtype == np.float64]
@@ -161,7 +210,7 @@ def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
     nobs = max((len(array) for array in arrays if array.ndim), default=1) if n_terms is None else n_terms
     if nobs == 0:
         raise DataError("There are no observations.")
-    return UserDefined(loglik, layout, data, parameters, built, arrays, n_terms, nobs)
+    return UserDefined(loglik, layout, data, parameters, built, n_terms, nobs, arrays, n_terms is not None)
 
 
 def _refuse_broadcast(shape: tuple[int, ...]) -> None:

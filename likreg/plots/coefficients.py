@@ -60,7 +60,5 @@ def _in_figures(estimate: float, low: float, high: float) -> str:
 
 def _slopes(fit: Fit) -> list[str]:
     estimate, labels = fit._estimate, fit.coef.index
-    if estimate.regression is not None:
-        design = estimate.regression.data.designs[0]
-        labels = labels[estimate.shown[: estimate.n_main] % max(len(design.labels), 1) != design.intercept]
+    labels = labels[[not estimate.likelihood.parameters.is_intercept(k) for k in estimate.shown[: estimate.n_main]]]
     return list(labels if len(labels) else fit.params.index)

@@ -43,7 +43,7 @@ class _Panels:
     def kind(self) -> str:
         """Quantile residuals are normal under any family, where the others form stripes and curves."""
         estimate = self.fit._estimate
-        family = estimate.require_regression("A residual plot").family
+        family = estimate.likelihood.as_regression("A residual plot").family
         usual = estimate.is_linear or (not family.cdf and family.variance and not family.levels)
         return "standardized" if usual else "quantile"
 
@@ -57,7 +57,7 @@ class _Panels:
 
     @cached_property
     def variables(self) -> Variables:
-        return Variables(self.fit._estimate.require_regression("A residual plot").data)
+        return Variables(self.fit._estimate.likelihood.as_regression("A residual plot").data)
 
     @cached_property
     def fitted(self) -> tuple[Floats, str]:

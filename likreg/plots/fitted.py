@@ -25,7 +25,7 @@ def fitted(
     fit: Fit, ax: Any, *, x: str | None = None, by: str | None = None, interval: str = "confidence", level: float = 0.95
 ) -> Figure:
     """The response against `x`, with a line and a band for each group of `by`. The rest are held at typical values."""
-    regression = fit._estimate.require_regression("A plot of the fit")
+    regression = fit._estimate.likelihood.as_regression("A plot of the fit")
     variables, family = Variables(regression.data), regression.family
     if x is None and by is None and not family.levels:
         x = variables.default_x()
@@ -116,7 +116,7 @@ def _name_ticks(ax: Axes, names: list[str]) -> None:
 
 def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
     """The response's quartiles in each group of `by`, with whiskers to the last rows within 1.5 boxes of them."""
-    data = fit._estimate.require_regression("A box plot").data
+    data = fit._estimate.likelihood.as_regression("A box plot").data
     variables = Variables(data)
     if data.response.levels:
         raise DataError(f"A box plot needs a numeric response, and {data.response.label} has levels. Try plot('fit').")

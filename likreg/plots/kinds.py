@@ -37,12 +37,11 @@ def plot(fit: Fit, kind: str | None, ax: Any, options: dict[str, Any]) -> Figure
 
 
 def _default(fit: Fit, ax: Any, options: dict[str, Any]) -> str:
-    regression = fit._estimate.regression
-    if "param" in options or (regression is None and not fit._covariance.robust):
+    likelihood = fit._estimate.likelihood
+    if "param" in options or (likelihood.family is None and not fit._covariance.robust):
         return "profile"
-    if regression is None or regression.source.rows is None:
+    if (family := likelihood.family) is None or (regression := likelihood.as_regression("A plot")).source.rows is None:
         return "coefficients"
-    family = regression.family
     if {"x", "by"} & set(options):
         return "fit"
     if (family.cdf or (family.mean and family.variance)) and not family.levels:

@@ -12,8 +12,8 @@ from scipy.interpolate import PchipInterpolator
 
 from likreg.errors import DataError, require_choice
 from likreg.families.links import Domain, Link
-from likreg.inference.covariance.wald import critical_value
 from likreg.inference.testing.profile import profile_curve, profile_loglik
+from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 from likreg.plots.style import GREY, colour, footnote, literal, panels
 

@@ -10,7 +10,7 @@ from likreg.likelihood.batch import Batch
 from likreg.numerics.arrays import Array
 from likreg.resampling import draws
 from likreg.resampling.refits import Refits, refit
-from likreg.resampling.replicates import one_row_each, require_reps, seeded
+from likreg.resampling.replicates import require_reps, seeded, ungrouped
 
 KINDS = ("pairs", "parametric", "residual", "wild")
 
@@ -21,10 +21,10 @@ def bootstrap(estimate: Estimate, reps: int, kind: str, by: Any, seed: Any) -> t
     reps = require_reps(reps, 2)
     if by is not None and kind not in ("pairs", "wild"):
         raise DataError(f"The {kind} bootstrap draws each row alone. For clusters, use kind='pairs' or kind='wild'.")
-    estimate = estimate if kind == "pairs" else one_row_each(estimate)
+    estimate = estimate if kind == "pairs" else ungrouped(estimate)
     clusters = None if by is None else draws.cluster_codes(estimate, by)
     if kind == "pairs":
-        counts = seeded(draws.from_rows(estimate, clusters), len(draws.frequencies(estimate)), seed)
+        counts = seeded(draws.from_rows(estimate, clusters), len(estimate.likelihood.rows()), seed)
         refits = refit(estimate, lambda *ends: Batch(counts=counts(*ends)), reps, "bootstrap")
     else:
         draw = (

@@ -7,59 +7,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.design.block import Rows
 from likreg.errors import DataError, LikregError
 from likreg.estimation.estimate import Estimate
-from likreg.inference.covariance.clusters import groupings, label_reader
+from likreg.inference.covariance.clusters import groupings
 from likreg.inference.covariance.hat_values import leverage_by_row
-from likreg.likelihood.regression.model import Regression, rows_of
+from likreg.likelihood.regression.replicates import fitted_values
 from likreg.limits import MAX_DRAWN
-from likreg.numerics.arrays import Array, Floats, float64
-from likreg.resampling.replicates import Draw, one_row_each, require_reps, seeded
+from likreg.numerics.arrays import Array, Floats
+from likreg.resampling.replicates import Draw, require_reps, seeded, ungrouped
 
 
 def simulate(estimate: Estimate, reps: int, seed: Any) -> Floats:
     """Responses from the fitted model, a row for each replicate."""
-    draw = seeded(from_model(one_row_each(estimate)), estimate.nobs, seed)
+    draw = seeded(from_model(ungrouped(estimate)), estimate.nobs, seed)
     return draw(0, require_reps(reps, most=MAX_DRAWN // estimate.nobs))
 
 
-def _fitted_values(estimate: Estimate, likelihood: Regression) -> dict[str, Array]:
-    """What the family's pieces take, at the estimate as it is reported: least squares has S for sigma."""
-    rows, family = rows_of(likelihood), likelihood.family
-    with float64(), np.errstate(all="ignore"):
-        etas = [np.asarray(eta) for eta in likelihood.predictors.at(rows, estimate.theta)]
-        values = family.values(etas, {name: np.asarray(column) for name, column in rows.columns.items()})
-    return values if estimate.rss is None else values | {family.parameters[-1].name: estimate.values[-1]}
-
-
 def from_model(estimate: Estimate) -> Draw:
-    likelihood = estimate.require_regression("Drawing responses")
-    family, n = likelihood.family, estimate.nobs
-    sample, values = family.require("sample", "simulation"), _fitted_values(estimate, likelihood)
-
-    def draw(rng: np.random.Generator, count: int) -> Floats:
-        # A user's sampler is written for one value per row, so the replicates are laid end to end.
-        tiled = {name: np.tile(value, count) if np.ndim(value) else value for name, value in values.items()}
-        drawn = np.asarray(sample(rng, **tiled), dtype=float)
-        if drawn.shape != (count * n,):
-            raise LikregError(f"sample= of {family.name} must draw one value for each value of its first parameter.")
-        return drawn.reshape(count, n)
-
-    return draw
+    """Responses at the estimate as it is reported: least squares has S for sigma."""
+    return estimate.likelihood.sampler(estimate.reported.theta)
 
 
 def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Draw:
     """The fitted mean, plus residuals drawn with replacement or, if `wild`, kept in place with random signs."""
     what = f"The {'wild' if wild else 'residual'} bootstrap"
-    likelihood = estimate.require_regression(what)
-    family, rows, n = likelihood.family, rows_of(likelihood), estimate.nobs
+    likelihood = estimate.likelihood.as_regression(what)
+    family, rows, n = likelihood.family, likelihood.rows(), estimate.nobs
     if family.discrete or family.quasi or family.atom or np.isfinite([family.span.low, family.span.high]).any():
         raise LikregError(
             f"{what} adds errors to the fitted mean, which would give responses that {family.name} cannot have. "
             "Use kind='pairs' or kind='parametric'."
         )
-    values = _fitted_values(estimate, likelihood)
+    values = fitted_values(likelihood, estimate.reported.theta)
     mean = family.require("mean", what)(**values)
     residuals = np.asarray(rows.y) - mean
     # A fit shrinks its own residuals, those of rows with leverage the most.
@@ -81,17 +60,9 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
     return lambda rng, count: mean + spread * pool[rng.integers(len(pool), size=(count, n))]
 
 
-def frequencies(estimate: Estimate) -> Floats:
-    """How many observations each row, or each term of a user's likelihood, stands for."""
-    if isinstance(estimate.likelihood, Regression):
-        return np.asarray(rows_of(estimate.likelihood).counts)
-    estimate.likelihood.require_terms()
-    return np.ones(estimate.nobs)
-
-
 def from_rows(estimate: Estimate, clusters: Array | None) -> Draw:
     """How often each row counts, when observations or whole clusters are drawn with replacement."""
-    freq = frequencies(estimate)
+    freq = np.asarray(estimate.likelihood.rows().counts)
     if clusters is None and (freq != 1).any():
         return lambda rng, count: rng.multinomial(estimate.nobs, freq / freq.sum(), count).astype(float)
     units = len(freq) if clusters is None else int(clusters.max()) + 1
@@ -109,9 +80,7 @@ def cluster_codes(estimate: Estimate, by: Any) -> Array:
     first, *others = groupings(by)
     if others:
         raise DataError("The bootstrap draws one kind of cluster. For two, use with_cov('cluster', by=[...]).")
-    positions = np.arange(len(frequencies(estimate)))
-    rows = Rows(None, (), (), position=positions) if estimate.regression is None else rows_of(estimate.regression)
-    labels, missing = label_reader(estimate, first)(rows)
+    labels, missing = estimate.likelihood.cluster_labels(first)(estimate.likelihood.rows())
     if missing.any():
         raise DataError(f"by is missing in {missing.sum():,} of the rows used. Fill it in, or drop those rows.")
     codes, names = pd.factorize(labels)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from likreg.estimation.estimate import Estimate
-from likreg.inference.covariance.scores import scores_of
+from likreg.estimation.linear_model import scores_of
 from likreg.numerics.arrays import Array, Floats
-from likreg.resampling import draws
 
 
 def percentiles(values: Floats, shares: Floats) -> Floats:
@@ -19,7 +18,7 @@ def acceleration(estimate: Estimate, clusters: Array | None) -> Floats:
     """A sixth of the skewness of each estimate, from the influence of each observation or cluster on it."""
     effects = (estimate.jacobian @ estimate.inverse_information).T
     influence = scores_of(estimate).per_row(lambda block: block.dense() @ effects)
-    freq = draws.frequencies(estimate)
+    freq = np.asarray(estimate.likelihood.rows().counts)
     if clusters is not None:
         influence = np.column_stack([np.bincount(clusters, column * freq) for column in influence.T])
         freq = np.ones(len(influence))

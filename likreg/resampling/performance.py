@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from likreg.inference.covariance.wald import COLUMNS, wald_columns
+from likreg.inference.wald import COLUMNS, wald_columns
 from likreg.numerics.arrays import Array, Floats
 
 

@@ -9,28 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.design.block import Rows
-from likreg.errors import ConvergenceError, LikregError, SeparationError
+from likreg.errors import ConvergenceError, LikregError
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.estimators import by_least_squares
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.covariance.kinds import Covariance
 from likreg.likelihood.batch import Batch
-from likreg.likelihood.constraints import Restricted
-from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression.batched import BatchedDesign
-from likreg.likelihood.regression.model import Regression, rows_of
-from likreg.likelihood.regression.start_values import constant_start
-from likreg.numerics.arrays import Array, Floats, float64
+from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.progress import progress
 from likreg.numerics.threads import in_parallel
-from likreg.resampling.replicates import likelihood_of, with_penalty
 from likreg.resampling.standard_errors import batched_errors
-from likreg.solvers.batched_newton import Maxima, batched_newton, solve_together
-from likreg.solvers.maximise import Optimum, maximise
+from likreg.solvers.maximise import Optimum
 
 BATCH_CELLS = 2**20  # replicates x rows held at once, by each thread
-_MOST_ROWS, _MOST_PRODUCTS = 2**14, 2**22  # beyond these, a single fit's own overhead no longer matters
 _ALONE = 16  # replicates in a batch, where each is fitted alone
 
 
@@ -48,7 +38,7 @@ class Refits(NamedTuple):
         values, errors = np.full((2, count, size), np.nan)
         return Refits(values, errors, np.full(count, np.nan), np.ones(count, bool), np.zeros(count, bool))
 
-    def record(self, k: int, estimate: Estimate, cov: Covariance | None) -> None:
+    def enter(self, k: int, estimate: Estimate, cov: Covariance | None) -> None:
         """Enter one fit, with its standard errors under the same kind of covariance as `cov`."""
         self.values[k], self.failed[k], self.boundary[k] = estimate.values, False, bool(estimate.optimum.boundaries)
         if cov is None:
@@ -77,108 +67,43 @@ def refit(
 
 class _Refitter:
     def __init__(self, estimate: Estimate, cov: Covariance | None, example: Batch) -> None:
-        self.estimate, self.cov, self.start = estimate, cov, inner_start(estimate)
-        self.batched: BatchedDesign | None = None
-        self.together = self._batched(example) if estimate.space.size and not estimate.is_penalised else None
-
-    def _batched(self, example: Batch) -> Callable[[Batch], Maxima] | None:
-        estimate, start, likelihood = self.estimate, self.start, self.estimate.likelihood
-        if isinstance(likelihood, Regression):
-            n = len(rows_of(likelihood))
-            if n > _MOST_ROWS or n * len(start) ** 2 / 2 > _MOST_PRODUCTS:
-                return None
-            batched = self.batched = BatchedDesign(likelihood)
-            if estimate.rss is not None:
-                return lambda batch: solve_together(batched, start, batch, estimate.nobs)
-        from likreg.likelihood.autodiff import batched as evaluation
-
-        if isinstance(likelihood, Regression):
-            evaluate = evaluation.of_regression(likelihood, batched)
-        # A function that holds its data as constants is compiled anew for other data, and cannot be batched.
-        elif estimate.nobs <= _MOST_ROWS and likelihood_of(likelihood, example[0]).program is likelihood.program:
-            evaluate = evaluation.of_user_defined(likelihood, start)
-        else:
-            return None
-        return lambda batch: batched_newton(evaluate, Restricted(likelihood, estimate.space), start, batch)
+        self.estimate, self.cov, self.start = estimate, cov, estimate.interior_start()
+        self.together = estimate.estimator.batched(estimate, self.start, example) if estimate.space.size else None
+        self.errors = None if cov is None or self.together is None else batched_errors(estimate, cov)
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
-        estimate, cov = self.estimate, self.cov
+        estimate, cov, parameters = self.estimate, self.cov, self.estimate.likelihood.parameters
         refits = Refits.failing(len(batch), len(estimate.labels))
         maxima = None if self.together is None else self.together(batch)
-        if maxima is not None and maxima.settled.any():
+        if maxima is not None and maxima.settled.any() and (cov is None or self.errors is not None):
             which = slice(None) if maxima.settled.all() else maxima.settled
             theta, some = maxima.theta[which], batch[which]
-            found = (
-                (np.nan, np.nan)
-                if cov is None
-                else batched_errors(estimate, cov, self.batched, some, theta, maxima.inverse[which])
-            )
-            if found is not None:
-                refits.values[which], refits.failed[which] = self._values(theta, some), False
-                refits.errors[which], refits.df[which] = found
-                advance(len(theta))
-        for k in np.flatnonzero(refits.failed):
-            known = maxima is not None and maxima.settled[k] and estimate.rss is None
-            refitted = self._alone(batch[k], (maxima.theta[k], maxima.information[k]) if maxima and known else None)
-            if refitted is not None:
-                refits.record(int(k), refitted, cov)
+            reported = estimate.estimator.reported(theta, some.nobs(estimate.nobs), estimate.rank)
+            values = np.where(parameters.aliased, np.nan, parameters.natural(reported.theta))
+            refits.values[which], refits.failed[which] = values[:, estimate.shown], False
+            if cov is not None and self.errors is not None:
+                refits.errors[which], refits.df[which] = self.errors(some, theta, maxima.inverse[which]), cov.df
+            advance(len(theta))
+        for k in np.flatnonzero(refits.failed).tolist():
+            known = None
+            if maxima is not None and maxima.settled[k]:
+                known = Optimum(maxima.theta[k], np.nan, maxima.information[k], estimate.space)
+            if (refitted := self._alone(batch[k], known)) is not None:
+                refits.enter(k, refitted, cov)
             advance(1)
         return refits
 
-    def _values(self, theta: Floats, batch: Batch) -> Floats:
-        estimate, parameters = self.estimate, self.estimate.likelihood.parameters
-        values = np.where(parameters.aliased, np.nan, parameters.natural(theta))
-        if estimate.rss is not None:
-            n = batch.nobs(estimate.nobs)
-            values[:, -1] *= np.sqrt(n / (n - estimate.rank))
-        return values[:, estimate.shown]
-
-    def _alone(self, replicate: Batch, maximum: tuple[Floats, Floats] | None) -> Estimate | None:
-        """One replicate's estimate, as a single fit finds it unless its `maximum` is known; None if it has none."""
-        estimate, space = self.estimate, self.estimate.space
-        likelihood = likelihood_of(estimate.likelihood, replicate)
-        if replicate.counts is not None and isinstance(likelihood, Regression) and self._lacks_rank(likelihood):
+    def _alone(self, replicate: Batch, known: Optimum | None) -> Estimate | None:
+        """One replicate's estimate, as a single fit finds it unless its maximum is `known`; None if it has none."""
+        estimate = self.estimate
+        if replicate.counts is None:
+            likelihood = estimate.likelihood.with_response(replicate.varying)
+        elif not (likelihood := estimate.likelihood.with_counts(replicate.counts)).identifies(estimate.space):
             return None
-        if estimate.rss is not None:
-            return by_least_squares(likelihood)
-        objective = with_penalty(likelihood) if estimate.is_penalised else likelihood
+        if known is not None:
+            return replace(estimate, likelihood=likelihood, optimum=known, known_deviance=None)
         try:
-            optimum = (
-                self._maximise(likelihood, objective)
-                if maximum is None
-                else Optimum(maximum[0], np.nan, maximum[1], space)
-            )
+            return estimate.estimator.refit(estimate, likelihood, self.start)
         except ConvergenceError:
             return None
-        return replace(estimate, likelihood=likelihood, objective=objective, optimum=optimum)
-
-    def _maximise(self, likelihood: Likelihood, objective: Likelihood) -> Optimum:
-        try:
-            return maximise(objective, self.start, self.estimate.space)
-        except ConvergenceError as error:
-            if isinstance(error, SeparationError) or not isinstance(likelihood, Regression):
-                raise
-            return maximise(objective, constant_start(likelihood), self.estimate.space)
-
-    def _lacks_rank(self, likelihood: Regression) -> bool:
-        """Whether the rows drawn say nothing of some coefficient, as when they miss a rare level."""
-        predictors, basis = likelihood.predictors, self.estimate.space.basis
-
-        def gram(rows: Rows) -> Floats:
-            with float64():
-                return predictors.curvature(rows, np.eye(len(predictors.each))[:, :, None] * np.ones(len(rows)))
-
-        sizes = np.linalg.eigvalsh(basis.T @ likelihood.source.sum(gram) @ basis)
-        return bool(sizes.size and sizes[0] <= 1e-13 * sizes[-1])
-
-
-def inner_start(estimate: Estimate) -> Floats:
-    """The estimate itself, unless it is on a boundary, where the likelihood is too flat to lead a replicate away."""
-    if not estimate.optimum.boundaries:
-        return estimate.theta
-    far_out = estimate.likelihood.parameters.has_boundary & (np.abs(estimate.theta) > 5)
-    inside = (
-        np.where(far_out, 0, estimate.theta) if estimate.regression is None else constant_start(estimate.regression)
-    )
-    return estimate.space.embed(inside[estimate.space.kept])

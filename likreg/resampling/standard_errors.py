@@ -2,48 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from likreg.estimation.estimate import Estimate, pearson_terms
+from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import has_closed_form, row_gradients
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.covariance.kinds import Covariance
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
 from likreg.likelihood.regression.batched import BatchedDesign
-from likreg.likelihood.regression.model import rows_of
+from likreg.likelihood.regression.model import pearson_terms
 from likreg.numerics.arrays import Floats
 
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
-def batched_errors(
-    estimate: Estimate, cov: Covariance, batched: BatchedDesign | None, batch: Batch, theta: Floats, inverse: Floats
-) -> tuple[Floats, float] | None:
-    """The errors and the reference's degrees of freedom, for new responses. None if `cov` needs a fit at a time."""
+# From a batch of new responses, their maxima and the inverse informations there: each replicate's standard errors.
+BatchErrors = Callable[[Batch, Floats, Floats], Floats]
+
+
+def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
+    """None if `cov` needs a fit at a time."""
     space, parameters = estimate.space, estimate.likelihood.parameters
-    matrices = inverse if space.is_whole else space.basis @ inverse @ space.basis.T
-    if cov.kind == "default":
-        if estimate.has_dispersion and batched is not None:
-            scale = np.ones(theta.shape)
-            scale[:, : estimate.main_size] = np.sqrt(_dispersion_ratios(estimate, batched, batch, theta))
-            matrices = matrices * scale[:, None] * scale[:, :, None]
-    elif cov.kind in _LEVERAGE_POWERS and batched is not None and has_closed_form(estimate):
-        matrices = matrices @ _linear_meats(estimate, cov.kind, batched, batch, theta) @ matrices
-    elif cov.kind != "observed":
+    by_pearson, by_sandwich = cov.kind == "default" and estimate.has_dispersion, cov.kind in _LEVERAGE_POWERS
+    if cov.kind not in ("default", "observed") and not (by_sandwich and has_closed_form(estimate)):
         return None
-    errors = np.where(parameters.aliased, np.nan, np.sqrt(_natural_variances(parameters, theta, matrices)))
-    if estimate.rss is not None:
-        errors[:, -1] *= estimate.nobs / estimate.df_resid  # of S, as in `Estimate.jacobian`
-    return errors[:, estimate.shown], cov.df
+    if by_pearson or by_sandwich:
+        design = BatchedDesign(estimate.likelihood.as_regression("A batch of covariances"))
+
+    def errors(batch: Batch, theta: Floats, inverse: Floats) -> Floats:
+        matrices = inverse if space.is_whole else space.basis @ inverse @ space.basis.T
+        reported = estimate.estimator.reported(theta, batch.nobs(estimate.nobs), estimate.rank)
+        scale = np.ones(theta.shape) * reported.error_factors
+        if by_pearson:
+            scale[:, : estimate.main_size] *= np.sqrt(_dispersion_ratios(estimate, design, batch, theta))
+        elif by_sandwich:
+            matrices = matrices @ _linear_meats(estimate, cov.kind, design, batch, theta) @ matrices
+        variances = _natural_variances(parameters, reported.theta, matrices * scale[:, None] * scale[:, :, None])
+        return np.where(parameters.aliased, np.nan, np.sqrt(variances))[:, estimate.shown]
+
+    return errors
 
 
 def _dispersion_ratios(estimate: Estimate, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
     if estimate.is_linear or estimate.df_resid <= 0:
         return np.array([[estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan]])
-    family = estimate.require_regression("A dispersion").family
+    family = estimate.likelihood.as_regression("A dispersion").family
     terms = pearson_terms(family, batch.responses, family.values(batched.etas(theta), batched.columns))
     return terms.sum(axis=1, keepdims=True) / estimate.df_resid
 
@@ -53,11 +60,10 @@ def _linear_meats(estimate: Estimate, kind: str, batched: BatchedDesign, batch: 
 
     The terms between sigma and the coefficients are left out, as they reach no standard error.
     """
-    likelihood = estimate.require_regression("A sandwich")
     left = leverage_by_row(estimate)[1]
     factors = left ** -_LEVERAGE_POWERS[kind] * (estimate.nobs / estimate.df_resid if kind == "HC1" else 1)
-    rows = replace(rows_of(likelihood), y=batch.responses, columns=batched.columns)
-    in_mean, in_sigma = row_gradients(replace(estimate, rss=None))(rows, batched.etas(theta))
+    rows = replace(estimate.likelihood.rows(), y=batch.responses, columns=batched.columns)
+    in_mean, in_sigma = row_gradients()(rows, batched.etas(theta))
     meats = np.zeros((len(theta), batched.size, batched.size))
     meats[:, :-1, :-1], meats[:, -1, -1] = batched.gram(in_mean**2 * factors), in_sigma**2 @ factors
     return meats

@@ -13,8 +13,7 @@ from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.covariance.kinds import Covariance
-from likreg.inference.covariance.wald import wald_table
-from likreg.likelihood.parameters import Coefficients
+from likreg.inference.wald import wald_table
 from likreg.numerics.arrays import Floats
 
 _ON_THE_SCALE = ["estimate", "conf_low", "conf_high"]
@@ -85,9 +84,9 @@ class Result:
     @property
     def loglik(self) -> float:
         """The maximised log-likelihood, with all its constants."""
-        regression = self._estimate.regression
-        if regression is not None and regression.family.quasi:
-            raise Unavailable(f"{regression.family.name} has no likelihood, so no loglik, aic or bic. Use deviance.")
+        if self._estimate.is_quasi:
+            name = self._estimate.likelihood.describe().family
+            raise Unavailable(f"{name} has no likelihood, so no loglik, aic or bic. Use deviance.")
         return float(self._estimate.loglik)
 
     @property
@@ -136,12 +135,8 @@ class Result:
         estimate = self._estimate
         table = wald_table(estimate.labels, estimate.values, self._errors, self._covariance.df, level, estimate.bounds)
         if exp:
-            ratios: Any = [self._is_coefficient(position) for position in estimate.shown]
+            ratios: Any = [estimate.likelihood.parameters.locate(k)[0].are_coefficients for k in estimate.shown]
             with np.errstate(over="ignore"):
                 table.loc[ratios, _ON_THE_SCALE] = np.exp(table.loc[ratios, _ON_THE_SCALE])
             table.loc[ratios, "std_error"] *= table.loc[ratios, "estimate"]
         return table
-
-    def _is_coefficient(self, position: int) -> bool:
-        segment = self._estimate.likelihood.parameters.locate(position)[0]
-        return isinstance(segment, Coefficients) or (self._estimate.regression is None and not segment.has_boundary)

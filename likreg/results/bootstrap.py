@@ -11,7 +11,7 @@ from scipy import special
 
 from likreg.errors import require_choice, warn
 from likreg.estimation.estimate import Estimate
-from likreg.inference.covariance.wald import critical_value
+from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Array, Floats
 from likreg.resampling.intervals import acceleration, percentiles
 from likreg.resampling.refits import Refits

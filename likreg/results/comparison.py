@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError
-from likreg.inference.testing.comparable import difference, paired_rows
+from likreg.likelihood.pairing import pair
 from likreg.results.fit import Fit
 from likreg.results.report import Report, as_csv, latex_text, markdown_text, significant, stars
 
@@ -113,12 +113,10 @@ def _estimates(table: pd.DataFrame, labels: list[str], digits: int) -> list[str]
 
 
 def _statistics(fit: Fit) -> dict[str, str]:
-    estimate, regression = fit._estimate, fit._estimate.regression
-    model = "" if regression is None else f"{regression.family.name}, {regression.family.link_name}"
-    method = "least squares" if estimate.rss is not None else "Firth" * estimate.is_penalised
+    estimate, model = fit._estimate, fit._estimate.likelihood.describe()
     return {
-        "Response": "" if regression is None else regression.data.response.label,
-        "Model": ", ".join(filter(None, [model, method])),
+        "Response": model.response,
+        "Model": ", ".join(filter(None, [model.family, model.link, estimate.estimator.label])),
         "Observations": str(fit.nobs),
         "R-squared": f"{fit.r2:.4f}" if estimate.is_linear else "",
         **{title: f"{getattr(fit, name):.2f}" if hasattr(fit, name) else "" for title, name in _CRITERIA.items()},
@@ -133,6 +131,6 @@ def _why_incomparable(fits: Mapping[str, Fit]) -> str | None:
     names = list(fits)
     for name in names[1:]:
         first, other = fits[names[0]]._estimate, fits[name]._estimate
-        if reason := difference(first, other, paired_rows(first, other)):
+        if reason := pair(first.likelihood, other.likelihood).difference():
             return f"{names[0]} and {name} have {reason}"
     return None

@@ -31,8 +31,7 @@ class InteropMembers(Result):
 
     @property
     def __maketables_depvar__(self) -> str:
-        regression = self._estimate.regression
-        return "Likelihood" if regression is None else regression.data.response.label
+        return self._estimate.likelihood.describe().response or "Likelihood"
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
@@ -60,7 +59,7 @@ def reduced(result: Any, estimate: Estimate) -> tuple[Any, ...]:
         raise LikregError(
             f"The fit cannot be pickled, as its likelihood or table holds an object that cannot: {error}"
         ) from error
-    return _restore, (_versions(), state, estimate.rss is None)
+    return _restore, (_versions(), state, estimate.estimator.uses_autodiff)
 
 
 def _versions() -> str:

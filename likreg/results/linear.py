@@ -8,7 +8,7 @@ import numpy as np
 
 from likreg.errors import Unavailable
 from likreg.estimation import glm as deviance
-from likreg.inference.covariance.wald import Test, chi_square_or_f
+from likreg.inference.wald import Test, chi_square_or_f
 from likreg.results.base import Result
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError, require_choice
-from likreg.inference.covariance.wald import critical_value
+from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 from likreg.resampling.monte_carlo import on_responses, on_tables
 from likreg.resampling.performance import performance, wald_rows

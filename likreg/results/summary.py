@@ -10,11 +10,11 @@ import pandas as pd
 from likreg.design.block import Rows
 from likreg.errors import RowsGone
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import unit_deviances
+from likreg.estimation.glm import pearson_dispersion, unit_deviances
+from likreg.likelihood.protocol import Description
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
 from likreg.results.report import Report, p_text, significant, stars
-from likreg.sources.model_data import ModelData
 
 if TYPE_CHECKING:
     from likreg.results.fit import Fit
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 def summarise(fit: Fit) -> Report:
     """All that R's summary prints, with the covariance and reference distribution stated."""
     estimate, covariance = fit._estimate, fit._covariance
-    parts: list[str | pd.DataFrame] = [_heading(estimate)]
+    model = estimate.likelihood.describe()
+    parts: list[str | pd.DataFrame] = [_heading(estimate, model)]
     if estimate.is_glm and (quartiles := _residual_quartiles(estimate)) is not None:
-        weighted = estimate.regression is not None and estimate.regression.data.weighted
+        weighted = estimate.likelihood.as_regression("A residual").data.weighted
         title = "Deviance residuals" if not estimate.is_linear else "Weighted residuals" if weighted else "Residuals"
         parts += [f"\n{title}:", quartiles]
     table, letter = fit.table(), covariance.reference[0]
@@ -41,30 +42,28 @@ def summarise(fit: Fit) -> Report:
         lines = _against_the_null_model(fit)
     except RowsGone as gone:
         lines = [f"The goodness of fit is left out. {gone}"]
-    lines += [*_likelihood(fit), f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate)]
+    lines += [
+        *_likelihood(fit),
+        f"Covariance: {covariance.label}; reference {covariance.reference}",
+        *_notes(estimate, model),
+    ]
     return Report((*parts, "\n" + "\n".join(lines)))
 
 
-def _heading(estimate: Estimate) -> str:
-    method = "Least squares" if estimate.rss is not None else "Maximum likelihood"
-    method += " with Firth's penalty" * estimate.is_penalised
-    if (regression := estimate.regression) is None:
-        return f"{method}\nObservations: {estimate.nobs}"
-    data, family = regression.data, regression.family
-    method = "Quasi-likelihood" if family.quasi else method
-    lines = [f"{method}: {family.name} family, {family.link_name} link"]
-    for k, formula in enumerate(data.formulas):
-        modelled = [p.parameter for p in regression.predictors.each if p.formula == k]
-        lines.append(f"Formula: {formula}" + (f"  ({modelled[0].link.name} link)" if k else ""))
-    dropped = f" ({data.n_dropped} row{'s' * (data.n_dropped > 1)} dropped for missing values)" * (data.n_dropped > 0)
-    lines.append(f"Observations: {estimate.nobs}{dropped}")
-    if family.response == "binary" and data.response.levels:
-        lines.append(f"Modelled: P({data.response.label} = {data.response.levels[-1]})")
-    return "\n".join(lines)
+def _heading(estimate: Estimate, model: Description) -> str:
+    method = "Quasi-likelihood" if estimate.is_quasi else estimate.estimator.title
+    dropped = f" ({model.n_dropped} row{'s' * (model.n_dropped > 1)} dropped for missing values)"
+    lines = [
+        f"{method}: {model.family} family, {model.link} link" if model.family else method,
+        *(f"Formula: {formula}" for formula in model.formulas),
+        f"Observations: {estimate.nobs}{dropped if model.n_dropped else ''}",
+        model.event and f"Modelled: P({model.event})",
+    ]
+    return "\n".join(filter(None, lines))
 
 
 def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
-    regression = estimate.require_regression("A residual")
+    regression = estimate.likelihood.as_regression("A residual")
     if regression.source.rows is None:
         return None
     each, link = unit_deviances(estimate), regression.family.parameters[0].link
@@ -85,7 +84,7 @@ def _against_the_null_model(fit: Fit) -> list[str]:
     estimate, lines = fit._estimate, []
     if estimate.is_linear:
         lines.append(f"Residual standard error: {significant(fit.s2**0.5)} on {fit.df_resid} degrees of freedom")
-        if estimate.rss == 0:
+        if estimate.is_exact:
             lines.append("The fit is exact: its residuals are only rounding, so nothing can be tested.")
         if (test := fit.f_test).df and not np.isnan(test.statistic):
             lines.append(f"Multiple R-squared: {fit.r2:.4g},  Adjusted R-squared: {fit.r2_adj:.4g}")
@@ -97,7 +96,7 @@ def _against_the_null_model(fit: Fit) -> list[str]:
         lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {fit._df_null} degrees of freedom")
         lines.append(f"Residual deviance: {significant(fit.deviance, 5)} on {fit.df_resid} degrees of freedom")
         if estimate.has_dispersion:
-            lines.append(f"Dispersion (Pearson): {significant(estimate.dispersion, 6)}")
+            lines.append(f"Dispersion (Pearson): {significant(pearson_dispersion(estimate), 6)}")
     return lines
 
 
@@ -108,22 +107,12 @@ def _likelihood(fit: Fit) -> list[str]:
     return [f"Log-likelihood: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}"]
 
 
-def _notes(estimate: Estimate) -> list[str]:
+def _notes(estimate: Estimate, model: Description) -> list[str]:
     parameters = estimate.likelihood.parameters
     notes = {
-        "Reference levels": [] if estimate.regression is None else _references(estimate.regression.data),
+        "Reference levels": list(model.reference_levels),
         "Fixed": [f"{label} = {value:g}" for label, value in estimate.fixed.items()],
         "Aliased, so not estimated": [parameters.labels[k] for k in np.flatnonzero(parameters.aliased)],
         "On the boundary": [boundary.description for boundary in estimate.optimum.boundaries],
     }
     return [f"{title}: {', '.join(items)}" for title, items in notes.items() if items]
-
-
-def _references(data: ModelData) -> list[str]:
-    """For each factor that stands alone in a formula, the level that has no column."""
-    found = {}
-    for design in data.designs:
-        for name, levels in design.variables.items():
-            if levels and any(label == f"{name}[T.{levels[-1]}]" for label in design.labels):
-                found[name] = f"{name} = {levels[0]}"
-    return list(found.values())

@@ -11,11 +11,11 @@ import pandas as pd
 
 from likreg.errors import require_choice
 from likreg.inference.covariance import kinds as covariance
-from likreg.inference.covariance.wald import Test
 from likreg.inference.testing import hypothesis
 from likreg.inference.testing import tests as hypothesis_tests
 from likreg.inference.testing.exact import variance_interval
 from likreg.inference.testing.profile import profile_intervals
+from likreg.inference.wald import Test
 from likreg.numerics.arrays import Floats
 from likreg.results.base import Result
 

@@ -11,12 +11,11 @@ import pandas as pd
 
 from likreg.design.contrasts import code
 from likreg.errors import ConvergenceError, DataError, LikregWarning, require_choice
-from likreg.estimation import estimators
+from likreg.estimation.estimators import MaximumLikelihood
 from likreg.families import Family, resolve
 from likreg.formula.parser import Node, deparse
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.start_values import constant_start
 from likreg.results.fit import Fit
 from likreg.results.report import Report
 from likreg.selection import search as subsets
@@ -86,7 +85,7 @@ def best_subset(
         table[name] = penalty * table.n_params - 2 * table.loglik
     # An aliased term changes nothing but the rounding, so a tie goes to the smaller model.
     chosen = best[int(np.argmax(table[criterion] <= table[criterion].min() + 1e-9 * models.full.nobs))]
-    fit = Fit(estimators.of_regression(models.regression(chosen.mask)))
+    fit = Fit(MaximumLikelihood().fit(models.regression(chosen.mask)))
     return Selection(models.labels(chosen.mask), fit, table, criterion)
 
 
@@ -145,7 +144,7 @@ class _Submodels:
     def _refit(self, mask: int) -> subsets.Candidate:
         model = self.regression(mask)
         try:
-            optimum = maximise(model, constant_start(model), supremum=True)
+            optimum = maximise(model, model.start(), supremum=True)
         except ConvergenceError as error:
             raise type(error)(f"In the subset {model.data.formulas[0]}: {error}", error.partial) from None
         return subsets.Candidate(mask, optimum.value, model.parameters.size)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from likreg.likelihood.batch import Batch
+from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.constraints import Restricted
-from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.failures import is_exact
 from likreg.solvers.quadratic import pivot_change
 from likreg.solvers.tolerances import STEADY, tolerance_for
-
-if TYPE_CHECKING:
-    from likreg.likelihood.autodiff.batched import Evaluate
 
 _PASSES = 50
 _FLAT = 1e-4  # the decrement below which a true maximum is two steps away
@@ -57,7 +53,7 @@ def invert(matrices: Floats) -> tuple[Floats, Floats]:
     return inverses, pivots
 
 
-def batched_newton(evaluate: Evaluate, objective: Restricted, start: Floats, batch: Batch) -> Maxima:
+def batched_newton(evaluate: EvaluateBatch, objective: Restricted, start: Floats, batch: Batch) -> Maxima:
     """Climb from one start, halving any step that loses, until the rules of a single fit say to stop."""
     space, dispersion, count = objective.space, objective.likelihood.dispersion, len(batch)
     tolerance, size = tolerance_for(objective.nobs), space.size
@@ -114,23 +110,3 @@ def _damped_steps(information: Floats, score: Floats) -> Floats:
         if not len(bent):
             break
     return np.einsum("ijk,ik->ij", invert(information + damping[:, None, None] * diagonal)[0], score)
-
-
-def solve_together(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:
-    """Least squares, dressed as maxima of the normal likelihood. The second solve refines the first."""
-    design, count, n = batched.designs[0], len(batch), batch.nobs(nobs)
-    y = batched.y if batch.responses is None else batch.responses
-    weights = batched.columns.get("weights", np.ones(len(design)))[None] * (1 if batch.counts is None else batch.counts)
-    gram, theta = batched.gram(weights), np.tile(start, (count, 1))
-    unscaled = invert(gram)[0]
-    for _ in range(2):
-        residuals = y - batched.etas(theta)[0]
-        weighted = residuals * weights
-        theta[:, :-1] += (unscaled @ (weighted @ design)[:, :, None])[:, :, 0]
-    variance = np.einsum("ij,ij->i", weighted, residuals) / n
-    theta[:, -1] = np.log(variance) / 2
-    information, inverse = np.zeros((2, count, batched.size, batched.size))
-    information[:, :-1, :-1], information[:, -1, -1] = gram / variance[:, None, None], 2 * n
-    inverse[:, :-1, :-1], inverse[:, -1, -1] = unscaled * variance[:, None, None], 0.5 / n
-    settled = np.isfinite(theta).all(axis=1) & (n > design.shape[1]) & ~is_exact(theta, information, nobs)
-    return Maxima(theta, information, inverse, settled)

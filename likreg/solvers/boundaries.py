@@ -9,8 +9,10 @@ import numpy as np
 
 from likreg.errors import listing
 from likreg.likelihood.constraints import Restricted
-from likreg.likelihood.protocol import Evaluation
-from likreg.likelihood.regression.inequalities import Inequalities
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.parameters import ParameterMap
+from likreg.likelihood.penalties import Penalised, Penalty
+from likreg.likelihood.protocol import Inequalities, Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.solvers.newton import EPSILON, newton
 from likreg.solvers.quadratic import Quadratic
@@ -67,62 +69,49 @@ def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
 
 
 @dataclass(frozen=True)
-class _Barrier:
-    """An objective that is pushed away from the walls with some strength."""
+class _LogBarrier(Penalty):
+    """`strength` times the sum of the logs of the constraints' slacks."""
 
-    inner: Restricted
     inequalities: Inequalities
     strength: float
 
-    @property
-    def nobs(self) -> int:
-        return self.inner.nobs
-
-    @property
-    def max_step(self) -> Floats:
-        return self.inner.max_step
-
-    def evaluate(self, theta: Floats) -> Evaluation:
-        push = self.inner.space.reduce(self.inequalities.barrier(self.inner.space.embed(theta)))
-        if not push.finite:
-            return push
-        own, k = self.inner.evaluate(theta), self.strength
-        return Evaluation(
-            own.value + k * push.value, own.score + k * push.score, own.information + k * push.information
-        )
+    def evaluate(self, base: Likelihood, theta: Floats) -> Evaluation:
+        return self.inequalities.barrier(theta).times(self.strength * base.dispersion)
 
 
-def at_wall(objective: Restricted, inequalities: Inequalities, theta: Floats) -> Boundary:
-    """Follow a log barrier as it fades. The rows that keep closing on a wall are those that the maximum rests on."""
-    path = [theta]
+def at_inequalities(objective: Restricted, inequalities: Inequalities, theta: Floats) -> Boundary:
+    """Follow a log barrier as it fades. The constraints whose slack keeps shrinking are active at the maximum."""
+    path, space = [theta], objective.space
     for strength in 10.0 ** -np.arange(1, 10):
-        barrier = _Barrier(objective, inequalities, strength)
+        barrier = Restricted(Penalised(objective.likelihood, _LogBarrier(inequalities, strength)), space)
         guess = path[-1] + (path[-1] - path[-2]) / 10 if len(path) > 2 else path[-1]  # the path is nearly straight
         if not (at := barrier.evaluate(guess)).finite:
             guess, at = path[-1], barrier.evaluate(path[-1])
         path.append(newton(barrier, guess, at, good_enough=1e-3 * strength, iterations=100).iterate.theta)
-    theta = objective.space.embed(path[-1])
-    held, rows = inequalities.closing(objective.space.embed(path[-2]), theta)
+    held, description = inequalities.active(space.embed(path[-2]), space.embed(path[-1]))
     limits = np.full(len(objective.likelihood.parameters.labels), np.nan)
-    name = inequalities.likelihood.family.parameters[inequalities.limits[0][0]]
-    edge = "a probability of one" if name.domain.high == 1 else f"{name.label} at the end of its range"
-    return Boundary(theta, held, limits, f"rows {rows} are fitted with {edge}")
+    return Boundary(space.embed(path[-1]), held, limits, description)
 
 
-@dataclass(frozen=True)
-class _Shortfall(_Barrier):
-    """How far the rows are from keeping a margin, of `strength`, from the walls."""
+@dataclass(frozen=True, eq=False)
+class _Shortfall(Likelihood):
+    """Zero where every constraint has a slack of `margin`, and negative elsewhere."""
+
+    parameters: ParameterMap
+    nobs: int
+    constraints: Inequalities
+    margin: float
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        return self.inner.space.reduce(self.inequalities.shortfall(self.inner.space.embed(theta), self.strength))
+        return self.constraints.shortfall(theta, self.margin)
 
 
-def inside_walls(objective: Restricted, inequalities: Inequalities, theta: Floats) -> Floats:
-    """A point at which every row's parameters are possible, if there is one."""
-    distance = inequalities.typical_distance(objective.space.embed(theta)) or 1.0
-    for margin in distance * 10.0 ** -np.arange(1, 9):
-        shortfall = _Shortfall(objective, inequalities, margin)
+def feasible_point(objective: Restricted, inequalities: Inequalities, theta: Floats) -> Floats:
+    """A point that satisfies every inequality, if there is one."""
+    likelihood, space = objective.likelihood, objective.space
+    for margin in (inequalities.typical_slack(space.embed(theta)) or 1.0) * 10.0 ** -np.arange(1, 9):
+        shortfall = Restricted(_Shortfall(likelihood.parameters, likelihood.nobs, inequalities, margin), space)
         theta = newton(shortfall, theta, shortfall.evaluate(theta), good_enough=1e-3, iterations=50).iterate.theta
-        if inequalities.barrier(objective.space.embed(theta)).finite:
+        if inequalities.barrier(space.embed(theta)).finite:
             break
     return theta

@@ -9,7 +9,6 @@ import pandas as pd
 
 from likreg.errors import ConvergenceError, SeparationError, listing
 from likreg.likelihood.constraints import Restricted
-from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.newton import EPSILON, NewtonResult, Status
 from likreg.solvers.quadratic import Quadratic
@@ -65,11 +64,9 @@ def separation(objective: Restricted, iterate: Quadratic, labels: list[str], is_
     likelihood = objective.likelihood
     names = listing(labels, most=MOST_NAMED) + ("" if is_all else ", and maybe others")
     message = f"The maximum likelihood estimate is infinite for {names}: "
-    if isinstance(likelihood, Regression):
-        message += "some rows can be predicted perfectly (separation). Merge the levels or drop the terms at fault"
-        message += ", or pass firth=True." if likelihood.family.allows_firth else "."
-    else:
-        message += "the likelihood keeps rising as they grow. Constrain them, hold them with fixed=, or add a penalty."
+    constraints = likelihood.separation(objective.space.embed(iterate.theta))
+    otherwise = "the likelihood keeps rising as they grow. Constrain them, hold them with fixed=, or add a penalty."
+    message += otherwise if constraints is None else constraints.advice
     return SeparationError(message, _partial(objective, iterate.theta, iterate.at.value))
 
 

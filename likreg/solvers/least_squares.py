@@ -2,43 +2,57 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from likreg.design.block import Rows
+from likreg.likelihood.batch import Batch
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import triangular_factor
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import condition, triangular_inverse
+from likreg.solvers.batched_newton import Maxima, invert
+from likreg.solvers.failures import is_exact
+from likreg.solvers.maximise import Optimum
 
 _HOUSEHOLDER_WORK = 3e7  # rows x columns^2
 
 
-class LeastSquares(NamedTuple):
-    coordinates: Floats  # of the coefficients, in the model's basis
-    r: Floats
-    rss: float
+def least_squares(model: Regression) -> tuple[Optimum, float]:
+    """The maximum of the normal linear model's likelihood, whose last coordinate is log(sigma), and the RSS."""
+    (coordinates, r, rss), n = _solve(model), model.nobs
+    gram = r.T @ r
+    if n <= len(gram) or not rss or is_exact(coordinates, gram * (n / rss), n):
+        rss = 0.0  # the residuals are only rounding, from which nothing may be inferred
+    variance = rss / n or 1e-200  # an exact fit has no MLE of sigma; its standard errors come out as zero
+    information = np.zeros((model.parameters.size,) * 2)
+    information[:-1, :-1], information[-1, -1] = gram / variance, 2 * n
+    loglik = -n / 2 * (np.log(2 * np.pi * variance) + 1) if rss else np.inf
+    if model.data.weighted:
+        loglik += model.source.sum(lambda rows: rows.total(np.log(rows.columns["weights"]))) / 2
+    return Optimum(
+        np.append(coordinates, np.log(variance) / 2), loglik, information, Subspace.whole(len(information))
+    ), rss
 
 
-def least_squares(model: Regression) -> LeastSquares:
+def _solve(model: Regression) -> tuple[Floats, Floats, float]:
     """Solve R'R b = X'Wy with the R of a QR decomposition, and again for the residuals.
 
     R comes from Householder reflections or, on large data, by Cholesky QR, which is as accurate on the
     well-conditioned columns of the model's basis. The second solve recovers what going without Q costs.
     """
     source, predictors = model.source, model.predictors
-    mean, basis = predictors.each[0], predictors.each[0].basis
-    assert basis is not None
+    mean = predictors.each[0]
     theta = np.zeros(predictors.size)
 
     def residual_sums(rows: Rows, etas: list[Array]) -> tuple[Floats, float]:
         residuals, weights = rows.y - etas[0], _weights(rows)
         weighted = residuals if weights is None else residuals * weights
-        return mean.weighted_sum(rows, weighted), float(weighted @ residuals)
+        return mean.transpose_times(rows, weighted), float(weighted @ residuals)
 
     def with_gram(rows: Rows, etas: list[Array]) -> tuple[Floats, tuple[Floats, float]]:
-        return basis.finished(basis.mixed(rows.matrices[0]).gram(_weights(rows)), basis), residual_sums(rows, etas)
+        return mean.gram(rows, _weights(rows)), residual_sums(rows, etas)
 
     def rooted(rows: Rows) -> Floats:
         weights = _weights(rows)
@@ -59,9 +73,29 @@ def least_squares(model: Regression) -> LeastSquares:
         if explained @ explained <= 1e-18 * rss:
             break
         moment, rss = source.sum(model.block_function(theta, residual_sums))
-    return LeastSquares(theta[mean.span], r, rss)
+    return theta[mean.span], r, rss
 
 
 def _weights(rows: Rows) -> Array | None:
     weights = rows.columns.get("weights")
     return weights if rows.freq is None else rows.freq if weights is None else weights * rows.freq
+
+
+def batched_least_squares(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:
+    """Least squares, dressed as maxima of the normal likelihood. The second solve refines the first."""
+    design, count, n = batched.designs[0], len(batch), batch.nobs(nobs)
+    y = batched.y if batch.responses is None else batch.responses
+    weights = batched.columns.get("weights", np.ones(len(design)))[None] * (1 if batch.counts is None else batch.counts)
+    gram, theta = batched.gram(weights), np.tile(start, (count, 1))
+    unscaled = invert(gram)[0]
+    for _ in range(2):
+        residuals = y - batched.etas(theta)[0]
+        weighted = residuals * weights
+        theta[:, :-1] += (unscaled @ (weighted @ design)[:, :, None])[:, :, 0]
+    variance = np.einsum("ij,ij->i", weighted, residuals) / n
+    theta[:, -1] = np.log(variance) / 2
+    information, inverse = np.zeros((2, count, batched.size, batched.size))
+    information[:, :-1, :-1], information[:, -1, -1] = gram / variance[:, None, None], 2 * n
+    inverse[:, :-1, :-1], inverse[:, -1, -1] = unscaled * variance[:, None, None], 0.5 / n
+    settled = np.isfinite(theta).all(axis=1) & (n > design.shape[1]) & ~is_exact(theta, information, nobs)
+    return Maxima(theta, information, inverse, settled)

@@ -10,13 +10,12 @@ import numpy as np
 
 from likreg.errors import ConvergenceError
 from likreg.likelihood.constraints import Restricted, Subspace
-from likreg.likelihood.protocol import Evaluation, Likelihood
-from likreg.likelihood.regression.inequalities import Inequalities
-from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
-from likreg.solvers.boundaries import Boundary, at_infinity, at_wall, inside_walls
+from likreg.solvers.boundaries import Boundary, at_inequalities, at_infinity, feasible_point
 from likreg.solvers.newton import NewtonResult, Status, newton
 from likreg.solvers.separation import infinite_coefficients
 from likreg.solvers.warm_start import warm_start
@@ -68,16 +67,12 @@ def _by_any_path(objective: Restricted, start: Floats, supremum: bool) -> Optimu
     raise max(failed, key=lambda failure: failure[:2]).error
 
 
-def _inequalities(likelihood: Likelihood) -> Inequalities | None:
-    return Inequalities.of(likelihood) if isinstance(likelihood, Regression) else None
-
-
 def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
     """Points to climb from, each with its first damping."""
     likelihood, restarts = objective.likelihood, _RESTARTS
-    if isinstance(likelihood, Regression) and likelihood.is_large and start.size:
+    if start.size and (sample := likelihood.subsample()) is not None:
         restarts = ()
-        if (near := warm_start(likelihood, objective.space, start)) is not None:
+        if (near := warm_start(objective, sample, start)) is not None:
             yield *near, 0.0
     theta, at = _first_point(objective, start)
     yield theta, at, 0.0
@@ -89,8 +84,8 @@ def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evalu
 
 def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluation]:
     at = objective.evaluate(theta)
-    if not at.finite and theta.size and (inequalities := _inequalities(objective.likelihood)) is not None:
-        theta = inside_walls(objective, inequalities, theta)
+    if not at.finite and theta.size and (inequalities := objective.likelihood.inequalities()) is not None:
+        theta = feasible_point(objective, inequalities, theta)
         at = objective.evaluate(theta)
     if not at.finite:
         raise failures.bad_start(objective, theta, at.value)
@@ -102,7 +97,7 @@ def _settle(objective: Restricted, first: Floats, at: Evaluation, damping: float
     likelihood, space = objective.likelihood, objective.space
     if not first.size:
         return Optimum(space.embed(first), at.value * likelihood.dispersion, at.information, space)
-    inequalities = _inequalities(likelihood)
+    inequalities = likelihood.inequalities()
     last = newton(objective, first, at, damping=damping, iterations=1000 if inequalities is None else 40)
     if (outcome := _conclusion(objective, last)) is not None:
         return outcome
@@ -113,7 +108,7 @@ def _settle(objective: Restricted, first: Floats, at: Evaluation, damping: float
         return outcome
     theta, at, runaways = last.iterate.theta, last.iterate.at, _runaways(objective, last)
     if inequalities is not None:
-        boundary = at_wall(objective, inequalities, first)
+        boundary = at_inequalities(objective, inequalities, first)
         if (outcome := _on_boundary(objective, boundary, supremum)) is not None:
             return outcome
         theta = boundary.theta[space.kept]  # the wall was only in the way
@@ -161,24 +156,24 @@ def _optimum(objective: Restricted, last: NewtonResult) -> Optimum:
 
 
 def _refuse_separation(objective: Restricted, last: NewtonResult) -> None:
-    likelihood, space = objective.likelihood, objective.space
-    if not isinstance(likelihood, Regression):
+    parameters, theta = objective.likelihood.parameters, objective.space.embed(last.iterate.theta)
+    if (constraints := objective.likelihood.separation(theta)) is None:
         return
-    infinite, is_all = infinite_coefficients(likelihood, space, space.embed(last.iterate.theta))
-    # A constant or a lone intercept that takes a second parameter to its edge is a boundary instead.
-    named = [position for position in infinite if not likelihood.is_level(position)]
-    if named:
-        labels = [likelihood.parameters.labels[position] for position in named]
-        raise failures.separation(objective, last.iterate, labels, is_all)
+    infinite, is_all = infinite_coefficients(constraints, parameters, objective.space, theta)
+    # A constant or a lone intercept that takes a second parameter to its limit is a boundary instead.
+    if named := [k for k in infinite if k < parameters.n_main or not parameters.is_intercept(k)]:
+        raise failures.separation(objective, last.iterate, [parameters.labels[k] for k in named], is_all)
 
 
 def _runaways(objective: Restricted, last: NewtonResult) -> list[str]:
     """The parameters that Newton's step keeps moving, if going much further that way loses nothing.
 
-    It stands in for the exact test of separation, which only a regression has.
+    It stands in for the exact test of separation, where a likelihood has none.
     """
     iterate = last.iterate
-    if isinstance(objective.likelihood, Regression) or last.status is not Status.UNSETTLED or not iterate.concave:
+    if last.status is not Status.UNSETTLED or not iterate.concave:
+        return []
+    if objective.likelihood.separation(objective.space.embed(iterate.theta)) is not None:
         return []
     step = np.where(iterate.shares(iterate.newton) > 0.1, iterate.newton, 0)
     gains = [objective.evaluate(iterate.theta + length * step).value - iterate.at.value for length in (3, 10)]

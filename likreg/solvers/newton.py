@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.likelihood.protocol import Evaluation, Objective
+from likreg.likelihood.constraints import Restricted
+from likreg.likelihood.evaluation import Evaluation
 from likreg.numerics.arrays import Floats
 from likreg.solvers.quadratic import Quadratic, pivot_change
 from likreg.solvers.tolerances import STEADY, tolerance_for
@@ -30,7 +31,7 @@ class NewtonResult(NamedTuple):
 
 
 def newton(
-    objective: Objective,
+    objective: Restricted,
     theta: Floats,
     at: Evaluation,
     *,
@@ -84,24 +85,24 @@ def _arrived(here: Quadratic) -> NewtonResult:
     return NewtonResult(here, Status.MAXIMUM if here.identified else Status.UNSETTLED)
 
 
-def _rounding(objective: Objective, here: Quadratic) -> float:
+def _rounding(objective: Restricted, here: Quadratic) -> float:
     """How far the value can be off: by its own last digits, and by those of theta in each row."""
     return 8 * EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
 
 
-def _truncated(objective: Objective, step: Floats) -> Floats:
+def _truncated(objective: Restricted, step: Floats) -> Floats:
     excess = max((np.abs(step) / objective.max_step).tolist())
     return step / excess if excess > 1 else step
 
 
-def _moved(objective: Objective, here: Quadratic, step: Floats) -> Quadratic | None:
+def _moved(objective: Restricted, here: Quadratic, step: Floats) -> Quadratic | None:
     """The model after a step; None outside the likelihood's domain."""
     theta = here.theta + _truncated(objective, step)
     at = objective.evaluate(theta)
     return Quadratic(theta, at) if at.finite else None
 
 
-def _damped_step(objective: Objective, here: Quadratic, damping: float) -> tuple[Quadratic | None, float]:
+def _damped_step(objective: Restricted, here: Quadratic, damping: float) -> tuple[Quadratic | None, float]:
     """Raise the damping until a step gains, and set the next damping by how well the gain was predicted."""
     for failures in range(40):
         step = _truncated(objective, here.step(damping))
@@ -118,7 +119,7 @@ def _damped_step(objective: Objective, here: Quadratic, damping: float) -> tuple
     return None, 0.0
 
 
-def _off_saddle(objective: Objective, here: Quadratic) -> Quadratic | None:
+def _off_saddle(objective: Restricted, here: Quadratic) -> Quadratic | None:
     """A clearly higher point along the upward curve, where the score gives no lead."""
     if (direction := here.upward) is None:
         return None
@@ -131,7 +132,7 @@ def _off_saddle(objective: Objective, here: Quadratic) -> Quadratic | None:
     return None
 
 
-def _is_rounding(objective: Objective, here: Quadratic) -> bool:
+def _is_rounding(objective: Restricted, here: Quadratic) -> bool:
     """Whether the gain that Newton's step failed to collect is within the noise of theta's last digits."""
     if here.decrement < max(1e-14, 8 * EPSILON * abs(here.at.value)):
         return True

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from likreg.likelihood.protocol import Evaluation
+from likreg.likelihood.evaluation import Evaluation
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.tolerances import SINGULAR
 

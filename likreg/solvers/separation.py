@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.separation import margins, tie_tolerance, union
+from likreg.likelihood.parameters import ParameterMap
+from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.protocol import Remote
 
@@ -24,15 +24,14 @@ _NARROW = 100  # parameters. Each that is named costs a linear programme, so a w
 class _Cone:
     """The directions that lower no row's likelihood. Only the rows that have mattered so far are held."""
 
-    likelihood: Regression
-    theta: Floats
-    tie: float
+    constraints: Separation
+    size: int
     held: Remote[Floats] | None = None
     n_held: int = 0
 
     def direction(self, space: Subspace, at_least: Floats | None = None) -> Floats | None:
         """A direction in `space` that raises as many rows as can be; None if it cannot raise those of `at_least`."""
-        basis, tie = space.basis, self.tie
+        basis, tie = space.basis, self.constraints.tie
         if at_least is not None and self._ask(lambda rows: _are_lost(rows[_raised(rows, at_least, tie)], basis)):
             return None
         for _ in range(200):
@@ -45,14 +44,18 @@ class _Cone:
         return None
 
     def _ask(self, question: Callable[[Floats], T]) -> T:
-        return question(np.empty((0, len(self.theta)))) if self.held is None else self.held.apply(question)
+        return question(np.empty((0, self.size))) if self.held is None else self.held.apply(question)
 
     def _learn(self, directions: Floats, most: int) -> bool:
         """Add rows that object to these directions, and say whether there were any."""
-        objecting = margins(self.likelihood, self.theta, directions, most)
-        self.held = objecting if self.held is None else self.held.merged(objecting, union)
+        objecting = self.constraints.violated(directions, most)
+        self.held = objecting if self.held is None else self.held.merged(objecting, _union)
         known, self.n_held = self.n_held, self.held.apply(len)
         return self.n_held > known
+
+
+def _union(*conditions: Floats) -> Floats:
+    return np.unique(np.vstack(conditions), axis=0)
 
 
 def _raised(rows: Floats, direction: Floats, tie: float) -> Array:
@@ -74,16 +77,18 @@ def _separating(rows: Floats, basis: Floats, tie: float, at_least: Floats | None
     return None if (rows @ found).min() < -tie * np.abs(found).max() else found
 
 
-def infinite_coefficients(likelihood: Regression, space: Subspace, theta: Floats) -> tuple[list[int], bool]:
+def infinite_coefficients(
+    constraints: Separation, parameters: ParameterMap, space: Subspace, theta: Floats
+) -> tuple[list[int], bool]:
     """The positions of a smallest set of parameters that must be infinite, and whether that is all of the set.
 
     There are none if no direction separates rows.
     """
-    cone = _Cone(likelihood, theta, tie_tolerance(likelihood))
+    cone = _Cone(constraints, len(theta))
     direction = cone.direction(space := replace(space, origin=space.origin * 0))
     if direction is None:
         return [], True
-    jacobian = likelihood.parameters.jacobian(theta)
+    jacobian = parameters.jacobian(theta)
     jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1e-300)
     # Try to do without each, from the one that the climb moved least. Many can usually go at once.
     groups = [[int(position) for position in np.argsort(np.abs(jacobian @ theta)) if jacobian[position].any()]]
@@ -91,7 +96,7 @@ def infinite_coefficients(likelihood: Regression, space: Subspace, theta: Floats
     while groups and (len(needed) < MOST_NAMED or len(theta) <= _NARROW):
         group = groups.pop()
         without = space.where(jacobian[group], np.zeros(len(group)))
-        unused = np.abs(jacobian[group] @ direction).max() <= cone.tie * np.abs(direction).max()
+        unused = np.abs(jacobian[group] @ direction).max() <= constraints.tie * np.abs(direction).max()
         simpler = direction if unused else cone.direction(without, direction) if without.size else None
         if simpler is not None:
             space, direction = without, simpler

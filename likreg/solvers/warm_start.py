@@ -1,23 +1,22 @@
-"""Getting next to the maximum of a large regression in few passes over its rows. Newton's method then verifies it."""
+"""Getting next to the maximum of a large likelihood in few passes over its rows. Newton's method then verifies it."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted, Subspace
-from likreg.likelihood.protocol import Evaluation
-from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.constraints import Restricted
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.protocol import Subsample
 from likreg.numerics.arrays import Floats
 from likreg.solvers.newton import Status, newton
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.tolerances import tolerance_for
 
-_NARROW = 64  # dense columns, up to which one exact information costs less than the passes that it saves
 
-
-def warm_start(likelihood: Regression, space: Subspace, start: Floats) -> tuple[Floats, Evaluation] | None:
+def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple[Floats, Evaluation] | None:
     """Fit a sample, then correct its answer by passes that mostly compute only the score."""
-    objective, rough = Restricted(likelihood, space), Restricted(likelihood.on(likelihood.subsample), space)
+    likelihood, space = objective.likelihood, objective.space
+    rough = Restricted(sample.likelihood, space)
     if not (first := rough.evaluate(start)).finite:
         return None
 
@@ -26,17 +25,15 @@ def warm_start(likelihood: Regression, space: Subspace, start: Floats) -> tuple[
         return at.finite and (at.value > first.value - likelihood.nobs or at.value > objective.evaluate(start).value)
 
     # Stopping within the sample's own error also keeps a level that only the sample separates from running off.
-    error = len(start) * likelihood.source.n_rows / likelihood.subsample.n_rows
+    error = len(start) / sample.share
     iterate, status = newton(rough, start, first, good_enough=error / 2, iterations=100)
     if status is not Status.MAXIMUM:
         return None
-    bases = [predictor.basis for predictor in likelihood.predictors.each if predictor.basis is not None]
-    is_narrow = sum(basis.n_dense for basis in bases) <= _NARROW
-    if is_narrow and likelihood.source.rereads:  # reading costs most, so every pass may as well be Newton's
+    if sample.information_is_cheap and sample.passes_are_costly:  # then every pass may as well be Newton's
         return (iterate.theta, at) if is_progress(at := objective.evaluate(iterate.theta)) else None
-    if iterate.concave and not any(basis.rests_on_few_rows for basis in bases):
+    if iterate.concave and sample.is_representative:
         here = Quadratic(iterate.theta, Evaluation(0.0, objective.score(iterate.theta), iterate.at.information))
-        if is_narrow:
+        if sample.information_is_cheap:
             theta = here.theta + here.newton
             exact = objective.reduce(likelihood.derivatives(space.embed(theta)))
             if exact.finite and (moved := Quadratic(theta, exact)).concave and moved.decrement < here.decrement:

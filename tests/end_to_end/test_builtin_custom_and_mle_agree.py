@@ -97,7 +97,7 @@ def test_the_student_t_example(capsys):
     path = Path(__file__).parents[2] / "examples" / "student_t.py"
     fit = runpy.run_path(str(path))["fit"]
     assert len(path.read_text().splitlines()) < 15
-    built_in = lr.fit(list(fit._estimate.regression.data.formulas), lr.datasets.credit(), "student_t")
+    built_in = lr.fit(list(fit._estimate.likelihood.data.formulas), lr.datasets.credit(), "student_t")
     assert_allclose(fit.table(), built_in.table(), rtol=1e-5)
     assert fit.se.notna().all()
     assert "Likelihood ratio test" in capsys.readouterr().out

@@ -188,5 +188,5 @@ def test_expected_is_observed_for_a_canonical_link():
     fit = lr.fit("pick ~ x", DATA, "multinomial")
     assert_allclose(fit.with_cov("expected").vcov, fit.vcov, rtol=1e-7)
     likelihood = fit._estimate.likelihood
-    hat_values = likelihood.source.per_row(likelihood.block_function(fit._estimate.theta, leverages(fit._estimate)))
+    hat_values = likelihood.source.per_row(leverages(fit._estimate))
     assert hat_values.sum() == pytest.approx(4)

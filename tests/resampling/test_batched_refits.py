@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import likreg as lr
+from likreg.estimation.estimators import MaximumLikelihood
 from likreg.likelihood.autodiff import batched as evaluation
 from likreg.resampling import draws, refits
 from likreg.resampling.replicates import seeded
@@ -52,8 +53,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::likreg.LikregWarning")
 @pytest.fixture
 def alone(monkeypatch):
     """The calls to the single-fit optimiser."""
-    calls, maximise = [], refits.maximise
-    monkeypatch.setattr(refits, "maximise", lambda *args: calls.append(args) or maximise(*args))
+    calls, refit = [], MaximumLikelihood.refit
+    monkeypatch.setattr(MaximumLikelihood, "refit", lambda *args: calls.append(args) or refit(*args))
     return calls
 
 
@@ -144,7 +145,7 @@ def test_the_batch_size_changes_nothing(name, kind, monkeypatch):
     expected = fit.bootstrap(400, kind, seed=5).params
     monkeypatch.setattr(refits, "BATCH_CELLS", 37 * N)
     np.testing.assert_allclose(fit.bootstrap(400, kind, seed=5).params, expected, rtol=1e-11, atol=1e-13)
-    monkeypatch.setattr(refits, "_MOST_ROWS", 0)
+    monkeypatch.setattr("likreg.likelihood.batch.MOST_ROWS", 0)
     np.testing.assert_allclose(fit.bootstrap(20, kind, seed=5).params, expected[:20], rtol=1e-8, atol=1e-10)
 
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from likreg.design.block import Rows, raw_column
-from likreg.design.from_arrays import aligned
 from likreg.errors import DataError, FirstFew
 from likreg.estimation.estimate import Estimate
-from likreg.inference.covariance.scores import Block, scores_of
-from likreg.likelihood.regression.model import Regression
+from likreg.estimation.linear_model import scores_of
+from likreg.likelihood.observations import ScoreBlock, group_adder
 from likreg.numerics.arrays import Array, Floats
-from likreg.tables.table import as_column, require_columns, row_labels
+from likreg.tables.table import as_column, row_labels
 
 _UNMERGED_CELLS = 1 << 22
 _DENSE_CELLS = 1 << 23
@@ -39,15 +37,15 @@ def groupings(by: Any) -> tuple[Any, ...]:
 
 def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats, int]]:
     """The outer product of the clusters' scores and their number: for each way and, with two, for their cells."""
-    readers = [label_reader(estimate, way) for way in ways]
+    readers = [estimate.likelihood.cluster_labels(way) for way in ways]
     names = [repr(way) if isinstance(way, str) else "by" for way in ways]
 
-    def per_block(block: Block) -> tuple[tuple[FirstFew, ...], _Totals]:
+    def per_block(block: ScoreBlock) -> tuple[tuple[FirstFew, ...], _Totals]:
         keys, missing = zip(*(reader(block.rows) for reader in readers), strict=True)
         if any(unlabelled := tuple(row_labels(block.rows, mask) for mask in missing)):
             return unlabelled, _Totals([], 0)
         codes, distinct = _cells(keys)
-        return unlabelled, _Totals([(distinct, _block_sums(block, codes, len(distinct[0])))], len(distinct[0]))
+        return unlabelled, _Totals([(distinct, block.group_sums(codes, len(distinct[0])))], len(distinct[0]))
 
     held = scores_of(estimate).remote_sum(per_block)  # small clusters are nearly rows
     for name, rows in zip(names, held.apply(lambda record: record[0]), strict=True):
@@ -62,46 +60,6 @@ def _meats(totals: _Totals) -> list[tuple[Floats, int]]:
     keys, sums = totals.merged()
     margins = [_regrouped([key], sums)[1] for key in keys] if len(keys) > 1 else []
     return [(_cross_product(each), each.shape[0]) for each in [*margins, sums]]
-
-
-def label_reader(estimate: Estimate, way: Any) -> Callable[[Rows], tuple[Array, Array]]:
-    """A function that gives a block's labels, and which of them are missing."""
-    likelihood = estimate.likelihood
-    if not isinstance(likelihood, Regression):
-        if isinstance(way, str):
-            require_columns([way], likelihood.data if isinstance(likelihood.data, Mapping) else {})
-        labels = as_column(likelihood.data[way]) if isinstance(way, str) else way
-        _require_length(labels, likelihood.n_terms or len(labels))
-    elif (every := likelihood.source.rows) is None:
-        if not isinstance(way, str):
-            raise DataError("With a Dask DataFrame, by= names its columns; it cannot be an array.")
-        return lambda rows: (found := raw_column(rows, way), pd.isna(found))
-    elif every.table is not None:
-        if not isinstance(way, str) and len(way) != every.table.n_rows and set(map(str, way)) <= set(every.table.names):
-            raise DataError(f"Errors can be clustered in two ways at most, but by= names {len(way)} columns.")
-        labels = (
-            every.table.column(way) if isinstance(way, str) else aligned(way, "by", every.table.n_rows, every.table)
-        )
-    elif isinstance(way, str):
-        raise DataError(f"This model was fitted to arrays, so it has no column {way!r}. Pass the labels themselves.")
-    else:
-        labels, data = way, likelihood.data
-        least = max(len(every) + data.n_dropped, int(every.position.max()) + 1)
-        may_have_zero_weights = data.weighted or every.freq is not None
-        _require_length(labels, max(least, len(labels)) if may_have_zero_weights else least)
-    try:
-        codes = pd.factorize(labels)[0]
-    except TypeError:
-        raise DataError("A cluster label must be one number or text, but by= holds lists or other objects.") from None
-    return lambda rows: (found := codes[rows.position], found < 0)
-
-
-def _require_length(labels: Any, n_rows: int) -> None:
-    if len(labels) != n_rows:
-        raise DataError(
-            f"by= has {len(labels):,} labels, but the data have {n_rows:,} rows. Give one or two column names, "
-            "or one label for every input row, those with missing values included."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,36 +100,9 @@ def _cells(keys: Sequence[Array]) -> tuple[Array, list[Array]]:
     return codes, [distinct[cells // len(others)], others[cells % len(others)]]
 
 
-def _adder(codes: Array, n_groups: int, weights: Floats) -> Any:
-    """The sparse matrix that sums weighted rows by group."""
-    from scipy import sparse
-
-    return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape=(n_groups, len(codes)))
-
-
 def _regrouped(keys: Sequence[Array], sums: Any) -> tuple[list[Array], Any]:
     codes, distinct = _cells(keys)
-    return distinct, _adder(codes, len(distinct[0]), np.ones(len(codes))) @ sums
-
-
-def _block_sums(block: Block, codes: Array, n_groups: int) -> Any:
-    """The scores' sums by group: sparse if a design holds factors as codes."""
-    from scipy import sparse
-
-    rows, parts = block.rows, []
-    for predictor, gradient in zip(block.predictors.each, block.gradient * np.asarray(rows.counts), strict=True):
-        if predictor.formula is None or predictor.basis is None:
-            parts.append(np.bincount(codes, gradient, n_groups)[:, None])
-            continue
-        matrix, transform = rows.matrices[predictor.formula], predictor.basis.transform
-        adder = _adder(codes, n_groups, gradient)
-        if matrix.indicators:
-            parts.append(adder @ matrix.as_sparse() @ sparse.csc_array(transform))
-        else:
-            parts.append(adder @ np.asarray(matrix.dense) @ transform)
-    if any(map(sparse.issparse, parts)):
-        return sparse.hstack([sparse.csc_array(part) for part in parts], format="csr")
-    return np.hstack(parts)
+    return distinct, group_adder(codes, len(distinct[0]), np.ones(len(codes))) @ sums
 
 
 def _cross_product(sums: Any) -> Floats:

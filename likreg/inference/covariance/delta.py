@@ -13,7 +13,7 @@ import pandas as pd
 from likreg.errors import DataError, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
-from likreg.inference.covariance.wald import wald_table
+from likreg.inference.wald import wald_table
 from likreg.likelihood.autodiff.tracing import explained
 from likreg.numerics.arrays import Array
 
@@ -32,13 +32,15 @@ def delta_method(
     if not callable(function):
         raise DataError("derive takes a function of the parameters, as in derive(lambda p: p['x'] / p['z']).")
     names: list[str] = []
-    layout = getattr(estimate.likelihood, "layout", ())
 
     def flat(values: Array) -> Array:
         named = _Values(zip(estimate.labels, values, strict=True))
         named.update(estimate.fixed)
         in_order = iter(estimate.likelihood.parameters.labels)
-        for name, shape, _ in layout:  # an array parameter of lr.mle also comes whole
+        for (
+            name,
+            shape,
+        ) in estimate.likelihood.parameters.shapes.items():  # an array parameter of lr.mle also comes whole
             members = [named[next(in_order)] for _ in np.ndindex(shape)]
             named[name] = jnp.array(members).reshape(shape)
         result = function(named)

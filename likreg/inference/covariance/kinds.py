@@ -14,7 +14,6 @@ from likreg.errors import DataError, LikregError, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
 from likreg.inference.covariance.clusters import cluster_meats, groupings
-from likreg.likelihood.regression.fisher import expected_information
 from likreg.numerics.arrays import Floats
 
 
@@ -80,8 +79,9 @@ def expected(estimate: Estimate) -> Covariance:
     if estimate.is_linear:
         matrix = estimate.inverse_information
     else:
-        likelihood = estimate.require_regression("The expected information")
-        matrix = _inverse(estimate, expected_information(likelihood, estimate.theta), "The expected information")
+        matrix = _inverse(
+            estimate, estimate.likelihood.expected_information(estimate.theta), "The expected information"
+        )
     label = "expected information" + ", with Pearson's dispersion" * estimate.has_dispersion
     return Covariance("expected", label, with_pearson(estimate, matrix), _df(estimate))
 
@@ -173,7 +173,7 @@ def _inverse(estimate: Estimate, information: Floats, name: str) -> Floats:
         np.isfinite(free).all() and scale.all() and (np.linalg.eigvalsh(free / scale / scale[:, None]) > 1e-13).all()
     ):
         raise LikregError(f"{name} is singular here, as when a parameter rests on one row. Use another covariance.")
-    return estimate.invert(free)
+    return estimate.optimum.space.inverse(free)
 
 
 def _require_residuals(estimate: Estimate) -> None:

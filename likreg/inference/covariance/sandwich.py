@@ -8,15 +8,16 @@ import numpy as np
 
 from likreg.errors import DataError, FirstFew, LikregError
 from likreg.estimation.estimate import Estimate
+from likreg.estimation.linear_model import scores_of
 from likreg.inference.covariance.hat_values import highest_leverage, leverages
-from likreg.inference.covariance.scores import Block, scores_of
+from likreg.likelihood.observations import ScoreBlock
 from likreg.numerics.arrays import Floats
 from likreg.tables.table import row_labels
 
 
 def outer_product(estimate: Estimate, theta: Floats | None = None) -> Floats:
     """The sum of the observations' squared scores."""
-    return scores_of(estimate, theta).sum(Block.outer)
+    return scores_of(estimate, theta).sum(lambda block: block.outer())
 
 
 def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
@@ -25,8 +26,8 @@ def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
         raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
     hat_values, highest = leverages(estimate), highest_leverage(estimate)
 
-    def per_block(block: Block) -> tuple[Floats, FirstFew]:
-        h = hat_values(block.rows, block.etas)
+    def per_block(block: ScoreBlock) -> tuple[Floats, FirstFew]:
+        h = hat_values(block.rows)
         return block.outer(1 / (1 - h) ** power), row_labels(block.rows, h >= highest)
 
     meat, alone = scores_of(estimate).sum(per_block)
@@ -49,7 +50,7 @@ class _Run(NamedTuple):
 def newey_west(estimate: Estimate, lags: int) -> Floats:
     """Bartlett-weighted autocovariances of the scores, with the rows used taken as consecutive in time."""
 
-    def per_block(block: Block) -> _Run:
+    def per_block(block: ScoreBlock) -> _Run:
         scores, freq, beyond = block.dense(), block.rows.freq, 0.0
         if freq is not None:  # the copies beyond `lags` meet only each other
             copies = np.minimum(np.asarray(freq), lags)

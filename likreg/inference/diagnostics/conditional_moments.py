@@ -17,25 +17,22 @@ T = TypeVar("T")
 
 
 def total(estimate: Estimate, per_block: Callable[[Rows], T]) -> T:
-    regression = estimate.require_regression("A check")
-    return regression.source.sum(regression.block_function(estimate.theta, lambda rows, _: per_block(rows)))
+    regression = estimate.likelihood.as_regression("A check")
+    return regression.sum(estimate.theta, lambda rows, _: per_block(rows))
 
 
 def partialled(estimate: Estimate, columns: ByRow, weights: ByRow | None = None) -> tuple[Floats, Floats]:
     """The cross-products of `columns`: as they are, and after regressing them on the main formula's free columns."""
-    main = estimate.require_regression("A check").predictors.each[0]
-    basis, free = main.basis, estimate.space.basis[main.span]
-    assert basis is not None
+    main = estimate.likelihood.as_regression("A check").predictors.of_formula(0)
 
     def products(rows: Rows) -> tuple[Floats, ...]:
-        design, extra = basis.mixed(rows.matrices[0]), Matrix(columns(rows))
-        each = rows.freq if weights is None else rows.counts * weights(rows)
-        return design.gram(each), design.gram(each, extra), extra.gram(each)
+        extra, each = Matrix(columns(rows)), rows.freq if weights is None else rows.counts * weights(rows)
+        return main.gram(rows, each), main.cross(rows, each, extra), extra.gram(each)
 
     gram, crossed, raw = total(estimate, products)
+    free = estimate.space.basis[main.span]
     free = free[:, free.any(axis=0)]
-    crossed = free.T @ (crossed[basis.kept] * basis.scale[:, None])
-    return raw, raw - crossed.T @ np.linalg.solve(free.T @ basis.finished(gram, basis) @ free, crossed)
+    return raw, raw - crossed.T @ free @ np.linalg.solve(free.T @ gram @ free, free.T @ crossed)
 
 
 def quadratic_form(score: Floats, variance: Floats, raw: Floats) -> tuple[float, int]:
@@ -54,7 +51,7 @@ def efficient_moments(
     `moments(rows, gradient)` is (n, m), and `slopes(rows, hessian)` is minus their derivative (K, n, m) in the
     predictors. The variances are empirical, empirical before the adjustment, and what the information says it removes.
     """
-    regression = estimate.require_regression("A check")
+    regression = estimate.likelihood.as_regression("A check")
     kernel, predictors, theta = regression.kernel, regression.predictors, estimate.theta
 
     def derivative(rows: Rows, order: int) -> Array:
@@ -70,7 +67,7 @@ def efficient_moments(
     def sums(rows: Rows) -> tuple[Floats, ...]:
         gradient = derivative(rows, 1)
         raw = moments(rows, gradient)
-        adjusted = raw - sum(gradient[k][:, None] * p.change(rows, pull) for k, p in enumerate(predictors.each))
+        adjusted = raw - sum(gradient[k][:, None] * p.jvp(rows, pull) for k, p in enumerate(predictors.each))
         return rows.counts @ adjusted, Matrix(adjusted).gram(rows.freq), Matrix(raw).gram(rows.freq)
 
     score, variance, raw = total(estimate, sums)

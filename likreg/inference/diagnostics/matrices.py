@@ -13,7 +13,7 @@ MAX_PROJECTION_ROWS = 5000
 
 def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:
     """The columns of the main formula, or of the one for `parameter`, at the rows used."""
-    regression = estimate.require_regression("A model matrix")
+    regression = estimate.likelihood.as_regression("A model matrix")
     formulas = {p.parameter.label: p.formula for p in regression.predictors.each if p.formula is not None}
     if parameter is not None:
         require_choice("parameter with a formula", parameter, formulas)
@@ -24,13 +24,10 @@ def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:
 
 def projection_matrix(estimate: Estimate) -> pd.DataFrame:
     """H = X (X'WX)^-1 X'W, which takes the response to the fitted values."""
-    if estimate.regression is None or not estimate.is_linear:
+    if not estimate.is_linear:
         raise Unavailable("A projection matrix belongs to the normal linear model. For its diagonal, use influence().")
-    source, index, mean = (
-        estimate.regression.source,
-        estimate.regression.data.index,
-        estimate.regression.predictors.each[0],
-    )
+    regression = estimate.likelihood.as_regression("A projection matrix")
+    source, index, mean = regression.source, regression.data.index, regression.predictors.each[0]
     if source.n_rows > MAX_PROJECTION_ROWS:
         raise DataError(
             f"The projection matrix of {source.n_rows:,} rows would take {8e-9 * source.n_rows**2:,.1f} GB. The limit "
@@ -44,7 +41,7 @@ def projection_matrix(estimate: Estimate) -> pd.DataFrame:
 
 def variance_inflation(estimate: Estimate) -> pd.DataFrame:
     """Fox and Monette's generalised factor for each term of the main formula, from the information."""
-    regression = estimate.require_regression("Variance inflation")
+    regression = estimate.likelihood.as_regression("Variance inflation")
     design, parameters = regression.data.designs[0], regression.parameters
     column = estimate.shown[: estimate.n_main] % len(design.labels)  # each level of a response repeats the columns
     used = np.flatnonzero((column != design.intercept) & ~estimate.undetermined[: estimate.n_main])

@@ -10,7 +10,7 @@ from scipy import special
 from likreg.design.block import Rows
 from likreg.errors import DataError, LikregError, require_choice
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import require_glm, unit_deviances
+from likreg.estimation.glm import pearson_dispersion, require_glm, unit_deviances
 from likreg.families.family import Family
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.prediction.by_row import ByRow, by_row, labelled
@@ -24,7 +24,7 @@ _FAR_TAIL = 1e-10
 def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> Any:
     """One residual for each row used. In a GLM, Pearson and deviance residuals leave the dispersion out, as R's do."""
     require_choice("kind of residual", kind, KINDS)
-    data = estimate.require_regression("A residual").data
+    data = estimate.likelihood.as_regression("A residual").data
     if kind in ("standardized", "studentized"):
         return labelled(_for_leverage(estimate, model, kind), data.index, kind)
     levels = None if kind == "quantile" else model.family.levels
@@ -62,10 +62,6 @@ def _response(family: Family, rows: Rows) -> Floats:
     )
 
 
-def estimated_dispersion(estimate: Estimate) -> float:
-    return estimate.dispersion if estimate.has_dispersion else 1.0
-
-
 @np.errstate(all="ignore")
 def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
     if kind == "standardized" and not estimate.is_glm and not model.family.levels:
@@ -73,7 +69,7 @@ def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
     regression = require_glm(estimate, f"A {kind} residual (unlike a quantile residual)")
     (h, rest), signed = leverage_by_row(estimate), residuals(estimate, model, "deviance").to_numpy()
     if kind == "standardized":
-        return signed / np.sqrt(estimated_dispersion(estimate) * rest)
+        return signed / np.sqrt(pearson_dispersion(estimate) * rest)
     pearson = residuals(estimate, model, "pearson").to_numpy()
     deleted = np.copysign(np.sqrt(signed**2 + h * pearson**2 / rest), signed)
     if not estimate.has_dispersion:

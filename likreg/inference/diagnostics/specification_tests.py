@@ -10,11 +10,11 @@ from scipy import special
 
 from likreg.design.block import Rows
 from likreg.estimation.estimate import Estimate
-from likreg.inference.covariance.wald import Test, chi_square_or_f
 from likreg.inference.diagnostics.conditional_moments import efficient_moments, partialled, quadratic_form, total
 from likreg.inference.diagnostics.residuals import residuals_of_block
 from likreg.inference.prediction.by_row import ByRow
 from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.wald import Test, chi_square_or_f
 from likreg.likelihood.regression.fisher import glm_weights
 from likreg.numerics.arrays import Floats
 
@@ -38,7 +38,7 @@ def check(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
         "excess zeros": _excess_zeros,
     }
     rows = {}
-    for name, run in tests.items() if estimate.df_resid > 0 and estimate.rss != 0 else ():
+    for name, run in tests.items() if estimate.df_resid > 0 and not estimate.is_exact else ():
         with np.errstate(all="ignore"):
             finding = run(estimate, model)
         if finding is not None and np.isfinite((test := finding.test).p_value):
@@ -53,10 +53,10 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
     main = [k for k, predictor in enumerate(model.predictors.each) if predictor.parameter.main]
 
     def linear(rows: Rows) -> Floats:
-        return np.column_stack([model.predictors.each[k].change(rows, theta) for k in main])
+        return np.column_stack([model.predictors.each[k].jvp(rows, theta) for k in main])
 
     centre = total(estimate, lambda rows: rows.counts @ linear(rows)) / estimate.nobs
-    centre *= estimate.require_regression("A check").data.designs[0].intercept is not None or not family.intercept
+    centre *= estimate.likelihood.as_regression("A check").data.designs[0].intercept is not None or not family.intercept
     spread = np.sqrt(total(estimate, lambda rows: rows.counts @ (linear(rows) - centre) ** 2) / estimate.nobs)
     if not (spread > 1e-10 * np.abs(centre)).any():
         return None
@@ -99,7 +99,7 @@ def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test
 
 def _normal_residuals(estimate: Estimate, model: FittedModel) -> ByRow | None:
     """Quantile residuals of a continuous response. A row that stands for many cannot have their separate draws."""
-    family, rows = model.family, estimate.require_regression("A check").source.rows
+    family, rows = model.family, estimate.likelihood.as_regression("A check").source.rows
     if family.discrete or not family.cdf or (family.atom and (rows is None or rows.freq is not None)):
         return None
     return residuals_of_block(estimate, model, "quantile")
@@ -123,13 +123,13 @@ def _constant_variance(estimate: Estimate, model: FittedModel) -> Finding | None
 
 def _independence(estimate: Estimate, model: FittedModel) -> Finding | None:
     """Do the residuals follow those one row before? Rows with frequencies, or on workers, have no such order."""
-    regression, family = estimate.require_regression("A check"), model.family
+    regression, family = estimate.likelihood.as_regression("A check"), model.family
     rows, residual = regression.source.rows, _normal_residuals(estimate, model)
     if residual is None and family.mean and family.variance and not family.levels:
         residual = residuals_of_block(estimate, model, "pearson")
     if residual is None or rows is None or rows.freq is not None:
         return None
-    values = regression.source.per_row(regression.block_function(estimate.theta, lambda block, _: residual(block)))
+    values = regression.per_row(estimate.theta, lambda block, _: residual(block))
     pairs = np.zeros((rows.position[-1] + 1, 2))
     pairs[rows.position[1:], 0], pairs[rows.position, 1] = values[:-1], values
     raw, left = partialled(estimate, lambda block: pairs[block.position])
@@ -163,7 +163,7 @@ def _shape(estimate: Estimate, model: FittedModel) -> Finding | None:
 
 def _is_count(estimate: Estimate, model: FittedModel) -> bool:
     family = model.family
-    is_yes_or_no = family.response == "binary" and not estimate.require_regression("A check").data.weighted
+    is_yes_or_no = family.response == "binary" and not estimate.likelihood.as_regression("A check").data.weighted
     return family.discrete and not family.levels and not family.censored_value and not is_yes_or_no
 
 

@@ -13,7 +13,7 @@ from likreg.errors import DataError, listing, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.families.family import Family
 from likreg.families.links import Domain
-from likreg.likelihood.regression.estimability import Aliasing, aliasing
+from likreg.likelihood.regression.estimability import Aliasing, aliasings
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 
@@ -82,11 +82,8 @@ class FittedModel:
             labels = [p.label for p in parameters]
             require_choice(f"parameter of {self.family.name}", parameter, labels)
             return Quantity(self, labels.index(parameter))
-        mean = self.family.require("mean", f"{purpose}, unless you give parameter=,")
-        probe = {p.name: np.full(1, np.nan) for p in parameters} | {key: np.full(1, np.nan) for key in self.columns}
-        with np.errstate(all="ignore"):
-            returned = mean(**{"weights": 1.0} | probe)
-        return Quantity(self, next((k for k, p in enumerate(parameters) if returned is probe[p.name]), None))
+        self.family.require("mean", f"{purpose}, unless you give parameter=,")
+        return Quantity(self, self.family.mean_parameter)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,14 +125,9 @@ class Quantity:
 
 def fitted_model(estimate: Estimate, purpose: str) -> FittedModel:
     """The model at the estimates as they are reported, so that least squares has S for sigma."""
-    regression, theta = estimate.require_regression(purpose), estimate.theta.copy()
-    if estimate.rss is not None:
-        with np.errstate(divide="ignore"):
-            theta[-1] = np.log(estimate.values[-1])
+    regression, theta = estimate.likelihood.as_regression(purpose), estimate.reported.theta
     precision = np.zeros(len(theta))
     precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
     scales = tuple(float(precision[p.span].max(initial=0) or 1.0) ** -0.5 for p in regression.predictors.each)
-    bases = {p.formula: p.basis for p in regression.predictors.each if p.formula is not None and p.basis is not None}
-    aliasings = {k: aliasing(regression.source, k, basis) for k, basis in bases.items() if not basis.kept.all()}
     columns = dict(regression.family.columns) | ({"weights": "weights"} if regression.data.weighted else {})
-    return FittedModel(regression.predictors, theta, scales, aliasings, columns)
+    return FittedModel(regression.predictors, theta, scales, aliasings(regression), columns)

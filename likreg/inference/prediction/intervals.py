@@ -11,12 +11,13 @@ from scipy import special
 from likreg.design.block import Rows
 from likreg.errors import DataError, require_choice
 from likreg.estimation.estimate import Estimate
+from likreg.estimation.glm import pearson_dispersion
 from likreg.families.quantiles import quantiles
 from likreg.inference.covariance.kinds import Covariance
-from likreg.inference.covariance.wald import critical_value
 from likreg.inference.prediction.by_row import ByRow, by_row, where_estimable
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.inference.prediction.predict import require_distribution
+from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 
 ENDS = ["estimate", "conf_low", "conf_high"]
@@ -33,19 +34,18 @@ def predict_interval(
 ) -> Any:
     """An interval for the mean or a parameter, or for a new observation."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    data, critical = estimate.require_regression("An interval").data, critical_value(level, covariance.df)
+    data, critical = estimate.likelihood.as_regression("An interval").data, critical_value(level, covariance.df)
     if kind == "confidence":
         quantity = model.quantity(parameter, "A confidence interval")
-        matrix = covariance.matrix.copy()
-        if estimate.rss is not None:
-            matrix[-1, -1] *= estimate.dispersion_ratio  # of log S, as in the table
+        factors = np.broadcast_to(estimate.reported.error_factors, len(estimate.theta))
+        matrix = covariance.matrix * factors * factors[:, None]
         names = pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else ENDS
         function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
         return by_row(data, new, where_estimable(function, model, quantity.predictor), names)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
     if estimate.is_linear:
-        function = _linear_prediction(model, covariance.matrix, critical, estimate.dispersion)
+        function = _linear_prediction(model, covariance.matrix, critical, pearson_dispersion(estimate))
     else:
         # A spread that was estimated beside p coefficients is too small, by about (n - p) / n in the variance.
         shrunk = not model.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0

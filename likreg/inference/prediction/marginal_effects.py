@@ -15,8 +15,8 @@ from likreg.design.matrix import Matrix
 from likreg.errors import warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
-from likreg.inference.covariance.wald import critical_value, wald_table
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
+from likreg.inference.wald import critical_value, wald_table
 from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats, float64
 
@@ -25,7 +25,7 @@ def effects(
     estimate: Estimate, model: FittedModel, covariance: Covariance, level: float, parameter: str | None
 ) -> pd.DataFrame:
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
-    regression, quantity = estimate.require_regression("An effect"), model.quantity(parameter, "An effect")
+    regression, quantity = estimate.likelihood.as_regression("An effect"), model.quantity(parameter, "An effect")
     critical_value(level)
     encoder, each = regression.data.encoder, model.predictors.each
     found = focal_variables(encoder.designs)
@@ -55,16 +55,16 @@ def effects(
     pairs = zip(each, gradients, strict=True)
     of_intercepts = sum(g[:, 0] for p, g in pairs if p.formula is None and p.parameter.link.name == "identity")
     for predictor, gradient in zip(each, gradients, strict=True):
-        if predictor.basis is not None and predictor.formula is not None and predictor.formula in model.aliasings:
-            of_constant = -predictor.basis.absorption * of_intercepts
+        if predictor.formula is not None and predictor.formula in model.aliasings:
+            of_constant = -model.aliasings[predictor.formula].absorption * of_intercepts
             values = np.where(model.aliasings[predictor.formula].is_estimable(gradient, of_constant), values, np.nan)
-    working = np.hstack([g if p.basis is None else g @ p.basis.transform for p, g in zip(each, gradients, strict=True)])
+    working = np.hstack([g @ p.transform for p, g in zip(each, gradients, strict=True)])
     errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", working @ covariance.matrix, working), 0))
     return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)
 
 
 def _width(predictor: Predictor) -> int:
-    return 1 if predictor.basis is None else len(predictor.basis.transform)
+    return len(predictor.transform)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +117,8 @@ class _Totals:
         moves = np.zeros((len(model.predictors.each), len(self.rows)))
         for move, predictor in zip(moves, model.predictors.each, strict=True):
             for increment in increments:
-                if increment.formula == predictor.formula and predictor.basis is not None:
-                    coefficients = predictor.basis.transform[increment.columns] @ model.theta[predictor.span]
+                if increment.formula == predictor.formula:
+                    coefficients = predictor.transform[increment.columns] @ model.theta[predictor.span]
                     move += increment.matrix.times(coefficients) + increment.offset
         return moves
 

@@ -20,7 +20,7 @@ from likreg.sources.model_data import ModelData
 
 def predict(estimate: Estimate, model: FittedModel, new: Any, parameter: str | None, quantile: Any) -> Any:
     """The mean, a parameter or quantiles of the response."""
-    data = estimate.require_regression("A prediction").data
+    data = estimate.likelihood.as_regression("A prediction").data
     if quantile is not None:
         if parameter is not None:
             raise DataError("Give parameter= or quantile=, not both.")

@@ -7,7 +7,7 @@ from scipy import special
 from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance
-from likreg.inference.covariance.wald import critical_value
+from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 
 

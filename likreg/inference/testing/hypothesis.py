@@ -11,9 +11,9 @@ import numpy as np
 from likreg.errors import DataError
 from likreg.estimation.estimate import Estimate
 from likreg.inference.testing.parser import parse
-from likreg.inference.testing.terms import rows_of, terms_of
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.parameters import Simplex
+from likreg.likelihood.protocol import ModelTerm
 from likreg.numerics.arrays import Floats
 
 
@@ -46,18 +46,19 @@ def read(estimate: Estimate, text: str | Sequence[str]) -> Hypothesis:
     names: dict[str, Callable[[], Floats]] = {
         label: partial(_units, [k], len(labels)) for k, label in enumerate(labels)
     }
-    if estimate.regression is not None:
-        groups = {name: partial(rows_of, estimate, term) for name, term in terms_of(estimate.regression).items()}
-    else:
-        arrays = {label.rpartition("[")[0] for label in labels if label.endswith("]")}
-        places = {name: [k for k, label in enumerate(labels) if label.rpartition("[")[0] == name] for name in arrays}
-        groups = {name: partial(_units, places[name], len(labels)) for name in sorted(arrays)}
-    names |= {name: rows for name, rows in groups.items() if name not in names}
+    terms = estimate.likelihood.terms()
+    names |= {name: partial(without_term, estimate, term) for name, term in terms.items() if name not in names}
     rows, targets = zip(*(parse(each, names, len(labels)) for each in texts), strict=True)
     hypothesis = reduced(estimate, np.vstack(rows), np.concatenate(targets))
     if not hypothesis.df:
         raise DataError(f"The hypothesis {text!r} restricts nothing that is estimated, so there is nothing to test.")
     return hypothesis
+
+
+def without_term(estimate: Estimate, term: ModelTerm) -> Floats:
+    """The combinations of the natural values that are zero in the model without a term. Fixed ones stay."""
+    rows = term.constraints()
+    return rows[rows[:, estimate.shown].any(axis=1)]
 
 
 def holding(estimate: Estimate, values: dict[str, float]) -> Hypothesis:

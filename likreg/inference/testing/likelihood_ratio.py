@@ -2,31 +2,65 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import null_space
 
-from likreg.errors import LikregError
+from likreg.errors import ConvergenceError, DataError, LikregError
 from likreg.estimation.estimate import Estimate
-from likreg.inference.testing.comparable import have_other_weights
-from likreg.inference.testing.nesting import Nesting
+from likreg.inference.testing.nesting import boundary_count
+from likreg.inference.testing.restricted_fit import RestrictedFits
+from likreg.inference.testing.tests import chi_bar_square_test
+from likreg.inference.wald import Test
+from likreg.likelihood.pairing import Pairing, pair
 from likreg.solvers.maximise import maximise
-from likreg.sources.protocol import Source
 
 
-def _other_difference(small: Estimate, large: Estimate, pairs: Source | None) -> str | None:
-    if small.is_penalised != large.is_penalised:
-        return "different penalties (only one has firth=True)"
+def compare_nested(small: Estimate, large: Estimate) -> Test:
+    """Check that the fits have the same observations and are nested, and refer twice their difference to chi-square."""
+    pairing = pair(small.likelihood, large.likelihood)
+    if (apart := pairing.difference() or _other_difference(small, large, pairing)) is not None:
+        raise DataError(
+            f"The fits cannot be compared: they have {apart}. Fit both to the same rows in the same way, "
+            "or test within the large fit, as in large.test('z = 0', method='lr')."
+        )
+    if (df := large.n_params - small.n_params) <= 0:
+        raise DataError(
+            f"The first fit has {small.n_params} parameters and the second {large.n_params}, so it is not nested in "
+            "the second. Give the smaller fit first, and compare fits that are not nested by aic or bic."
+        )
+    fits, value, n_boundaries, notes = RestrictedFits(large), small.optimum.value, 0, []
+    if small.likelihood.has_observations and large.likelihood.has_observations:
+        n_boundaries = boundary_count(small, large, pairing)
+        if large.is_penalised:
+            value = _under_full_penalty(small, large, pairing)
+        if 0 < n_boundaries < df and len(large.likelihood.describe().formulas) > 1:
+            notes.append("A formula for a parameter on its boundary is not identified there, so p is approximate.")
+    else:
+        notes.append("Nesting and boundaries were not checked, as loglik returns only its sum.")
+    if fits.lr_statistic(value) < -1e-5 - 1e-12 * abs(value):  # more than both maxima's own errors
+        raise ConvergenceError(
+            "The small fit has the higher likelihood, so the large one is only a local maximum. Refit it with "
+            "start= near the small fit's estimates."
+        )
+    test = chi_bar_square_test("Likelihood ratio test", fits.lr_statistic(value), df, n_boundaries)
+    return replace(test, note=" ".join([test.note, *notes]).strip())
+
+
+def _other_difference(small: Estimate, large: Estimate, pairing: Pairing) -> str | None:
+    if small.estimator.penalty != large.estimator.penalty:
+        return f"different penalties (only one has {large.estimator.penalty or small.estimator.penalty})"
     if small.is_quasi != large.is_quasi:
         raise LikregError("A quasi family has no likelihood, so it can be tested only against the same family.")
-    if small.regression is None or large.regression is None or pairs is None:
-        return None
-    return "different weights" if have_other_weights(small.regression, large.regression, pairs) else None
+    return "different weights" if pairing.have_other_weights() else None
 
 
-def _with_full_penalty(nesting: Nesting) -> float:
-    """The small model's maximum under the large model's Firth penalty, since its own is not comparable."""
-    small, large = nesting.small, nesting.large
-    centre = nesting.translated(small.theta)[0]
-    directions = np.array([nesting.translated(small.theta + step)[0] - centre for step in small.space.basis.T])
+def _under_full_penalty(small: Estimate, large: Estimate, pairing: Pairing) -> float:
+    """The small model's maximum under the large model's penalty, since its own is not comparable."""
+    centre = pairing.translate(small.theta, large.theta)[0]
+    directions = np.array(
+        [pairing.translate(small.theta + step, large.theta)[0] - centre for step in small.space.basis.T]
+    )
     across = (large.space.basis @ null_space(directions.reshape(-1, len(centre)) @ large.space.basis)).T
     return maximise(large.objective, centre, large.space.holding(across, centre)).value

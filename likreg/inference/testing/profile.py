@@ -11,12 +11,12 @@ import numpy as np
 from likreg.errors import ConvergenceError, warn
 from likreg.estimation.estimate import Estimate
 from likreg.families.links import Domain
-from likreg.inference.covariance.wald import critical_value
 from likreg.inference.testing.hypothesis import holding
 from likreg.inference.testing.restricted_fit import RestrictedFits, off_boundaries
+from likreg.inference.wald import critical_value
 from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import MAX_LINK_STEP, Linked
-from likreg.likelihood.protocol import Evaluation
 from likreg.numerics.arrays import Floats
 from likreg.solvers.maximise import Optimum, maximise
 from likreg.solvers.quadratic import Quadratic

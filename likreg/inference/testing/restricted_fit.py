@@ -29,7 +29,7 @@ class RestrictedFits:
     estimate: Estimate
 
     def __post_init__(self) -> None:
-        if self.estimate.rss == 0:
+        if self.estimate.is_exact:
             raise LikregError("The fit is exact, so its likelihood has no maximum to compare others with.")
 
     @cached_property

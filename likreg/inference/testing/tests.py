@@ -14,11 +14,9 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.covariance.sandwich import outer_product
-from likreg.inference.covariance.wald import Test, chi_square_or_f
-from likreg.inference.testing.hypothesis import Hypothesis, reduced
+from likreg.inference.testing.hypothesis import Hypothesis, reduced, without_term
 from likreg.inference.testing.restricted_fit import RestrictedFits
-from likreg.inference.testing.terms import rows_of, terms_of
-from likreg.likelihood.regression.fisher import expected_information, has_glm_weights, mean_information
+from likreg.inference.wald import Test, chi_square_or_f
 from likreg.numerics.arrays import Floats
 from likreg.solvers.maximise import Optimum
 
@@ -77,10 +75,10 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
     restricted = _restricted(fits, hypothesis)
     theta, space = restricted.theta, estimate.space
     rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
-    regression, others = estimate.regression, np.eye(len(theta))[estimate.main_size :]
-    if regression is not None and has_glm_weights(regression.family) and not (rows @ others.T).any():
+    others = np.eye(len(theta))[estimate.main_size :]
+    if not (rows @ others.T).any() and (main := estimate.likelihood.main_information(theta)) is not None:
         # The other parameters are orthogonal to the mean and have a score of zero, so they add nothing.
-        information, note = np.pad(mean_information(regression, theta), (0, len(others))), ""
+        information, note = np.pad(main, (0, len(others))), ""
         space = space.holding(others, theta)
     else:
         information, note = _score_information(estimate, theta)
@@ -106,11 +104,9 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
 
 def _score_information(estimate: Estimate, theta: Floats) -> tuple[Floats, str]:
     try:
-        if estimate.regression is not None:
-            return expected_information(estimate.regression, theta), ""
+        return estimate.likelihood.expected_information(theta), ""
     except NoExpectation:
-        pass
-    return outer_product(estimate, theta), "The information is the outer product of the scores."
+        return outer_product(estimate, theta), "The information is the outer product of the scores."
 
 
 def chi_bar_square_test(name: str, statistic: float, df: int, n_edges: int = 0) -> Test:
@@ -136,9 +132,9 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataF
     """Test each term that no other contains."""
     require_choice("method", method, METHODS)
     found = {}
-    for label, term in terms_of(estimate.require_regression("A table of terms")).items():
+    for label, term in estimate.likelihood.as_regression("A table of terms").terms().items():
         if term.droppable:
-            rows = rows_of(estimate, term)
+            rows = without_term(estimate, term)
             hypothesis = reduced(estimate, rows, np.zeros(len(rows)))
             test = METHODS[method](estimate, covariance, hypothesis) if hypothesis.df else Test("", np.nan, 0, np.nan)
             found[label] = test.df, test.statistic, test.p_value

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from likreg.likelihood.autodiff.kernel import Kernel, kernel_for
-from likreg.likelihood.batch import Batch
+from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.regression.batched import BatchedDesign
-from likreg.likelihood.regression.inequalities import Inequalities
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.user_defined import UserDefined
 from likreg.numerics.arrays import Array, Floats
@@ -21,11 +20,8 @@ from likreg.numerics.arrays import Array, Floats
 _CACHE_CELLS = 2**18  # replicates x rows in one compiled call
 _DEVICE_CELLS = 2**20
 
-# (theta, batch, which of its replicates) -> values (None if they are not needed), scores, informations
-Evaluate: TypeAlias = Callable[[Floats, Batch, Array], tuple[Floats | None, Floats, Floats]]
 
-
-def of_regression(likelihood: Regression, batched: BatchedDesign) -> Evaluate:
+def of_regression(likelihood: Regression, batched: BatchedDesign) -> EvaluateBatch:
     """Rows are padded to one of a few widths, so that tables of about the same length share compiled code."""
     n, size, family = len(batched.y), batched.size, likelihood.family
     grain = 2 ** max(n.bit_length() - 4, 1)
@@ -33,7 +29,7 @@ def of_regression(likelihood: Regression, batched: BatchedDesign) -> Evaluate:
     kernel = kernel_for(*likelihood.kernel.signature[:3], width)
     # The value can cost more than both derivatives. Inside its support, a one-parameter GLM's is always finite.
     valued = (
-        not (family.glm and len(family.parameters) == 1 and family.support) or Inequalities.of(likelihood) is not None
+        not (family.glm and len(family.parameters) == 1 and family.support) or likelihood.inequalities() is not None
     )
 
     def padded(values: Floats, mode: Any = "edge") -> Floats:
@@ -86,13 +82,12 @@ def _sums(kernel: Kernel, valued: bool, theta: Array, y: Array, counts: Array, c
     return jnp.concatenate(sums if valued else sums[1:], axis=1)
 
 
-def of_user_defined(likelihood: UserDefined, theta: Floats) -> Evaluate:
+def of_user_defined(likelihood: UserDefined, theta: Floats) -> EvaluateBatch:
     """A response stands for the whole of `data`, and a count for how often a term counts."""
     program, size = likelihood.program, len(theta)
-    likelihood.evaluate(theta)  # which finds out whether there is a reverse mode
     with jax.enable_x64(True):
-        sound = np.isfinite(program.reverse(theta, likelihood.arrays, 1.0)[2]).all()
-    mode = program.reverse if sound else program.forward
+        is_sound = np.isfinite(program.preferred(theta, likelihood.arrays, 1.0)[2]).all()
+    mode = program.preferred if is_sound else program.forward
 
     def evaluate(theta: Floats, batch: Batch, which: Array) -> tuple[Floats | None, Floats, Floats]:
         def call(theta: Floats, varying: Floats) -> Array:

@@ -60,8 +60,8 @@ class Traced:
                 "with .astype(float) before taking logs."
             )
         self._program, self._constants = traced.jaxpr, [np.array(constant) for constant in traced.consts]
-        names = (equation.primitive.name for inner in _programs(traced.jaxpr) for equation in inner.eqns)
-        self.indexes = any(name.startswith(_INDEXING) for name in names)
+        self.primitives = {equation.primitive.name for inner in _programs(traced.jaxpr) for equation in inner.eqns}
+        self.indexes = any(name.startswith(_INDEXING) for name in self.primitives)
 
     def __call__(self, *arguments: Any) -> Any:
         return jax.core.eval_jaxpr(self._program, self._constants, *jax.tree.leaves(arguments))[0]

@@ -4,18 +4,31 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from likreg.likelihood.regression.model import Regression, rows_of
+from likreg.likelihood import batch
 from likreg.numerics.arrays import Array, Floats, float64
+
+if TYPE_CHECKING:
+    from likreg.likelihood.regression.model import Regression
+
+_MOST_PRODUCTS = 2**22  # of pairs of columns, over all rows
+
+
+def batched_design(likelihood: Regression) -> BatchedDesign | None:
+    """None where the rows are too many for a batch to pay."""
+    n = len(likelihood.rows())
+    is_small = n <= batch.MOST_ROWS and n * likelihood.parameters.size**2 / 2 <= _MOST_PRODUCTS
+    return BatchedDesign(likelihood) if is_small else None
 
 
 class BatchedDesign:
     """Dense columns in working coordinates, and each row's outer products."""
 
     def __init__(self, likelihood: Regression) -> None:
-        rows, self.predictors = rows_of(likelihood), likelihood.predictors.each
+        rows, self.predictors = likelihood.rows(), likelihood.predictors.each
         self.size, self.y = likelihood.predictors.size, np.asarray(rows.y)
         self.columns = {name: np.asarray(values) for name, values in rows.columns.items()}
         with float64():

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from likreg.errors import DataError, listing, require_choice, warn
+from likreg.errors import DataError, LikregError, listing, require_choice, warn
 from likreg.families.family import Family
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.regression.intercepts import beside_own_intercepts
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import find_preconditioner, matrix_of, sample_of
-from likreg.likelihood.regression.predictors import Predictor, Predictors
+from likreg.likelihood.regression.predictors import Constant, Linear, Predictors
 from likreg.likelihood.regression.support import for_response, require_support
 from likreg.limits import MAX_PARAMETERS, MAX_SPARSE_LEVELS
 from likreg.numerics.threads import BLOCK_SIZES, quiet_blas_for
 from likreg.sources.model_data import ModelData, from_arrays, from_formulas
-
-if TYPE_CHECKING:
-    pass
 
 
 def model_of(
@@ -53,6 +50,14 @@ def model_of(
 
         model = replace(model, source=on_device(model.source, device))
     return regression(_in_blocks_for_its_levels(model), family, any_fixed)
+
+
+def rebuilt(original: Regression, new: Any) -> Regression:
+    """The same formulas and options on another table or, for a fit to arrays, on a pair (X, y)."""
+    if original.data.encoder.has_array_weights:
+        raise LikregError("The fit's weights are an array, which a new table lacks. Give a column's name instead.")
+    formula, data, weights, freq = original.data.encoder.fit_arguments(new)
+    return model_of(formula, data, original.requested, weights, freq, any_fixed=original.has_fixed)
 
 
 def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
@@ -93,19 +98,23 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
     segments: list[Segment] = []
     for parameter, formula in zip(family.parameters, formulas, strict=True):
         if formula is None:
-            segments.append(Linked([parameter.label], parameter.domain, parameter.link))
+            segments.append(Linked([parameter.label], parameter.domain, parameter.link, intercept=0))
         else:
             prefix = f"{parameter.label}." if formula or shared else ""
             labels = [prefix + label for label in data.designs[formula].labels]
             has_boundary = formula > 0 and parameter.link.name != "identity"
-            segments.append(Coefficients(labels, bases[formula].transform, has_boundary))
-    parameters = ParameterMap(segments, formulas.count(0) * len(data.designs[0].labels))
+            segments.append(
+                Coefficients(labels, bases[formula].transform, has_boundary, data.designs[formula].intercept)
+            )
+    parameters = ParameterMap(segments, main=[k for k, formula in enumerate(formulas) if formula == 0])
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
         warn(f"No coefficient is estimated for {names}: each is a linear combination of the columns before it.")
 
     each = tuple(
-        Predictor(parameter, span, formula, None if formula is None else bases[formula])
-        for parameter, span, formula in zip(family.parameters, parameters.spans, formulas, strict=True)
+        Constant(parameter, span) if k is None else Linear(parameter, span, k, data.designs[k].intercept, bases[k])
+        for parameter, span, k in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
-    return Regression(data, requested, Predictors(family, each), parameters, data.source, subsample)
+    return Regression(
+        data, requested, Predictors(family, each), parameters, data.nobs, data.source, subsample, any_fixed
+    )

@@ -24,13 +24,9 @@ class ColumnSpace:
 
     @cached_property
     def _inverse_gram(self) -> Floats:
-        basis, formula = self.predictor.basis, self.predictor.formula
-        if basis is None or formula is None:
-            return np.array([[1 / self.source.n_rows]])
-        gram = self.source.sum(lambda rows: basis.mixed(rows.matrices[formula]).gram())
-        return np.linalg.pinv(basis.finished(gram, basis), hermitian=True)
+        return np.linalg.pinv(self.source.sum(self.predictor.gram), hermitian=True)
 
-    def reaching(self, target: Callable[[Rows], Array]) -> Floats | None:
+    def coordinates_of(self, target: Callable[[Rows], Array]) -> Floats | None:
         """The predictor's own coordinates that give the target's values, if any do."""
         predictor = self.predictor
         theta = np.zeros(predictor.span.stop)
@@ -38,8 +34,8 @@ class ColumnSpace:
         def per_block(rows: Rows) -> tuple[Floats, Range, Range]:
             with np.errstate(all="ignore"):
                 wanted = np.broadcast_to(target(rows), len(rows))
-                left = np.asarray(wanted - predictor.at(rows, theta))
-                return predictor.weighted_sum(rows, left), Range.of(left), Range.of(wanted)
+                left = np.asarray(wanted - predictor.value(rows, theta))
+                return predictor.transpose_times(rows, left), Range.of(left), Range.of(wanted)
 
         for _ in range(3):  # least squares, refined on its own residuals
             moment, left, wanted = self.source.sum(per_block)

@@ -2,58 +2,94 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
-from likreg.likelihood.regression.preconditioner import Preconditioner
+from likreg.errors import DataError
+from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.protocol import Source
+
+if TYPE_CHECKING:
+    from likreg.likelihood.regression.model import Regression
+
+ESTIMABLE = 1e-7  # a smaller share of a combination in the null space is rounding; lm's tolerance for rank is the same
 
 
 @dataclass(frozen=True, eq=False)
 class Aliasing:
-    """The changes of the coefficients that no fitted value would show, with columns in units of their own size."""
+    """The null space of a design with p columns, m of them aliased.
 
-    null_directions: Floats  # one column for each aliased coefficient
+    Attributes:
+        null_directions: The changes of the coefficients that move no fitted value, (p, m), in units of `sizes`.
+        sizes: Each column's root mean square, (p,).
+        shifts: What each change adds to every row, for the family's own intercepts to take back, (m,).
+        absorption: How those intercepts move to undo a rise of one in the predictor: +1, -1, or 0 if there are none.
+    """
+
+    null_directions: Floats
     sizes: Floats
-    shifts: Floats  # what each change adds to every row, for the family's own intercepts to take back
+    shifts: Floats
+    absorption: int
 
     def is_estimable(self, combinations: Floats, of_constant: Array = 1.0) -> Array:
-        """Which linear combinations of the coefficients, along the last axis, none of those changes would move.
+        """Which linear combinations of the coefficients, along the last axis, are orthogonal to the null space.
 
         `of_constant` is the weight that each would give a column of ones.
         """
         scaled, shifted = combinations / self.sizes, np.multiply.outer(of_constant, self.shifts)
         largest = np.maximum(np.abs(scaled).max(axis=-1), np.abs(shifted).max(axis=-1))
-        return np.abs(scaled @ self.null_directions - shifted).max(axis=-1) <= 1e-7 * largest
+        return np.abs(scaled @ self.null_directions - shifted).max(axis=-1) <= ESTIMABLE * largest
 
 
-def aliasing(source: Source, formula: int, basis: Preconditioner) -> Aliasing:
-    """What a formula's aliased columns leave undetermined."""
-    coordinates, sizes, means = reproducing(source, formula, basis, np.flatnonzero(~basis.kept))
-    changes = np.eye(len(basis.kept))[:, ~basis.kept] - basis.transform @ coordinates
+def aliasings(likelihood: Regression) -> dict[int, Aliasing]:
+    """The null space of each formula that has aliased columns."""
+    aliased = {p.formula: p for p in likelihood.predictors.linear if not p.kept.all()}
+    return {formula: _aliasing(likelihood.source, predictor) for formula, predictor in aliased.items()}
+
+
+def _aliasing(source: Source, predictor: Linear) -> Aliasing:
+    coordinates, sizes, means = reproducing(source, predictor, np.flatnonzero(~predictor.kept))
+    changes = np.eye(len(sizes))[:, ~predictor.kept] - predictor.transform @ coordinates
     changes /= np.abs(changes * sizes[:, None]).max(axis=0)
-    return Aliasing(changes * sizes[:, None], sizes, means @ changes)
+    return Aliasing(changes * sizes[:, None], sizes, means @ changes, predictor.preconditioner.absorption)
 
 
-def reproducing(source: Source, formula: int, basis: Preconditioner, columns: Array) -> tuple[Floats, Floats, Floats]:
+def reproducing(source: Source, predictor: Linear, columns: Array) -> tuple[Floats, Floats, Floats]:
     """The working coordinates whose predictor is each of these aliased columns, and the size of every column.
 
     Beside a family's own intercepts, the predictor may differ from the column by a constant. The last result is then
     the columns' means, and otherwise zeros.
     """
-    picks = np.eye(len(basis.kept))[:, columns]
+    picks, is_centred = np.eye(len(predictor.kept))[:, columns], bool(predictor.preconditioner.absorption)
 
     def products(rows: Rows) -> tuple[Floats, ...]:
-        matrix = rows.matrices[formula]
-        mixed, sums = basis.mixed(matrix), matrix.weighted_sum(np.full(len(rows), float(abs(basis.absorption))))
-        return mixed.gram(), mixed.gram(other=Matrix(matrix.times(picks))), matrix.gram().diagonal(), sums
+        matrix = rows.matrices[predictor.formula]
+        crossed = predictor.cross(rows, None, Matrix(matrix.times(picks)))
+        sums = matrix.weighted_sum(np.full(len(rows), float(is_centred)))
+        return predictor.gram(rows), crossed, matrix.gram().diagonal(), sums
 
     gram, crossed, squares, sums = source.sum(products)
-    means, working = sums / source.n_rows, sums @ basis.transform
-    gram = basis.finished(gram, basis) - np.outer(working, working) / source.n_rows
-    crossed = crossed[basis.kept] * basis.scale[:, None] - np.outer(working, means[columns])
+    means, working = sums / source.n_rows, sums @ predictor.transform
+    gram, crossed = gram - np.outer(working, working) / source.n_rows, crossed - np.outer(working, means[columns])
     return np.linalg.solve(gram, crossed), np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0), means
+
+
+def refuse_fixed_aliases(likelihood: Regression, fixed: Collection[str]) -> None:
+    """A column that was left out for depending on a fixed one would have been estimable, so the fit would be wrong."""
+    parameters, null_spaces = likelihood.parameters, aliasings(likelihood)
+    for predictor, positions in zip(likelihood.predictors.each, parameters.rows, strict=True):
+        if predictor.formula is None or predictor.formula not in null_spaces:
+            continue
+        shares = np.abs(null_spaces[predictor.formula].null_directions).max(axis=1)
+        for label, is_involved in zip(parameters.labels[positions], shares > ESTIMABLE, strict=True):
+            if label in fixed and is_involved and not parameters.aliased[parameters.position(label)]:
+                raise DataError(
+                    f"{label} cannot be fixed, as an aliased column depends on it. Leave it out of the formula, and "
+                    "put its fixed part in offset()."
+                )

@@ -5,63 +5,69 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import FirstFew
 from likreg.families.family import Parameter
-from likreg.likelihood.protocol import Evaluation
-from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.evaluation import Evaluation
 from likreg.numerics.arrays import Array, Floats
 from likreg.tables.table import row_labels
 
+if TYPE_CHECKING:
+    from likreg.likelihood.regression.model import Regression
+
+
+_RIDGE = 1e-9  # curvature given to satisfied constraints, so that the shortfall's Hessian is never singular
+_NULL = 1e-12  # an eigenvalue this small, relative to the largest, is rounding
+
+
+def link_limits(likelihood: Regression) -> LinkLimits | None:
+    limits = _limits(likelihood.family.parameters)
+    return LinkLimits(likelihood, limits) if limits else None
+
 
 @dataclass(frozen=True, eq=False)
-class Inequalities:
-    """Each row must keep `side * (eta[k] - limit)` positive, for each (k, side, limit)."""
+class LinkLimits:
+    """The `Inequalities` of a regression: in each row, side * (eta[k] - limit) > 0 for each (k, side, limit)."""
 
     likelihood: Regression
     limits: tuple[tuple[int, float, float], ...]
 
-    @staticmethod
-    def of(likelihood: Regression) -> Inequalities | None:
-        limits = _limits(likelihood.family.parameters)
-        return Inequalities(likelihood, limits) if limits else None
-
     def total(self, theta: Floats, shape: Callable[[Floats], tuple[Array, Array, Array]]) -> Evaluation:
-        """The sum of a function of each distance to a wall. `shape` gives its value and two derivatives."""
+        """The sum of a function of each constraint's slack. `shape` gives its value and two derivatives."""
         limits = self.limits
 
         def derivatives(rows: Rows, etas: list[Array]) -> tuple[Floats, Floats, Floats]:
             n, k = len(rows), len(etas)
             value, gradient, hessian = np.zeros(n), np.zeros((k, n)), np.zeros((k, k, n))
             for j, side, limit in limits:
-                height, slope, bend = shape(side * (np.asarray(etas[j]) - limit))
-                value += height
-                gradient[j] += side * slope
-                hessian[j, j] += bend
+                own, first, second = shape(side * (np.asarray(etas[j]) - limit))
+                value += own
+                gradient[j] += side * first
+                hessian[j, j] += second
             return value, gradient, hessian
 
         return self.likelihood.assemble(theta, derivatives)
 
     def barrier(self, theta: Floats) -> Evaluation:
-        return self.total(theta, lambda distance: (np.log(distance), 1 / distance, -1 / distance**2))
+        return self.total(theta, lambda slack: (np.log(slack), 1 / slack, -1 / slack**2))
 
     def shortfall(self, theta: Floats, margin: float) -> Evaluation:
         """Minus half the sum of squares by which rows fail to keep `margin`, in margins."""
 
-        def shape(distance: Floats) -> tuple[Array, Array, Array]:
-            short = np.maximum(1 - distance / margin, 0)
-            return -0.5 * short**2, short / margin, -((short > 0) + 1e-9) / margin**2
+        def shape(slack: Floats) -> tuple[Array, Array, Array]:
+            short = np.maximum(1 - slack / margin, 0)
+            return -0.5 * short**2, short / margin, -((short > 0) + _RIDGE) / margin**2
 
         return self.total(theta, shape)
 
-    def typical_distance(self, theta: Floats) -> float:
-        return float(self.total(theta, lambda distance: (np.abs(distance), 0, 0)).value / self.likelihood.nobs)
+    def typical_slack(self, theta: Floats) -> float:
+        return float(self.total(theta, lambda slack: (np.abs(slack), 0, 0)).value / self.likelihood.nobs)
 
-    def closing(self, before: Floats, after: Floats) -> tuple[Floats, FirstFew]:
-        """The directions (rows) that move the rows which closed on a wall between two points, and those rows."""
+    def active(self, before: Floats, after: Floats) -> tuple[Floats, str]:
         limits, predictors = self.limits, self.likelihood.predictors
 
         def per_block(rows: Rows, etas: list[Array]) -> tuple[Floats, FirstFew]:
@@ -72,7 +78,9 @@ class Inequalities:
 
         gram, rows = self.likelihood.source.sum(self.likelihood.block_function(after, per_block))
         sizes, directions = np.linalg.eigh(gram)
-        return directions.T[sizes > 1e-12 * sizes.max()], rows
+        parameter = predictors.family.parameters[limits[0][0]]
+        end = "a probability of one" if parameter.domain.high == 1 else f"{parameter.label} at the end of its range"
+        return directions.T[sizes > _NULL * sizes.max()], f"rows {rows} are fitted with {end}"
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import FirstFew
+from likreg.errors import FirstFew, LikregError
 from likreg.families.family import Family
+from likreg.likelihood.batch import Batch, EvaluateBatch
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.parameters import ParameterMap
-from likreg.likelihood.protocol import Evaluation
-from likreg.likelihood.regression.predictors import Predictors
+from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm, Subsample
+from likreg.likelihood.regression import estimability, fisher, replicates, terms
+from likreg.likelihood.regression.batched import batched_design
+from likreg.likelihood.regression.clusters import cluster_labels
+from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
+from likreg.likelihood.regression.predictors import Predictors, PredictorScores
+from likreg.likelihood.regression.separation import SeparationConstraints
+from likreg.likelihood.regression.start_values import constant_start
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.model_data import ModelData
 from likreg.sources.protocol import Source
@@ -21,31 +31,37 @@ from likreg.tables.table import row_labels
 
 if TYPE_CHECKING:
     from likreg.likelihood.autodiff.kernel import Kernel
-from likreg.errors import LikregError
 
 T = TypeVar("T")
+OfBlock = Callable[[Rows, list[Array]], T]  # a function of a block's rows and of its etas
+_NARROW = 64  # dense columns, up to which one exact information costs less than the passes that it saves
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
-    """The `Likelihood` of a family whose parameters follow formulas."""
+class Regression(Likelihood):
+    """l(theta) = sum_i w_i log f(y_i; eta_i1, ..., eta_iK), where each eta is a `Predictor`.
+
+    JAX differentiates log f in the etas, row by row. NumPy then sums Z'g and Z'WZ over blocks of rows.
+
+    Attributes:
+        data: The rows, with the formulas that coded them.
+        requested: The family as the user gave it. `family` is matched to this response's levels.
+        predictors: One for each parameter of the family.
+        source: The rows that are summed over: those of `data`, or a sample of them.
+        sample: A sample of `source`, or all of it if it is small.
+        has_fixed: Whether parameters will be held, which can identify columns that are otherwise aliased.
+    """
 
     data: ModelData
-    requested: Family  # as the user gave it; `family` is matched to this response
+    requested: Family
     predictors: Predictors
     parameters: ParameterMap
+    nobs: int
     source: Source
-    subsample: Source  # a sample of `source`, or all of it
+    sample: Source
+    has_fixed: bool = False
     dispersion: float = 1.0
-    _compiled: list[Kernel] = field(default_factory=list, repr=False)
-
-    @property
-    def family(self) -> Family:
-        return self.predictors.family
-
-    @property
-    def nobs(self) -> int:
-        return self.data.nobs
+    _compiled: list[Kernel] = field(default_factory=list, repr=False)  # shared with samples and replicates
 
     @property
     def kernel(self) -> Kernel:
@@ -58,22 +74,39 @@ class Regression:
             self._compiled.append(kernel_for(self.family, varying, columns, self.source.block_size))
         return self._compiled[0]
 
-    def block_function(self, theta: Floats, per_block: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
-        """`per_block(rows, etas)` as a function of a block, for `source.sum`, `remote_sum` or `per_row`.
+    @property
+    def is_large(self) -> bool:
+        return self.sample is not self.source
 
-        `per_block` may travel to a cluster, so it should hold `predictors` and `kernel`, never this object.
-        """
-        return self.predictors.block_function(theta, per_block)
+    def on(self, source: Source) -> Regression:
+        """The same model on other rows, in blocks of the same size."""
+        return replace(self, source=source, sample=source)
 
-    def assemble(self, theta: Floats, derivatives: Callable[[Rows, list[Array]], Sequence[Array]]) -> Evaluation:
-        """Sum any function of the predictors, given each row's value, gradient and Hessian."""
+    # Passes over the rows. A function may travel to a cluster, so it holds `predictors` and `kernel`, never `self`.
+
+    def block_function(self, theta: Floats, function: OfBlock[T]) -> Callable[[Rows], T]:
+        """`function(rows, etas)` at theta, as a function of the rows alone."""
+        return self.predictors.block_function(theta, function)
+
+    def sum(self, theta: Floats, function: OfBlock[T]) -> T:
+        """The sum of `function(rows, etas)` over all blocks."""
+        return self.source.sum(self.block_function(theta, function))
+
+    def per_row(self, theta: Floats, function: OfBlock[Array]) -> Array:
+        """The values of `function(rows, etas)` in all blocks, joined along their first axis."""
+        return self.source.per_row(self.block_function(theta, function))
+
+    def assemble(self, theta: Floats, derivatives: OfBlock[Sequence[Array]]) -> Evaluation:
+        """The sum of any function of the etas, given each row's value (n,), gradient (K, n) and Hessian (K, K, n)."""
         predictors = self.predictors
 
-        def record(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
+        def partial_sums(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
             value, gradient, hessian = derivatives(rows, etas)
             return rows.total(value), predictors.score(rows, gradient), predictors.curvature(rows, -hessian)
 
-        return Evaluation(*self.source.sum(self.block_function(theta, record)))
+        return Evaluation(*self.sum(theta, partial_sums))
+
+    # The value and its derivatives
 
     def evaluate(self, theta: Floats) -> Evaluation:
         kernel = self.kernel
@@ -81,50 +114,160 @@ class Regression:
 
     def score(self, theta: Floats) -> Floats:
         kernel, predictors = self.kernel, self.predictors
-
-        def record(rows: Rows, etas: list[Array]) -> Floats:
-            return predictors.score(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0])
-
-        return self.source.sum(self.block_function(theta, record))
+        return self.sum(theta, lambda rows, etas: predictors.score(rows, kernel(rows.y, etas, rows.columns, (1,))[0]))
 
     def derivatives(self, theta: Floats) -> Evaluation:
-        """`evaluate` with a value of zero, since the value can cost more than both derivatives."""
         kernel = self.kernel
         return self.assemble(
             theta, lambda rows, etas: [np.zeros(len(rows)), *kernel(rows.y, etas, rows.columns, (1, 2))]
         )
 
-    @property
-    def is_large(self) -> bool:
-        return self.subsample is not self.source
+    def expected_information(self, theta: Floats) -> Floats:
+        return fisher.expected_information(self, theta)
+
+    def main_information(self, theta: Floats) -> Floats | None:
+        return fisher.mean_information(self, theta) if fisher.has_glm_weights(self.family) else None
+
+    def pearson_statistic(self, theta: Floats) -> float:
+        """The sum of the squared residuals, each over its variance."""
+        family = self.family
+
+        def partial_sum(rows: Rows, etas: list[Array]) -> float:
+            values = family.values([np.asarray(eta) for eta in etas], rows.columns)
+            return rows.total(pearson_terms(family, np.asarray(rows.y), values))
+
+        return self.sum(theta, partial_sum)
+
+    # Observations
+
+    def rows(self) -> Rows:
+        if self.source.rows is None:
+            raise LikregError(
+                "Simulation and the bootstrap need the rows in memory, but those of a Dask DataFrame stay on their "
+                "workers. Use with_cov('HC1') or with_cov('cluster', by=...), or fit table.sample(frac=0.01).compute()."
+            )
+        return self.source.rows
+
+    def pointwise(self, theta: Floats) -> Floats:
+        kernel = self.kernel
+        return self.per_row(theta, lambda rows, etas: np.asarray(kernel(rows.y, etas, rows.columns)[0]))
+
+    def row_scores(self, theta: Floats) -> Floats:
+        return self.scores(theta).per_row(lambda block: block.dense())
+
+    def scores(self, theta: Floats) -> Scores:
+        # On few rows the Hessian costs less than compiling a kernel without it.
+        kernel, orders = self.kernel, (1,) if self.is_large else (0, 1, 2)
+        return self.scores_from(
+            theta, lambda rows, etas: np.asarray(kernel(rows.y, etas, rows.columns, orders)[orders.index(1)])
+        )
+
+    def scores_from(self, theta: Floats, gradient: OfBlock[Floats]) -> Scores:
+        """The scores, given each row's derivatives (K, n) in the etas."""
+        predictors = self.predictors
+
+        def block(rows: Rows, function: Callable[[PredictorScores], T]) -> T:
+            return predictors.block_function(
+                theta, lambda _, etas: function(PredictorScores(rows, gradient(rows, etas), predictors))
+            )(rows)
+
+        return Scores(self.source, block)
 
     def impossible(self, theta: Floats) -> FirstFew:
         kernel = self.kernel
+        return self.sum(theta, lambda rows, etas: row_labels(rows, ~np.isfinite(kernel(rows.y, etas, rows.columns)[0])))
 
-        def per_block(rows: Rows, etas: list[Array]) -> FirstFew:
-            return row_labels(rows, ~np.isfinite(kernel(rows.y, etas, rows.columns)[0]))
+    def cluster_labels(self, by: Any) -> ClusterLabels:
+        return cluster_labels(self.data, by)
 
-        return self.source.sum(self.block_function(theta, per_block))
+    # The same model on other data
 
-    def is_level(self, position: int) -> bool:
-        """Whether a label only sets the level of a parameter other than the main one."""
-        predictor = self.predictors.each[self.parameters.segments.index(self.parameters.locate(position)[0])]
-        if predictor.formula is None:
-            return not predictor.parameter.main
-        return (
-            predictor.formula > 0
-            and self.data.designs[predictor.formula].intercept == self.parameters.locate(position)[2]
+    def with_counts(self, counts: Floats) -> Regression:
+        return replicates.with_counts(self, counts)
+
+    def with_response(self, y: Floats) -> Regression:
+        return replicates.with_response(self, y)
+
+    def with_data(self, data: Any) -> Regression:
+        from likreg.likelihood.regression.build import rebuilt
+
+        return rebuilt(self, data)
+
+    def ungrouped(self) -> Regression:
+        return replicates.ungrouped(self)
+
+    def support(self) -> tuple[Callable[[Floats], Array], str]:
+        if (support := self.family.support) is None:
+            return super().support()
+        columns = {name: np.asarray(values) for name, values in self.rows().columns.items()}
+        return lambda y: np.isfinite(y) & support(y, **columns), self.family.support_text
+
+    def sampler(self, theta: Floats) -> Draw:
+        return replicates.sampler(self, theta)
+
+    def identifies(self, space: Subspace) -> bool:
+        return replicates.has_full_rank(self, space)
+
+    def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
+        if (design := batched_design(self)) is None:
+            return None
+        from likreg.likelihood.autodiff.batched import of_regression
+
+        return of_regression(self, design)
+
+    # Hooks for the solvers
+
+    def start(self) -> Floats:
+        return constant_start(self)
+
+    def prepared(self, start: Floats, fixed: Collection[str]) -> Regression:
+        if fixed and self.parameters.aliased.any():
+            estimability.refuse_fixed_aliases(self, fixed)
+        if not self.family.quasi:
+            return self
+        dispersion = self.on(self.sample).pearson_statistic(start) / self.nobs
+        return replace(self, dispersion=dispersion if 1e-200 < dispersion < np.inf else 1.0)
+
+    def subsample(self) -> Subsample | None:
+        if not self.is_large:
+            return None
+        preconditioners = [predictor.preconditioner for predictor in self.predictors.linear]
+        return Subsample(
+            self.on(self.sample),
+            self.sample.n_rows / self.source.n_rows,
+            is_representative=not any(each.rests_on_few_rows for each in preconditioners),
+            information_is_cheap=sum(each.n_dense for each in preconditioners) <= _NARROW,
+            passes_are_costly=self.source.rereads,
         )
 
-    def on(self, source: Source) -> Regression:
-        """The same model on other rows, in blocks of the same size."""
-        return replace(self, source=source, subsample=source)
+    def inequalities(self) -> LinkLimits | None:
+        return link_limits(self)
+
+    def separation(self, theta: Floats) -> SeparationConstraints:
+        return SeparationConstraints(self, theta)
+
+    # The model's structure
+
+    @property
+    def family(self) -> Family:
+        return self.predictors.family
+
+    @property
+    def is_glm(self) -> bool:
+        return self.family.glm and not self.data.targets
+
+    def as_regression(self, purpose: str) -> Regression:
+        return self
+
+    def terms(self) -> dict[str, ModelTerm]:
+        return terms.model_terms(self)
+
+    def describe(self) -> Description:
+        return terms.describe(self)
 
 
-def rows_of(likelihood: Regression) -> Rows:
-    if likelihood.source.rows is None:
-        raise LikregError(
-            "Simulation and the bootstrap need the rows in memory, but those of a Dask DataFrame stay on their "
-            "workers. Use with_cov('HC1') or with_cov('cluster', by=...), or fit table.sample(frac=0.01).compute()."
-        )
-    return likelihood.source.rows
+def pearson_terms(family: Family, y: Array, values: dict[str, Array]) -> Floats:
+    """Each row's squared residual over its variance."""
+    mean, variance = (family.require(name, "Pearson's statistic") for name in ("mean", "variance"))
+    squares = (y - mean(**values)) ** 2
+    return np.where(squares > 0, squares / variance(**values), 0)

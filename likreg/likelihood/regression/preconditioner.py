@@ -46,10 +46,10 @@ class Preconditioner:
         transform = self.transform[self.kept]
         return float((np.linalg.norm(triangular_inverse(transform), axis=0) @ np.abs(transform)).max())
 
-    def mixed(self, matrix: Matrix) -> Matrix:
+    def orthogonalised(self, matrix: Matrix) -> Matrix:
         return matrix if self.orthogonaliser is None else Matrix(matrix.dense @ self.orthogonaliser, matrix.indicators)
 
-    def finished(self, gram: Floats, other: Preconditioner) -> Floats:
+    def scaled(self, gram: Floats, other: Preconditioner) -> Floats:
         """A cross-product of mixed columns, in working coordinates."""
         if gram.size > len(self.scale) * len(other.scale):
             gram = gram[self.kept][:, other.kept]
@@ -63,13 +63,9 @@ class Preconditioner:
         """`transform @ theta`, without the product where only scaling is needed."""
         return (theta.T * self.scale).T if self.orthogonaliser is None else self.transform @ theta
 
-    def reduced(self, sums: Floats) -> Floats:
+    def transformed(self, sums: Floats) -> Floats:
         """`sums @ transform`."""
         return sums * self.scale if self.orthogonaliser is None else sums @ self.transform
-
-    def columns(self, matrix: Matrix) -> Floats:
-        """X @ transform, dense."""
-        return np.asarray(matrix.times(self.transform))
 
 
 def sample_of(source: Source, width: int) -> Source:
@@ -127,7 +123,7 @@ def _orthogonalised(
     allowed[np.delete(dense, kept)] = False
     if len(dense) < width:
         mixing = Preconditioner(orthogonaliser, orthogonaliser, scale)
-        gram = source.sum(lambda rows: mixing.mixed(design(rows)).gram()) / source.n_rows
+        gram = source.sum(lambda rows: mixing.orthogonalised(design(rows)).gram()) / source.n_rows
         dependent = allowed & dependent_columns(gram * np.outer(allowed, allowed))
         if dependent[dense].any():  # later dense columns were mixed with it
             return _orthogonalised(source, design, dense, allowed & ~dependent, rests_on_few_rows)

@@ -4,52 +4,171 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from likreg.design.block import Rows
+from likreg.design.matrix import Matrix
 from likreg.families.family import Family, Parameter
+from likreg.likelihood.observations import group_adder
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.numerics.arrays import Array, Floats, float64
 
 T = TypeVar("T")
+Designs = dict[int, Matrix]  # one block's orthogonalised matrices by formula, which several products share
+
+
+class Predictor(Protocol):
+    """One parameter of the family on its link's scale: eta = Z theta[span] + offset, with Z of shape (n, width).
+
+    Z is the design in working coordinates, X @ transform. It is seldom formed.
+    """
+
+    @property
+    def parameter(self) -> Parameter: ...
+
+    @property
+    def span(self) -> slice:
+        """Its working coordinates."""
+
+    @property
+    def formula(self) -> int | None:
+        """Which of the rows' matrices is X; None if eta is the same in every row."""
+
+    @property
+    def transform(self) -> Floats:
+        """Its coefficients are `transform @ theta[span]`."""
+
+    def value(self, rows: Rows, theta: Floats) -> Array:
+        """eta: (n,), or one number."""
+
+    def jvp(self, rows: Rows, step: Floats) -> Array:
+        """Z step[span]: how eta moves with a step in all working coordinates, or with each column of `step`."""
+
+    def columns(self, rows: Rows) -> Floats:
+        """Z, dense."""
+
+    def transpose_times(self, rows: Rows, weights: Array) -> Floats:
+        """Z'w, (width,)."""
+
+    def gram(self, rows: Rows, weights: Array = None, other: Any = None, designs: Designs | None = None) -> Floats:
+        """Z' diag(w) Z, or Z' diag(w) V where V is the design of another predictor."""
+
+    def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Any:
+        """Z'w within each group, (n_groups, width): sparse if the design holds factors as codes."""
+
+    def closest_to(self, constant: float, rows: Rows) -> Floats:
+        """The coordinates at which eta comes closest to a constant."""
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
-    """One parameter of the family on its link's scale: a formula's `X b + offset`, or else a constant."""
+class Constant:
+    """The `Predictor` of a parameter without a formula: Z is a column of ones."""
 
     parameter: Parameter
-    span: slice  # its working coordinates
-    formula: int | None = None
-    basis: Preconditioner | None = None
+    span: slice
+    formula = None
+    transform = np.ones((1, 1))
 
-    def change(self, rows: Rows, step: Floats) -> Array:
-        """How the predictor moves with a step (or with each column of `step`) in all working coordinates."""
-        if self.formula is None or self.basis is None:
-            return step[self.span.start]
-        return rows.matrices[self.formula].times(self.basis.coefficients(step[self.span]))
+    def value(self, rows: Rows, theta: Floats) -> Array:
+        return theta[self.span.start]
 
-    def at(self, rows: Rows, theta: Floats) -> Array:
-        offset = None if self.formula is None else rows.offsets[self.formula]
-        return self.change(rows, theta) if offset is None else self.change(rows, theta) + offset
+    def jvp(self, rows: Rows, step: Floats) -> Array:
+        return step[self.span.start]
 
     def columns(self, rows: Rows) -> Floats:
-        """The predictor's derivative in its own coordinates, dense."""
-        if self.formula is None or self.basis is None:
-            return np.ones((len(rows), 1))
-        return self.basis.columns(rows.matrices[self.formula])
+        return np.ones((len(rows), 1))
 
-    def weighted_sum(self, rows: Rows, weights: Array) -> Floats:
-        if self.formula is None or self.basis is None:
-            return np.array([weights.sum()])
-        return self.basis.reduced(rows.matrices[self.formula].weighted_sum(weights))
+    def transpose_times(self, rows: Rows, weights: Array) -> Floats:
+        return np.array([weights.sum()])
+
+    def gram(self, rows: Rows, weights: Array = None, other: Any = None, designs: Designs | None = None) -> Floats:
+        return (other or self).transpose_times(rows, np.ones(len(rows)) if weights is None else weights)[None, :]
+
+    def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Floats:
+        return np.bincount(codes, weights, n_groups)[:, None]
+
+    def closest_to(self, constant: float, rows: Rows) -> Floats:
+        return np.array([constant])
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """The `Predictor` of a formula: eta = X b + offset."""
+
+    parameter: Parameter
+    span: slice
+    formula: int
+    intercept: int | None  # its column in X
+    preconditioner: Preconditioner
+
+    @property
+    def transform(self) -> Floats:
+        return self.preconditioner.transform
+
+    @property
+    def kept(self) -> Array:
+        """Which columns of X are not aliased."""
+        return self.preconditioner.kept
+
+    def value(self, rows: Rows, theta: Floats) -> Array:
+        offset = rows.offsets[self.formula]
+        return self.jvp(rows, theta) if offset is None else self.jvp(rows, theta) + offset
+
+    def jvp(self, rows: Rows, step: Floats) -> Array:
+        return rows.matrices[self.formula].times(self.preconditioner.coefficients(step[self.span]))
+
+    def columns(self, rows: Rows) -> Floats:
+        return np.asarray(rows.matrices[self.formula].times(self.transform))
+
+    def transpose_times(self, rows: Rows, weights: Array) -> Floats:
+        return self.preconditioner.transformed(rows.matrices[self.formula].weighted_sum(weights))
+
+    def gram(self, rows: Rows, weights: Array = None, other: Any = None, designs: Designs | None = None) -> Floats:
+        other, designs = other or self, {} if designs is None else designs
+        if not isinstance(other, Linear):
+            return other.gram(rows, weights, self).T
+        gram = self._design(rows, designs).gram(weights, other._design(rows, designs))
+        return self.preconditioner.scaled(gram, other.preconditioner)
+
+    def cross(self, rows: Rows, weights: Array, columns: Matrix) -> Floats:
+        """Z' diag(w) C, for any other columns C."""
+        return self._design(rows, {}).gram(weights, columns)[self.kept] * self.preconditioner.scale[:, None]
+
+    def quadratic_forms(self, rows: Rows, square: Floats) -> Floats:
+        """z' square z for each row z of Z."""
+        scale, full = self.preconditioner.scale, np.zeros((len(self.kept),) * 2)
+        full[np.ix_(self.kept, self.kept)] = square * scale * scale[:, None]
+        return self._design(rows, {}).quadratic_forms(full)
+
+    def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Any:
+        from scipy import sparse
+
+        matrix, adder = rows.matrices[self.formula], group_adder(codes, n_groups, weights)
+        if matrix.indicators:
+            return adder @ matrix.as_sparse() @ sparse.csc_array(self.transform)
+        return adder @ np.asarray(matrix.dense) @ self.transform
+
+    def closest_to(self, constant: float, rows: Rows) -> Floats:
+        if (offset := rows.offsets[self.formula]) is not None:
+            offset, is_log = np.asarray(offset), self.parameter.link.name == "log"
+            constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
+        if self.intercept == 0 and self.transform[0, 0]:  # the transform is triangular, so this coordinate stands alone
+            theta = np.zeros(self.transform.shape[1])
+            theta[0] = constant / (float(rows.matrices[self.formula].dense[0, 0]) * self.transform[0, 0])
+            return theta
+        return np.linalg.lstsq(self.gram(rows), self.transpose_times(rows, np.full(len(rows), constant)), 1e-12)[0]
+
+    def _design(self, rows: Rows, designs: Designs) -> Matrix:
+        if self.formula not in designs:
+            designs[self.formula] = self.preconditioner.orthogonalised(rows.matrices[self.formula])
+        return designs[self.formula]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """All of a family's predictors. It holds no data, so it can travel to the rows."""
+    """A family's K predictors, in the order of its parameters. They hold no data, so are cheap to send to workers."""
 
     family: Family
     each: tuple[Predictor, ...]
@@ -63,44 +182,69 @@ class Predictors:
         """Those that take the main formula."""
         return Predictors(self.family, tuple(p for p in self.each if p.parameter.main))
 
-    def at(self, rows: Rows, theta: Floats) -> list[Array]:
-        """Each predictor: a value per row, or one number."""
-        return [predictor.at(rows, theta) for predictor in self.each]
+    @property
+    def linear(self) -> list[Linear]:
+        """Those that have a formula."""
+        return [p for p in self.each if isinstance(p, Linear)]
 
-    def block_function(self, theta: Floats, per_block: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
-        """`per_block(rows, etas)` as a function of a block, in float64 and without NumPy's warnings."""
+    def of_formula(self, formula: int) -> Linear:
+        """The first that takes this formula."""
+        return next(p for p in self.linear if p.formula == formula)
+
+    def at(self, rows: Rows, theta: Floats) -> list[Array]:
+        """Each eta."""
+        return [predictor.value(rows, theta) for predictor in self.each]
+
+    def block_function(self, theta: Floats, function: Callable[[Rows, list[Array]], T]) -> Callable[[Rows], T]:
+        """`function(rows, etas)` as a function of the rows alone, in float64 and without NumPy's warnings."""
 
         def on_block(rows: Rows) -> T:
             with float64(), np.errstate(all="ignore"):
-                return per_block(rows, self.at(rows, theta))
+                return function(rows, self.at(rows, theta))
 
         return on_block
 
     def score(self, rows: Rows, gradient: Array) -> Floats:
-        """The sum of X'g, from derivatives (K, n) in the predictors."""
+        """The sum of Z'g, from each row's derivatives (K, n) in the predictors."""
         gradient = gradient if rows.freq is None else gradient * rows.freq
-        return np.concatenate([predictor.weighted_sum(rows, gradient[k]) for k, predictor in enumerate(self.each)])
+        return np.concatenate([predictor.transpose_times(rows, gradient[k]) for k, predictor in enumerate(self.each)])
 
     def curvature(self, rows: Rows, weights: Array) -> Floats:
-        """The sum of X'WX, from symmetric weights (K, K, n) on the predictors."""
+        """The sum of Z'WZ, from each row's symmetric weights (K, K, n) on the predictors."""
         weights = weights if rows.freq is None else weights * rows.freq
-        bases = {p.formula: p.basis for p in self.each if p.formula is not None and p.basis is not None}
-        mixed = {formula: basis.mixed(rows.matrices[formula]) for formula, basis in bases.items()}
-        total = np.empty((self.size, self.size))
+        if len(self.each) == 1:
+            return self.each[0].gram(rows, weights[0, 0])
+        total, designs = np.empty((self.size, self.size)), Designs()
         for j, left in enumerate(self.each):
             for k, right in enumerate(self.each[j:], j):
-                if right.formula is None:
-                    block = left.weighted_sum(rows, weights[j, k])[:, None]
-                elif left.formula is None:
-                    block = right.weighted_sum(rows, weights[j, k])[None, :]
-                else:
-                    gram = mixed[left.formula].gram(weights[j, k], mixed[right.formula])
-                    block = bases[left.formula].finished(gram, bases[right.formula])
-                if len(self.each) == 1:
-                    return block
+                block = left.gram(rows, weights[j, k], right, designs)
                 total[left.span, right.span], total[right.span, left.span] = block, block.T
         return total
 
     def row_scores(self, rows: Rows, gradient: Array) -> Floats:
         """One observation's score for each row, (n, size), dense."""
         return np.hstack([p.columns(rows) * np.asarray(gradient[k])[:, None] for k, p in enumerate(self.each)])
+
+
+@dataclass(frozen=True, eq=False)
+class PredictorScores:
+    """The `ScoreBlock` of a regression: each score is the row's design times its `gradient` (K, n) in the etas."""
+
+    rows: Rows
+    gradient: Floats
+    predictors: Predictors
+
+    def dense(self) -> Floats:
+        return self.predictors.row_scores(self.rows, self.gradient)
+
+    def outer(self, factors: Array = 1.0) -> Floats:
+        return self.predictors.curvature(self.rows, self.gradient * (self.gradient * factors)[:, None])
+
+    def group_sums(self, codes: Array, n_groups: int) -> Any:
+        from scipy import sparse
+
+        weighted = zip(self.predictors.each, self.gradient * np.asarray(self.rows.counts), strict=True)
+        parts = [predictor.group_sums(self.rows, weights, codes, n_groups) for predictor, weights in weighted]
+        if any(map(sparse.issparse, parts)):
+            return sparse.hstack([sparse.csc_array(part) for part in parts], format="csr")
+        return np.hstack(parts)

@@ -3,50 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.protocol import Remote
 
-_RUNGS = np.array([1, 3, 10, 30, 1e2, 1e3, 1e6, 1e12, 1e24])
-_LADDER = np.concatenate([-_RUNGS[::-1], [0], _RUNGS])
+if TYPE_CHECKING:
+    from likreg.likelihood.regression.model import Regression
+
+_SHIFTS = np.array([1, 3, 10, 30, 1e2, 1e3, 1e6, 1e12, 1e24])  # of a predictor, at which a density is probed
+_LADDER = np.concatenate([-_SHIFTS[::-1], [0], _SHIFTS])
 _FEW = 300  # conditions that are cheaper to take than to choose among
+_LEAST_TIE = 1e-11  # what sums of well-conditioned columns can lose
+_ROUNDING = 1e-14  # of a column, before the preconditioner magnifies it
+_FALL = 1e-9  # the least relative fall of a log-density that is more than rounding
 
 
-def tie_tolerance(likelihood: Regression) -> float:
-    """A margin this small, relative to the direction, is rounding."""
-    return max([1e-11, *(1e-14 * p.basis.cancellation for p in likelihood.predictors.each if p.basis is not None)])
+@dataclass(frozen=True, eq=False)
+class SeparationConstraints:
+    """The `Separation` of a regression, whose density is probed around `theta`."""
 
+    likelihood: Regression
+    theta: Floats
 
-def margins(likelihood: Regression, theta: Floats, directions: Floats, most: int) -> Remote[Floats]:
-    """Rows `a` of the conditions `a @ d >= 0`: for each column of `directions`, the `most` that it breaks worst."""
-    predictors, on_predictors = likelihood.predictors, _on_predictors(likelihood)
-    take_all, ties = likelihood.source.n_rows <= _FEW, tie_tolerance(likelihood) * np.abs(directions).max(axis=0)
-
-    def per_block(rows: Rows, etas: list[Array]) -> Floats:
-        conditions = on_predictors(rows, etas)
-        slack = sum(
-            conditions[:, :, k, None] * np.asarray(predictor.change(rows, directions))[..., None, :]
-            for k, predictor in enumerate(predictors.each)
+    @cached_property
+    def tie(self) -> float:
+        return max(
+            [_LEAST_TIE, *(_ROUNDING * p.preconditioner.cancellation for p in self.likelihood.predictors.linear)]
         )
-        chosen = np.arange(conditions[:, :, 0].size) if take_all else _worst(np.asarray(slack), ties, most)
-        row, slot = np.divmod(chosen, conditions.shape[1])
-        found = predictors.row_scores(rows[row], conditions[row, slot].T)
-        found = found[found.any(axis=1)]
-        return worst_of(found / np.abs(found).max(axis=1, keepdims=True, initial=0))
 
-    def worst_of(*some: Floats) -> Floats:
-        found = union(*some)
-        return found if take_all else found[_worst(found @ directions, ties, most)]
+    @property
+    def advice(self) -> str:
+        advice = "some rows can be predicted perfectly (separation). Merge the levels or drop the terms at fault"
+        return advice + (", or pass firth=True." if self.likelihood.family.allows_firth else ".")
 
-    return likelihood.source.remote_sum(likelihood.block_function(theta, per_block), worst_of)
+    def violated(self, directions: Floats, most: int) -> Remote[Floats]:
+        likelihood = self.likelihood
+        predictors, on_predictors = likelihood.predictors, _on_predictors(likelihood)
+        take_all, ties = likelihood.source.n_rows <= _FEW, self.tie * np.abs(directions).max(axis=0)
 
+        def per_block(rows: Rows, etas: list[Array]) -> Floats:
+            conditions = on_predictors(rows, etas)
+            slack = sum(
+                conditions[:, :, k, None] * np.asarray(predictor.jvp(rows, directions))[..., None, :]
+                for k, predictor in enumerate(predictors.each)
+            )
+            chosen = np.arange(conditions[:, :, 0].size) if take_all else _worst(np.asarray(slack), ties, most)
+            row, slot = np.divmod(chosen, conditions.shape[1])
+            found = predictors.row_scores(rows[row], conditions[row, slot].T)
+            found = found[found.any(axis=1)]
+            return worst_of(found / np.abs(found).max(axis=1, keepdims=True, initial=0))
 
-def union(*conditions: Floats) -> Floats:
-    return np.unique(np.vstack(conditions), axis=0)
+        def worst_of(*some: Floats) -> Floats:
+            found = np.unique(np.vstack(some), axis=0)
+            return found if take_all else found[_worst(found @ directions, ties, most)]
+
+        return likelihood.source.remote_sum(likelihood.block_function(self.theta, per_block), worst_of)
 
 
 def _worst(slack: Floats, ties: Floats, most: int) -> Array:
@@ -69,18 +86,18 @@ def _on_predictors(likelihood: Regression) -> Callable[[Rows, list[Array]], Floa
         conditions = np.zeros((len(rows), 2 * len(etas), len(etas)))
         for k, parameter in enumerate(family.parameters):
             shifted = ([eta + shift if j == k else eta for j, eta in enumerate(etas)] for shift in _LADDER)
-            heights = [np.asarray(kernel(rows.y, moved, rows.columns)[0]) for moved in shifted]
+            values = [np.asarray(kernel(rows.y, moved, rows.columns)[0]) for moved in shifted]
             for slot, (side, limit) in enumerate(zip((-1, 1), parameter.link.limits(parameter.domain), strict=True)):
-                conditions[np.isfinite(limit) | _ever_falls(heights[::side]), 2 * k + slot, k] = -side
+                conditions[np.isfinite(limit) | _ever_falls(values[::side]), 2 * k + slot, k] = -side
         return conditions
 
     return per_block
 
 
-def _ever_falls(heights: list[Floats]) -> Array:
-    """For each row, whether any height is below an earlier one. Overflow, far out, says nothing."""
-    best, falls = heights[0], np.zeros(len(heights[0]), dtype=bool)
-    for height in heights[1:]:
-        falls |= height < best - 1e-9 * (1 + np.abs(best))
-        best = np.fmax(best, height)
+def _ever_falls(values: list[Floats]) -> Array:
+    """For each row, whether any value is below an earlier one. Overflow, far out, says nothing."""
+    best, falls = values[0], np.zeros(len(values[0]), dtype=bool)
+    for value in values[1:]:
+        falls |= value < best - _FALL * (1 + np.abs(best))
+        best = np.fmax(best, value)
     return falls

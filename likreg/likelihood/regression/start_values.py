@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likreg.design.block import Rows
 from likreg.families.family import Parameter
-from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.threads import quiet_blas_for
+
+if TYPE_CHECKING:
+    from likreg.likelihood.regression.model import Regression
 
 _NEARLY_AS_GOOD = 0.05  # per row, in log-likelihood
 
@@ -20,7 +21,7 @@ _NEARLY_AS_GOOD = 0.05  # per row, in log-likelihood
 def constant_start(likelihood: Regression) -> Floats:
     """The family's own start values, with a search for any that it does not give."""
     family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
-    intercepts, is_sample = [design.intercept for design in likelihood.data.designs], likelihood.is_large
+    is_sample = likelihood.is_large
 
     def per_block(rows: Rows, _: list[Array]) -> Floats:
         typical: Any = slice(None)
@@ -42,10 +43,10 @@ def constant_start(likelihood: Regression) -> Floats:
         if kernel.logpdf.indexes:
             kernel.check(*arguments(constants))
         pairs = zip(predictors.each, constants, strict=True)
-        return np.concatenate([_coordinates(p, constant, rows, intercepts) for p, constant in pairs])
+        return np.concatenate([p.closest_to(constant, rows) for p, constant in pairs])
 
     with quiet_blas_for(likelihood.source.n_rows):
-        return likelihood.subsample.gathered(likelihood.block_function(np.zeros(predictors.size), per_block))
+        return likelihood.sample.gathered(likelihood.block_function(np.zeros(predictors.size), per_block))
 
 
 def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
@@ -80,21 +81,3 @@ def _search(options: list[list[float]], height: Callable[[list[float]], float]) 
         heights[~np.isfinite(heights)] = -np.inf
         constants[k] = options[k][np.argmax(heights >= heights.max() - _NEARLY_AS_GOOD)]
     return constants
-
-
-def _coordinates(predictor: Predictor, constant: float, rows: Rows, intercepts: list[int | None]) -> Floats:
-    """The coefficients that come closest to a constant predictor."""
-    if predictor.formula is None or predictor.basis is None:
-        return np.array([constant])
-    matrix, offset, basis = rows.matrices[predictor.formula], rows.offsets[predictor.formula], predictor.basis
-    if offset is not None:
-        offset = np.asarray(offset)
-        is_log = predictor.parameter.link.name == "log"
-        constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
-    column = intercepts[predictor.formula]
-    if column == 0 and basis.transform[0, 0]:  # the transform is triangular, so this coordinate stands alone
-        theta = np.zeros(basis.transform.shape[1])
-        theta[0] = constant / (float(matrix.dense[0, 0]) * basis.transform[0, 0])
-        return theta
-    gram = basis.finished(basis.mixed(matrix).gram(), basis)
-    return np.linalg.lstsq(gram, predictor.weighted_sum(rows, np.full(len(rows), constant)), rcond=1e-12)[0]

@@ -1,0 +1,29 @@
+"""A function's value and first two derivatives at one point."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from likreg.numerics.arrays import Floats
+
+
+class Evaluation(NamedTuple):
+    """A log-likelihood l at theta. The evaluations of disjoint rows add.
+
+    Attributes:
+        value: l(theta).
+        score: The gradient, (size,).
+        information: Minus the Hessian, (size, size).
+    """
+
+    value: float
+    score: Floats
+    information: Floats
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(self.value + self.information.sum() + sum(self.score.tolist()))
+
+    def times(self, factor: float) -> Evaluation:
+        return Evaluation(self.value * factor, self.score * factor, self.information * factor)
