@@ -12,6 +12,7 @@ from likreg.errors import DataError
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
+from likreg.numerics.linalg import ScaledSymmetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,7 @@ class Subspace:
 
     def inverse(self, information: Floats) -> Floats:
         """The covariance of all coordinates, from an information in the free ones."""
-        scale = np.sqrt(np.abs(information.diagonal()))
-        inverse = np.linalg.inv(information / scale / scale[:, None]) / scale / scale[:, None]
+        inverse = ScaledSymmetric(information).inverse
         return inverse if self.is_whole else self.basis @ inverse @ self.basis.T
 
     def reduce(self, full: Evaluation) -> Evaluation:

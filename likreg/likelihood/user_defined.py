@@ -23,7 +23,7 @@ from likreg.likelihood.observations import ClusterLabels, labels_by_position, nu
 from likreg.likelihood.parameters import Linked, Ordered, ParameterMap, Segment, Simplex
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import triangular_inverse
+from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.table import as_columns
 
 Loglik = Callable[[dict[str, Array], Any], Array]
@@ -101,10 +101,10 @@ class UserDefined(Likelihood):
 
     def inverse_information(self, theta: Floats, space: Subspace, information: Floats) -> Floats:
         """Differentiate again along axes that whiten the information, which recovers digits lost to collinearity."""
-        if not information.size:
+        if not (information.size and (factor := ScaledSymmetric(information)).is_definite()):
             return space.inverse(information)
-        axes = space.basis @ triangular_inverse(np.linalg.cholesky(information).T)
-        return axes @ np.linalg.solve(self._along(theta, axes).information, axes.T)
+        axes = space.basis @ factor.inverse_root
+        return axes @ ScaledSymmetric(self._along(theta, axes).information).solve(axes.T)
 
     def rows(self) -> Rows:
         return numbered_rows(self._require_terms(), self.counts if np.ndim(self.counts) else None)

@@ -7,11 +7,106 @@ from scipy.linalg import lapack
 
 from likreg.numerics.arrays import Array, Floats
 
-_ALIASED = 1e-10  # of a column's own length
-_ROUNDING = 1e-13  # of the lengths of the columns that cancel to form it
+TINY = 1e-300  # a floor for divisors, above the subnormal numbers
+_ALIASED = 1e-10  # a column whose residual on earlier ones is this share of its length is a combination of them
+_ALIASED_IN_GRAM = 1e-11  # the same for squared lengths, which a Gram matrix holds to about 1e-15
+_ROUNDING = 1e-13  # a residual that is this share of the columns that cancel to form it is their rounding error
+_LONGEST = 1e140  # sums of squares of longer columns are close to overflow, and of shorter than 1 / this to underflow
+_ZERO_SCALE = 1e-150  # dividing twice by a smaller scale could overflow
+
+
+class ScaledSymmetric:
+    """A symmetric matrix A = D S D, factorised as S, whose diagonal is +-1, so that no variable's units matter.
+
+    Solves use Cholesky's factor of S, or LU if S is indefinite. They give NaN if S is exactly singular.
+
+    Args:
+        matrix: A, (k, k). It may be empty.
+        like: A matrix whose diagonal gives D, in place of A's own.
+
+    Attributes:
+        scale: The diagonal of D, sqrt|A_jj|, or 1 where that is zero, (k,).
+        scaled: S, (k, k).
+        least_pivot: The least squared diagonal entry of Cholesky's factor of S; 0 if there is no such factor.
+    """
+
+    def __init__(self, matrix: Floats, like: Floats | None = None) -> None:
+        self.scale = scale = np.sqrt(np.abs((matrix if like is None else like).diagonal()))
+        if min(scale.tolist(), default=1.0) < _ZERO_SCALE:  # on a short vector, Python's min is faster than NumPy's
+            scale[scale < _ZERO_SCALE] = 1.0
+        self.scaled = matrix / scale / scale[:, None]
+        self._factor, failed = lapack.dpotrf(self.scaled)
+        self.least_pivot: float = 0.0 if failed else min(self._factor.diagonal().tolist(), default=1.0) ** 2
+        self._eigen: tuple[Floats, Floats] | None = None
+
+    def is_definite(self, tolerance: float = 0.0) -> bool:
+        """Whether A is finite and every eigenvalue of S exceeds `tolerance`."""
+        finite = bool(np.isfinite(self.scaled).all())
+        return finite and self.least_pivot > 0 and (not tolerance or bool((self.eigen[0] > tolerance).all()))
+
+    @property
+    def eigen(self) -> tuple[Floats, Floats]:
+        """The eigenvalues of S in increasing order, and its eigenvectors as columns."""
+        if self._eigen is None:
+            self._eigen = lapack.dsyevd(self.scaled, lower=True)[:2]  # np.linalg.eigh takes twice as long when small
+        return self._eigen
+
+    @property
+    def pivots(self) -> Floats:
+        """The diagonal of Cholesky's factor of a definite A."""
+        return self._factor.diagonal() * self.scale
+
+    @property
+    def logdet(self) -> float:
+        """log det A; NaN unless A is definite."""
+        return 2 * float(np.log(self.pivots).sum()) if self.least_pivot > 0 else np.nan
+
+    @property
+    def condition(self) -> float:
+        """LAPACK's estimate of the 1-norm of S^-1; inf unless A is definite."""
+        return 1 / max(lapack.dpocon(self._factor, 1.0)[0], TINY) if self.least_pivot > 0 else np.inf
+
+    @property
+    def inverse(self) -> Floats:
+        """A^-1."""
+        return self.solve(np.eye(len(self.scale)))
+
+    @property
+    def inverse_root(self) -> Floats:
+        """The upper triangular W with W'AW = I, for a definite A."""
+        return triangular_inverse(self._factor) / self.scale[:, None]
+
+    def solve(self, b: Floats) -> Floats:
+        """A^-1 b, for b of shape (k,) or (k, m)."""
+        if not b.size:
+            return b
+        scale = self.scale if b.ndim == 1 else self.scale[:, None]
+        if self.least_pivot > 0:
+            return lapack.dpotrs(self._factor, b / scale)[0] / scale
+        *_, solution, singular = lapack.dgesv(self.scaled, b / scale)
+        return np.full(b.shape, np.nan) if singular else solution / scale
+
+    def quadratic_form(self, v: Floats) -> float:
+        """v' A^-1 v."""
+        return float(v @ self.solve(v))
+
+    def rank(self, tolerance: float) -> int:
+        """The number of eigenvalues of S above `tolerance`."""
+        return int((self.eigen[0] > tolerance).sum())
+
+    def pseudo_solve(self, v: Floats, tolerance: float) -> Floats:
+        """A^- v for a vector v, where A^- is the generalised inverse over the eigenvalues of S above `tolerance`."""
+        values, vectors = self.eigen
+        values, vectors = values[values > tolerance], vectors[:, values > tolerance]
+        return vectors @ (v / self.scale @ vectors / values) / self.scale
+
+    def pseudo_quadratic_form(self, v: Floats, tolerance: float) -> tuple[float, int]:
+        """v' A^- v with the generalised inverse of `pseudo_solve`, and its degrees of freedom."""
+        return float(v @ self.pseudo_solve(v, tolerance)), self.rank(tolerance)
 
 
 def r_factor(matrix: Floats) -> Array:
+    """R in the QR decomposition."""
     return np.linalg.qr(matrix, mode="r")
 
 
@@ -22,34 +117,34 @@ def independent_columns(r: Floats) -> tuple[Array, Floats]:
     while True:
         factor = r if len(kept) == len(lengths) else r_factor(r[:, kept])
         left = np.abs(factor.diagonal()) / lengths[kept]
-        sound = int(np.argmax(np.append(left <= _ALIASED, True)))
-        # Column j of the inverse holds the combination that isolates column j: is it more than rounding?
-        cancelling = np.abs(triangular_inverse(factor[:sound, :sound] / lengths[kept[:sound]])).sum(axis=0)
-        sound = int(np.argmax(np.append(cancelling * _ROUNDING >= 1, True)))
-        if sound == len(kept):
+        leading = int(np.argmax(np.append(left <= _ALIASED, True)))
+        # Column j of the inverse holds the combination that isolates column j. Large weights mean cancellation.
+        cancelling = np.abs(triangular_inverse(factor[:leading, :leading] / lengths[kept[:leading]])).sum(axis=0)
+        leading = int(np.argmax(np.append(cancelling * _ROUNDING >= 1, True)))
+        if leading == len(kept):
             return kept, factor
-        kept = np.delete(kept, sound)
+        kept = np.delete(kept, leading)
 
 
 def triangular_inverse(triangular: Floats) -> Floats:
+    """The inverse of an upper triangular matrix, which may be empty."""
     return lapack.dtrtri(triangular)[0] if triangular.size else triangular
 
 
 def dependent_columns(gram: Floats) -> Array:
-    """Cholesky in order, passing over the columns that earlier ones explain."""
+    """Which columns are combinations of earlier ones, from their Gram matrix, by a Cholesky sweep that skips them."""
     lower, dependent = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):
         rest = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
-        dependent[j] = rest[0] <= 1e-11 * gram[j, j]
+        dependent[j] = rest[0] <= _ALIASED_IN_GRAM * gram[j, j]
         if not dependent[j]:
             lower[j:, j] = rest / np.sqrt(rest[0])
     return dependent
 
 
 def condition(gram: Floats) -> float:
-    """LAPACK's estimate of the condition number once the columns are scaled."""
+    """LAPACK's estimate of a Gram matrix's condition number once its columns are scaled; inf if it is singular."""
     lengths = np.sqrt(gram.diagonal())
-    if not (len(gram) and 1e-140 < lengths.min() <= lengths.max() < 1e140):
+    if not (len(gram) and 1 / _LONGEST < lengths.min() <= lengths.max() < _LONGEST):
         return np.inf
-    factor, failed = lapack.dpotrf(gram / lengths / lengths[:, None])
-    return np.inf if failed else 1 / max(lapack.dpocon(factor, 1.0)[0], 1e-300)
+    return ScaledSymmetric(gram).condition
