@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted
+from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
+from likreg.solvers import tolerances
 from likreg.solvers.quadratic import Quadratic, pivot_change
 from likreg.solvers.tolerances import STEADY, tolerance_for
 
@@ -79,6 +81,28 @@ def newton(
             return NewtonResult(here, Status.UNSETTLED if flattened and not here.well_conditioned else Status.STALLED)
         here, change = moved, np.inf
     return NewtonResult(here, Status.EXHAUSTED)
+
+
+def polish(likelihood: Likelihood, theta: Floats, space: Subspace) -> tuple[Floats, float, Evaluation] | None:
+    """A few undamped Newton steps from a point of `space` that is already near its maximum, as along a profile.
+
+    Returns the maximiser, the maximum and the last full evaluation. It returns None, for `maximise` to take over,
+    unless the steps are short and the decrement falls fast.
+    """
+    longest, bound = likelihood.parameters.max_step[space.kept] / 8, 1.0
+    for _ in range(4):
+        if not (at := likelihood.evaluate(theta)).finite:
+            break
+        if not space.size:
+            return theta, at.value, at
+        here = Quadratic(theta[space.kept], space.reduce(at))
+        decrement = here.decrement / likelihood.dispersion
+        if not (here.concave and decrement < bound and (np.abs(here.newton) < longest).all()):
+            break
+        theta, bound = space.embed(here.theta + here.newton), decrement / 4
+        if decrement < tolerances.POLISHED:
+            return theta, at.value + here.decrement / 2, at
+    return None
 
 
 def _arrived(here: Quadratic) -> NewtonResult:

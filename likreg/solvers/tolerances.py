@@ -4,6 +4,7 @@ from __future__ import annotations
 
 SINGULAR = 1e-14  # an eigenvalue of the scaled information that is only rounding
 STEADY = 0.01  # over one Newton step
+POLISHED = 1e-5  # a decrement at which the quadratic model gives the maximum to about 1e-8
 
 
 def tolerance_for(nobs: float) -> float:

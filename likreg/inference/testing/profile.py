@@ -19,6 +19,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import MAX_LINK_STEP, Linked
 from likreg.numerics.arrays import Floats
 from likreg.solvers.maximise import Optimum, maximise
+from likreg.solvers.newton import polish
 from likreg.solvers.quadratic import Quadratic
 
 
@@ -62,19 +63,8 @@ class Profile:
         space, max_step = fits.estimate.space.where(self.row, np.array([t])), likelihood.parameters.max_step
         start = off_boundaries(likelihood, last.theta, last.boundaries)
         start = space.embed((start + np.clip(near.tangent * (t - near.t), -max_step, max_step))[space.kept])
-        theta, before = start, 1.0
-        for _ in range(0 if last.boundaries else 4):  # a good start needs none of the optimiser's safeguards
-            if not (at := likelihood.evaluate(theta)).finite:
-                break
-            if not space.size:
-                return self._point(t, theta, at.value, at, space)
-            model = Quadratic(theta[space.kept], space.reduce(at))
-            decrement = model.decrement / fits.dispersion
-            if not (model.concave and decrement < before and (np.abs(model.newton) < max_step[space.kept] / 8).all()):
-                break
-            theta, before = space.embed(model.theta + model.newton), decrement / 4
-            if decrement < 1e-5:
-                return self._point(t, theta, at.value + model.decrement / 2, at, space)
+        if not last.boundaries and (polished := polish(likelihood, start, space)) is not None:
+            return self._point(t, *polished, space)
         optimum = maximise(likelihood, start, space, supremum=True)
         if not optimum.boundaries:
             return self._point(t, optimum.theta, optimum.value, likelihood.evaluate(optimum.theta), space)
