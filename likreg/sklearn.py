@@ -49,7 +49,7 @@ class _Estimator(BaseEstimator):
         X = validate_data(self, X, dtype=np.float64, reset=False)
         # A fit gives NaN for a row that an aliased coefficient could change. Here that coefficient is zero.
         model = replace(self.result_._model, aliasings={})
-        return predict(self.result_._estimate, model, self._design(X, model.family), None, None).to_numpy()
+        return predict(model, self._design(X, model.family)).to_numpy()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"family": cloudpickle.dumps(self.family)}

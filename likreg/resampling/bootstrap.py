@@ -10,7 +10,6 @@ from likreg.likelihood.batch import Batch
 from likreg.numerics.arrays import Array
 from likreg.resampling import draws
 from likreg.resampling.refits import Refits, refit
-from likreg.resampling.replicates import require_reps, seeded, ungrouped
 
 KINDS = ("pairs", "parametric", "residual", "wild")
 
@@ -18,13 +17,13 @@ KINDS = ("pairs", "parametric", "residual", "wild")
 def bootstrap(estimate: Estimate, reps: int, kind: str, by: Any, seed: Any) -> tuple[Estimate, Refits, Array | None]:
     """Refit `estimate` to `reps` replicates of its data. Also gives it as resampled, and each row's cluster."""
     require_choice("bootstrap", kind, KINDS)
-    reps = require_reps(reps, 2)
+    reps = draws.require_reps(reps, 2)
     if by is not None and kind not in ("pairs", "wild"):
         raise DataError(f"The {kind} bootstrap draws each row alone. For clusters, use kind='pairs' or kind='wild'.")
-    estimate = estimate if kind == "pairs" else ungrouped(estimate)
+    estimate = estimate if kind == "pairs" else draws.ungrouped(estimate)
     clusters = None if by is None else draws.cluster_codes(estimate, by)
     if kind == "pairs":
-        counts = seeded(draws.from_rows(estimate, clusters), len(estimate.likelihood.rows()), seed)
+        counts = draws.seeded(draws.from_rows(estimate, clusters), len(estimate.likelihood.rows()), seed)
         refits = refit(estimate, lambda *ends: Batch(counts=counts(*ends)), reps, "bootstrap")
     else:
         draw = (
@@ -32,7 +31,7 @@ def bootstrap(estimate: Estimate, reps: int, kind: str, by: Any, seed: Any) -> t
             if kind == "parametric"
             else draws.from_residuals(estimate, kind == "wild", clusters)
         )
-        responses = seeded(draw, estimate.nobs, seed)
+        responses = draws.seeded(draw, estimate.nobs, seed)
         refits = refit(estimate, lambda *ends: Batch(responses(*ends)), reps, "bootstrap")
     if (~refits.failed).sum() < 2:
         raise ConvergenceError(

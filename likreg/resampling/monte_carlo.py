@@ -14,8 +14,8 @@ from likreg.inference.covariance.kinds import Covariance
 from likreg.likelihood.batch import Batch
 from likreg.numerics.arrays import Floats
 from likreg.numerics.progress import progress
+from likreg.resampling.draws import generators, ungrouped
 from likreg.resampling.refits import Refits, refit
-from likreg.resampling.replicates import generators, ungrouped
 
 _CHECKED_CELLS = 2**15  # responses checked at once, few enough to stay in the cache
 

@@ -44,7 +44,7 @@ class Refits(NamedTuple):
         if cov is None:
             return
         try:
-            own = covariance.compute(estimate, cov.kind, **cov.options)
+            own = covariance.covariance_of(estimate, cov.kind, **cov.options)
         except (LikregError, np.linalg.LinAlgError):  # the estimate stands, with no standard error
             return
         with np.errstate(invalid="ignore"):

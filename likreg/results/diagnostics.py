@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.inference.diagnostics import influence, matrices, residuals
+from likreg.inference.diagnostics import influence, residuals
 from likreg.results.linear import LinearMembers
 from likreg.results.prediction import PredictionMembers
 from likreg.results.report import Report, p_text, significant
@@ -47,7 +47,7 @@ class DiagnosticMembers(PredictionMembers, LinearMembers):
         >>> lr.ols("Balance ~ Age + Limit + Rating", lr.datasets.credit()).vif().vif.round(1).tolist()
         [1.0, 160.6, 160.7]
         """
-        return matrices.variance_inflation(self._estimate)
+        return influence.variance_inflation(self._estimate)
 
     def check(self) -> Checks:
         """Tests of the assumptions that this model makes, with a plain reading of each.
@@ -55,9 +55,9 @@ class DiagnosticMembers(PredictionMembers, LinearMembers):
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).check().table.test.tolist()
         ['RESET', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
         """
-        from likreg.inference.diagnostics.specification_tests import LEVEL, check
+        from likreg.inference.diagnostics.specification_tests import LEVEL, check_assumptions
 
-        table = check(self._estimate, self._model)
+        table = check_assumptions(self._estimate, self._model)
         if table.empty:
             return Checks(("No check applies: the fit is exact, or its family lacks a mean, variance and cdf.",), table)
         cells = {
@@ -81,7 +81,7 @@ class DiagnosticMembers(PredictionMembers, LinearMembers):
         0        1.0             0.0
         1        1.0             1.0
         """
-        return matrices.model_matrix(self._estimate, parameter)
+        return influence.model_matrix(self._estimate, parameter)
 
     def projection_matrix(self) -> pd.DataFrame:
         """The linear model's hat matrix, which takes y to the fitted values. It is refused past 5,000 rows.
@@ -89,7 +89,7 @@ class DiagnosticMembers(PredictionMembers, LinearMembers):
         >>> lr.ols("y ~ 1", {"y": [1.0, 2.0]}).projection_matrix().to_numpy().round(6).tolist()
         [[0.5, 0.5], [0.5, 0.5]]
         """
-        return matrices.projection_matrix(self._estimate)
+        return influence.projection_matrix(self._estimate)
 
     def deviance_table(self) -> pd.DataFrame:
         """A GLM's total deviance, split into the model's part and the residual. In a linear model, sums of squares.

@@ -11,12 +11,17 @@ from likreg.inference.prediction import predict as prediction
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.intervals import predict_interval
 from likreg.results.base import Result
+from likreg.sources.model_data import ModelData
 
 
 class PredictionMembers(Result):
     @cached_property
     def _model(self) -> FittedModel:
         return fitted_model(self._estimate, "Anything computed from fitted values")
+
+    @property
+    def _fitted_rows(self) -> ModelData:
+        return self._estimate.likelihood.as_regression("A prediction").data
 
     def predict(self, new: Any = None, *, parameter: str | None = None, quantile: Any = None) -> Any:
         """The mean of each row of `new`, or of the rows fitted; or else a `parameter`, or one or more quantiles.
@@ -28,7 +33,7 @@ class PredictionMembers(Result):
         1      NaN
         Name: Balance, dtype: float64
         """
-        return prediction.predict(self._estimate, self._model, new, parameter, quantile)
+        return prediction.predict(self._model, new, parameter, quantile, self._fitted_rows)
 
     def predict_interval(
         self, new: Any = None, kind: str = "confidence", level: float = 0.95, *, parameter: str | None = None
@@ -39,7 +44,7 @@ class PredictionMembers(Result):
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        return predict_interval(self._estimate, self._model, self._covariance, new, kind, level, parameter)
+        return predict_interval(self._model, self._covariance, new, kind, level, parameter, self._fitted_rows)
 
     def effects(self, level: float = 0.95, *, parameter: str | None = None) -> pd.DataFrame:
         """Each variable's average effect on the mean, or on a `parameter`, through every term that it enters.

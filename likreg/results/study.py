@@ -12,10 +12,10 @@ import pandas as pd
 from likreg.errors import DataError, require_choice
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
+from likreg.resampling.draws import require_reps
 from likreg.resampling.monte_carlo import on_responses, on_tables
 from likreg.resampling.performance import performance, wald_rows
 from likreg.resampling.refits import Refits
-from likreg.resampling.replicates import require_reps
 from likreg.results.base import Result
 
 

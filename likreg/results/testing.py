@@ -13,8 +13,8 @@ from likreg.errors import require_choice
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.testing import hypothesis
 from likreg.inference.testing import tests as hypothesis_tests
-from likreg.inference.testing.exact import variance_interval
 from likreg.inference.testing.profile import profile_intervals
+from likreg.inference.testing.tests import variance_interval
 from likreg.inference.wald import Test
 from likreg.numerics.arrays import Floats
 from likreg.results.base import Result
@@ -35,7 +35,7 @@ class TestingMembers(Result):
         >>> print(round(fit.with_cov("HC3").se["Student[T.Yes]"], 2))
         42.52
         """
-        return replace(self, _chosen=covariance.compute(self._estimate, kind, **options))
+        return replace(self, _chosen=covariance.covariance_of(self._estimate, kind, **options))
 
     def confint(
         self, method: str = "wald", level: float = 0.95, *, params: str | Sequence[str] | None = None, **options: Any
@@ -90,7 +90,9 @@ class TestingMembers(Result):
         Wald test: F(3, 395) = ...
         """
         require_choice("method", method, hypothesis_tests.METHODS)
-        return hypothesis_tests.METHODS[method](self._estimate, self._covariance, hypothesis.read(self._estimate, text))
+        return hypothesis_tests.METHODS[method](
+            self._estimate, self._covariance, hypothesis.parse_hypothesis(self._estimate, text)
+        )
 
     def anova(self, method: str = "lr") -> pd.DataFrame:
         """Test each term that no other term contains, given all the others, by "lr", "f", "wald" or "score".

@@ -90,7 +90,7 @@ def test_kind_and_options_repeat_a_covariance():
     fit = MODELS["logit"](DATA)
     for kind, options in [*ALL, ("HAC", {}), ("cluster", {"by": DATA.firm}), ("default", {}), ("observed", {})]:
         found = fit.with_cov(kind, **options)._covariance
-        assert_allclose(covariance.compute(fit._estimate, found.kind, **found.options).matrix, found.matrix)
+        assert_allclose(covariance.covariance_of(fit._estimate, found.kind, **found.options).matrix, found.matrix)
 
 
 def test_cluster_labels_follow_the_input_rows():

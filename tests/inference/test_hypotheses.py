@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import likreg as lr
-from likreg.inference.testing.parser import parse
+from likreg.inference.testing.parser import parse_equations
 
 R = json.loads((Path(__file__).parent / "reference" / "inference.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -20,7 +20,9 @@ LABELS = ["a", "b", "g[T.x, y = 1]", "I(a - b)", "`a-b`", "`my x`:b", "poly(a, 2
 
 def read(text):
     units = np.eye(len(LABELS))
-    rows, targets = parse(text, {label: lambda k=k: units[[k]] for k, label in enumerate(LABELS)}, len(LABELS))
+    rows, targets = parse_equations(
+        text, {label: lambda k=k: units[[k]] for k, label in enumerate(LABELS)}, len(LABELS)
+    )
     return [({LABELS[k]: row[k] for k in np.flatnonzero(row)}, t) for row, t in zip(rows, targets, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import cloudpickle
 import dask.dataframe as dd
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import likreg as lr
+from likreg.inference.prediction.intervals import predict_interval
+from likreg.inference.prediction.predict import predict
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +148,7 @@ def test_effects_are_average_changes_in_the_prediction(data, formula, family):
     levels = {"a": "a", "b": "b", "c": "c", "True": True, "2": 2, "3": 3}
     first = {"g": "b" if "relevel" in formula else "a", "flag": False, "k": 1}
     effects = fit.effects().estimate
+    assert len(effects) and np.isfinite(effects).all()
     for label in effects.index.get_level_values(0).unique():
         name, _, level = label.rstrip("]").partition("[T.")
         low, high, step = (first[name], levels[level], 1) if level else (data[name] - 1e-6, data[name] + 1e-6, 2e-6)
@@ -266,3 +270,25 @@ def test_a_column_too_near_a_constant_for_cut_points_is_refused(span, rtol):
     with contextlib.nullcontext() if rtol else pytest.raises(lr.DataError, match=r"t lies so far from zero.*scale"):
         assert_allclose(lr.fit("y ~ t", table, "ordinal").table().statistic.t, want, rtol=rtol)
     assert_allclose(lr.fit("y ~ scale(t)", table, "ordinal").table().statistic["scale(t)"], want, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "parameter"),
+    [
+        (lambda table: lr.ols("y ~ ns(x, 3) + scale(z) * g", table, weights="t"), "sigma"),
+        (lambda table: lr.fit("y ~ poly(x, 2) + g", table, "gamma"), None),
+        (lambda table: lr.fit("count ~ x + g + offset(log(t))", table, "negative_binomial"), "theta"),
+    ],
+)
+def test_a_fitted_model_has_no_rows_and_predicts_the_same(data, make, parameter):
+    fit, new = make(data.sample(20_000, replace=True, random_state=0)), data[:7]
+    saved = cloudpickle.dumps((fit._model, fit._covariance))
+    assert len(saved) < 20_000  # less than a byte a row
+    model, covariance = cloudpickle.loads(saved)
+    for options in ({}, {"parameter": parameter}, {"quantile": [0.1, 0.9]}):
+        assert_allclose(predict(model, new, **options), fit.predict(new, **options), rtol=1e-12, equal_nan=False)
+    for kind in ("confidence", "prediction"):
+        found = predict_interval(model, covariance, new, kind)
+        assert_allclose(found, fit.predict_interval(new, kind), rtol=1e-12, equal_nan=False)
+    with pytest.raises(lr.DataError, match="does not hold the rows"):
+        predict(model, None)

@@ -12,7 +12,7 @@ import likreg as lr
 from likreg.estimation.estimators import MaximumLikelihood
 from likreg.likelihood.autodiff import batched as evaluation
 from likreg.resampling import draws, refits
-from likreg.resampling.replicates import seeded
+from likreg.resampling.draws import seeded
 from likreg.solvers import batched_newton as climbing
 
 N = 90

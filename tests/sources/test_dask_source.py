@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from likreg import DataError, mle
 from likreg.design import contrasts as design
 from likreg.design.block import raw_column
-from likreg.inference.prediction.by_row import by_row
+from likreg.inference.prediction.predict import by_row
 from likreg.sources.dask.partitions import Partitions
 from likreg.sources.model_data import from_formulas
 
@@ -129,10 +129,10 @@ def test_new_rows_stay_lazy_and_keep_their_places(table):
         raise AssertionError("computed too soon")
 
     with dask.config.set(scheduler=fail):
-        one = by_row(data, spread(table), lambda rows: rows.matrices[0].dense[:, 1], "z")
-        two = by_row(data, spread(table), lambda rows: rows.matrices[0].dense[:, :2], ["one", "z"])
+        one = by_row(data.encoder, spread(table), lambda rows: rows.matrices[0].dense[:, 1], "z")
+        two = by_row(data.encoder, spread(table), lambda rows: rows.matrices[0].dense[:, :2], ["one", "z"])
         with pytest.raises(DataError, match="no column 'z'"):
-            by_row(data, spread(table[["g"]]), len, "z")
+            by_row(data.encoder, spread(table[["g"]]), len, "z")
     pd.testing.assert_series_equal(one.compute(), table.z, check_index_type=False)
     pd.testing.assert_series_equal(two.z.compute(), table.z, check_index_type=False)
 

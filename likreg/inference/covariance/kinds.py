@@ -40,14 +40,18 @@ class Covariance:
                 "Use method='wald' or a bootstrap, or go back to the model's own with with_cov('default')."
             )
 
+    def std_errors(self, jacobian: Floats) -> Floats:
+        """By the delta method, for functions of theta whose gradients are the rows of `jacobian`."""
+        return np.sqrt(np.maximum(np.einsum("ij,ij->i", jacobian @ self.matrix, jacobian), 0))
+
     def of_values(self, estimate: Estimate) -> Floats:
         """The covariance of `estimate.values`."""
         known = np.where(estimate.undetermined, np.nan, 1.0)
         return estimate.jacobian @ self.matrix @ estimate.jacobian.T * known * known[:, None]
 
 
-def compute(estimate: Estimate, kind: str, **options: Any) -> Covariance:
-    """Any covariance by name. `compute(refit, found.kind, **found.options)` repeats one on another estimate."""
+def covariance_of(estimate: Estimate, kind: str, **options: Any) -> Covariance:
+    """Any covariance by name. A result's `kind` and `options` repeat it on another estimate."""
     require_choice("covariance", kind, KINDS)
     for option in options:
         require_choice(f"option of the {kind!r} covariance", option, _OPTIONS.get(kind, ()))

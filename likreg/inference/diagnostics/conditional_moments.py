@@ -10,7 +10,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
 from likreg.estimation.estimate import Estimate
-from likreg.inference.prediction.by_row import ByRow
+from likreg.inference.prediction.predict import ByRow
 from likreg.numerics.arrays import Array, Floats
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""How much each row moves the fit: its leverage and Cook's distance."""
+"""Diagnostics of the design: each row's leverage and influence, the model and hat matrices, and collinearity."""
 
 from __future__ import annotations
 
@@ -6,31 +6,33 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
+from likreg.errors import DataError, Unavailable, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import pearson_dispersion
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.diagnostics.residuals import residuals
-from likreg.inference.prediction.by_row import labelled
 from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.prediction.predict import as_pandas
 from likreg.numerics.arrays import Array, Floats
+
+MAX_PROJECTION_ROWS = 5000  # the matrix then takes 200 MB
 
 
 @np.errstate(all="ignore")
 def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
-    """Leverage and Cook's distance, for one observation of each row."""
+    """Leverage and Cook's (1977) distance, for one observation of each row. Beyond the linear model it is one-step."""
     data, (h, rest) = estimate.likelihood.as_regression("Influence").data, leverage_by_row(estimate)
     if estimate.is_glm:
-        pull = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate)
+        size = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate)
     else:
-        pull = _squared_scores(estimate)
-    return labelled(np.column_stack([h, pull / rest**2 / estimate.rank]), data.index, ["leverage", "cooks_distance"])
+        size = _squared_scores(estimate)
+    return as_pandas(np.column_stack([h, size / rest**2 / estimate.rank]), data.index, ["leverage", "cooks_distance"])
 
 
 def _squared_scores(estimate: Estimate) -> Floats:
-    """The size of each row's score for the main coefficients, measured by their information."""
+    """u' I^-1 u for each row's score u, where u and the information I are those of the main coefficients."""
     regression, space, size = estimate.likelihood.as_regression("Influence"), estimate.optimum.space, estimate.main_size
-    main, kernel = space.kept < size, regression.kernel
-    predictors = regression.predictors.main
+    main, kernel, predictors = space.kept < size, regression.kernel, regression.predictors.main
     whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
 
     def per_block(rows: Rows, etas: list[Array]) -> Floats:
@@ -38,3 +40,51 @@ def _squared_scores(estimate: Estimate) -> Floats:
         return np.einsum("ij,ij->i", scores, scores)
 
     return regression.per_row(estimate.theta, per_block)
+
+
+def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:
+    """The columns of the main formula, or of the one for `parameter`, at the rows used."""
+    regression = estimate.likelihood.as_regression("A model matrix")
+    formulas = {p.parameter.label: p.formula for p in regression.predictors.each if p.formula is not None}
+    if parameter is not None:
+        require_choice("parameter with a formula", parameter, formulas)
+    formula, data = 0 if parameter is None else formulas[parameter], regression.data
+    values = regression.source.per_row(lambda rows: np.asarray(rows.matrices[formula].to_array()))
+    return pd.DataFrame(values, data.index.copy(), list(data.designs[formula].labels), copy=False)
+
+
+def projection_matrix(estimate: Estimate) -> pd.DataFrame:
+    """H = X (X'WX)^-1 X'W, which takes the response to the fitted values."""
+    if not estimate.is_linear:
+        raise Unavailable("A projection matrix belongs to the normal linear model. For its diagonal, use influence().")
+    regression = estimate.likelihood.as_regression("A projection matrix")
+    source, index, mean = regression.source, regression.data.index, regression.predictors.each[0]
+    if source.n_rows > MAX_PROJECTION_ROWS:
+        raise DataError(
+            f"The projection matrix of {source.n_rows:,} rows would take {8e-9 * source.n_rows**2:,.1f} GB. The limit "
+            f"is {MAX_PROJECTION_ROWS:,} rows. Its diagonal is influence().leverage, and H y is predict()."
+        )
+    root = np.sqrt(source.per_row(lambda rows: np.asarray(rows.counts * rows.columns.get("weights", 1.0))))[:, None]
+    columns = source.per_row(mean.columns) @ estimate.space.basis[mean.span, : estimate.rank]
+    q = np.linalg.qr(columns * root).Q
+    return pd.DataFrame((q / root) @ (q * root).T, index.copy(), index.copy(), copy=False)
+
+
+def variance_inflation(estimate: Estimate) -> pd.DataFrame:
+    """Fox and Monette's (1992) generalised factor for each term of the main formula, from the information."""
+    regression = estimate.likelihood.as_regression("Variance inflation")
+    design, parameters = regression.data.designs[0], regression.parameters
+    column = estimate.shown[: estimate.n_main] % len(design.labels)  # each level of a response repeats the columns
+    used = np.flatnonzero((column != design.intercept) & ~estimate.undetermined[: estimate.n_main])
+    jacobian = estimate.jacobian[used]
+    covariance = jacobian @ estimate.inverse_information @ jacobian.T
+    errors = np.sqrt(covariance.diagonal())
+    correlation = covariance / errors / errors[:, None]
+    inverse = np.linalg.inv(correlation)
+    factors, sizes = np.ones(len(design.terms)), np.zeros(len(design.terms), dtype=int)
+    for k, term in enumerate(design.terms):
+        own = (term.columns.start <= column[used]) & (column[used] < term.columns.stop)
+        factors[k] = np.exp(sum(np.linalg.slogdet(matrix[own][:, own])[1] for matrix in (correlation, inverse)))
+        factors[k], sizes[k] = np.inf if parameters.aliased[term.columns].any() else factors[k], own.sum()
+    table = {"vif": factors, "df": sizes, "se_factor": factors ** (0.5 / np.maximum(sizes, 1))}
+    return pd.DataFrame(table, [term.label for term in design.terms])

@@ -13,12 +13,13 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import pearson_dispersion, require_glm, unit_deviances
 from likreg.families.family import Family
 from likreg.inference.covariance.hat_values import leverage_by_row
-from likreg.inference.prediction.by_row import ByRow, by_row, labelled
 from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.prediction.predict import ByRow, as_pandas, by_row
 from likreg.numerics.arrays import Array, Floats
 
 KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
-_FAR_TAIL = 1e-10
+_FAR_TAIL = 1e-10  # an upper tail this small keeps only six digits as 1 - cdf, so logsf is used
+_UNDERFLOW = 1e-300  # a cdf this small is about to underflow, so logcdf is used
 
 
 def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> Any:
@@ -26,44 +27,44 @@ def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) 
     require_choice("kind of residual", kind, KINDS)
     data = estimate.likelihood.as_regression("A residual").data
     if kind in ("standardized", "studentized"):
-        return labelled(_for_leverage(estimate, model, kind), data.index, kind)
-    levels = None if kind == "quantile" else model.family.levels
-    return by_row(data, None, residuals_of_block(estimate, model, kind, seed), list(levels) if levels else kind)
+        return as_pandas(_leverage_adjusted(estimate, model, kind), data.index, kind)
+    names = list(model.family.levels) if model.family.levels and kind != "quantile" else kind
+    return by_row(model.encoder, None, residuals_of_block(estimate, model, kind, seed), names, data)
 
 
 def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> ByRow:
     """The kinds that need no leverage, as a function of a block."""
     if kind == "quantile":
-        return _normal_scores(estimate, model, seed)
+        return _quantile_residuals(estimate, model, seed)
     family, levels = model.family, model.family.levels
     mean = family.require("mean", f"A {kind} residual")
     variance = family.require("variance", "A Pearson residual") if kind == "pearson" and not levels else None
     deviances, theta = unit_deviances(estimate) if kind == "deviance" else None, estimate.theta
-    unit = {family.dispersion: 1.0} if estimate.has_dispersion and family.dispersion else {}
+    unit_dispersion = {family.dispersion: 1.0} if estimate.has_dispersion and family.dispersion else {}
 
     def function(rows: Rows) -> Floats:
         y, values = _response(family, rows), model.values(rows, model.etas(rows))
         fitted = mean(**values)
-        gap = (y[:, None] == np.arange(len(levels)) if levels else y) - fitted
+        raw = (y[:, None] == np.arange(len(levels)) if levels else y) - fitted
         if deviances:
-            return np.copysign(np.sqrt(deviances(rows, model.predictors.at(rows, theta))), gap)
+            return np.copysign(np.sqrt(deviances(rows, model.predictors.at(rows, theta))), raw)
         if kind == "response":
-            return gap
-        return np.where(gap == 0, 0, gap / np.sqrt(variance(**values | unit) if variance else fitted * (1 - fitted)))
+            return raw
+        spread = np.sqrt(variance(**values | unit_dispersion) if variance else fitted * (1 - fitted))
+        return np.where(raw == 0, 0, raw / spread)
 
     return function
 
 
 def _response(family: Family, rows: Rows) -> Floats:
-    """A response beyond a censoring bound says no more than the bound does."""
-    y = np.asarray(rows.y)
-    return (
-        family.censored_value(y, **{k: np.asarray(v) for k, v in rows.columns.items()}) if family.censored_value else y
-    )
+    """The response, with a value beyond a censoring bound replaced by the bound."""
+    y, columns = np.asarray(rows.y), {name: np.asarray(column) for name, column in rows.columns.items()}
+    return family.censored_value(y, **columns) if family.censored_value else y
 
 
 @np.errstate(all="ignore")
-def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
+def _leverage_adjusted(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
+    """Standardized residuals, or studentized ones by Williams's (1987) one-step approximation, as in R."""
     if kind == "standardized" and not estimate.is_glm and not model.family.levels:
         return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(leverage_by_row(estimate)[1])
     regression = require_glm(estimate, f"A {kind} residual (unlike a quantile residual)")
@@ -78,8 +79,8 @@ def _for_leverage(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
     return deleted / np.sqrt((total - signed**2 / rest) / (estimate.df_resid - 1 or np.nan))
 
 
-def _normal_scores(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:
-    """Dunn and Smyth's residuals: the cdf at the response, drawn uniformly within any jump, as a normal deviate."""
+def _quantile_residuals(estimate: Estimate, model: FittedModel, seed: Any) -> ByRow:
+    """Dunn and Smyth's (1996): the cdf at the response, drawn uniformly within any jump, as a normal deviate."""
     if model.family.response == "nominal":
         raise LikregError("Levels without an order have no quantile residuals. Use residuals(), or plot('fit').")
     model.family.require("cdf", "A quantile residual")
@@ -107,8 +108,8 @@ def _jump(family: Family, y: Floats, values: dict[str, Array]) -> Floats:
     at_y = cdf(y, **values)
     lower = np.stack([cdf(points[0], **values) if np.any(jumps) else at_y, at_y])
     logs, is_upper = np.log(lower), lower[0] > 1 - _FAR_TAIL
-    for far, piece in ((is_upper, family.logsf), (lower[1] < 1e-300, family.logcdf)):  # where the cdf has no digits
-        if piece and far.any():
+    for far, log_tail in ((is_upper, family.logsf), (lower[1] < _UNDERFLOW, family.logcdf)):
+        if log_tail and far.any():
             there = {name: value[far] if np.ndim(value) else value for name, value in values.items()}
-            logs[:, far] = [piece(point[far], **there) for point in points]
+            logs[:, far] = [log_tail(point[far], **there) for point in points]
     return np.stack([*logs, np.where(is_upper, -1.0, 1.0)])

@@ -12,8 +12,8 @@ from likreg.design.block import Rows
 from likreg.estimation.estimate import Estimate
 from likreg.inference.diagnostics.conditional_moments import efficient_moments, partialled, quadratic_form, total
 from likreg.inference.diagnostics.residuals import residuals_of_block
-from likreg.inference.prediction.by_row import ByRow
 from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.prediction.predict import ByRow
 from likreg.inference.wald import Test, chi_square_or_f
 from likreg.likelihood.regression.fisher import glm_weights
 from likreg.numerics.arrays import Floats
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     failed: str
 
 
-def check(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
+def check_assumptions(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
     """A row for each test that suits the model and that its rows can answer."""
     tests = {
         "linearity": _linearity,
@@ -175,7 +175,7 @@ def _overdispersion(estimate: Estimate, model: FittedModel) -> Finding | None:
     pearson = residuals_of_block(estimate, model, "pearson")
 
     def slopes(rows: Rows, _: Floats) -> Floats:
-        return model.slopes(lambda etas: np.log(variance(**model.values(rows, etas))), model.etas(rows))[..., None]
+        return model.gradient(lambda etas: np.log(variance(**model.values(rows, etas))), model.etas(rows))[..., None]
 
     score, spread, raw, _ = efficient_moments(estimate, lambda rows, _: pearson(rows)[:, None] ** 2 - 1, slopes)
     if not spread[0, 0] > 1e-6 * raw[0, 0]:
@@ -207,7 +207,7 @@ def _excess_zeros(estimate: Estimate, model: FittedModel) -> Finding | None:
     score, empirical, _, explained = efficient_moments(
         estimate,
         lambda rows, _: ((np.asarray(rows.y) == 0) - chance(rows))[:, None],
-        lambda rows, _: model.slopes(lambda etas: chance(rows, list(etas)), model.etas(rows))[..., None],
+        lambda rows, _: model.gradient(lambda etas: chance(rows, list(etas)), model.etas(rows))[..., None],
     )
     variance = binomial - explained[0, 0]
     if len(family.parameters) > 1:  # little may be left once they are estimated, and that difference is then noisy

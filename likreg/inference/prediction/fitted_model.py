@@ -1,4 +1,4 @@
-"""The fitted model as a function of rows: its mean or any parameter, with slopes and estimation error."""
+"""The fitted model as a function of rows: its mean or any parameter, with gradients and covariances."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from likreg.design.block import Rows
+from likreg.design.protocol import Encoder
 from likreg.errors import DataError, listing, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.families.family import Family
@@ -17,18 +18,42 @@ from likreg.likelihood.regression.estimability import Aliasing, aliasings
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 
+_STEP = 5e-5  # of a predictor's scale: small, yet large enough to take a difference of differences
+_LEAST_STEP = 1e-12  # of |eta|, so that adding the step is not lost to rounding
 OfPredictors = Callable[[Sequence[Array]], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """It holds no rows, so it can travel to them."""
+    """All that is needed to predict at new rows. It has no data, so it is cheap to save or to send to workers.
 
+    Predictor k is eta_k = Z_k theta[span_k] + offset_k, and the family's parameter k is its inverse link.
+
+    Attributes:
+        encoder: Turns a table into `Rows`. It also has the response's label.
+        predictors: The family and its K predictors.
+        theta: The working coordinates as they are reported, (size,). Least squares has S for sigma.
+        error_factors: What the estimator multiplies each coordinate's standard error by, (size,).
+        constants: By predictor, the reported value of each parameter that has no formula. On a boundary this is the
+            limit itself, which theta only approaches.
+        scales: For each predictor, the standard error that one observation would give. It sizes finite differences.
+        aliasings: By formula, which combinations of its columns are estimable. Formulas of full rank are left out.
+        columns: The names of the data's columns that the family reads, by its keyword.
+        residual_variance: RSS / (n - p) in the normal linear model; None in any other.
+        widening: sqrt(n / (n - p)) if a continuous response's spread was estimated beside p coefficients, which
+            biases it low; otherwise 1.
+    """
+
+    encoder: Encoder
     predictors: Predictors
     theta: Floats
-    scales: tuple[float, ...]  # for each predictor, the change that one observation could detect
-    aliasings: Mapping[int, Aliasing]  # by formula
-    columns: Mapping[str, str]  # that the family read in the fit, by keyword
+    error_factors: Floats
+    constants: Mapping[int, float]
+    scales: tuple[float, ...]
+    aliasings: Mapping[int, Aliasing]
+    columns: Mapping[str, str]
+    residual_variance: float | None
+    widening: float
 
     @property
     def family(self) -> Family:
@@ -39,7 +64,7 @@ class FittedModel:
         return [np.broadcast_to(np.asarray(eta), len(rows)) for eta in self.predictors.at(rows, self.theta)]
 
     def values(self, rows: Rows, etas: Sequence[Array]) -> dict[str, Array]:
-        """What the family's pieces take. A column that new rows lack is NaN."""
+        """The keyword arguments of the family's functions. A column that new rows lack is NaN."""
         absent = {key: np.full(len(rows), np.nan) for key in self.columns if key not in rows.columns}
         return self.family.values(etas, {key: np.asarray(column) for key, column in rows.columns.items()} | absent)
 
@@ -51,18 +76,18 @@ class FittedModel:
                 known &= aliased.is_estimable(np.asarray(rows.matrices[formula].to_array()))
         return known
 
-    def slopes(self, function: OfPredictors, etas: Sequence[Floats]) -> Floats:
-        """Central differences in each predictor, along a new first axis. A family's pieces need not be JAX code."""
-        slopes = []
+    def gradient(self, function: OfPredictors, etas: Sequence[Floats]) -> Floats:
+        """Central differences in each predictor, along a new first axis. A family's functions need not be JAX code."""
+        gradient = []
         for k, (predictor, eta) in enumerate(zip(self.predictors.each, etas, strict=True)):
             link, domain = predictor.parameter.link, predictor.parameter.domain
-            step: Array = 5e-5 * (self.scales[k] if link.name == "identity" else min(self.scales[k], 1.0))
-            for wall in filter(np.isfinite, link.limits(domain)):
-                step = np.minimum(step, 5e-5 * np.abs(eta - wall))
-            step = np.maximum(step, 1e-12 * np.abs(eta))
+            step: Array = _STEP * (self.scales[k] if link.name == "identity" else min(self.scales[k], 1.0))
+            for limit in filter(np.isfinite, link.limits(domain)):
+                step = np.minimum(step, _STEP * np.abs(eta - limit))
+            step = np.maximum(step, _LEAST_STEP * np.abs(eta))
             up, down = ([*etas[:k], eta + sign * step, *etas[k + 1 :]] for sign in (1, -1))
-            slopes.append(((function(up) - function(down)).T / (up[k] - down[k])).T)
-        return np.stack(slopes)
+            gradient.append(((function(up) - function(down)).T / (up[k] - down[k])).T)
+        return np.stack(gradient)
 
     def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
         """The covariance (K, K, n) of some predictors in each row, from that of the working coordinates."""
@@ -88,10 +113,17 @@ class FittedModel:
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """The mean or a parameter, by row. A categorical response's mean has a column for each level."""
+    """What is predicted for each row: the mean of the response, or a parameter of its family.
+
+    Values are (n,), or (n, levels) for the mean of a categorical response. Gradients have K on a first axis.
+
+    Attributes:
+        model: The fitted model.
+        predictor: The k for which the quantity is link_k^-1(eta_k); None if it is a mean that is any other function.
+    """
 
     model: FittedModel
-    predictor: int | None  # the one that gives it through a link; None where the mean is any other function
+    predictor: int | None
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
@@ -114,20 +146,34 @@ class Quantity:
             raise DataError(f"The mean of {family.name} needs the column {listing(map(repr, absent))} in the new rows.")
         return mean if mean.ndim else np.full(len(rows), mean)
 
-    def slopes(self, rows: Rows, etas: Sequence[Floats]) -> Floats:
+    def gradient(self, rows: Rows, etas: Sequence[Floats]) -> Floats:
         """The derivative in each predictor, along a new first axis."""
         if self.predictor is None:
-            return self.model.slopes(lambda moved: self.at(rows, moved), etas)
-        slopes = np.zeros((len(etas), len(rows)))
-        slopes[self.predictor] = self.model.family.parameters[self.predictor].link.slope(etas[self.predictor])
-        return slopes
+            return self.model.gradient(lambda moved: self.at(rows, moved), etas)
+        gradient = np.zeros((len(etas), len(rows)))
+        gradient[self.predictor] = self.model.family.parameters[self.predictor].link.slope(etas[self.predictor])
+        return gradient
 
 
 def fitted_model(estimate: Estimate, purpose: str) -> FittedModel:
-    """The model at the estimates as they are reported, so that least squares has S for sigma."""
+    """The part of an estimate that predicts, or a refusal that names `purpose`."""
     regression, theta = estimate.likelihood.as_regression(purpose), estimate.reported.theta
     precision = np.zeros(len(theta))
     precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
     scales = tuple(float(precision[p.span].max(initial=0) or 1.0) ** -0.5 for p in regression.predictors.each)
     columns = dict(regression.family.columns) | ({"weights": "weights"} if regression.data.weighted else {})
-    return FittedModel(regression.predictors, theta, scales, aliasings(regression), columns)
+    parameters, each = regression.parameters, regression.predictors.each
+    values = dict(zip(estimate.labels.tolist(), estimate.values, strict=True)) | dict(estimate.fixed)
+    is_biased = not regression.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
+    return FittedModel(
+        regression.data.encoder,
+        regression.predictors,
+        theta,
+        np.ones(len(theta)) * estimate.reported.error_factors,
+        {k: values[parameters.labels[parameters.rows[k].start]] for k, p in enumerate(each) if p.formula is None},
+        scales,
+        aliasings(regression),
+        columns,
+        np.exp(2 * estimate.theta[-1]) * estimate.dispersion_ratio if estimate.is_linear else None,
+        np.sqrt(estimate.nobs / estimate.df_resid) if is_biased else 1.0,
+    )

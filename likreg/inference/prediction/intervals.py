@@ -10,51 +10,47 @@ from scipy import special
 
 from likreg.design.block import Rows
 from likreg.errors import DataError, require_choice
-from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import pearson_dispersion
 from likreg.families.quantiles import quantiles
 from likreg.inference.covariance.kinds import Covariance
-from likreg.inference.prediction.by_row import ByRow, by_row, where_estimable
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
-from likreg.inference.prediction.predict import require_distribution
+from likreg.inference.prediction.predict import ByRow, by_row, require_distribution, where_estimable
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
+from likreg.sources.model_data import ModelData
 
+_CERTAIN = 1 - 1e-9  # a cdf this near one has no usable normal score, so the point before it is used
 ENDS = ["estimate", "conf_low", "conf_high"]
 
 
 def predict_interval(
-    estimate: Estimate,
     model: FittedModel,
     covariance: Covariance,
     new: Any,
-    kind: str,
-    level: float,
-    parameter: str | None,
+    kind: str = "confidence",
+    level: float = 0.95,
+    parameter: str | None = None,
+    fitted: ModelData | None = None,
 ) -> Any:
-    """An interval for the mean or a parameter, or for a new observation."""
+    """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    data, critical = estimate.likelihood.as_regression("An interval").data, critical_value(level, covariance.df)
+    critical = critical_value(level, covariance.df)
     if kind == "confidence":
         quantity = model.quantity(parameter, "A confidence interval")
-        factors = np.broadcast_to(estimate.reported.error_factors, len(estimate.theta))
-        matrix = covariance.matrix * factors * factors[:, None]
+        matrix = covariance.matrix * model.error_factors * model.error_factors[:, None]
         names = pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else ENDS
         function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
-        return by_row(data, new, where_estimable(function, model, quantity.predictor), names)
+        return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
-    if estimate.is_linear:
-        function = _linear_prediction(model, covariance.matrix, critical, pearson_dispersion(estimate))
+    if model.residual_variance is not None:
+        function = _linear_prediction(model, covariance.matrix, critical, model.residual_variance)
     else:
-        # A spread that was estimated beside p coefficients is too small, by about (n - p) / n in the variance.
-        shrunk = not model.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
-        widening = np.sqrt(estimate.nobs / estimate.df_resid) if shrunk else 1.0
-        function = _any_prediction(model, covariance.matrix, critical_value(level) * widening)
-    return by_row(data, new, where_estimable(function, model), ENDS, need_columns=True)
+        function = _any_prediction(model, covariance.matrix, critical_value(level) * model.widening)
+    return by_row(model.encoder, new, where_estimable(function, model), ENDS, fitted, need_columns=True)
 
 
 def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
+    """The Wald interval for a predictor, mapped through its inverse link."""
     model, k = quantity.model, quantity.predictor or 0
     link = model.family.parameters[k].link
     low, high = link.limits(quantity.domain)
@@ -76,9 +72,9 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByR
 
     def function(rows: Rows) -> Floats:
         etas = model.etas(rows)
-        mean, slopes = quantity.at(rows, etas), quantity.slopes(rows, etas)
+        mean, gradient = quantity.at(rows, etas), quantity.gradient(rows, etas)
         covariances = model.covariances(rows, matrix, range(len(etas)))
-        half = critical * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", slopes, covariances, slopes), 0))
+        half = critical * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", gradient, covariances, gradient), 0))
         centre = link.forward(mean)
         ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
         ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
@@ -88,6 +84,8 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByR
 
 
 def _linear_prediction(model: FittedModel, matrix: Floats, critical: float, s2: float) -> ByRow:
+    """The linear model's interval: the mean +- t sqrt(Var(mean) + S^2 / weight)."""
+
     def function(rows: Rows) -> Floats:
         mean, variance = model.etas(rows)[0], model.covariances(rows, matrix, [0])[0, 0]
         half = critical * np.sqrt(variance + s2 / np.asarray(rows.columns.get("weights", 1.0)))
@@ -100,7 +98,7 @@ def _any_prediction(model: FittedModel, matrix: Floats, critical: float) -> ByRo
     """Each end lies `critical` standard deviations out, jointly in the new response's normal score and the estimates.
 
     The distance is shared between the two in proportion to how much each moves that end. This is the first-order
-    reliability method: exact where the predictors only shift a normal response, at any leverage.
+    reliability method (Hasofer and Lind, 1974). It is exact where the predictors only shift a normal response.
     """
     family = model.family
     cdf = require_distribution(model, "cdf", "A prediction interval")
@@ -110,12 +108,12 @@ def _any_prediction(model: FittedModel, matrix: Floats, critical: float) -> ByRo
     def end(rows: Rows, etas: list[Floats], covariances: Floats, z: float) -> Floats:
         values = model.values(rows, etas)
         y = quantiles(family, np.full(len(rows), special.ndtr(z)), values)
-        y = np.where(cdf(y, **values) < 1 - 1e-9, y, family.below(y, values.get("weights", 1.0)))
-        slopes = model.slopes(lambda moved: -special.ndtri(cdf(y, **model.values(rows, moved))), etas)
-        slopes = np.where(np.isfinite(slopes), slopes, 0)
-        pull = np.einsum("jkn,kn->jn", covariances, slopes)
-        score = z / np.sqrt(1 + np.maximum((pull * slopes).sum(axis=0), 0))
-        shift = score * pull
+        y = np.where(cdf(y, **values) < _CERTAIN, y, family.below(y, values.get("weights", 1.0)))
+        gradient = model.gradient(lambda moved: -special.ndtri(cdf(y, **model.values(rows, moved))), etas)
+        gradient = np.where(np.isfinite(gradient), gradient, 0)
+        direction = np.einsum("jkn,kn->jn", covariances, gradient)
+        score = z / np.sqrt(1 + np.maximum((direction * gradient).sum(axis=0), 0))
+        shift = score * direction
         # Near a limiting model, log(df) and its like have huge errors, though 1 / df has not: step on that scale.
         shift = np.where(is_shape, np.sign(shift) * np.log1p(np.abs(shift)), shift)
         moved = [

@@ -17,8 +17,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.inference.wald import critical_value, wald_table
-from likreg.likelihood.regression.predictors import Predictor
-from likreg.numerics.arrays import Array, Floats, float64
+from likreg.numerics.arrays import Array, Floats
 
 
 def effects(
@@ -27,7 +26,7 @@ def effects(
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
     regression, quantity = estimate.likelihood.as_regression("An effect"), model.quantity(parameter, "An effect")
     critical_value(level)
-    encoder, each = regression.data.encoder, model.predictors.each
+    encoder, each = model.encoder, model.predictors.each
     found = focal_variables(encoder.designs)
     if quantity.predictor is not None:
         formula = each[quantity.predictor].formula
@@ -37,113 +36,105 @@ def effects(
 
     increments_of = encoder.increments(regression.source.rows)
 
-    def per_block(rows: Rows) -> Floats:
+    def per_block(rows: Rows, etas: list[Array]) -> Floats:
         """A row for each effect, with its summed value and then its gradient in the coefficients."""
-        block, increments = _Totals(quantity, rows), increments_of(rows)
-        with float64(), np.errstate(all="ignore"):
-            sums = [row for focal in found for row in block.of_variable(focal, increments(focal))]
+        block = _BlockEffects(quantity, rows, [np.broadcast_to(np.asarray(eta), len(rows)) for eta in etas])
+        increments = increments_of(rows)
+        sums = [row for focal in found for row in block.of_variable(focal, increments(focal))]
         return np.vstack([block.blank()[:0], *sums])
 
-    totals = regression.source.sum(per_block)
-    values, *gradients = np.split(totals / estimate.nobs, np.cumsum([1, *map(_width, each)])[:-1], axis=1)
+    means = regression.sum(model.theta, per_block) / estimate.nobs
+    values, *gradients = np.split(means, np.cumsum([1, *(len(p.transform) for p in each)])[:-1], axis=1)
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = pd.Index(labels, dtype=str)
     if quantity.levels:
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
-    pairs = zip(each, gradients, strict=True)
+    pairs = list(zip(each, gradients, strict=True))
     of_intercepts = sum(g[:, 0] for p, g in pairs if p.formula is None and p.parameter.link.name == "identity")
-    for predictor, gradient in zip(each, gradients, strict=True):
-        if predictor.formula is not None and predictor.formula in model.aliasings:
-            of_constant = -model.aliasings[predictor.formula].absorption * of_intercepts
-            values = np.where(model.aliasings[predictor.formula].is_estimable(gradient, of_constant), values, np.nan)
-    working = np.hstack([g @ p.transform for p, g in zip(each, gradients, strict=True)])
-    errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", working @ covariance.matrix, working), 0))
+    for predictor, gradient in pairs:
+        if predictor.formula is not None and (aliasing := model.aliasings.get(predictor.formula)):
+            values = np.where(aliasing.is_estimable(gradient, -aliasing.absorption * of_intercepts), values, np.nan)
+    working = np.hstack([g @ p.transform for p, g in pairs])
+    errors = covariance.std_errors(working)
     return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)
 
 
-def _width(predictor: Predictor) -> int:
-    return len(predictor.transform)
-
-
 @dataclass(frozen=True, eq=False)
-class _Totals:
+class _BlockEffects:
     """Sums over one block. Arrays are indexed by predictor, row and level of the response, in that order."""
 
     quantity: Quantity
     rows: Rows
+    etas: list[Floats]
 
-    @cached_property
-    def _etas(self) -> list[Floats]:
-        return self.quantity.model.etas(self.rows)
-
-    def _slopes(self, etas: Sequence[Floats]) -> Floats:
-        return self.quantity.slopes(self.rows, etas).reshape(len(etas), len(self.rows), -1)
+    def _gradient(self, etas: Sequence[Floats]) -> Floats:
+        return self.quantity.gradient(self.rows, etas).reshape(len(etas), len(self.rows), -1)
 
     @cached_property
     def _first(self) -> Floats:
-        return self._slopes(self._etas)
+        return self._gradient(self.etas)
 
     @cached_property
     def _second(self) -> Floats:
-        return self.quantity.model.slopes(lambda etas: self._slopes(etas).transpose(1, 0, 2), self._etas)
+        return self.quantity.model.gradient(lambda etas: self._gradient(etas).transpose(1, 0, 2), self.etas)
 
     def blank(self) -> Floats:
-        width = 1 + sum(map(_width, self.quantity.model.predictors.each))
+        width = 1 + sum(len(p.transform) for p in self.quantity.model.predictors.each)
         return np.full((len(self.quantity.levels or [0]), width), np.nan)
 
-    def of_variable(self, focal: FocalVariable, changes: Iterator[list[Increment]]) -> list[Floats]:
+    def of_variable(self, focal: FocalVariable, settings: Iterator[list[Increment]]) -> list[Floats]:
+        """A number's summed derivative, or a factor's summed contrast of each level with the first."""
         if focal.levels is None:
-            return [self.of_slope(increments) for increments in changes] or [self.blank()]
-        observed = next(changes)
-        without = [eta - move for eta, move in zip(self._etas, self._moves(observed), strict=True)]
+            return [self._of_derivative(increments) for increments in settings] or [self.blank()]
+        observed = next(settings)
+        without = [eta - change for eta, change in zip(self.etas, self._changes(observed), strict=True)]
         means = []
-        for increments in changes:
-            etas = [eta + move for eta, move in zip(without, self._moves(increments), strict=True)]
-            slopes = self._slopes(etas)
+        for increments in settings:
+            etas = [eta + change for eta, change in zip(without, self._changes(increments), strict=True)]
+            gradient = self._gradient(etas)
             mean = self.quantity.at(self.rows, etas).reshape(len(self.rows), -1)
-            means.append(self._record(mean, slopes, increments, slopes, replaced=True))
+            means.append(self._partial_sum(mean, gradient, increments, gradient, replaced=True))
         return [mean - means[0] for mean in means[1:]]
 
-    def of_slope(self, increments: list[Increment]) -> Floats:
-        moves = self._moves(increments)
-        slope, bend = np.einsum("kn,knl->nl", moves, self._first), np.einsum("kn,knjl->jnl", moves, self._second)
-        return self._record(slope, bend, increments, self._first)
+    def _of_derivative(self, increments: list[Increment]) -> Floats:
+        changes = self._changes(increments)
+        first, second = np.einsum("kn,knl->nl", changes, self._first), np.einsum("kn,knjl->jnl", changes, self._second)
+        return self._partial_sum(first, second, increments, self._first, replaced=False)
 
-    def _moves(self, increments: list[Increment]) -> Floats:
-        """What the pieces add to each predictor."""
+    def _changes(self, increments: list[Increment]) -> Floats:
+        """What the increments of the design add to each predictor, (K, n)."""
         model = self.quantity.model
-        moves = np.zeros((len(model.predictors.each), len(self.rows)))
-        for move, predictor in zip(moves, model.predictors.each, strict=True):
+        changes = np.zeros((len(model.predictors.each), len(self.rows)))
+        for change, predictor in zip(changes, model.predictors.each, strict=True):
             for increment in increments:
                 if increment.formula == predictor.formula:
                     coefficients = predictor.transform[increment.columns] @ model.theta[predictor.span]
-                    move += increment.matrix.times(coefficients) + increment.offset
-        return moves
+                    change += increment.matrix.times(coefficients) + increment.offset
+        return changes
 
-    def _record(
-        self,
-        value: Floats,
-        on_design: Floats,
-        increments: list[Increment],
-        on_increments: Floats,
-        replaced: bool = False,
+    def _partial_sum(
+        self, value: Floats, on_design: Floats, increments: list[Increment], on_increments: Floats, replaced: bool
     ) -> Floats:
-        """The gradient is the design's columns summed with one set of weights, and the pieces' with another."""
-        counts, record = self.rows.counts, [(self.rows.counts @ value)[:, None]]
+        """The summed `value`, then its gradient in the coefficients.
+
+        That is the design's columns summed with the weights `on_design`, plus the increments' summed with
+        `on_increments`. If `replaced`, an increment takes the place of its columns instead.
+        """
+        counts, parts = self.rows.counts, [(self.rows.counts @ value)[:, None]]
 
         def sums(matrix: Matrix, weights: Array) -> Floats:
             return np.array([matrix.weighted_sum(counts * column) for column in weights.T])
 
         for k, predictor in enumerate(self.quantity.model.predictors.each):
             if predictor.formula is None:
-                record.append((counts @ on_design[k])[:, None])
+                parts.append((counts @ on_design[k])[:, None])
                 continue
             gradient = sums(self.rows.matrices[predictor.formula], on_design[k])
             for increment in increments:
                 if increment.formula == predictor.formula:
                     kept = 0 if replaced else gradient[:, increment.columns]
                     gradient[:, increment.columns] = kept + sums(increment.matrix, on_increments[k])
-            record.append(gradient)
-        return np.hstack(record)
+            parts.append(gradient)
+        return np.hstack(parts)

@@ -7,53 +7,100 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from likreg.design.block import Rows
+from likreg.design.protocol import Encoder
 from likreg.errors import DataError, LikregError
-from likreg.estimation.estimate import Estimate
 from likreg.families.quantiles import quantiles
-from likreg.inference.prediction.by_row import by_row, where_estimable
 from likreg.inference.prediction.fitted_model import FittedModel
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Floats, float64
+from likreg.sources.memory import MemorySource
 from likreg.sources.model_data import ModelData
+from likreg.tables.table import is_dask
+
+ByRow = Callable[[Rows], Floats]
 
 
-def predict(estimate: Estimate, model: FittedModel, new: Any, parameter: str | None, quantile: Any) -> Any:
-    """The mean, a parameter or quantiles of the response."""
-    data = estimate.likelihood.as_regression("A prediction").data
+def predict(
+    model: FittedModel, new: Any, parameter: str | None = None, quantile: Any = None, fitted: ModelData | None = None
+) -> Any:
+    """The mean, a parameter or quantiles of the response: at the rows of `new` or, if that is None, of `fitted`."""
+    names: Any = parameter or model.encoder.response.label
     if quantile is not None:
         if parameter is not None:
             raise DataError("Give parameter= or quantile=, not both.")
-        return _quantiles(data, model, new, quantile)
+        function = where_estimable(_quantiles(model, quantile), model)
+        names = list(quantile) if np.ndim(quantile) == 1 else names
+        return by_row(model.encoder, new, function, names, fitted, need_columns=True)
     quantity = model.quantity(parameter, "A prediction")
-    names = list(quantity.levels) if quantity.levels else parameter or data.response.label
-    if quantity.predictor is not None and model.predictors.each[quantity.predictor].formula is None:
-        label = estimate.likelihood.parameters.labels[estimate.likelihood.parameters.rows[quantity.predictor].start]
-        # As reported: on a boundary, the working coordinate stops short of the limit.
-        value = estimate.fixed[label] if label in estimate.fixed else estimate.values[estimate.labels.get_loc(label)]
-        return by_row(data, new, lambda rows: np.full(len(rows), value), names)
+    names = list(quantity.levels) if quantity.levels else names
+    if quantity.predictor is not None and quantity.predictor in model.constants:
+        value = model.constants[quantity.predictor]
+        return by_row(model.encoder, new, lambda rows: np.full(len(rows), value), names, fitted)
     function = where_estimable(lambda rows: quantity.at(rows, model.etas(rows)), model, quantity.predictor)
-    return by_row(data, new, function, names)
+    return by_row(model.encoder, new, function, names, fitted)
 
 
-def require_distribution(model: FittedModel, piece: str, purpose: str) -> Callable[..., Floats]:
+def require_distribution(model: FittedModel, name: str, purpose: str) -> Callable[..., Floats]:
+    """The family's cdf or quantile function, which only a numeric response has."""
     if model.family.levels:
         raise LikregError(f"{purpose} needs a numeric response. For each level's probability, use predict().")
-    return model.family.require(piece, purpose)
+    return model.family.require(name, purpose)
 
 
-def _quantiles(data: ModelData, model: FittedModel, new: Any, given: Any) -> Any:
-    shares = list(given) if np.ndim(given) == 1 else [given]
-    if not (shares and all(isinstance(share, Real) and 0 < float(share) < 1 for share in shares)):
+def _quantiles(model: FittedModel, given: Any) -> ByRow:
+    probabilities = list(given) if np.ndim(given) == 1 else [given]
+    if not (probabilities and all(isinstance(p, Real) and 0 < float(p) < 1 for p in probabilities)):
         raise DataError(f"quantile must lie between 0 and 1, as in quantile=0.9 or [0.1, 0.9], but is {given!r}.")
     require_distribution(model, "quantile", "A quantile")
-    several = np.ndim(given) == 1
 
     def function(rows: Rows) -> Floats:
         values = model.values(rows, model.etas(rows))
-        found = [quantiles(model.family, np.full(len(rows), share), values) for share in shares]
-        return np.column_stack(found) if several else found[0]
+        found = [quantiles(model.family, np.full(len(rows), p), values) for p in probabilities]
+        return np.column_stack(found) if np.ndim(given) == 1 else found[0]
 
-    return by_row(
-        data, new, where_estimable(function, model), shares if several else data.response.label, need_columns=True
-    )
+    return function
+
+
+def by_row(
+    encoder: Encoder, new: Any, function: ByRow, names: Any, fitted: ModelData | None = None, need_columns: bool = False
+) -> Any:
+    """`function` at the rows of `new`, or else of `fitted`, on their index. It is NaN at incomplete rows.
+
+    One name gives a Series, and several a DataFrame. A Dask table gives a lazy one.
+    """
+
+    def quietly(rows: Rows) -> Floats:
+        with float64(), np.errstate(all="ignore"):
+            return function(rows)
+
+    def of_table(table: Any) -> Any:
+        rows, index = encoder.new_rows(table, need_columns)
+        values = np.full((len(index),) if isinstance(names, str) else (len(index), len(names)), np.nan)
+        if len(rows):
+            values[rows.position] = MemorySource(rows).per_row(quietly)
+        return as_pandas(values, index, names)
+
+    if is_dask(new):
+        from likreg.sources.dask.partitions import map_partitions
+
+        return map_partitions(of_table, new, encoder.spec)
+    if new is not None:
+        return of_table(new)
+    if fitted is None:
+        raise DataError("This model does not hold the rows that it was fitted to. Give the rows to predict as `new`.")
+    return as_pandas(fitted.source.per_row(quietly), fitted.index, names)
+
+
+def as_pandas(values: Floats, index: pd.Index, names: Any) -> Any:
+    """A Series for one name, and a DataFrame for several."""
+    index = index.copy()
+    return pd.Series(values, index, name=names) if isinstance(names, str) else pd.DataFrame(values, index, names)
+
+
+def where_estimable(function: ByRow, model: FittedModel, only: int | None = None) -> ByRow:
+    """`function`, with NaN at the rows that are not `FittedModel.estimable`."""
+    if not model.aliasings:
+        return function
+    return lambda rows: np.where(model.estimable(rows, only), function(rows).T, np.nan).T

@@ -10,7 +10,7 @@ import numpy as np
 
 from likreg.errors import DataError
 from likreg.estimation.estimate import Estimate
-from likreg.inference.testing.parser import parse
+from likreg.inference.testing.parser import parse_equations
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.parameters import Simplex
 from likreg.likelihood.protocol import ModelTerm
@@ -37,7 +37,7 @@ class Hypothesis:
         )
 
 
-def read(estimate: Estimate, text: str | Sequence[str]) -> Hypothesis:
+def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> Hypothesis:
     """From one string, or a list of them."""
     texts = [text] if isinstance(text, str) else text
     if not isinstance(texts, list | tuple) or not texts or not all(isinstance(each, str) for each in texts):
@@ -48,8 +48,8 @@ def read(estimate: Estimate, text: str | Sequence[str]) -> Hypothesis:
     }
     terms = estimate.likelihood.terms()
     names |= {name: partial(without_term, estimate, term) for name, term in terms.items() if name not in names}
-    rows, targets = zip(*(parse(each, names, len(labels)) for each in texts), strict=True)
-    hypothesis = reduced(estimate, np.vstack(rows), np.concatenate(targets))
+    rows, targets = zip(*(parse_equations(each, names, len(labels)) for each in texts), strict=True)
+    hypothesis = from_equations(estimate, np.vstack(rows), np.concatenate(targets))
     if not hypothesis.df:
         raise DataError(f"The hypothesis {text!r} restricts nothing that is estimated, so there is nothing to test.")
     return hypothesis
@@ -65,10 +65,10 @@ def holding(estimate: Estimate, values: dict[str, float]) -> Hypothesis:
     """That each of these parameters has its value."""
     parameters = estimate.likelihood.parameters
     rows = _units([parameters.position(label) for label in values], len(parameters.labels))
-    return reduced(estimate, rows, np.array(list(values.values()), float))
+    return from_equations(estimate, rows, np.array(list(values.values()), float))
 
 
-def reduced(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
+def from_equations(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
     """Leave out what is redundant, and refuse what is contradictory or impossible."""
     parameters = estimate.likelihood.parameters
     for k in np.flatnonzero(rows.any(axis=0) & parameters.aliased).tolist():

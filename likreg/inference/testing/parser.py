@@ -27,7 +27,7 @@ class Linear(NamedTuple):
     constant: float
 
 
-def parse(text: str, names: Names, width: int) -> tuple[Floats, Floats]:
+def parse_equations(text: str, names: Names, width: int) -> tuple[Floats, Floats]:
     """The `rows` and `targets` of `rows @ parameters = targets`."""
     parser = _Parser(text, names, width)
     with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""Wald, likelihood ratio, score and F tests of a linear hypothesis, and of each term."""
+"""Wald, likelihood ratio, score and F tests of a hypothesis or of each term, and the exact interval for sigma^2."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from likreg.errors import ConvergenceError, DataError, LikregError, NoExpectation, listing, require_choice
+from likreg.errors import ConvergenceError, DataError, LikregError, NoExpectation, Unavailable, listing, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.covariance.sandwich import outer_product
-from likreg.inference.testing.hypothesis import Hypothesis, reduced, without_term
+from likreg.inference.testing.hypothesis import Hypothesis, from_equations, without_term
 from likreg.inference.testing.restricted_fit import RestrictedFits
-from likreg.inference.wald import Test, chi_square_or_f
+from likreg.inference.wald import Test, chi_square_or_f, critical_value
 from likreg.numerics.arrays import Floats
 from likreg.solvers.maximise import Optimum
 
@@ -135,7 +135,7 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataF
     for label, term in estimate.likelihood.as_regression("A table of terms").terms().items():
         if term.droppable:
             rows = without_term(estimate, term)
-            hypothesis = reduced(estimate, rows, np.zeros(len(rows)))
+            hypothesis = from_equations(estimate, rows, np.zeros(len(rows)))
             test = METHODS[method](estimate, covariance, hypothesis) if hypothesis.df else Test("", np.nan, 0, np.nan)
             found[label] = test.df, test.statistic, test.p_value
     table = pd.DataFrame(list(found.values()), pd.Index(list(found), dtype=str), ["df", "statistic", "p_value"])
@@ -156,3 +156,11 @@ def _squared_length(vector: Floats, variance: Floats) -> float | None:
     scale = np.sqrt(variance.diagonal())
     values, vectors = np.linalg.eigh(variance / scale / scale[:, None])
     return float(((vector / scale @ vectors) ** 2 / values).sum()) if values[0] > 1e-15 * values[-1] else None
+
+
+def variance_interval(estimate: Estimate, level: float) -> Floats:
+    """The linear model's equal-tailed interval for sigma^2, which follows from RSS / sigma^2 being chi-square."""
+    if not estimate.is_linear:
+        raise Unavailable("Exact intervals belong to the normal linear model. Use confint(method='profile').")
+    critical_value(level)
+    return deviance(estimate) / special.chdtri(estimate.df_resid, [(1 - level) / 2, (1 + level) / 2])
