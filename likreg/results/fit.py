@@ -1,31 +1,109 @@
-"""The one result type."""
+"""`Fit`, the one result type. It labels what inference, resampling and plots compute."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from likreg.results.diagnostics import DiagnosticMembers
-from likreg.results.interop import InteropMembers
-from likreg.results.linear import LinearMembers
-from likreg.results.plotting import PlottingMembers
-from likreg.results.prediction import PredictionMembers
-from likreg.results.report import Report
-from likreg.results.simulation import SimulationMembers
+import numpy as np
+import pandas as pd
+
+from likreg.errors import LikregError, Unavailable, require_choice
+from likreg.estimation.estimate import Estimate
+from likreg.inference import natural_scale
+from likreg.inference.covariance import kinds as covariance
+from likreg.inference.diagnostics import influence, residuals
+from likreg.inference.goodness_of_fit import GoodnessOfFit
+from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
+from likreg.inference.prediction.intervals import predict_interval
+from likreg.inference.prediction.predict import predict
+from likreg.inference.testing import hypothesis, tests
+from likreg.inference.testing.profile import profile_intervals
+from likreg.inference.wald import Test, wald_table
+from likreg.numerics.arrays import Floats
+from likreg.results.diagnostics import Checks, report_checks
+from likreg.results.interop import reduced
+from likreg.results.report import Printed, Report
 from likreg.results.summary import summarise
-from likreg.results.testing import TestingMembers
+from likreg.sources.model_data import ModelData
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from likreg.results.bootstrap import Bootstrap
+
+_ENDS = ["conf_low", "conf_high"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(
-    TestingMembers,
-    DiagnosticMembers,
-    PredictionMembers,
-    PlottingMembers,
-    SimulationMembers,
-    LinearMembers,
-    InteropMembers,
-):
-    """What `fit`, `ols` and `mle` return. It is immutable, and offers all that its likelihood can support."""
+class Fit(Printed):
+    """What `fit`, `ols` and `mle` return: an estimate, and the covariance under which it is reported.
+
+    It is immutable. Each member is computed when asked for, and returns a copy. For a quantity that the model lacks,
+    such as a Poisson fit's `r2`, `hasattr` is False. It prints as its `summary()`, and can be pickled.
+
+    >>> fit = lr.ols("Balance ~ Limit", lr.datasets.credit())
+    >>> fit.coef.round(2).tolist(), fit.se.round(2).tolist(), fit.nobs, round(fit.r2, 3)
+    ([-292.79, 0.17], [26.68, 0.01, 8.28], 400, 0.743)
+    """
+
+    _estimate: Estimate
+    _chosen: covariance.Covariance | None = None  # by `with_cov`
+
+    # Estimates
+
+    @property
+    def params(self) -> pd.Series:
+        """All estimated parameters."""
+        return self._series(self._estimate.values)
+
+    @property
+    def coef(self) -> pd.Series:
+        """The main formula's coefficients."""
+        return self._series(self._estimate.values[: self._estimate.n_main])
+
+    @property
+    def se(self) -> pd.Series:
+        """The standard errors of `params`."""
+        return self._series(self._errors)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of `params`."""
+        return self._square(self._vcov)
+
+    @property
+    def nobs(self) -> int:
+        """The observations used, with each row counted as often as its frequency."""
+        return self._estimate.nobs
+
+    @property
+    def n_params(self) -> int:
+        """How many parameters were estimated, sigma and its like included."""
+        return self._estimate.n_params
+
+    @property
+    def df_resid(self) -> int:
+        """Observations less the main formula's estimated coefficients."""
+        return self._estimate.df_resid
+
+    def table(self, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
+        """Estimates, standard errors, two-sided tests against zero and Wald intervals.
+
+        Args:
+            level: The intervals' confidence level.
+            exp: Turn coefficients into odds or rate ratios. Cut points and bounded parameters stay as they are.
+
+        >>> lr.fit("Balance ~ Limit", lr.datasets.credit()).table().round(3).iloc[:2, :3]
+                   estimate  std_error  statistic
+        Intercept  -292.790     26.683    -10.973
+        Limit         0.172      0.005     33.879
+        """
+        estimate = self._estimate
+        table = wald_table(estimate.labels, estimate.values, self._errors, self._covariance.df, level, estimate.bounds)
+        return natural_scale.as_ratios(estimate, table) if exp else table
 
     def summary(self) -> Report:
         """Text like R's, which renders as HTML in a notebook.
@@ -38,8 +116,410 @@ class Fit(
         """
         return summarise(self)
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
+    _report = summary
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    # The likelihood at the estimate
+
+    @property
+    def loglik(self) -> float:
+        """The maximised log-likelihood, with all its constants."""
+        if self._estimate.is_quasi:
+            name = self._estimate.likelihood.describe().family
+            raise Unavailable(f"{name} has no likelihood, so no loglik, aic or bic. Use deviance.")
+        return float(self._estimate.loglik)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's (1974) information criterion, -2 loglik + 2 n_params."""
+        return -2 * self.loglik + 2 * self.n_params
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's (1978) information criterion, -2 loglik + log(nobs) n_params."""
+        return -2 * self.loglik + float(np.log(self.nobs)) * self.n_params
+
+    @property
+    def score(self) -> pd.Series:
+        """The log-likelihood's gradient, on the scale of `params`."""
+        return self._series(natural_scale.score(self._estimate))
+
+    @property
+    def information(self) -> pd.DataFrame:
+        """The observed information, on the scale of `params`."""
+        return self._square(natural_scale.information(self._estimate))
+
+    # Goodness of fit, in GLMs and the linear model
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance of a GLM."""
+        return self._goodness.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of a GLM with only its intercept, its offset and any fixed coefficients."""
+        return self._goodness.null_deviance
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares, weighted."""
+        return self._goodness.rss()
+
+    @property
+    def s2(self) -> float:
+        """The unbiased variance, RSS / (n - p). The MLE is RSS / n."""
+        return self._goodness.s2()
+
+    @property
+    def r2(self) -> float:
+        """R-squared. Without an intercept it is uncentred, as in R."""
+        return self._goodness.r2()
+
+    @property
+    def r2_adj(self) -> float:
+        """Adjusted R-squared."""
+        return self._goodness.r2_adj()
+
+    @property
+    def f_test(self) -> Test:
+        """The classical F test that every estimated coefficient but the intercept is zero."""
+        return self._goodness.f_test("F test of all terms" + " (classical, not robust)" * self._covariance.robust)
+
+    def deviance_table(self) -> pd.DataFrame:
+        """A GLM's total deviance, split into the model's part and the residual. In a linear model, sums of squares.
+
+        >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).deviance_table()[["df", "share"]].round(4)
+                   df   share
+        model       2  0.8123
+        residual  397  0.1877
+        total     399  1.0000
+        """
+        return self._goodness.table()
+
+    # Covariances, intervals and tests
+
+    def with_cov(self, kind: str, **options: Any) -> Fit:
+        """The same estimate under another covariance, which tables, Wald tests, `derive` and `effects` then use.
+
+        Args:
+            kind: "default", "observed", "expected", "opg", "HC0" to "HC3", "cluster" or "HAC".
+            options: For "cluster", `by`: a column's name or an array, or a list of two. For "HAC", `lags`.
+
+        >>> fit = lr.ols("Balance ~ Limit + Student", lr.datasets.credit())
+        >>> print(round(fit.with_cov("HC3").se["Student[T.Yes]"], 2))
+        42.52
+        """
+        return replace(self, _chosen=covariance.covariance_of(self._estimate, kind, **options))
+
+    def confint(
+        self, method: str = "wald", level: float = 0.95, *, params: str | Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Confidence intervals. A profile that never falls far enough ends at the limit of the parameter's domain.
+
+        Args:
+            method: "wald", "profile", "bootstrap" or, in the linear model, "exact".
+            level: The confidence level.
+            params: One label or several; by default, all.
+            options: For "bootstrap", the arguments of `bootstrap`.
+
+        >>> fit = lr.fit("default ~ balance", lr.datasets.default(), family="binomial")
+        >>> fit.confint("profile", params="Intercept").round(3)
+                   conf_low  conf_high
+        Intercept   -11.383     -9.967
+        """
+        require_choice("method", method, ["wald", "profile", "bootstrap", "exact"])
+        estimate = self._estimate
+        labels = list(estimate.labels if params is None else [params] if isinstance(params, str) else params)
+        for label in [] if params is None else labels:
+            require_choice("parameter", label, estimate.labels)
+        if method == "bootstrap":
+            return self.bootstrap(**options).confint(level).loc[labels]
+        for option in options:
+            require_choice(f"option of method {method!r}", option, ["level", "params"])
+        if method == "wald":
+            return self.table(level).loc[labels, _ENDS]
+        self._covariance.require_model_based(f"The {method} interval")
+        if method == "profile":
+            return pd.DataFrame(profile_intervals(estimate, labels, level), pd.Index(labels, dtype=str), _ENDS)
+        return pd.DataFrame(natural_scale.exact_intervals(estimate, level), estimate.labels, _ENDS).loc[labels]
+
+    def sigma2_interval(self, level: float = 0.95) -> pd.Series:
+        """The exact chi-square interval for the linear model's error variance.
+
+        Args:
+            level: The confidence level.
+
+        >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).sigma2_interval().round().tolist()
+        [34857.0, 46054.0]
+        """
+        self._covariance.require_model_based("The exact interval")
+        return pd.Series(tests.variance_interval(self._estimate, level), _ENDS)
+
+    def test(self, text: str | Sequence[str], method: str = "wald") -> Test:
+        """Test a linear hypothesis.
+
+        Args:
+            text: Equations in the labels, in a list or between commas. A label or a term alone means that it is zero.
+            method: "wald", "lr", "score" or "f".
+
+        >>> fit = lr.fit("Balance ~ Limit + Student + Ethnicity", lr.datasets.credit())
+        >>> fit.test("Ethnicity, Student[T.Yes] = 2000 * Limit")
+        Wald test: F(3, 395) = ...
+        """
+        require_choice("method", method, tests.METHODS)
+        parsed = hypothesis.parse_hypothesis(self._estimate, text)
+        return tests.METHODS[method](self._estimate, self._covariance, parsed)
+
+    def anova(self, method: str = "lr") -> pd.DataFrame:
+        """Test each term that no other term contains, given all the others.
+
+        Args:
+            method: "lr", "f", "wald" or "score".
+
+        >>> lr.ols("Balance ~ Limit * Student + Ethnicity", lr.datasets.credit()).anova("f").df.to_dict()
+        {'Ethnicity': 2, 'Limit:Student': 1}
+        """
+        return tests.by_term(self._estimate, self._covariance, method)
+
+    def derive(self, function: Callable[[dict[str, Any]], Any], level: float = 0.95) -> pd.DataFrame:
+        """Estimates, standard errors and intervals for a function of the parameters, by the delta method.
+
+        Args:
+            function: Takes a dict of the parameters, and returns a number, an array or a dict of them. Use `jax.numpy`.
+            level: The confidence level.
+
+        >>> fit = lr.fit("default ~ balance", lr.datasets.default(), family="binomial")
+        >>> fit.derive(lambda p: {"even odds": -p["Intercept"] / p["balance"]}).round(1).iloc[:, :2]
+                   estimate  std_error
+        even odds    1937.0       ...
+        """
+        from likreg.inference.covariance.delta import delta_method
+
+        return delta_method(self._estimate, self._covariance, function, level)
+
+    # Prediction
+
+    def predict(self, new: Any = None, *, parameter: str | None = None, quantile: Any = None) -> Any:
+        """Each row's mean. A row that is incomplete, or that an aliased design cannot estimate, gets NaN.
+
+        Args:
+            new: A table or, for a fit to arrays, a matrix; by default, the rows fitted. Dask gets a lazy result.
+            parameter: A parameter of the family, to predict in place of the mean.
+            quantile: One probability or several, whose quantiles are predicted in place of the mean.
+
+        >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict({"Limit": [5000, None]}).round(1).tolist()
+        [565.4, nan]
+        """
+        return predict(self._model, new, parameter, quantile, self._fitted_rows)
+
+    def predict_interval(
+        self, new: Any = None, kind: str = "confidence", level: float = 0.95, *, parameter: str | None = None
+    ) -> Any:
+        """Each row's prediction, with an interval.
+
+        Args:
+            new: As in `predict`.
+            kind: "confidence", for the mean, or "prediction", for a new response.
+            level: The interval's coverage.
+            parameter: A parameter of the family, for a confidence interval in place of the mean's.
+
+        >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict_interval({"Limit": [5000]}, "prediction").round(1)
+           estimate  conf_low  conf_high
+        0     565.4     105.6     1025.2
+        """
+        return predict_interval(self._model, self._covariance, new, kind, level, parameter, self._fitted_rows)
+
+    def effects(self, level: float = 0.95, *, parameter: str | None = None) -> pd.DataFrame:
+        """Each variable's average marginal effect on the mean, through every term that it enters.
+
+        A number's effect is a derivative. A factor's is the change from its first level to each other one.
+
+        Args:
+            level: The confidence level.
+            parameter: A parameter of the family, to use in place of the mean.
+
+        >>> fit = lr.fit("default ~ I(balance / 1000) + student", lr.datasets.default(), family="binomial")
+        >>> fit.effects().estimate.round(5).to_dict()
+        {'balance': 0.00012, 'student[T.Yes]': -0.01462}
+        """
+        from likreg.inference.prediction.marginal_effects import effects
+
+        return effects(self._estimate, self._model, self._covariance, level, parameter)
+
+    # Diagnostics
+
+    def residuals(self, kind: str = "response", *, seed: Any = 0) -> Any:
+        """One residual per row used. Quantile residuals (Dunn and Smyth, 1996) are normal under any correct model.
+
+        Args:
+            kind: "response", "pearson", "deviance", "standardized", "studentized" or "quantile".
+            seed: Draws the quantile residuals where the cdf jumps.
+
+        >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).residuals().head(2).round(2).tolist()
+        [47.66, -309.31]
+        """
+        return residuals.residuals(self._estimate, self._model, kind, seed)
+
+    def influence(self) -> pd.DataFrame:
+        """Each row's `leverage` and `cooks_distance` (Cook, 1977). In a linear model or GLM they are R's.
+
+        >>> print(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).influence().leverage.sum().round(6))
+        3.0
+        """
+        return influence.influence(self._estimate, self._model)
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's generalised variance inflation factor (Fox and Monette, 1992), `df` and `se_factor`.
+
+        `se_factor` is the factor by which collinearity multiplies the term's standard errors.
+
+        >>> lr.ols("Balance ~ Age + Limit + Rating", lr.datasets.credit()).vif().vif.round(1).tolist()
+        [1.0, 160.6, 160.7]
+        """
+        return influence.variance_inflation(self._estimate)
+
+    def check(self) -> Checks:
+        """Tests of the assumptions that this model makes, with a plain reading of each.
+
+        >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).check().table.test.tolist()
+        ['RESET', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
+        """
+        from likreg.inference.diagnostics.specification_tests import LEVEL, check_assumptions
+
+        return report_checks(check_assumptions(self._estimate, self._model), LEVEL)
+
+    def model_matrix(self, parameter: str | None = None) -> pd.DataFrame:
+        """The design matrix X, at the rows used.
+
+        Args:
+            parameter: The parameter whose formula to use; by default, the main one.
+
+        >>> lr.ols("Balance ~ Student", lr.datasets.credit()).model_matrix().head(2)
+           Intercept  Student[T.Yes]
+        0        1.0             0.0
+        1        1.0             1.0
+        """
+        return influence.model_matrix(self._estimate, parameter)
+
+    def projection_matrix(self) -> pd.DataFrame:
+        """The linear model's hat matrix, which takes y to the fitted values. It is refused past 5,000 rows.
+
+        >>> lr.ols("y ~ 1", {"y": [1.0, 2.0]}).projection_matrix().to_numpy().round(6).tolist()
+        [[0.5, 0.5], [0.5, 0.5]]
+        """
+        return influence.projection_matrix(self._estimate)
+
+    # Simulation and the bootstrap
+
+    def simulate(self, reps: int = 1, seed: Any = None) -> Floats:
+        """Responses drawn from the fitted model, shape (reps, nobs). Levels are coded 0, 1, ...
+
+        Args:
+            reps: How many sets of responses to draw.
+            seed: Makes the draws repeatable.
+
+        >>> lr.fit("Cards ~ Age", lr.datasets.credit(), family="poisson").simulate(3, seed=1).shape
+        (3, 400)
+        """
+        from likreg.resampling.draws import simulate
+
+        return simulate(self._estimate, reps, seed)
+
+    def bootstrap(self, reps: int = 2000, kind: str = "pairs", by: Any = None, seed: Any = None) -> Bootstrap:
+        """Refit to replicates of the data (Efron, 1979).
+
+        Args:
+            reps: How many replicates.
+            kind: "pairs" resamples rows; "parametric", "residual" and "wild" draw new responses.
+            by: A column's name or an array, whose clusters the pairs and wild bootstraps draw whole.
+            seed: Makes the draws repeatable.
+
+        >>> boot = lr.ols("Balance ~ Limit", lr.datasets.credit()).bootstrap(2000, seed=1)
+        >>> boot.params.shape, boot.failed, float(boot.se["Limit"].round(3))
+        ((2000, 3), 0, 0.005)
+        """
+        from likreg.resampling.bootstrap import bootstrap
+        from likreg.results.bootstrap import Bootstrap
+
+        return Bootstrap(kind, *bootstrap(self._estimate, reps, kind, by, seed))
+
+    # Plots
+
+    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Figure:
+        """A matplotlib figure: by default, a regression's diagnostics, or the profiles of any other likelihood.
+
+        Args:
+            kind: "fit", "box", "diagnostics", "residuals", "qq", "scale", "leverage", "profile", "contour" or
+                "coefficients".
+            ax: Matplotlib Axes to draw on, one for each panel.
+            options: For "fit", x, by, interval and level; "box", by; the residual plots, seed; "profile", param and
+                level; "contour", params and level; "coefficients", params, level and exp.
+
+        >>> figure = lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).plot("fit", x="Limit", by="Student")
+        >>> figure.axes[0].get_ylabel()
+        'Balance'
+        """
+        from likreg.plots.kinds import plot
+
+        return plot(self, kind, ax, options)
+
+    # The protocols of pickle and maketables
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self, self._estimate)
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        return self.table().set_axis(["b", "se", "t", "p", "ci95l", "ci95u"], axis=1).rename_axis("Coefficient")
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._estimate.likelihood.describe().response or "Likelihood"
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "r2" if self._estimate.is_linear else "ll" if hasattr(self, "loglik") else "deviance", "se_type"]
+
+    def __maketables_stat__(self, key: str) -> Any:
+        names = {"N": "nobs", "ll": "loglik", "adj_r2": "r2_adj"}
+        names |= {name: name for name in ("aic", "bic", "r2", "deviance", "null_deviance", "df_resid")}
+        try:
+            return getattr(self, names[key]) if key in names else self._covariance.label if key == "se_type" else None
+        except LikregError:
+            return None
+
+    # Computed once
+
+    @cached_property
+    def _covariance(self) -> covariance.Covariance:
+        return self._chosen or covariance.default(self._estimate)
+
+    @cached_property
+    def _vcov(self) -> Floats:
+        return self._covariance.of_values(self._estimate)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(self._vcov.diagonal())
+
+    @cached_property
+    def _goodness(self) -> GoodnessOfFit:
+        return GoodnessOfFit(self._estimate)
+
+    @cached_property
+    def _model(self) -> FittedModel:
+        return fitted_model(self._estimate, "Anything computed from fitted values")
+
+    @cached_property
+    def _fitted_rows(self) -> ModelData:
+        return self._estimate.likelihood.as_regression("A prediction").data
+
+    # Labels
+
+    def _series(self, values: Floats) -> pd.Series:
+        labels = self._estimate.labels
+        return pd.Series(values.copy(), labels if len(values) == len(labels) else labels[: len(values)], copy=False)
+
+    def _square(self, values: Floats) -> pd.DataFrame:
+        return pd.DataFrame(values, self._estimate.labels, self._estimate.labels, copy=True)

@@ -1,4 +1,4 @@
-"""How a fit travels: through pickle, and into maketables."""
+"""Pickling of results. A pickle loads only in the versions of likreg and Python that made it."""
 
 from __future__ import annotations
 
@@ -8,42 +8,10 @@ import sys
 from dataclasses import fields
 from typing import Any
 
-import pandas as pd
-
 import likreg
 from likreg.errors import LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.numerics.arrays import float64
-from likreg.results.base import Result
-
-_STATISTICS = {"N": "nobs", "ll": "loglik", "aic": "aic", "bic": "bic", "r2": "r2", "adj_r2": "r2_adj"}
-_STATISTICS |= {"deviance": "deviance", "null_deviance": "null_deviance", "df_resid": "df_resid"}
-
-
-class InteropMembers(Result):
-    def __reduce__(self) -> tuple[Any, ...]:
-        return reduced(self, self._estimate)
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        names = ["b", "se", "t", "p", "ci95l", "ci95u"]
-        return self.table().set_axis(names, axis=1).rename_axis("Coefficient")
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return self._estimate.likelihood.describe().response or "Likelihood"
-
-    @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N", "r2" if self._estimate.is_linear else "ll" if hasattr(self, "loglik") else "deviance", "se_type"]
-
-    def __maketables_stat__(self, key: str) -> Any:
-        if key == "se_type":
-            return self._covariance.label
-        try:
-            return getattr(self, _STATISTICS[key]) if key in _STATISTICS else None
-        except LikregError:
-            return None
 
 
 def reduced(result: Any, estimate: Estimate) -> tuple[Any, ...]:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from likreg.results.fit import Fit
-from likreg.results.report import Report, p_text, significant
+from likreg.results.report import Printed, Report, p_text, significant
 
 
 @dataclass(frozen=True, repr=False)
-class MleVsOls:
+class MleVsOls(Printed):
     """The two fits of one model. It prints as a report."""
 
     mle: Fit
@@ -51,12 +51,6 @@ class MleVsOls:
                 _inference(self.ols, "t"),
             )
         )
-
-    def __repr__(self) -> str:
-        return repr(self._report())
-
-    def _repr_html_(self) -> str:
-        return self._report()._repr_html_()
 
 
 def _inference(fit: Fit, letter: str) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,19 @@ class Report:
                 return part.to_html(border=0)
 
         return f"<div>{''.join(map(shown, self.parts))}</div>"
+
+
+class Printed(ABC):
+    """A result that prints, and renders in a notebook, as its `_report`."""
+
+    @abstractmethod
+    def _report(self) -> Report: ...
+
+    def __repr__(self) -> str:
+        return repr(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report()._repr_html_()
 
 
 def _aligned(table: pd.DataFrame) -> str:

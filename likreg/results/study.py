@@ -16,7 +16,7 @@ from likreg.resampling.draws import require_reps
 from likreg.resampling.monte_carlo import on_responses, on_tables
 from likreg.resampling.performance import performance, wald_rows
 from likreg.resampling.refits import Refits
-from likreg.results.base import Result
+from likreg.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +84,7 @@ class Study:
 
 
 def study(
-    fits: Mapping[str, Result],
+    fits: Mapping[str, Fit],
     responses: Any,
     truth: Mapping[str, float] | None = None,
     *,
@@ -100,7 +100,7 @@ def study(
     >>> bool(abs(result.table().coverage["ML", "Age"] - 0.95) < 0.02)
     True
     """
-    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Result) for fit in fits.values())):
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Fit) for fit in fits.values())):
         raise DataError("study takes a dict that names each fit, as in {'ML': lr.fit(...), 'OLS': lr.ols(...)}.")
     bounds = {name: pd.DataFrame(fit._estimate.bounds, fit._estimate.labels) for name, fit in fits.items()}
     truth = _read_truth(truth, list({label: None for frame in bounds.values() for label in frame.index}))

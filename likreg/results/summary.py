@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from likreg.design.block import Rows
 from likreg.errors import RowsGone
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import pearson_dispersion, unit_deviances
+from likreg.estimation.glm import pearson_dispersion
 from likreg.likelihood.protocol import Description
-from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.quantiles import sample_quantiles
+from likreg.numerics.arrays import Floats
 from likreg.results.report import Report, p_text, significant, stars
 
 if TYPE_CHECKING:
@@ -25,10 +23,10 @@ def summarise(fit: Fit) -> Report:
     estimate, covariance = fit._estimate, fit._covariance
     model = estimate.likelihood.describe()
     parts: list[str | pd.DataFrame] = [_heading(estimate, model)]
-    if estimate.is_glm and (quartiles := _residual_quartiles(estimate)) is not None:
+    if estimate.is_glm and (quartiles := fit._goodness.residual_quartiles()) is not None:
         weighted = estimate.likelihood.as_regression("A residual").data.weighted
         title = "Deviance residuals" if not estimate.is_linear else "Weighted residuals" if weighted else "Residuals"
-        parts += [f"\n{title}:", quartiles]
+        parts += [f"\n{title}:", _quartile_cells(quartiles)]
     table, letter = fit.table(), covariance.reference[0]
     cells = {
         "Estimate": [significant(value, 6) for value in table.estimate],
@@ -62,18 +60,7 @@ def _heading(estimate: Estimate, model: Description) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _residual_quartiles(estimate: Estimate) -> pd.DataFrame | None:
-    regression = estimate.likelihood.as_regression("A residual")
-    if regression.source.rows is None:
-        return None
-    each, link = unit_deviances(estimate), regression.family.parameters[0].link
-
-    def per_block(rows: Rows, etas: list[Array]) -> Floats:
-        signed = np.copysign(np.sqrt(each(rows, etas)), np.asarray(rows.y) - link.inverse(np.asarray(etas[0])))
-        return np.column_stack([signed, rows.counts])
-
-    residuals, counts = regression.source.per_row(regression.block_function(estimate.theta, per_block)).T
-    quartiles = sample_quantiles(residuals, counts, np.linspace(0, 1, 5))
+def _quartile_cells(quartiles: Floats) -> pd.DataFrame:
     largest = np.abs(quartiles).max()
     decimals = 4 - int(np.floor(np.log10(largest))) if largest > 0 else 0
     cells = [f"{value:.{max(decimals, 0)}f}" if decimals < 9 else f"{value:.3e}" for value in quartiles]
@@ -93,7 +80,8 @@ def _against_the_null_model(fit: Fit) -> list[str]:
                 f"and {fit.df_resid} DF,  p-value: {p_text(test.p_value)}"
             )
     elif estimate.is_glm:
-        lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {fit._df_null} degrees of freedom")
+        df_null = fit._goodness.df_null
+        lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {df_null} degrees of freedom")
         lines.append(f"Residual deviance: {significant(fit.deviance, 5)} on {fit.df_resid} degrees of freedom")
         if estimate.has_dispersion:
             lines.append(f"Dispersion (Pearson): {significant(pearson_dispersion(estimate), 6)}")

@@ -17,7 +17,7 @@ from likreg.formula.parser import Node, deparse
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
 from likreg.results.fit import Fit
-from likreg.results.report import Report
+from likreg.results.report import Printed, Report
 from likreg.selection import search as subsets
 from likreg.solvers.maximise import maximise
 from likreg.tables.table import as_column, is_dask
@@ -28,7 +28,7 @@ MAX_REFITTED_TERMS = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Printed):
     """The chosen `terms`, their `fit`, and a `table` of the best model with each number of terms."""
 
     terms: tuple[str, ...]
@@ -45,12 +45,6 @@ class Selection:
         )
         caution = "The chosen fit's tests and intervals do not allow for the search."
         return Report((f"{title}\n\nThe best model with each number of terms:", shown.rename_axis(None), caution))
-
-    def __repr__(self) -> str:
-        return repr(self._report())
-
-    def _repr_html_(self) -> str:
-        return self._report()._repr_html_()
 
 
 def best_subset(

@@ -1,0 +1,53 @@
+"""Derivatives, ratios and exact intervals on the scale on which parameters are reported."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from likreg.estimation.estimate import Estimate
+from likreg.inference.covariance import kinds
+from likreg.inference.testing.tests import variance_interval
+from likreg.inference.wald import wald_columns
+from likreg.numerics.arrays import Floats
+
+
+def score(estimate: Estimate) -> Floats:
+    """The log-likelihood's gradient in `estimate.values`."""
+    return estimate.likelihood.score(estimate.theta) @ estimate.optimum.space.basis @ _inverse_jacobian(estimate)
+
+
+def information(estimate: Estimate) -> Floats:
+    """The observed information about `estimate.values`."""
+    inverse = _inverse_jacobian(estimate)
+    return inverse.T @ estimate.information @ inverse
+
+
+def _inverse_jacobian(estimate: Estimate) -> Floats:
+    """The derivatives of the free working coordinates in the values; NaN for a value that is not determined."""
+    known = ~estimate.undetermined
+    jacobian = estimate.likelihood.parameters.jacobian(estimate.theta)[estimate.shown[known]]
+    jacobian = jacobian @ estimate.optimum.space.basis
+    inverse = np.full((jacobian.shape[1], len(known)), np.nan)
+    # A simplex, or an active constraint, leaves fewer free coordinates than values.
+    inverse[:, known] = np.linalg.inv(jacobian) if len(jacobian) == len(inverse) else np.linalg.pinv(jacobian)
+    return inverse
+
+
+@np.errstate(over="ignore")
+def as_ratios(estimate: Estimate, table: pd.DataFrame) -> pd.DataFrame:
+    """Exponentiate the coefficients of a Wald table in place, with standard errors by the delta method."""
+    rows: Any = [estimate.likelihood.parameters.locate(k)[0].are_coefficients for k in estimate.shown]
+    columns = ["estimate", "conf_low", "conf_high"]
+    table.loc[rows, columns] = np.exp(table.loc[rows, columns])
+    table.loc[rows, "std_error"] *= table.loc[rows, "estimate"]
+    return table
+
+
+def exact_intervals(estimate: Estimate, level: float) -> Floats:
+    """The linear model's t intervals for its coefficients and chi-square interval for sigma, (labels, 2)."""
+    sigma, classical = np.sqrt(variance_interval(estimate, level)), kinds.default(estimate)
+    errors = np.sqrt(classical.of_values(estimate).diagonal())
+    return np.vstack([wald_columns(estimate.values, errors, classical.df, level)[:-1, -2:], sigma])
