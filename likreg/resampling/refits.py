@@ -76,8 +76,8 @@ class _Refitter:
         estimate, cov, parameters = self.estimate, self.cov, self.estimate.likelihood.parameters
         refits = Refits.failing(len(batch), len(estimate.labels))
         maxima = None if self.together is None else self.together(batch)
-        if maxima is not None and maxima.settled.any() and (cov is None or self.errors is not None):
-            which = slice(None) if maxima.settled.all() else maxima.settled
+        if maxima is not None and maxima.converged.any() and (cov is None or self.errors is not None):
+            which = slice(None) if maxima.converged.all() else maxima.converged
             theta, some = maxima.theta[which], batch[which]
             reported = estimate.estimator.reported(theta, some.nobs(estimate.nobs), estimate.rank)
             values = np.where(parameters.aliased, np.nan, parameters.natural(reported.theta))
@@ -87,7 +87,7 @@ class _Refitter:
             advance(len(theta))
         for k in np.flatnonzero(refits.failed).tolist():
             known = None
-            if maxima is not None and maxima.settled[k]:
+            if maxima is not None and maxima.converged[k]:
                 known = Optimum(maxima.theta[k], np.nan, maxima.information[k], estimate.space)
             if (refitted := self._alone(batch[k], known)) is not None:
                 refits.enter(k, refitted, cov)

@@ -21,12 +21,12 @@ _LARGEST_SWEEP = 16  # larger matrices are worth a call to LAPACK each
 
 
 class Maxima(NamedTuple):
-    """A row for each replicate. Only those that are `settled` mean anything."""
+    """A row for each replicate. Only those that are `converged` mean anything."""
 
     theta: Floats
     information: Floats  # in the free coordinates, like its inverse
     inverse: Floats
-    settled: Array
+    converged: Array
 
 
 def invert(matrices: Floats) -> tuple[Floats, Floats]:
@@ -60,7 +60,7 @@ def batched_newton(evaluate: EvaluateBatch, objective: Restricted, start: Floats
     theta, step, score = np.tile(start[space.kept], (count, 1)), np.zeros((count, size)), np.zeros((count, size))
     value, decrement, pivots = np.full(count, -np.inf), np.full(count, np.inf), np.full((count, size), np.nan)
     informations, inverses = np.full((2, count, size, size), np.nan)
-    settled, restless, active = np.zeros(count, dtype=bool), np.zeros(count, dtype=int), np.arange(count)
+    converged, restless, active = np.zeros(count, dtype=bool), np.zeros(count, dtype=int), np.arange(count)
 
     for passes in range(_PASSES):
         trial = theta[active] + step[active]
@@ -87,7 +87,7 @@ def batched_newton(evaluate: EvaluateBatch, objective: Restricted, start: Floats
         done = moved[arrived]
         theta[done] += newton[arrived]
         informations[done], inverses[done] = information[arrived], inverse[arrived]
-        settled[done] = ~is_exact(theta[done], information[arrived] / dispersion, objective.nobs)
+        converged[done] = ~is_exact(theta[done], information[arrived] / dispersion, objective.nobs)
 
         if (bent := np.isnan(left)).any():
             newton[bent] = _damped_steps(information[bent], slope[bent])
@@ -96,7 +96,7 @@ def batched_newton(evaluate: EvaluateBatch, objective: Restricted, start: Floats
         active = np.sort(np.concatenate([going, refused])) if passes else going
         if not len(active):
             break
-    return Maxima(space.embed(theta), informations, inverses, settled)
+    return Maxima(space.embed(theta), informations, inverses, converged)
 
 
 def _damped_steps(information: Floats, score: Floats) -> Floats:

@@ -97,5 +97,5 @@ def batched_least_squares(batched: BatchedDesign, start: Floats, batch: Batch, n
     information, inverse = np.zeros((2, count, batched.size, batched.size))
     information[:, :-1, :-1], information[:, -1, -1] = gram / variance[:, None, None], 2 * n
     inverse[:, :-1, :-1], inverse[:, -1, -1] = unscaled * variance[:, None, None], 0.5 / n
-    settled = np.isfinite(theta).all(axis=1) & (n > design.shape[1]) & ~is_exact(theta, information, nobs)
-    return Maxima(theta, information, inverse, settled)
+    converged = np.isfinite(theta).all(axis=1) & (n > design.shape[1]) & ~is_exact(theta, information, nobs)
+    return Maxima(theta, information, inverse, converged)
