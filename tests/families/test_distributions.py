@@ -87,7 +87,7 @@ def rule(atoms, ends):
 
 @pytest.mark.parametrize(("family", "values", "atoms", "ends"), CASES, ids=[resolve(case[0]).name for case in CASES])
 def test_the_functions_agree_with_the_density(family, values, atoms, ends):
-    family = cloudpickle.loads(cloudpickle.dumps(resolve(family)))
+    is_built_in, family = isinstance(family, str), cloudpickle.loads(cloudpickle.dumps(resolve(family)))
     names = [parameter.name for parameter in family.parameters]
     columns = {key: value for key, value in values.items() if key not in names}
     y, width = rule(atoms, ends)
@@ -106,6 +106,7 @@ def test_the_functions_agree_with_the_density(family, values, atoms, ends):
     if family.levels:
         np.testing.assert_allclose(family.mean(**values), mass, rtol=1e-12)
     elif family.censored_value is None:  # under censoring they are the latent ones
+        assert (family.mean and family.variance) or not is_built_in
         for moment, want in [(family.mean, mean), (family.variance, variance)]:
             assert moment is None or moment(**values) == pytest.approx(want, rel=1e-8)
 
@@ -116,6 +117,7 @@ def test_the_functions_agree_with_the_density(family, values, atoms, ends):
     start = family.start(draws, **columns) if family.start else {}
     assert all(p.domain.low < start[p.name] < p.domain.high for p in family.parameters if p.name in start)
     if family.cdf is None:
+        assert family.response == "nominal"
         return
 
     q = np.array([0.03, 0.31, 0.62, 0.97])

@@ -29,6 +29,7 @@ def assert_agree(fits, member):
     host, device = map(member, fits)
     assert not isinstance(device, jax.Array) and np.asarray(device).dtype == np.float64
     np.testing.assert_allclose(device, host, rtol=1e-7, atol=1e-10)
+    assert np.isfinite(np.asarray(host)).any()
 
 
 @pytest.mark.parametrize("name", MODELS)
