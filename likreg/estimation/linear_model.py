@@ -34,21 +34,29 @@ def row_gradients(is_exact: bool = False) -> Callable[[Rows, list[Array]], Float
 
     def gradients(rows: Rows, etas: list[Array]) -> Floats:
         residuals = np.asarray(rows.y - etas[0])
-        slopes = residuals * (np.asarray(rows.columns.get("weights", 1.0)) * np.exp(-2 * etas[1]) * (not is_exact))
-        return np.stack([slopes, slopes * residuals - 1])
+        in_mean = residuals * (np.asarray(rows.columns.get("weights", 1.0)) * np.exp(-2 * etas[1]) * (not is_exact))
+        return np.stack([in_mean, in_mean * residuals - 1])
 
     return gradients
 
 
 @dataclass(frozen=True, eq=False)
 class SumOfSquares(Likelihood):
-    """The `Likelihood` of a fit that `has_closed_form`, from its maximum alone."""
+    """The likelihood of a fit that `has_closed_form`, rebuilt from its maximum without the rows.
+
+    With d the change in the coefficients and s that in log(sigma), l = maximum - n s - (exp(-2s) (n + d'Gd) - n) / 2.
+
+    Attributes:
+        theta: The estimate, whose last coordinate is log(sigma).
+        maximum: The log-likelihood there.
+        gram: G = X'WX / sigma^2, the information about the coefficients there.
+    """
 
     parameters: ParameterMap
     nobs: int
     theta: Floats
-    top: float
-    gram: Floats  # the information about the coefficients
+    maximum: float
+    gram: Floats
 
     @staticmethod
     def of(estimate: Estimate) -> SumOfSquares:
@@ -57,9 +65,9 @@ class SumOfSquares(Likelihood):
 
     def evaluate(self, theta: Floats) -> Evaluation:
         step, n = theta - self.theta, self.nobs
-        precision, pull = np.exp(-2 * step[-1]), self.gram @ step[:-1]
-        excess = n * np.expm1(-2 * step[-1]) + precision * (pull @ step[:-1])
+        precision, moment = np.exp(-2 * step[-1]), self.gram @ step[:-1]
+        excess = n * np.expm1(-2 * step[-1]) + precision * (moment @ step[:-1])
         information = np.empty((len(theta), len(theta)))
         information[:-1, :-1] = precision * self.gram
-        information[-1] = information[:, -1] = np.append(-2 * precision * pull, 2 * (n + excess))
-        return Evaluation(self.top - n * step[-1] - excess / 2, np.append(-precision * pull, excess), information)
+        information[-1] = information[:, -1] = np.append(-2 * precision * moment, 2 * (n + excess))
+        return Evaluation(self.maximum - n * step[-1] - excess / 2, np.append(-precision * moment, excess), information)

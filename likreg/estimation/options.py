@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from likreg.errors import DataError
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.parameters import ParameterMap
 from likreg.numerics.arrays import Floats
-
-if TYPE_CHECKING:
-    pass
 
 
 def by_label(parameters: ParameterMap, given: Any, option: str) -> dict[str, float]:
@@ -35,6 +32,7 @@ def by_label(parameters: ParameterMap, given: Any, option: str) -> dict[str, flo
 
 
 def with_values(parameters: ParameterMap, theta: Floats, values: Mapping[str, float]) -> Floats:
+    """`theta` with these labels set to these natural values."""
     natural = parameters.natural(theta)
     for label, value in values.items():
         position = parameters.position(label)
@@ -43,6 +41,7 @@ def with_values(parameters: ParameterMap, theta: Floats, values: Mapping[str, fl
 
 
 def subspace_holding(parameters: ParameterMap, start: Floats, fixed: Mapping[str, float]) -> Subspace:
+    """The subspace in which the labels of `fixed` have those values."""
     space = Subspace.whole(parameters.size)
     theta = with_values(parameters, start, fixed) if fixed else start
     for label in fixed:

@@ -1,4 +1,4 @@
-"""A likelihood under linear constraints: fixed parameters, hypotheses, profiles and boundaries are all this."""
+"""Linear constraints on theta, which express fixed parameters, hypotheses, profiles and boundaries alike."""
 
 from __future__ import annotations
 
@@ -14,10 +14,19 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
 
+_CANCELLED = 1e-12  # a sum that is this share of its terms' sizes is zero but for rounding
+_CONSISTENT = 1e-9  # the relative error allowed in the target of a constraint that earlier ones imply
+
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """The points `origin + basis @ free`, where `free` is the coordinates `kept` of the full vector."""
+    """The affine subspace of the points theta = origin + basis @ free, where free = theta[kept].
+
+    Attributes:
+        origin: The point whose free coordinates are zero, (n,).
+        basis: The derivative of theta in the free coordinates, (n, size). Its rows `kept` are the identity.
+        kept: The positions in theta of the free coordinates, (size,).
+    """
 
     origin: Floats
     basis: Floats
@@ -36,6 +45,7 @@ class Subspace:
         return len(self.kept) == len(self.origin)
 
     def embed(self, free: Floats) -> Floats:
+        """theta from the free coordinates, along the last axis."""
         return free if self.is_whole else self.origin + free @ self.basis.T
 
     def where(self, rows: Floats, targets: Floats) -> Subspace:
@@ -43,16 +53,16 @@ class Subspace:
         origin, basis, left = self.origin, self.basis.copy(), np.ones(self.size, dtype=bool)
         for row, target in zip(np.atleast_2d(rows), np.atleast_1d(targets), strict=True):
             weights, involved = row[row != 0], basis[row != 0]  # most constraints involve few coordinates
-            slopes, gap = weights @ involved, target - row @ origin
-            slopes[np.abs(slopes) <= 1e-12 * (np.abs(weights) @ np.abs(involved))] = 0
-            if not slopes.any():
-                if abs(gap) > 1e-9 * (abs(target) + np.abs(row) @ np.abs(origin)):
+            reduced, gap = weights @ involved, target - row @ origin
+            reduced[np.abs(reduced) <= _CANCELLED * (np.abs(weights) @ np.abs(involved))] = 0
+            if not reduced.any():
+                if abs(gap) > _CONSISTENT * (abs(target) + np.abs(row) @ np.abs(origin)):
                     raise DataError("The constraints contradict each other, or a parameter that is held fixed.")
                 continue
-            pivot = np.abs(slopes).argmax()
-            along = basis[:, pivot] / slopes[pivot]
+            pivot = np.abs(reduced).argmax()
+            along = basis[:, pivot] / reduced[pivot]
             origin = origin + along * gap
-            basis[along != 0] -= np.outer(along[along != 0], slopes)
+            basis[along != 0] -= np.outer(along[along != 0], reduced)
             basis[:, pivot], left[pivot] = 0, False
         return Subspace(origin, basis[:, left], self.kept[left])
 
@@ -66,9 +76,10 @@ class Subspace:
         return inverse if self.is_whole else self.basis @ inverse @ self.basis.T
 
     def reduce(self, full: Evaluation) -> Evaluation:
+        """An evaluation in the free coordinates, from one in theta."""
         if self.is_whole:
             return full
-        # Coordinates that are simply held may have no finite derivatives, and must not spoil the rest.
+        # A fixed coordinate may have no finite derivatives, so leave it out rather than multiply it by zero.
         moving = np.flatnonzero(self.basis.any(axis=1))
         basis = self.basis[moving]
         return Evaluation(full.value, full.score[moving] @ basis, basis.T @ full.information[moving][:, moving] @ basis)
@@ -76,7 +87,12 @@ class Subspace:
 
 @dataclass(frozen=True, eq=False)
 class Restricted:
-    """A likelihood as a function of a subspace's free coordinates, in its own unit."""
+    """What the solvers maximise: f(free) = l(space.embed(free)) / dispersion.
+
+    Attributes:
+        likelihood: l, and its dispersion.
+        space: The subspace. Every argument and result of a method is in its free coordinates.
+    """
 
     likelihood: Likelihood
     space: Subspace

@@ -14,11 +14,13 @@ from likreg.errors import DataError, require_choice
 from likreg.families.links import Domain, Link
 from likreg.numerics.arrays import Array, Floats, namespace
 
-MAX_LINK_STEP = 4.0  # on a log or logit scale, a longer step lands where the curvature says nothing
+MAX_LINK_STEP = 4.0  # on a log or logit scale, the quadratic model is no guide over a longer step
+_MOVES = 1e-2  # a value goes to its limit along a direction if it moves this share of the most that it could
+_SUM_TOLERANCE = 1e-6  # for a simplex that a user typed to about seven digits
 
 
 class Segment(Protocol):
-    """Parameters that are transformed together."""
+    """Parameters that are transformed together: `size` working coordinates give one natural value for each label."""
 
     @property
     def labels(self) -> Sequence[str]: ...
@@ -28,7 +30,8 @@ class Segment(Protocol):
         """The number of working coordinates."""
 
     @property
-    def bounds(self) -> tuple[float, float]: ...
+    def bounds(self) -> tuple[float, float]:
+        """The open interval in which each natural value lies."""
 
     @property
     def has_boundary(self) -> bool:
@@ -45,17 +48,23 @@ class Segment(Protocol):
     def natural(self, theta: Array) -> Array:
         """Natural values, along the last axis."""
 
-    def jacobian(self, theta: Floats) -> Floats: ...
+    def jacobian(self, theta: Floats) -> Floats:
+        """The derivative of `natural`, (labels, size)."""
 
-    def working(self, natural: Floats) -> Floats: ...
+    def working(self, natural: Floats) -> Floats:
+        """The inverse of `natural`."""
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
-        """The values that reach an edge along `direction`; NaN for those that do not."""
+        """The limits of the values that reach a boundary along `direction`; NaN for those that do not."""
 
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """A formula's coefficients, `transform @ theta`. It is upper triangular, with zero rows for aliased columns."""
+    """A formula's coefficients, beta = transform @ theta.
+
+    Attributes:
+        transform: The preconditioner's, (labels, size): upper triangular, but for zero rows at aliased columns.
+    """
 
     labels: Sequence[str]
     transform: Floats
@@ -80,13 +89,13 @@ class Coefficients:
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         change = self.transform @ direction
-        moves = np.abs(change) > 1e-2 * (np.abs(self.transform).sum(axis=1) * np.abs(direction).max(initial=0))
+        moves = np.abs(change) > _MOVES * (np.abs(self.transform).sum(axis=1) * np.abs(direction).max(initial=0))
         return np.where(moves, np.copysign(np.inf, change), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class Linked:
-    """Values that each pass through a link."""
+    """Values inside `domain`, each with a working coordinate of its own: value_j = link.inverse(theta_j)."""
 
     labels: Sequence[str]
     domain: Domain
@@ -125,7 +134,7 @@ class Linked:
 
 @dataclass(frozen=True, eq=False)
 class Simplex:
-    """Positive values that sum to one, as log-ratios to the first."""
+    """k positive values that sum to one, from k - 1 log-ratios: theta_j = log(value_j / value_0)."""
 
     labels: Sequence[str]
     bounds = (0.0, 1.0)
@@ -148,18 +157,18 @@ class Simplex:
         return (np.diag(shares) - np.outer(shares, shares))[:, 1:]
 
     def working(self, natural: Floats) -> Floats:
-        if abs(natural.sum() - 1) > 1e-6:
+        if abs(natural.sum() - 1) > _SUM_TOLERANCE:
             raise DataError(f"The values of {', '.join(self.labels)} are a simplex and must sum to 1.")
         return np.log(natural[1:] / natural[0])
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         change = np.concatenate([[0.0], direction])
-        return np.where(change < change.max() - 1e-2 * np.abs(change).max(), 0.0, np.nan)
+        return np.where(change < change.max() - _MOVES * np.abs(change).max(), 0.0, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class Ordered:
-    """Increasing values, as the first and the logs of the gaps."""
+    """Increasing values: value_0 = theta_0, and value_j = value_(j-1) + exp(theta_j)."""
 
     labels: Sequence[str]
     bounds = (-np.inf, np.inf)
@@ -239,7 +248,7 @@ class ParameterMap:
         return np.concatenate(parts)
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
-        """The natural values that reach an edge along `direction`; NaN for the others."""
+        """The limits of the natural values that reach a boundary along `direction`; NaN for the others."""
         pairs = zip(self.segments, self.spans, strict=True)
         return np.concatenate([segment.limit(theta[span], direction[span]) for segment, span in pairs])
 
@@ -286,7 +295,7 @@ class ParameterMap:
 
     @cached_property
     def has_boundary(self) -> Array:
-        """Which working coordinates may run to infinity and leave a model."""
+        """Which working coordinates give a limiting model when they go to infinity."""
         has_boundary = np.zeros(self.size, dtype=bool)
         for segment, span in zip(self.segments, self.spans, strict=True):
             has_boundary[span.start + isinstance(segment, Ordered) : span.stop] = segment.has_boundary
@@ -294,6 +303,7 @@ class ParameterMap:
 
     @cached_property
     def max_step(self) -> Floats:
+        """The longest step that a solver may take in each working coordinate."""
         return np.where(self.has_boundary, MAX_LINK_STEP, np.inf)
 
 

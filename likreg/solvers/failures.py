@@ -10,14 +10,15 @@ import pandas as pd
 from likreg.errors import ConvergenceError, SeparationError, listing
 from likreg.likelihood.constraints import Restricted
 from likreg.numerics.arrays import Array, Floats
-from likreg.solvers.newton import EPSILON, NewtonResult, Status
+from likreg.solvers import tolerances as tol
+from likreg.solvers.newton import NewtonResult, Status
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import MOST_NAMED
 
 
 @dataclass(frozen=True)
 class Partial:
-    """Where the optimiser stopped. It is not an estimate."""
+    """Where the optimiser stopped, which is not an estimate: natural values, log-likelihood and coordinates."""
 
     params: pd.Series
     loglik: float
@@ -26,23 +27,22 @@ class Partial:
 
 def _partial(objective: Restricted, theta: Floats, value: float) -> Partial:
     parameters, theta = objective.likelihood.parameters, objective.space.embed(theta)
-    return Partial(
-        pd.Series(parameters.natural(theta), parameters.labels), value * objective.likelihood.dispersion, theta
-    )
+    params = pd.Series(parameters.natural(theta), parameters.labels)
+    return Partial(params, value * objective.likelihood.dispersion, theta)
 
 
 def moved_by(objective: Restricted, iterate: Quadratic, step: Floats) -> list[str]:
-    """The labels of the parameters that take a real part in a step."""
+    """The labels of the parameters that a step moves appreciably."""
     parameters, space = objective.likelihood.parameters, objective.space
-    step = np.where(iterate.shares(step) > 0.1, step, 0)
+    step = iterate.main_part(step)
     jacobian = parameters.jacobian(np.zeros(parameters.size)) @ space.basis
-    moves = np.abs(jacobian @ step) > 1e-3 * (np.abs(jacobian) @ np.abs(step))
+    moves = np.abs(jacobian @ step) > tol.CANCELLED * (np.abs(jacobian) @ np.abs(step))
     return [label for label, moved in zip(parameters.labels, moves, strict=True) if moved]
 
 
 def is_exact(theta: Array, information: Array, nobs: float) -> Array:
-    """Whether the likelihood is so sharp that the last digits of theta matter: the residuals are only rounding."""
-    return ((EPSILON * theta) ** 2 * np.abs(information.diagonal(0, -2, -1))).sum(axis=-1) > 1e-2 * nobs
+    """Whether the likelihood depends on theta's last digits, which means that the residuals are only rounding."""
+    return ((tol.EPSILON * theta) ** 2 * np.abs(information.diagonal(0, -2, -1))).sum(axis=-1) > tol.EXACT_FIT * nobs
 
 
 def bad_start(objective: Restricted, theta: Floats, value: float) -> ConvergenceError:
@@ -72,19 +72,18 @@ def separation(objective: Restricted, iterate: Quadratic, labels: list[str], is_
 
 def no_maximum(objective: Restricted, last: NewtonResult) -> ConvergenceError:
     iterate, parameters = last.iterate, objective.likelihood.parameters
-    far_out = np.where(parameters.has_boundary[objective.space.kept] & (np.abs(iterate.theta) > 20), iterate.theta, 0)
-    if is_exact(iterate.theta, iterate.at.information, objective.nobs) or (
-        far_out.any() and last.status is not Status.UNSETTLED
-    ):
+    theta, has_boundary = iterate.theta, parameters.has_boundary[objective.space.kept]
+    far_out = np.where(has_boundary & (np.abs(theta) > tol.FAR_OUT), theta, 0)
+    if is_exact(theta, iterate.at.information, objective.nobs) or (far_out.any() and last.status is not Status.FLAT):
         names = listing(moved_by(objective, iterate, far_out)) or "its spread"
         reason = (
             f"the likelihood grows without limit as {names} goes to its edge, because the model fits some or all "
             "rows exactly. Use fewer parameters or hold that one with fixed=; lr.ols returns an exact linear fit."
         )
-    elif last.status is Status.UNSETTLED:
+    elif last.status is Status.FLAT:
         values, vectors = iterate.eigen
-        flat = vectors[:, np.abs(values) <= max(1e-10, np.abs(values).min())].T / iterate.scale
-        flat = flat if np.abs(values).min() < 1e-6 else iterate.newton[None]
+        flat = vectors[:, np.abs(values) <= max(tol.UNIDENTIFIED, np.abs(values).min())].T / iterate.scale
+        flat = flat if np.abs(values).min() < tol.ILL_CONDITIONED else iterate.newton[None]
         names = listing({label: None for step in flat for label in moved_by(objective, iterate, step)}, most=20)
         reason = (
             f"the data do not identify {names}: the likelihood is flat, or without curvature, in their direction. "

@@ -12,11 +12,12 @@ from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import triangular_factor
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import condition, triangular_inverse
+from likreg.solvers import tolerances as tol
 from likreg.solvers.batched_newton import Maxima, invert
 from likreg.solvers.failures import is_exact
 from likreg.solvers.maximise import Optimum
 
-_HOUSEHOLDER_WORK = 3e7  # rows x columns^2
+_HOUSEHOLDER_WORK = 3e7  # rows x columns^2, beyond which Cholesky QR is worth its extra checks
 
 
 def least_squares(model: Regression) -> tuple[Optimum, float]:
@@ -25,22 +26,21 @@ def least_squares(model: Regression) -> tuple[Optimum, float]:
     gram = r.T @ r
     if n <= len(gram) or not rss or is_exact(coordinates, gram * (n / rss), n):
         rss = 0.0  # the residuals are only rounding, from which nothing may be inferred
-    variance = rss / n or 1e-200  # an exact fit has no MLE of sigma; its standard errors come out as zero
+    variance = rss / n or tol.EXACT_VARIANCE
     information = np.zeros((model.parameters.size,) * 2)
     information[:-1, :-1], information[-1, -1] = gram / variance, 2 * n
     loglik = -n / 2 * (np.log(2 * np.pi * variance) + 1) if rss else np.inf
     if model.data.weighted:
         loglik += model.source.sum(lambda rows: rows.total(np.log(rows.columns["weights"]))) / 2
-    return Optimum(
-        np.append(coordinates, np.log(variance) / 2), loglik, information, Subspace.whole(len(information))
-    ), rss
+    theta = np.append(coordinates, np.log(variance) / 2)
+    return Optimum(theta, loglik, information, Subspace.whole(len(theta))), rss
 
 
 def _solve(model: Regression) -> tuple[Floats, Floats, float]:
-    """Solve R'R b = X'Wy with the R of a QR decomposition, and again for the residuals.
+    """The coefficients, R and the RSS, by the corrected semi-normal equations R'R b = X'Wy (Bjorck, 1987).
 
     R comes from Householder reflections or, on large data, by Cholesky QR, which is as accurate on the
-    well-conditioned columns of the model's basis. The second solve recovers what going without Q costs.
+    preconditioned columns. Solving again for the residuals recovers the digits that are lost by not using Q.
     """
     source, predictors = model.source, model.predictors
     mean = predictors.each[0]
@@ -54,23 +54,23 @@ def _solve(model: Regression) -> tuple[Floats, Floats, float]:
     def with_gram(rows: Rows, etas: list[Array]) -> tuple[Floats, tuple[Floats, float]]:
         return mean.gram(rows, _weights(rows)), residual_sums(rows, etas)
 
-    def rooted(rows: Rows) -> Floats:
+    def weighted_columns(rows: Rows) -> Floats:
         weights = _weights(rows)
         return mean.columns(rows) if weights is None else mean.columns(rows) * np.sqrt(weights)[:, None]
 
     r = None
     if source.n_rows * mean.span.stop**2 > _HOUSEHOLDER_WORK:
         gram, (moment, rss) = source.sum(model.block_function(theta, with_gram))
-        if condition(gram) < 1e10:  # uneven weights can undo the basis's conditioning
+        if condition(gram) < tol.CHOLESKY_CONDITION:  # uneven weights can undo the preconditioner's work
             r = np.linalg.cholesky(gram).T
     if r is None:
-        r = triangular_factor(source, rooted)
+        r = triangular_factor(source, weighted_columns)
         moment, rss = source.sum(model.block_function(theta, residual_sums))
     inverse = triangular_inverse(r)
     for _ in range(4):
         explained = moment @ inverse
         theta[mean.span] += inverse @ explained
-        if explained @ explained <= 1e-18 * rss:
+        if explained @ explained <= tol.REFINED * rss:
             break
         moment, rss = source.sum(model.block_function(theta, residual_sums))
     return theta[mean.span], r, rss
@@ -82,7 +82,7 @@ def _weights(rows: Rows) -> Array | None:
 
 
 def batched_least_squares(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:
-    """Least squares, dressed as maxima of the normal likelihood. The second solve refines the first."""
+    """Each replicate's maximum of the normal likelihood, by the normal equations with one refinement."""
     design, count, n = batched.designs[0], len(batch), batch.nobs(nobs)
     y = batched.y if batch.responses is None else batch.responses
     weights = batched.columns.get("weights", np.ones(len(design)))[None] * (1 if batch.counts is None else batch.counts)

@@ -1,4 +1,13 @@
-"""The way to a maximum that can be trusted: climb, and when the climb does not settle, find out why."""
+"""Finding a maximum that can be trusted, or the reason that there is none.
+
+1. Choose a start: on large data, a warm start from a subsample; else the one given, made feasible if need be.
+2. Run Newton's method. Nearly every fit ends here.
+3. If it does not converge, test for separation, and raise it.
+4. Look for a boundary: a parameter going to the limit of its domain, or an active inequality constraint. Hold the
+   model there, and go back to step 2 with the other parameters.
+5. Run Newton's method for longer, since the maximum may be finite but far out.
+6. Go back to step 2 with other dampings and starts. If all fail, raise the most telling failure.
+"""
 
 from __future__ import annotations
 
@@ -15,24 +24,33 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
+from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary, at_inequalities, at_infinity, feasible_point
 from likreg.solvers.newton import NewtonResult, Status, newton
 from likreg.solvers.separation import infinite_coefficients
 from likreg.solvers.warm_start import warm_start
 
-# Other paths to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
-# parameters ran off together along a ridge.
+# What to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
+# parameters diverged together along a ridge.
 _RESTARTS: tuple[tuple[float, float], ...] = ((1.0, 1.0), (0.01, 1.0), (1.0, 0.01), (0.03, 1.0), (100.0, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """A maximum over `space`, whose free coordinates `information` refers to."""
+    """A maximum of a likelihood over a subspace.
+
+    Attributes:
+        theta: The maximiser, in all the working coordinates, (size,).
+        value: The log-likelihood there.
+        information: The observed information in the free coordinates of `space`, (space.size, space.size).
+        space: The subspace that was asked for, less the directions that are held on a boundary.
+        boundaries: The boundaries of the parameter space on which theta lies, in the order found.
+    """
 
     theta: Floats
     value: float
     information: Floats
-    space: Subspace  # the one asked for, less what is held on a boundary
+    space: Subspace
     boundaries: tuple[Boundary, ...] = ()
 
 
@@ -46,29 +64,29 @@ def maximise(
     """
     objective = Restricted(likelihood, Subspace.whole(len(start)) if space is None else space)
     with quiet_blas_for(likelihood.nobs):
-        return _by_any_path(objective, start[objective.space.kept], supremum)
+        return _from_any_start(objective, start[objective.space.kept], supremum)
 
 
 class _Failure(NamedTuple):
-    ran_off: bool  # parameters were seen going to infinity
+    diverged: bool  # parameters were seen going to infinity
     value: float
     error: ConvergenceError
 
 
-def _by_any_path(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
+def _from_any_start(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
     failed: list[_Failure] = []
-    for theta, at, damping in _paths(objective, start):
-        outcome = _settle(objective, theta, at, damping, supremum)
+    for theta, at, damping in _starts(objective, start):
+        outcome = _solve(objective, theta, at, damping, supremum)
         if isinstance(outcome, _Failure):
             failed.append(outcome)
-        # A lower hill is no answer when another path showed that the top is out of reach.
-        elif not any(failure.ran_off and failure.value > outcome.value for failure in failed):
+        # Reject a local maximum if another start diverged with a higher log-likelihood.
+        elif not any(failure.diverged and failure.value > outcome.value for failure in failed):
             return outcome
     raise max(failed, key=lambda failure: failure[:2]).error
 
 
-def _paths(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
-    """Points to climb from, each with its first damping."""
+def _starts(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Evaluation, float]]:
+    """The starts to try in turn, each with its evaluation and its first damping."""
     likelihood, restarts = objective.likelihood, _RESTARTS
     if start.size and (sample := likelihood.subsample()) is not None:
         restarts = ()
@@ -92,8 +110,8 @@ def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluati
     return theta, at
 
 
-def _settle(objective: Restricted, first: Floats, at: Evaluation, damping: float, supremum: bool) -> Optimum | _Failure:
-    """One path to a maximum, on a boundary if need be. Only proven separation is raised: no other path can cure it."""
+def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float, supremum: bool) -> Optimum | _Failure:
+    """Steps 2 to 5, from one start. Only proven separation is raised, because no other start can cure it."""
     likelihood, space = objective.likelihood, objective.space
     if not first.size:
         return Optimum(space.embed(first), at.value * likelihood.dispersion, at.information, space)
@@ -106,45 +124,43 @@ def _settle(objective: Restricted, first: Floats, at: Evaluation, damping: float
         _refuse_separation(objective, last)
     if (outcome := _on_boundary(objective, at_infinity(objective, last.iterate), supremum)) is not None:
         return outcome
-    theta, at, runaways = last.iterate.theta, last.iterate.at, _runaways(objective, last)
+    theta, at, diverging = last.iterate.theta, last.iterate.at, _diverging(objective, last)
     if inequalities is not None:
         boundary = at_inequalities(objective, inequalities, first)
         if (outcome := _on_boundary(objective, boundary, supremum)) is not None:
             return outcome
-        theta = boundary.theta[space.kept]  # the wall was only in the way
+        theta = boundary.theta[space.kept]  # the constraints blocked the path, but none is active at the maximum
         at = objective.evaluate(theta)
 
-    # Nothing explains it, so the maximum may be finite and merely far out.
+    # No diagnosis applies, so the maximum may be finite but far out.
     for patient in [True] if inequalities is None else [False, True]:
         last = newton(objective, theta, at, patient=patient, iterations=300)
-        outcome = _conclusion(objective, last) or _on_boundary(
-            objective, at_infinity(objective, last.iterate), supremum
-        )
+        outcome = _conclusion(objective, last)
+        outcome = outcome or _on_boundary(objective, at_infinity(objective, last.iterate), supremum)
         if outcome is not None:
             return outcome
         theta, at = last.iterate.theta, last.iterate.at
-    if supremum and last.iterate.decrement < 1e-8:
+    if supremum and last.iterate.decrement < tol.SUPREMUM:
         return _optimum(objective, last)
-    error = failures.separation(objective, last.iterate, runaways) if runaways else failures.no_maximum(objective, last)
-    return _Failure(bool(runaways), at.value, error)
+    if diverging:
+        return _Failure(True, at.value, failures.separation(objective, last.iterate, diverging))
+    return _Failure(False, at.value, failures.no_maximum(objective, last))
 
 
 def _conclusion(objective: Restricted, last: NewtonResult) -> Optimum | _Failure | None:
-    """What a climb shows without further inquiry, if anything."""
+    """A maximum or an exact fit; None if the iteration's end needs a diagnosis."""
     if failures.is_exact(last.iterate.theta, last.iterate.at.information, objective.nobs):
         return _Failure(False, last.iterate.at.value, failures.no_maximum(objective, last))
     return _optimum(objective, last) if last.status is Status.MAXIMUM else None
 
 
 def _on_boundary(objective: Restricted, boundary: Boundary | None, supremum: bool) -> Optimum | _Failure | None:
-    """The limiting model's maximum, if there is a boundary that holds something new."""
-    if (
-        boundary is None
-        or (held := objective.space.holding(boundary.held, boundary.theta)).size == objective.space.size
-    ):
+    """The limiting model's maximum; None unless the boundary holds a direction that was free."""
+    space = objective.space
+    if boundary is None or (held := space.holding(boundary.held, boundary.theta)).size == space.size:
         return None
     limiting, theta = Restricted(objective.likelihood, held), boundary.theta[held.kept]
-    outcome = _settle(limiting, theta, limiting.evaluate(theta), 0.0, supremum)
+    outcome = _solve(limiting, theta, limiting.evaluate(theta), 0.0, supremum)
     return outcome if isinstance(outcome, _Failure) else replace(outcome, boundaries=(boundary, *outcome.boundaries))
 
 
@@ -165,16 +181,16 @@ def _refuse_separation(objective: Restricted, last: NewtonResult) -> None:
         raise failures.separation(objective, last.iterate, [parameters.labels[k] for k in named], is_all)
 
 
-def _runaways(objective: Restricted, last: NewtonResult) -> list[str]:
-    """The parameters that Newton's step keeps moving, if going much further that way loses nothing.
+def _diverging(objective: Restricted, last: NewtonResult) -> list[str]:
+    """The parameters that Newton's step keeps moving, if the likelihood is still higher much further that way.
 
     It stands in for the exact test of separation, where a likelihood has none.
     """
     iterate = last.iterate
-    if last.status is not Status.UNSETTLED or not iterate.concave:
+    if last.status is not Status.FLAT or not iterate.concave:
         return []
     if objective.likelihood.separation(objective.space.embed(iterate.theta)) is not None:
         return []
-    step = np.where(iterate.shares(iterate.newton) > 0.1, iterate.newton, 0)
+    step = iterate.main_part(iterate.newton)
     gains = [objective.evaluate(iterate.theta + length * step).value - iterate.at.value for length in (3, 10)]
     return failures.moved_by(objective, iterate, step) if all(gain > iterate.decrement / 4 for gain in gains) else []

@@ -11,23 +11,22 @@ from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
-from likreg.solvers import tolerances
+from likreg.solvers import tolerances as tol
 from likreg.solvers.quadratic import Quadratic, pivot_change
-from likreg.solvers.tolerances import STEADY, tolerance_for
-
-EPSILON = float(np.finfo(float).eps)
-_CLOSE = 1e-2  # the decrement below which the gain may be lost in the value's rounding
-_SUSPECT = 1e-4  # below this, a true maximum is two steps away
 
 
 class Status(Enum):
+    """Why an iteration ended."""
+
     MAXIMUM = "at a maximum"
-    UNSETTLED = "the likelihood has flattened out, but its curvature keeps changing or is singular"
+    FLAT = "the likelihood has flattened out, but its curvature keeps changing or is singular"
     STALLED = "no step raises the likelihood, although its score is not zero"
     EXHAUSTED = "the likelihood was still rising at the iteration limit"
 
 
 class NewtonResult(NamedTuple):
+    """The last iterate, which is a maximum only if the status says so."""
+
     iterate: Quadratic
     status: Status
 
@@ -42,43 +41,51 @@ def newton(
     good_enough: float = 0.0,
     iterations: int = 1000,
 ) -> NewtonResult:
-    """Climb from `theta`, where the objective is `at`.
+    """Iterate until the decrement is small and the information has stopped changing.
 
-    A small decrement proves nothing, as it also vanishes on the way to infinity. The curvature must settle too.
-    When it does not, the climb ends early for a diagnosis, unless `patient`. A decrement of `good_enough` ends it
-    without proof.
+    A small decrement alone does not show a maximum, because it also vanishes as parameters go to infinity.
+
+    Args:
+        objective: The function to maximise.
+        theta: The start, in its free coordinates.
+        at: Its evaluation there, which must be finite.
+        damping: That of the first step.
+        patient: Whether to go on while the information keeps changing, instead of stopping early for a diagnosis.
+        good_enough: A decrement that counts as a maximum without the test of the information.
+        iterations: The most steps to take.
     """
-    tolerance = tolerance_for(objective.nobs)
-    here, change, unsettled = Quadratic(theta, at), np.inf, 0  # `change` is the curvature's, over a Newton step
+    tolerance = tol.final_decrement(objective.nobs)
+    most_unsteady = tol.PATIENT_STEPS if patient else tol.UNSTEADY_STEPS
+    # `change` is the pivots' over the last Newton step, and `unsteady` counts the steps in a row with a large one.
+    here, change, unsteady = Quadratic(theta, at), np.inf, 0
     for _ in range(iterations):
-        if here.decrement < good_enough and here.upward is None:
+        if here.decrement < good_enough and here.negative_curvature is None:
             return NewtonResult(here, Status.MAXIMUM)
-        if here.decrement <= tolerance and (
-            change <= STEADY or (unsettled < 2 and not patient and here.plainly_at_rest)
-        ):
-            return _arrived(here)
-        flattened = here.decrement < _SUSPECT
-        if flattened and (escaped := _off_saddle(objective, here)) is not None:
-            here, change, unsettled = escaped, np.inf, 0
+        stationary, flat = here.decrement <= tolerance, here.decrement < tol.FLAT
+        if stationary and (change <= tol.STEADY or (unsteady < 2 and not patient and here.step_is_negligible)):
+            return _converged(here)
+        if flat and (escaped := _off_saddle(objective, here)) is not None:
+            here, change, unsteady = escaped, np.inf, 0
             continue
-        unsettled = unsettled + 1 if here.decrement < _CLOSE and change > 10 * STEADY else 0
-        if flattened and (unsettled > (250 if patient else 3) or (here.decrement <= tolerance and not here.concave)):
-            return NewtonResult(here, Status.UNSETTLED)
+        unsteady = unsteady + 1 if here.decrement < tol.CLOSE and change > 10 * tol.STEADY else 0
+        if flat and (unsteady > most_unsteady or (stationary and not here.concave)):
+            return NewtonResult(here, Status.FLAT)
 
-        if here.concave and here.decrement < _CLOSE and (trial := _moved(objective, here, here.newton)) is not None:
-            if unsettled > 3 and (trial.theta == here.theta).all():  # only the digits ran out
-                return NewtonResult(here, Status.UNSETTLED)
+        close = here.concave and here.decrement < tol.CLOSE
+        if close and (trial := _moved(objective, here, here.newton)) is not None:
+            if unsteady > tol.UNSTEADY_STEPS and (trial.theta == here.theta).all():  # the step is below rounding
+                return NewtonResult(here, Status.FLAT)
             change = float(pivot_change(trial.pivots, here.pivots)) if trial.concave else np.inf
-            steady = change <= STEADY
+            steady = change <= tol.STEADY
             if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
-                return _arrived(here)
+                return _converged(here)
             converging = steady and trial.decrement <= here.decrement / 4
             if converging or trial.at.value >= here.at.value - _rounding(objective, here):
                 here, damping = trial, 0.0
                 continue
         moved, damping = _damped_step(objective, here, damping)
         if moved is None:
-            return NewtonResult(here, Status.UNSETTLED if flattened and not here.well_conditioned else Status.STALLED)
+            return NewtonResult(here, Status.FLAT if flat and not here.well_conditioned else Status.STALLED)
         here, change = moved, np.inf
     return NewtonResult(here, Status.EXHAUSTED)
 
@@ -100,18 +107,18 @@ def polish(likelihood: Likelihood, theta: Floats, space: Subspace) -> tuple[Floa
         if not (here.concave and decrement < bound and (np.abs(here.newton) < longest).all()):
             break
         theta, bound = space.embed(here.theta + here.newton), decrement / 4
-        if decrement < tolerances.POLISHED:
+        if decrement < tol.POLISHED:
             return theta, at.value + here.decrement / 2, at
     return None
 
 
-def _arrived(here: Quadratic) -> NewtonResult:
-    return NewtonResult(here, Status.MAXIMUM if here.identified else Status.UNSETTLED)
+def _converged(here: Quadratic) -> NewtonResult:
+    return NewtonResult(here, Status.MAXIMUM if here.identified else Status.FLAT)
 
 
 def _rounding(objective: Restricted, here: Quadratic) -> float:
-    """How far the value can be off: by its own last digits, and by those of theta in each row."""
-    return 8 * EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
+    """A bound on the value's rounding error, from its own last digits and from those of theta in each row."""
+    return 8 * tol.EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
 
 
 def _truncated(objective: Restricted, step: Floats) -> Floats:
@@ -127,25 +134,26 @@ def _moved(objective: Restricted, here: Quadratic, step: Floats) -> Quadratic | 
 
 
 def _damped_step(objective: Restricted, here: Quadratic, damping: float) -> tuple[Quadratic | None, float]:
-    """Raise the damping until a step gains, and set the next damping by how well the gain was predicted."""
+    """Raise the damping until a step is accepted, and set the next damping by the gain ratio (Nielsen, 1999)."""
     for failures in range(40):
         step = _truncated(objective, here.step(damping))
-        theta, promised = here.theta + step, here.predicted_increase(step)
-        if not promised > 0 or (theta == here.theta).all():
+        theta, predicted = here.theta + step, here.predicted_increase(step)
+        if not predicted > 0 or (theta == here.theta).all():
             break
         at = objective.evaluate(theta)
-        kept = (at.value - here.at.value) / promised
-        if at.finite and kept > 1e-4:
-            damping *= max(0.1, 1 - (2 * min(kept, 1) - 1) ** 3)
+        gain_ratio = (at.value - here.at.value) / predicted
+        if at.finite and gain_ratio > tol.LEAST_GAIN_RATIO:
+            damping *= max(0.1, 1 - (2 * min(gain_ratio, 1) - 1) ** 3)
             moved = Quadratic(theta, at)
-            return moved, 0.0 if damping and moved.concave and damping < 0.05 * moved.eigen[0][0] else damping
+            negligible = damping and moved.concave and damping < tol.NEGLIGIBLE_DAMPING * moved.eigen[0][0]
+            return moved, 0.0 if negligible else damping
         damping += (damping + here.curvature_along(step)) * 2.0**failures
     return None, 0.0
 
 
 def _off_saddle(objective: Restricted, here: Quadratic) -> Quadratic | None:
-    """A clearly higher point along the upward curve, where the score gives no lead."""
-    if (direction := here.upward) is None:
+    """A clearly higher point along the direction of negative curvature, if there is one."""
+    if (direction := here.negative_curvature) is None:
         return None
     direction = _truncated(objective, direction / np.sqrt(-here.eigen[0][0]))
     for length in 0.25 ** np.arange(12):
@@ -157,10 +165,10 @@ def _off_saddle(objective: Restricted, here: Quadratic) -> Quadratic | None:
 
 
 def _is_rounding(objective: Restricted, here: Quadratic) -> bool:
-    """Whether the gain that Newton's step failed to collect is within the noise of theta's last digits."""
-    if here.decrement < max(1e-14, 8 * EPSILON * abs(here.at.value)):
+    """Whether the predicted increase is within the noise that theta's last digits cause in the value."""
+    if here.decrement < max(tol.ROUNDING, 8 * tol.EPSILON * abs(here.at.value)):
         return True
-    nudges = np.random.default_rng(0).choice([-4, 4], (3, len(here.theta))) * EPSILON * np.abs(here.theta)
+    nudges = np.random.default_rng(0).choice([-4, 4], (3, len(here.theta))) * tol.EPSILON * np.abs(here.theta)
     return any(
         10 * abs(objective.evaluate(here.theta + nudge).value - here.at.value) > here.decrement for nudge in nudges
     )

@@ -1,4 +1,8 @@
-"""The exact test for an infinite estimate: a linear programme, run only when a climb has failed to settle."""
+"""The exact test for an infinite estimate, by linear programming (Konis, 2007).
+
+It runs only when Newton's method has failed to converge. Each row of the data gives conditions a'd >= 0 on a direction
+d. If some d meets them all, one of them strictly, the likelihood rises for ever along it.
+"""
 
 from __future__ import annotations
 
@@ -12,68 +16,76 @@ from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import TINY
+from likreg.solvers import tolerances as tol
 from likreg.sources.protocol import Remote
 
 T = TypeVar("T")
 
-MOST_NAMED = 20
+MOST_NAMED = 20  # infinite parameters, in an error message
 _NARROW = 100  # parameters. Each that is named costs a linear programme, so a wider model stops at MOST_NAMED
 
 
 @dataclass
 class _Cone:
-    """The directions that lower no row's likelihood. Only the rows that have mattered so far are held."""
+    """The directions that lower no row's likelihood, explored by constraint generation.
+
+    Attributes:
+        constraints: All the conditions.
+        size: The length of a direction.
+        working_set: The conditions that some trial direction has violated, (n_working, size), stored with the data.
+    """
 
     constraints: Separation
     size: int
-    held: Remote[Floats] | None = None
-    n_held: int = 0
+    working_set: Remote[Floats] | None = None
+    n_working: int = 0
 
     def direction(self, space: Subspace, at_least: Floats | None = None) -> Floats | None:
-        """A direction in `space` that raises as many rows as can be; None if it cannot raise those of `at_least`."""
+        """A direction in `space` that separates the most rows; None if it misses any that `at_least` separates."""
         basis, tie = space.basis, self.constraints.tie
-        if at_least is not None and self._ask(lambda rows: _are_lost(rows[_raised(rows, at_least, tie)], basis)):
+        if at_least is not None and self._apply(lambda rows: _any_zero(rows[_separated(rows, at_least, tie)], basis)):
             return None
         for _ in range(200):
-            free = self._ask(lambda rows: _null_space(rows @ basis))
-            if free.size and self._learn(basis @ np.hstack([free, -free]), most=8):
+            free = self._apply(lambda rows: _null_space(rows @ basis))
+            if free.size and self._add_violated(basis @ np.hstack([free, -free]), most=8):
                 continue
-            found = self._ask(lambda rows: _separating(rows, basis, tie, at_least))
-            if found is None or not self._learn(found[:, None], most=10 * space.size):
+            found = self._apply(lambda rows: _separating(rows, basis, tie, at_least))
+            if found is None or not self._add_violated(found[:, None], most=10 * space.size):
                 return found
         return None
 
-    def _ask(self, question: Callable[[Floats], T]) -> T:
-        return question(np.empty((0, self.size))) if self.held is None else self.held.apply(question)
+    def _apply(self, function: Callable[[Floats], T]) -> T:
+        return function(np.empty((0, self.size))) if self.working_set is None else self.working_set.apply(function)
 
-    def _learn(self, directions: Floats, most: int) -> bool:
-        """Add rows that object to these directions, and say whether there were any."""
-        objecting = self.constraints.violated(directions, most)
-        self.held = objecting if self.held is None else self.held.merged(objecting, _union)
-        known, self.n_held = self.n_held, self.held.apply(len)
-        return self.n_held > known
+    def _add_violated(self, directions: Floats, most: int) -> bool:
+        """Add conditions that these directions violate to the working set, and say whether any was new."""
+        violated = self.constraints.violated(directions, most)
+        self.working_set = violated if self.working_set is None else self.working_set.merged(violated, _union)
+        known, self.n_working = self.n_working, self.working_set.apply(len)
+        return self.n_working > known
 
 
 def _union(*conditions: Floats) -> Floats:
     return np.unique(np.vstack(conditions), axis=0)
 
 
-def _raised(rows: Floats, direction: Floats, tie: float) -> Array:
+def _separated(rows: Floats, direction: Floats, tie: float) -> Array:
     return rows @ direction > 10 * tie * np.abs(direction).max(initial=0)
 
 
-def _are_lost(rows: Floats, basis: Floats) -> bool:
-    """Whether some row cannot move at all, as a level's cannot without its dummy. It spares a linear programme."""
+def _any_zero(rows: Floats, basis: Floats) -> bool:
+    """Whether some condition is zero on the whole subspace, which spares a linear programme."""
     return not (rows @ basis).any(axis=1).all()
 
 
 def _separating(rows: Floats, basis: Floats, tie: float, at_least: Floats | None) -> Floats | None:
-    """`_Cone.direction`, as far as these rows can tell."""
+    """`_Cone.direction`, under these conditions alone."""
     found = basis @ _most_separating(rows @ basis, 10 * tie)
-    raised = _raised(rows, found, tie)
-    if not raised.any() or (at_least is not None and (_raised(rows, at_least, tie) & ~raised).any()):
+    separated = _separated(rows, found, tie)
+    if not separated.any() or (at_least is not None and (_separated(rows, at_least, tie) & ~separated).any()):
         return None
-    # The solver's tolerance must not pass a slight overlap, whose maximum is finite, for a tie.
+    # A slight overlap has a finite maximum, but the linear programme's tolerance may take it for a tie.
     return None if (rows @ found).min() < -tie * np.abs(found).max() else found
 
 
@@ -89,8 +101,8 @@ def infinite_coefficients(
     if direction is None:
         return [], True
     jacobian = parameters.jacobian(theta)
-    jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1e-300)
-    # Try to do without each, from the one that the climb moved least. Many can usually go at once.
+    jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), TINY)
+    # Hold each at zero if the rows stay separated, the smallest first. Bisection lets many go at once.
     groups = [[int(position) for position in np.argsort(np.abs(jacobian @ theta)) if jacobian[position].any()]]
     needed: list[int] = []
     while groups and (len(needed) < MOST_NAMED or len(theta) <= _NARROW):
@@ -109,7 +121,7 @@ def infinite_coefficients(
 
 def _null_space(rows: Floats) -> Floats:
     sizes, vectors = np.linalg.eigh(rows.T @ rows)
-    return vectors[:, sizes <= 1e-13 * sizes.max()]
+    return vectors[:, sizes <= tol.NULL_EIGENVALUE * sizes.max()]
 
 
 def _most_separating(rows: Floats, slack: float) -> Floats:
@@ -123,6 +135,6 @@ def _most_separating(rows: Floats, slack: float) -> Floats:
     solved = linprog(np.repeat([0.0, -1.0], [size, n]), A_ub=constraints, b_ub=np.full(n, slack), bounds=bounds)
     if not (solved.success and solved.fun < -0.5):
         return np.zeros(size)
-    # A vertex magnifies the rounding of the few ties that define it. All the ties together do not.
+    # A vertex magnifies the rounding of the few ties that define it, so project it on the null space of all ties.
     free = _null_space(rows[solved.x[size:] < 0.5])
     return free @ (solved.x[:size] @ free)

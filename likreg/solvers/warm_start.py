@@ -1,4 +1,4 @@
-"""Getting next to the maximum of a large likelihood in few passes over its rows. Newton's method then verifies it."""
+"""A start close to the maximum of a large likelihood, change in few passes over its rows."""
 
 from __future__ import annotations
 
@@ -8,25 +8,25 @@ from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Subsample
 from likreg.numerics.arrays import Floats
+from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import Status, newton
 from likreg.solvers.quadratic import Quadratic
-from likreg.solvers.tolerances import tolerance_for
 
 
 def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple[Floats, Evaluation] | None:
-    """Fit a sample, then correct its answer by passes that mostly compute only the score."""
+    """Fit a subsample, then correct its estimate by passes that mostly compute only the score; None if that fails."""
     likelihood, space = objective.likelihood, objective.space
-    rough = Restricted(sample.likelihood, space)
-    if not (first := rough.evaluate(start)).finite:
+    on_sample = Restricted(sample.likelihood, space)
+    if not (first := on_sample.evaluate(start)).finite:
         return None
 
     def is_progress(at: Evaluation) -> bool:
-        """A sample can lead anywhere in a direction that it does not identify."""
+        """False if the subsample, in a direction that it does not identify, led to a point worse than the start."""
         return at.finite and (at.value > first.value - likelihood.nobs or at.value > objective.evaluate(start).value)
 
-    # Stopping within the sample's own error also keeps a level that only the sample separates from running off.
+    # Stop within the sampling error, so that a level which is separated only in the subsample does not diverge.
     error = len(start) / sample.share
-    iterate, status = newton(rough, start, first, good_enough=error / 2, iterations=100)
+    iterate, status = newton(on_sample, start, first, good_enough=error / 2, iterations=100)
     if status is not Status.MAXIMUM:
         return None
     if sample.information_is_cheap and sample.passes_are_costly:  # then every pass may as well be Newton's
@@ -38,29 +38,29 @@ def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple
             exact = objective.reduce(likelihood.derivatives(space.embed(theta)))
             if exact.finite and (moved := Quadratic(theta, exact)).concave and moved.decrement < here.decrement:
                 here = moved
-        theta = _secant_steps(objective, here)
+        theta = _bfgs_steps(objective, here)
         if is_progress(at := objective.evaluate(theta)):
             return theta, at
     if not is_progress(at := objective.evaluate(iterate.theta)):
         return None
     iterate, status = newton(objective, iterate.theta, at, good_enough=3.0, iterations=30)
     if status is Status.MAXIMUM and iterate.concave:
-        theta = _secant_steps(objective, iterate)
+        theta = _bfgs_steps(objective, iterate)
         if (at := objective.evaluate(theta)).finite and at.value >= iterate.at.value:
             return theta, at
     return iterate.theta, iterate.at
 
 
-def _secant_steps(objective: Restricted, here: Quadratic) -> Floats:
-    """BFGS steps from a good guess at the information, for as long as they shrink the decrement."""
-    tolerance, slow = tolerance_for(objective.nobs), 0
+def _bfgs_steps(objective: Restricted, here: Quadratic) -> Floats:
+    """BFGS steps from an approximate information, until the decrement is small, doubles, or often falls slowly."""
+    tolerance, slow = tol.final_decrement(objective.nobs), 0
     while here.decrement > tolerance and slow <= 3:
-        step, expected = here.newton, here.at.score
+        step, before = here.newton, here.at.score
         score = objective.score(here.theta + step)
-        found = expected - score
-        if not (np.isfinite(score).all() and found @ step > 0):
+        change = before - score
+        if not (np.isfinite(score).all() and change @ step > 0):
             break
-        update = np.outer(found, found / (found @ step)) - np.outer(expected, expected / here.decrement)
+        update = np.outer(change, change / (change @ step)) - np.outer(before, before / here.decrement)
         moved = Quadratic(here.theta + step, Evaluation(0.0, score, here.at.information + update))
         shrinkage = moved.decrement / here.decrement
         if not shrinkage < 2:

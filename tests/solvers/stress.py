@@ -2,7 +2,7 @@
 
     python tests/solvers/stress.py [FITS] [FIRST_SEED]
 
-A fit passes if SciPy's densities give the same log-likelihood, a zero slope and the same curvature there (on a
+A fit passes if SciPy's densities give the same log-likelihood, a zero gradient and the same curvature there (on a
 boundary: no higher point nearby), and a linear programme finds no separation. An error passes if that programme
 finds the separation, or if SciPy's log-likelihood confirms that there is no maximum where the search ended.
 """
@@ -168,9 +168,9 @@ def is_separated(case):
 
 def judge_maximum(case, fit):
     params = fit.params.to_numpy()
-    top = loglik(case, params)
-    if not case.family.startswith("quasi") and not abs(top - fit.loglik) < 1e-7 * (1 + abs(top)):
-        return f"the log-likelihood is {top}, not {fit.loglik}"
+    maximum = loglik(case, params)
+    if not case.family.startswith("quasi") and not abs(maximum - fit.loglik) < 1e-7 * (1 + abs(maximum)):
+        return f"the log-likelihood is {maximum}, not {fit.loglik}"
     # The axes of the covariance, taken before the units make it too ill-conditioned to hold them.
     covariance, known = fit.with_cov("observed")._covariance.matrix, np.isfinite(fit.se.to_numpy())
     errors = np.sqrt(covariance.diagonal()).clip(1e-300)
@@ -179,13 +179,13 @@ def judge_maximum(case, fit):
         return "the covariance is zero, or not a number"
     for size, axis in zip(sizes, axes.T, strict=True):
         step = known * (fit._estimate.jacobian @ (axis * errors * max(size, 0) ** 0.5))  # its curvature is one
-        if size > 1e-12 and not any(_is_top(case, params, step * h, h, top) for h in (1e-2, 1e-3, 1e-4, 1e-5)):
-            return "the slope is not zero, or the curvature is not the information"
+        if size > 1e-12 and not any(_is_maximum(case, params, step * h, h, maximum) for h in (1e-2, 1e-3, 1e-4, 1e-5)):
+            return "the gradient is not zero, or the curvature is not the information"
     return None
 
 
-def _is_top(case, params, step, h, top):
-    up, down = loglik(case, params + step) - top, loglik(case, params - step) - top
+def _is_maximum(case, params, step, h, maximum):
+    up, down = loglik(case, params + step) - maximum, loglik(case, params - step) - maximum
     return abs(up - down) < 2e-4 * h + 1e-9 and abs(up + down + h**2) < 0.02 * h**2 + 1e-9
 
 

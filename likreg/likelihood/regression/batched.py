@@ -14,7 +14,7 @@ from likreg.numerics.arrays import Array, Floats, float64
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
 
-_MOST_PRODUCTS = 2**22  # of pairs of columns, over all rows
+_MOST_PRODUCTS = 2**22  # rows x pairs of columns, which take 32 MB
 
 
 def batched_design(likelihood: Regression) -> BatchedDesign | None:
@@ -25,7 +25,13 @@ def batched_design(likelihood: Regression) -> BatchedDesign | None:
 
 
 class BatchedDesign:
-    """Dense columns in working coordinates, and each row's outer products."""
+    """A regression's columns and each row's outer products, so that X'WX is one matrix product for a whole batch.
+
+    Attributes:
+        designs: Each predictor's dense columns in working coordinates, (rows, its size).
+        offsets: Each predictor's offset, (rows,), or None.
+        pairs: The pairs (j, k) of predictors with j <= k.
+    """
 
     def __init__(self, likelihood: Regression) -> None:
         rows, self.predictors = likelihood.rows(), likelihood.predictors.each

@@ -71,7 +71,7 @@ def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
 
 def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
-    # First, so that on Dask the pass that checks the response also draws it.
+    # Ask for the subsample first, so that on Dask the pass that checks the response also draws it.
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
     require_support(data, family)
@@ -89,12 +89,14 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
             "fewer levels of the response."
         )
     with quiet_blas_for(data.source.n_rows):
-        bases = [find_preconditioner(data.source, subsample, matrix_of(k)) for k in range(len(data.designs))]
+        preconditioners = [find_preconditioner(data.source, subsample, matrix_of(k)) for k in range(len(data.designs))]
         # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
         if not (family.intercept or any_fixed):
-            bases[0] = beside_own_intercepts(data, family, [k is not None for k in formulas], subsample, bases[0])
+            has_formula = [k is not None for k in formulas]
+            preconditioners[0] = beside_own_intercepts(data, family, has_formula, subsample, preconditioners[0])
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
+    intercepts = [design.intercept for design in data.designs]
     segments: list[Segment] = []
     for parameter, formula in zip(family.parameters, formulas, strict=True):
         if formula is None:
@@ -103,16 +105,14 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
             prefix = f"{parameter.label}." if formula or shared else ""
             labels = [prefix + label for label in data.designs[formula].labels]
             has_boundary = formula > 0 and parameter.link.name != "identity"
-            segments.append(
-                Coefficients(labels, bases[formula].transform, has_boundary, data.designs[formula].intercept)
-            )
+            segments.append(Coefficients(labels, preconditioners[formula].transform, has_boundary, intercepts[formula]))
     parameters = ParameterMap(segments, main=[k for k, formula in enumerate(formulas) if formula == 0])
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
         warn(f"No coefficient is estimated for {names}: each is a linear combination of the columns before it.")
 
     each = tuple(
-        Constant(parameter, span) if k is None else Linear(parameter, span, k, data.designs[k].intercept, bases[k])
+        Constant(parameter, span) if k is None else Linear(parameter, span, k, intercepts[k], preconditioners[k])
         for parameter, span, k in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
     return Regression(

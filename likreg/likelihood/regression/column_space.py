@@ -14,6 +14,9 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.reductions import Range
 from likreg.sources.protocol import Source
 
+_OF_RANGE = 1e-7  # residuals within this share of the target's range count as zero
+_OF_SIZE = 1e-10  # and so do those within this share of its size, which is all that a constant target has
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnSpace:
@@ -34,14 +37,14 @@ class ColumnSpace:
         def per_block(rows: Rows) -> tuple[Floats, Range, Range]:
             with np.errstate(all="ignore"):
                 wanted = np.broadcast_to(target(rows), len(rows))
-                left = np.asarray(wanted - predictor.value(rows, theta))
-                return predictor.transpose_times(rows, left), Range.of(left), Range.of(wanted)
+                residuals = np.asarray(wanted - predictor.value(rows, theta))
+                return predictor.transpose_times(rows, residuals), Range.of(residuals), Range.of(wanted)
 
         for _ in range(3):  # least squares, refined on its own residuals
-            moment, left, wanted = self.source.sum(per_block)
+            moment, residuals, wanted = self.source.sum(per_block)
             if not np.isfinite(wanted.width):
                 return None
             theta[predictor.span] += self._inverse_gram @ moment
-            if left.largest <= 1e-7 * wanted.width + 1e-10 * wanted.largest:
+            if residuals.largest <= _OF_RANGE * wanted.width + _OF_SIZE * wanted.largest:
                 return theta[predictor.span]
         return None

@@ -16,8 +16,9 @@ from likreg.numerics.threads import BLOCK_SIZES
 from likreg.sources.protocol import Source
 
 SAMPLE_ROWS = BLOCK_SIZES[-1]  # so that a sample fills whole blocks
-_CELLS_TO_SAVE_A_PASS = 4_000_000
-# X'WX loses a digit for each factor of ten in its condition number. Mixing columns cures that, at a price.
+_CELLS_TO_SAVE_A_PASS = 4_000_000  # the largest subsample, in rows x columns, where each pass reads the data again
+# X'WX loses a digit for each factor of ten in its condition number. Orthogonalising the columns cures that,
+# but costs a matrix product in every pass, so large data accept a larger loss.
 _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
 
 MatrixOf = Callable[[Rows], Matrix]
@@ -25,22 +26,35 @@ MatrixOf = Callable[[Rows], Matrix]
 
 @dataclass(frozen=True, eq=False)
 class Preconditioner:
-    """Coefficients are `transform @ theta`, and the columns of `X @ transform` have a mean square near one."""
+    """The change of coordinates beta = T theta, for a design X of p columns and rank r.
+
+    The columns of XT have mean squares near one. T is `orthogonaliser` on the dense columns, then the choice of the
+    columns `kept`, then `scale`.
+
+    Attributes:
+        transform: T, (p, r), with a zero row for each aliased column.
+        orthogonaliser: Multiplies each block's dense columns, (n_dense, n_dense); None where scaling is enough.
+        scale: The rest of T, (r,). It is applied to sums over rows, and not to the rows.
+        n_dense: The number of columns that are not indicators.
+        rests_on_few_rows: Whether a few rows dominate some column, so that a subsample would misjudge it.
+        absorption: If the family has intercepts of its own, how they move to undo a rise in the predictor; else 0.
+    """
 
     transform: Floats
-    orthogonaliser: Floats | None  # applied to the dense columns of each block, where scaling alone would lose digits
-    scale: Floats  # of the columns kept: the rest of `transform`, applied to sums
-    n_dense: int = 0  # columns that are not indicators
-    rests_on_few_rows: bool = False  # some column rests on a few rows, which a sample would misjudge
-    absorption: int = 0  # if the family has intercepts of its own, how they move to undo a rise in the predictor
+    orthogonaliser: Floats | None
+    scale: Floats
+    n_dense: int = 0
+    rests_on_few_rows: bool = False
+    absorption: int = 0
 
     @cached_property
     def kept(self) -> Array:
+        """Which columns are not aliased, (p,)."""
         return self.transform.any(axis=1)
 
     @cached_property
     def cancellation(self) -> float:
-        """By what factor mixing magnifies the rounding of the columns."""
+        """By what factor orthogonalising magnifies the rounding of the columns."""
         if self.orthogonaliser is None or not self.scale.size:
             return 1.0
         transform = self.transform[self.kept]
@@ -50,7 +64,7 @@ class Preconditioner:
         return matrix if self.orthogonaliser is None else Matrix(matrix.dense @ self.orthogonaliser, matrix.indicators)
 
     def scaled(self, gram: Floats, other: Preconditioner) -> Floats:
-        """A cross-product of mixed columns, in working coordinates."""
+        """A cross-product of orthogonalised columns, in working coordinates."""
         if gram.size > len(self.scale) * len(other.scale):
             gram = gram[self.kept][:, other.kept]
         return gram * (self._squares if other is self else np.outer(self.scale, other.scale))
@@ -86,11 +100,10 @@ def matrix_of(formula: int) -> MatrixOf:
     return lambda rows: rows.matrices[formula]
 
 
-def narrowed(basis: Preconditioner, source: Source, sample: Source, design: MatrixOf, kept: Array) -> Preconditioner:
-    """The basis of these columns alone."""
-    return _orthogonalised(
-        source, design, sample.gathered(lambda rows: design(rows).dense_columns), kept, basis.rests_on_few_rows
-    )
+def narrowed(full: Preconditioner, source: Source, sample: Source, design: MatrixOf, kept: Array) -> Preconditioner:
+    """The preconditioner of the columns `kept` alone."""
+    dense = sample.gathered(lambda rows: design(rows).dense_columns)
+    return _orthogonalised(source, design, dense, kept, full.rests_on_few_rows)
 
 
 def find_preconditioner(source: Source, sample: Source, design: MatrixOf) -> Preconditioner:
@@ -103,10 +116,10 @@ def find_preconditioner(source: Source, sample: Source, design: MatrixOf) -> Pre
     if condition(gram) < limit:
         scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
         return Preconditioner(np.diag(scale), None, scale, len(dense), rests_on_few_rows)
-    basis = _orthogonalised(seen, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
-    if seen is not source and not basis.kept.all():  # only all the rows can prove that a column is aliased
+    found = _orthogonalised(seen, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
+    if seen is not source and not found.kept.all():  # only all the rows can prove that a column is aliased
         return _orthogonalised(source, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
-    return basis
+    return found
 
 
 def _orthogonalised(
@@ -122,10 +135,10 @@ def _orthogonalised(
     allowed, scale = allowed.copy(), np.ones(width)
     allowed[np.delete(dense, kept)] = False
     if len(dense) < width:
-        mixing = Preconditioner(orthogonaliser, orthogonaliser, scale)
-        gram = source.sum(lambda rows: mixing.orthogonalised(design(rows)).gram()) / source.n_rows
+        unscaled = Preconditioner(orthogonaliser, orthogonaliser, scale)
+        gram = source.sum(lambda rows: unscaled.orthogonalised(design(rows)).gram()) / source.n_rows
         dependent = allowed & dependent_columns(gram * np.outer(allowed, allowed))
-        if dependent[dense].any():  # later dense columns were mixed with it
+        if dependent[dense].any():  # later dense columns were orthogonalised against it
             return _orthogonalised(source, design, dense, allowed & ~dependent, rests_on_few_rows)
         allowed &= ~dependent
         scale[allowed] = gram.diagonal()[allowed] ** -0.5
@@ -135,7 +148,7 @@ def _orthogonalised(
 
 
 def _rests_on_few_rows(sample: Source, design: MatrixOf) -> bool:
-    """Whether the sum of squares of some column rests on thirty rows or fewer, in effect."""
+    """Whether some column has an effective number of rows, (sum x^2)^2 / sum x^4, of thirty or fewer."""
 
     def moments(rows: Rows) -> tuple[Floats, Floats]:
         matrix, ones = design(rows), np.ones(len(rows))

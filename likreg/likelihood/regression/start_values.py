@@ -15,7 +15,7 @@ from likreg.numerics.threads import quiet_blas_for
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
 
-_NEARLY_AS_GOOD = 0.05  # per row, in log-likelihood
+_NEARLY_AS_GOOD = 0.05  # in log-likelihood per row: within this of the best candidate, the simpler one is preferred
 
 
 def constant_start(likelihood: Regression) -> Floats:
@@ -25,13 +25,13 @@ def constant_start(likelihood: Regression) -> Floats:
 
     def per_block(rows: Rows, _: list[Array]) -> Floats:
         typical: Any = slice(None)
-        if is_sample:  # which favours some rows
+        if is_sample:  # a subsample favours some rows, so undo that by its weights
             ends = np.cumsum(rows.counts)
             typical = np.searchsorted(ends, np.linspace(0, ends[-1], 8192, endpoint=False))
         y = np.asarray(rows.y)[typical]
         columns = {name: np.asarray(values)[typical] for name, values in rows.columns.items()}
         given = family.start(y, **({"weights": 1.0} if family.takes_weights else {}) | columns) if family.start else {}
-        options = [_options(p, y, given.get(p.name)) for p in family.parameters]
+        options = [_candidates(p, y, given.get(p.name)) for p in family.parameters]
         every = slice(None, None, -(-len(y) // kernel.size))
         some = {name: values[every] for name, values in columns.items()}
 
@@ -49,8 +49,8 @@ def constant_start(likelihood: Regression) -> Floats:
         return likelihood.sample.gathered(likelihood.block_function(np.zeros(predictors.size), per_block))
 
 
-def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
-    """Candidates on the link's scale, the plainest first, but for the last: the likeliest to be finite."""
+def _candidates(parameter: Parameter, y: Floats, given: float | None) -> list[float]:
+    """Candidates on the link's scale, the simplest first. The last is the likeliest to have a finite likelihood."""
     low, high = max(parameter.domain.low, parameter.link.range[0]), min(parameter.domain.high, parameter.link.range[1])
     if (
         given is not None
@@ -72,12 +72,12 @@ def _options(parameter: Parameter, y: Floats, given: float | None) -> list[float
     return [float(parameter.link.forward(np.float64(value))) for value in distinct if low < value < high]
 
 
-def _search(options: list[list[float]], height: Callable[[list[float]], float]) -> list[float]:
+def _search(options: list[list[float]], mean_loglik: Callable[[list[float]], float]) -> list[float]:
     """One parameter at a time, take the first candidate that is nearly as good as the best."""
     constants = [candidates[-1] for candidates in options]
-    unsettled = [k for k, candidates in enumerate(options) if len(candidates) > 1]
-    for k in unsettled[::-1] + unsettled[1:]:
-        heights = np.array([height([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]])
-        heights[~np.isfinite(heights)] = -np.inf
-        constants[k] = options[k][np.argmax(heights >= heights.max() - _NEARLY_AS_GOOD)]
+    undecided = [k for k, candidates in enumerate(options) if len(candidates) > 1]
+    for k in undecided[::-1] + undecided[1:]:
+        logliks = np.array([mean_loglik([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]])
+        logliks[~np.isfinite(logliks)] = -np.inf
+        constants[k] = options[k][np.argmax(logliks >= logliks.max() - _NEARLY_AS_GOOD)]
     return constants

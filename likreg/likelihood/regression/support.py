@@ -13,11 +13,13 @@ from likreg.families.links import as_domain
 from likreg.sources.model_data import ModelData
 from likreg.tables.table import row_labels
 
+_NEARLY_POSITIVE = 1e-4  # the share of the sum of y^2 that negative values may have in a positive but noisy response
+
 
 def for_response(data: ModelData, family: Family) -> Family:
     """The family for these levels and, under the inverse link, for the branch that the response is on.
 
-    A step across that link's pole lands on a lower hill, so the means of a positive response are kept positive.
+    A step across that link's pole leads to a lower local maximum, so a positive response keeps positive means.
     """
     family = family.for_levels(data.response.levels)
     mean, *others = family.parameters
@@ -25,7 +27,7 @@ def for_response(data: ModelData, family: Family) -> Family:
         return family
     negative, whole = data.source.sum(lambda rows: (rows.total(np.minimum(rows.y, 0) ** 2), rows.total(rows.y**2)))
     positive = replace(family, parameters=(replace(mean, domain=as_domain("positive")), *others))
-    return positive if negative < 1e-4 * whole else family
+    return positive if negative < _NEARLY_POSITIVE * whole else family
 
 
 def require_support(data: ModelData, family: Family) -> None:
