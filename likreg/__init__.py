@@ -17,9 +17,8 @@ if TYPE_CHECKING:
     from likreg.api import fit, mle, mle_vs_ols, ols
     from likreg.families import Family, categorical, censored, hurdle, truncated, zero_inflated
     from likreg.families.decorator import family
-    from likreg.results.comparison import compare
+    from likreg.results.comparison import compare, lr_test
     from likreg.results.fit import Fit
-    from likreg.results.lr_test import lr_test
     from likreg.results.study import study
     from likreg.selection import best_subset
 
@@ -29,8 +28,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "api": ("fit", "mle", "mle_vs_ols", "ols"),
     "families": ("Family", "categorical", "censored", "family", "hurdle", "truncated", "zero_inflated"),
-    "results.comparison": ("compare",),
-    "results.lr_test": ("lr_test",),
+    "results.comparison": ("compare", "lr_test"),
     "results.fit": ("Fit",),
     "selection": ("best_subset",),
     "results.study": ("study",),

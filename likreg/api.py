@@ -30,8 +30,17 @@ def fit(
 ) -> Fit:
     """Fit a regression by maximum likelihood, from a formula and a table or from a design matrix and a response.
 
-    In a list of formulas, the later ones model other parameters, as in `"sigma ~ z"`. `weights` are precision weights
-    and `freq_weights` repeat rows. `fixed` and `start` map labels to values.
+    Args:
+        formula: As in R, or a design matrix. In a list, later formulas model other parameters, as in "sigma ~ z".
+        data: A pandas, polars, Arrow or Dask table, or a dict of columns. With a design matrix, the response.
+        family: A name, such as "binomial", or a `Family`.
+        link: The main parameter's link; by default, the family's.
+        weights: Precision weights or a binomial's trials, as a column's name or an array.
+        freq_weights: How often each row is repeated, as a column's name or an array.
+        fixed: Values at which to hold parameters, by label.
+        start: Starting values, by label.
+        firth: Penalise a binomial or Poisson likelihood by Jeffreys's prior (Firth, 1993), for finite estimates.
+        device: A JAX device, or a name such as "gpu", to hold the rows.
 
     >>> lr.fit("default ~ balance", lr.datasets.default(), family="binomial").coef.round(4)
     Intercept   -10.6513
@@ -47,7 +56,13 @@ def fit(
 
 
 def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> Fit:
-    """Fit a linear model by least squares, in closed form. Its `params["sigma"]` is S.
+    """Fit a linear model by least squares, in closed form. Its `params["sigma"]` is S = sqrt(RSS / (n - p)).
+
+    Args:
+        formula: One formula, or a design matrix.
+        data: A table or, with a design matrix, the response.
+        weights: Precision weights, as a column's name or an array.
+        freq_weights: How often each row is repeated, as a column's name or an array.
 
     >>> print(round(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).r2, 4))
     0.8123
@@ -63,10 +78,14 @@ def mle(
     constraints: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
 ) -> Fit:
-    """Maximise any `loglik(params, data)` that is written with `jax.numpy` and returns a value per observation.
+    """Maximise any log-likelihood.
 
-    `start` gives each parameter's name and shape. `constraints` gives domains: "real", "positive", "unit",
-    (low, high), "simplex" or "ordered".
+    Args:
+        loglik: `loglik(params, data)`, written with `jax.numpy`, which returns a value for each observation.
+        start: Each parameter's starting value, which also gives its name and shape.
+        data: What `loglik` is given as its second argument.
+        constraints: Domains, by name: "real", "positive", "unit", (low, high), "simplex" or "ordered".
+        fixed: Values at which to hold parameters, by name or label.
 
     >>> counts = [5, 0, 1, 1, 0, 3, 2, 3, 4, 1]
     >>> lr.mle(lambda p, y: lr.dist.poisson.logpdf(y, p["rate"]), {"rate": 1.0}, counts,
@@ -82,7 +101,13 @@ def mle(
 
 
 def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> MleVsOls:
-    """Fit a normal linear model by the generic optimiser and by QR, neither knowing the other's answer.
+    """Fit a normal linear model twice, independently: by Newton's method on the likelihood, and by QR.
+
+    Args:
+        formula: One formula, or a design matrix.
+        data: A table or, with a design matrix, the response.
+        weights: Precision weights, as a column's name or an array.
+        freq_weights: How often each row is repeated, as a column's name or an array.
 
     >>> report = lr.mle_vs_ols("Balance ~ Limit + Student", lr.datasets.credit())
     >>> print(round(report.sigma2_mle / report.s2, 6))

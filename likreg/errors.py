@@ -9,10 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    pass
+from typing import Any
 
 
 class LikregError(Exception):
@@ -36,7 +33,11 @@ class SeparationError(ConvergenceError):
 
 
 class Unavailable(LikregError, AttributeError):
-    """This kind of fit has no such quantity, so `hasattr` says no."""
+    """This kind of fit has no such quantity, so `hasattr` is False."""
+
+
+class NoExpectation(LikregError):
+    """The family lacks what the expected information needs."""
 
 
 class RowsGone(LikregError):
@@ -62,7 +63,7 @@ SHOWN = 5  # items that a message names
 
 @dataclass(frozen=True)
 class FirstFew:
-    """The first few of some items, and how many there are. Such records add, and stay small."""
+    """The first few of some items, and how many there are. Those of two blocks of rows add, without growing."""
 
     first: tuple[object, ...] = ()
     count: int = 0
@@ -97,7 +98,3 @@ def require_choice(what: str, value: object, valid: Collection[Any], known_as: M
         choices = listing(map(repr, valid), most=40) or "none"
         meant = (known_as or {}).get(str(value).casefold(), value)
         raise DataError(f"Unknown {what} {value!r}.{suggestion(meant, valid)} The valid ones are: {choices}.")
-
-
-class NoExpectation(LikregError):
-    """The family lacks what the expected information needs."""

@@ -59,7 +59,17 @@ class _Estimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, _Estimator):
-    """Predicts a family's mean. `result_` is the fit, with all its inference.
+    """Predicts a family's mean.
+
+    Args:
+        family: A name or a `Family`, for a numeric response.
+        link: The main parameter's link; by default, the family's.
+        fit_intercept: Whether to add a constant column to X.
+
+    Attributes:
+        result_: The `Fit`, with all its inference.
+        coef_: One for each column of X. An aliased column's is zero.
+        intercept_: Zero without one.
 
     >>> credit = lr.datasets.credit()
     >>> Regressor("poisson").fit(credit[["Rating"]], credit.Cards).predict(pd.DataFrame({"Rating": [300]})).round(2)
@@ -70,6 +80,7 @@ class Regressor(RegressorMixin, _Estimator):
         self.family, self.link, self.fit_intercept = family, link, fit_intercept
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit to the numbers `X`, (n, p), and the responses `y`, (n,)."""
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         family = resolve(self.family).with_link(self.link)
         if family.response in ("nominal", "ordered"):
@@ -81,6 +92,7 @@ class Regressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The mean of each row of `X`."""
         return self._means(X)
 
     def __sklearn_tags__(self) -> Any:
@@ -98,7 +110,18 @@ def _is_positive(family: str | Family) -> bool:
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """Predicts the likeliest class. The family defaults to binomial for two classes, and multinomial for more.
+    """Predicts the likeliest class. If the classes are separated, it warns and shrinks the fit.
+
+    Args:
+        family: A name or a `Family`; by default, binomial for two classes and multinomial for more.
+        link: The main parameter's link; by default, the family's.
+        fit_intercept: Whether to add a constant column to X.
+
+    Attributes:
+        result_: The `Fit`, with all its inference.
+        coef_: A row for each linear predictor, and a column for each of X. An aliased column's is zero.
+        intercept_: Zero without one.
+        classes_: The classes, sorted.
 
     >>> default = lr.datasets.default()
     >>> Classifier().fit(default[["balance"]], default.default).predict(pd.DataFrame({"balance": [500, 2500]}))
@@ -109,6 +132,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self.family, self.link, self.fit_intercept = family, link, fit_intercept
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit to the numbers `X`, (n, p), and the classes `y`, (n,). An ordinal family uses their declared order."""
         declared = _declared_order(y)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
@@ -124,11 +148,9 @@ class Classifier(ClassifierMixin, _Estimator):
         if family.response == "ordered" and declared:
             levels = [level for level in declared if level in levels]
         self._columns = [levels.index(level) for level in self.classes_]  # scikit-learn wants the classes sorted
-        response = (
-            codes
-            if _is_binary(family)
-            else pd.Categorical.from_codes(np.take(self._columns, codes), levels, ordered=True)
-        )
+        response = codes
+        if not _is_binary(family):
+            response = pd.Categorical.from_codes(np.take(self._columns, codes), levels, ordered=True)
         design = self._design(X, family)
         try:
             result = fit(design, response, family)
@@ -142,14 +164,16 @@ class Classifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of `classes_`, for each row of `X`."""
         means = self._means(X)
         if means.ndim == 2:
             return means[:, self._columns]
         if self.result_._model.family.response != "binary" and ((means < 0) | (means > 1)).any():
             raise DataError("The family's mean lies outside 0 to 1 in some rows, so it is not a class's probability.")
-        return np.column_stack([1 - means, means]).clip(0, 1)  # a log link passes one beyond the data
+        return np.column_stack([1 - means, means]).clip(0, 1)  # a log link's mean can exceed one outside the data
 
     def predict(self, X: Any) -> Any:
+        """The likeliest class of each row of `X`."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -181,6 +205,5 @@ def _smoothed(design: pd.DataFrame, response: Any, codes: Any, family: Family) -
     classes = np.repeat(np.arange(n_classes), n)
     examples = np.unique(codes, return_index=True)[1]
     counts = np.where(classes == np.tile(codes, n_classes), n, 1)
-    return fit(
-        pd.concat([design] * n_classes, ignore_index=True), response[examples[classes]], family, freq_weights=counts
-    )
+    repeated = pd.concat([design] * n_classes, ignore_index=True)
+    return fit(repeated, response[examples[classes]], family, freq_weights=counts)

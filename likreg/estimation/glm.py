@@ -1,4 +1,4 @@
-"""Deviances, of which the linear model's sums of squares are the plainest case."""
+"""A GLM's deviances and dispersion (McCullagh and Nelder, 1989). In the linear model, deviances are sums of squares."""
 
 from __future__ import annotations
 
@@ -17,8 +17,12 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.reductions import Range
 from likreg.solvers.maximise import maximise
 
+_SAME_POINT = 1e-12  # estimates that differ by less, relatively, differ by rounding
+_FAR = 40  # a linear predictor at which a log or logit link's mean is at its limit, to double precision
+
 
 def require_glm(estimate: Estimate, what: str) -> Regression:
+    """The estimate's regression, or a refusal that names `what` if it is no GLM."""
     if not estimate.is_glm:
         raise Unavailable(
             f"{what} belongs to a GLM in which only the mean has a formula; compare other fits by loglik. "
@@ -39,7 +43,7 @@ def unit_deviances(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
 
 
 def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
-    """Twice the log-likelihood's shortfall from the saturated model's, at a dispersion of one."""
+    """Twice the saturated model's log-likelihood less that at `theta`, at a dispersion of one."""
     if theta is None and estimate.known_deviance is not None:
         return estimate.known_deviance
     likelihood, each = require_glm(estimate, "A deviance"), unit_deviances(estimate)
@@ -68,11 +72,12 @@ def free_intercept(estimate: Estimate) -> int | None:
 def null_deviance(estimate: Estimate) -> float:
     """The deviance with only the intercept estimated. Offsets, fixed coefficients and other parameters stay."""
     theta = _null_model(estimate)
-    is_the_fit = np.abs(theta - estimate.theta).max(initial=0) <= 1e-12 * np.abs(theta[:-1]).max(initial=0)
+    is_the_fit = np.abs(theta - estimate.theta).max(initial=0) <= _SAME_POINT * np.abs(theta[:-1]).max(initial=0)
     return 0.0 if estimate.is_exact and is_the_fit else deviance(estimate, theta)
 
 
 def _null_model(estimate: Estimate) -> Floats:
+    """The working coordinates at which `null_deviance` is taken."""
     likelihood, column = require_glm(estimate, "A deviance"), free_intercept(estimate)
     mean, coefficients = likelihood.predictors.of_formula(0), likelihood.parameters.segments[0]
     theta, given = estimate.theta.copy(), [estimate.fixed.get(label, 0.0) for label in coefficients.labels]
@@ -92,7 +97,7 @@ def _null_model(estimate: Estimate) -> Floats:
 
 
 def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float:
-    """What to add to the predictor at `theta`: exact if that is zero or the model is linear, and else a valid start."""
+    """The null intercept: exact if the predictor at `theta` is zero or the model is linear, and else a valid start."""
 
     def per_block(rows: Rows, etas: list[Array]) -> tuple[Floats, Range]:
         weights, eta = np.asarray(rows.columns.get("weights", 1.0) * rows.counts), np.asarray(etas[0])
@@ -104,5 +109,5 @@ def _null_intercept(likelihood: Regression, theta: Floats, column: int) -> float
     low, high = mean.link.limits(mean.domain)
     nearest = spanned.low if np.isfinite(low) else spanned.high if np.isfinite(high) else eta
     with np.errstate(divide="ignore"):  # a mean that the link cannot reach, as of all zeros, is approached instead
-        level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.range)), posinf=40, neginf=-40)
+        level = np.nan_to_num(mean.link.forward(np.clip(y, *mean.link.range)), posinf=_FAR, neginf=-_FAR)
     return float((level - nearest) / constant)

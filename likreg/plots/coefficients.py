@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,9 +12,7 @@ from matplotlib.ticker import FormatStrFormatter, NullFormatter
 from likreg.errors import DataError
 from likreg.plots.likelihood import chosen
 from likreg.plots.style import GREY, colour, footnote, literal, panels
-
-if TYPE_CHECKING:
-    from likreg.results.fit import Fit
+from likreg.results.fit import Fit
 
 MAX_COEFFICIENTS = 100
 
@@ -39,9 +37,8 @@ def coefficients(
     if exp:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        ax.xaxis.set_minor_formatter(
-            NullFormatter() if np.ptp(np.log10(ax.get_xlim())) > 1 else FormatStrFormatter("%g")
-        )
+        is_wide = np.ptp(np.log10(ax.get_xlim())) > 1
+        ax.xaxis.set_minor_formatter(NullFormatter() if is_wide else FormatStrFormatter("%g"))
     ax.set(xlabel=f"{'Ratio' if exp else 'Estimate'}, with {level * 100:g}% interval", ylim=(len(table) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)

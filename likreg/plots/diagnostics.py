@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,9 +16,7 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.plots.points import MAX_POINTS, largest, scatter, thin, trend
 from likreg.plots.style import GREY, colour, footnote, literal, panels
 from likreg.plots.variables import Variables
-
-if TYPE_CHECKING:
-    from likreg.results.fit import Fit
+from likreg.results.fit import Fit
 
 PANELS = ("residuals", "qq", "scale", "leverage")
 
@@ -29,8 +27,8 @@ def diagnostics(which: Sequence[str], fit: Fit, ax: Any, *, seed: Any = 0) -> Fi
     figure, axes = panels(ax, len(which))
     for name, each in zip(which, axes, strict=True):
         getattr(drawing, name)(each)
-    if len(drawing.scores) > MAX_POINTS:
-        footnote(axes[-1], thin(len(drawing.scores), keep=[0])[1] + " Curves use every row.")
+    if len(drawing.scaled) > MAX_POINTS:
+        footnote(axes[-1], thin(len(drawing.scaled), keep=[0])[1] + " Curves use every row.")
     return figure
 
 
@@ -48,7 +46,7 @@ class _Panels:
         return "standardized" if usual else "quantile"
 
     @cached_property
-    def scores(self) -> Floats:
+    def scaled(self) -> Floats:
         return self.fit.residuals(self.kind, seed=self.seed).to_numpy()
 
     @property
@@ -69,28 +67,29 @@ class _Panels:
 
     def residuals(self, ax: Axes) -> None:
         plain = self.fit._estimate.is_linear and not self.variables.data.weighted
-        y = self.fit.residuals().to_numpy() if plain else self.scores
+        y = self.fit.residuals().to_numpy() if plain else self.scaled
         ax.axhline(0, color=GREY, linewidth=0.8)
-        self._cloud(ax, self.fitted[0], y, np.abs(y))
+        self._points(ax, self.fitted[0], y, np.abs(y))
         ax.set(title="Residuals against fitted", xlabel=self.fitted[1], ylabel="Residual" if plain else self.name)
 
     def scale(self, ax: Axes) -> None:
-        y = np.sqrt(np.abs(self.scores))
-        self._cloud(ax, self.fitted[0], y, y)
+        y = np.sqrt(np.abs(self.scaled))
+        self._points(ax, self.fitted[0], y, y)
         ax.set(title="Spread against fitted", xlabel=self.fitted[1], ylabel=f"√|{self.name}|")
 
     def qq(self, ax: Axes) -> None:
-        order = np.argsort(self.scores)[: np.count_nonzero(~np.isnan(self.scores))]
-        counts, expected = self.variables.counts[order], np.full(len(self.scores), np.nan)
+        order = np.argsort(self.scaled)[: np.count_nonzero(~np.isnan(self.scaled))]
+        counts, expected = self.variables.counts[order], np.full(len(self.scaled), np.nan)
         expected[order] = special.ndtri((counts.cumsum() - counts / 2) / counts.sum())
         ax.axline((0, 0), slope=1, color=colour(1), linewidth=1.5)
-        self._cloud(ax, expected, self.scores, np.abs(self.scores), smooth=False, keep=np.r_[order[:300], order[-300:]])
+        tails = np.r_[order[:300], order[-300:]]
+        self._points(ax, expected, self.scaled, np.abs(self.scaled), smooth=False, keep=tails)
         ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel=self.name)
 
     def leverage(self, ax: Axes) -> None:
         h, cooks = self.fit.influence().to_numpy().T
         ax.axhline(0, color=GREY, linewidth=0.8)
-        self._cloud(ax, h, self.scores, cooks, smooth=False, keep=largest(h, 50))
+        self._points(ax, h, self.scaled, cooks, smooth=False, keep=largest(h, 50))
         ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel=self.name)
         ax.ticklabel_format(axis="x", scilimits=(-4, 3))
         if self.kind != "standardized":
@@ -105,7 +104,7 @@ class _Panels:
         if ax.get_legend_handles_labels()[0]:
             ax.legend(frameon=False, fontsize="small")
 
-    def _cloud(self, ax: Axes, x: Floats, y: Floats, notable: Floats, smooth: bool = True, keep: Array = ()) -> None:
+    def _points(self, ax: Axes, x: Floats, y: Floats, notable: Floats, smooth: bool = True, keep: Array = ()) -> None:
         """The points, with the three most `notable` named by their index."""
         drawn, _ = thin(len(x), np.union1d(largest(notable, 50), np.asarray(keep, dtype=int)))
         scatter(ax, x[drawn], y[drawn], len(drawn), color=colour(0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,10 @@ from matplotlib.figure import Figure
 
 from likreg.errors import DataError, listing, require_choice
 from likreg.numerics.quantiles import sample_quantiles
-from likreg.plots.points import scatter, thin
+from likreg.plots.points import MAX_POINTS, scatter, thin
 from likreg.plots.style import DASHES, MARKERS, PALETTE, colour, footnote, literal, panels
 from likreg.plots.variables import Variables
-
-if TYPE_CHECKING:
-    from likreg.results.fit import Fit
+from likreg.results.fit import Fit
 
 MAX_BOXES = 60
 
@@ -39,10 +37,9 @@ def fitted(
     most = len(DASHES) if family.levels else len(PALETTE)
     groups, values = (np.zeros(n, dtype=int), [None]) if by is None else variables.groups(by, most, numbers=True)
     places, ticks = variables.groups(x, MAX_BOXES) if variables.levels[x] else (variables.frame[x].to_numpy(), None)
-    read = [*variables.levels, *family.columns.values()]
-    held = {name: variables.typical(name) for name in (variables.frame if interval == "prediction" else read)}
-    if not regression.data.formulas:  # a matrix's constant is a column like the others
-        held = {name: variables.typical(name) for name in variables.frame}
+    needs_all = interval == "prediction" or not regression.data.formulas  # weights, or a matrix's constant
+    read = variables.frame if needs_all else [*variables.levels, *family.columns.values()]
+    held = {name: variables.typical(name) for name in read}
     parameter = None if family.mean or interval == "prediction" else family.parameters[0].label
 
     figure, (ax,) = panels(ax)
@@ -65,17 +62,12 @@ def fitted(
         new = pd.DataFrame(held | {x: ticks or grid} | ({by: value} if by in variables.levels else {}))
         ends = fit.predict_interval(new, interval, level, parameter=parameter)
         missing |= bool(ends.estimate.isna().to_numpy().any())
-        curves = [(ends, style | {"linestyle": DASHES[k % len(DASHES)]})]
-        if family.levels:
-            curves = [
-                (
-                    ends.xs(name, axis=1, level=1),
-                    curves[0][1] | {"color": colour(j), "label": literal(name) + (f", {label}" if label else "")},
-                )
-                for j, name in enumerate(family.levels)
-            ]
-        for curve, options in curves:
-            _band(ax, variables.shown(x, grid), curve, options, at_ticks=bool(ticks))
+        style["linestyle"] = DASHES[k % len(DASHES)]
+        if not family.levels:
+            _band(ax, variables.shown(x, grid), ends, style, at_ticks=bool(ticks))
+        for j, name in enumerate(family.levels or ()):
+            style |= {"color": colour(j), "label": literal(name) + (f", {label}" if label else "")}
+            _band(ax, variables.shown(x, grid), ends.xs(name, axis=1, level=1), style, at_ticks=bool(ticks))
 
     response = regression.data.response
     ax.set(xlabel=literal(x), ylabel=literal("Probability" if family.levels else variables.modelled))
@@ -115,7 +107,7 @@ def _name_ticks(ax: Axes, names: list[str]) -> None:
 
 
 def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
-    """The response's quartiles in each group of `by`, with whiskers to the last rows within 1.5 boxes of them."""
+    """The response's quartiles in each group of `by`, with whiskers to the last rows within 1.5 IQR (Tukey, 1977)."""
     data = fit._estimate.likelihood.as_regression("A box plot").data
     variables = Variables(data)
     if data.response.levels:
@@ -123,7 +115,7 @@ def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
     by = next(iter(variables.factors), None) if by is None else by
     groups, values = (np.zeros(len(variables.y), dtype=int), ["all"]) if by is None else variables.groups(by, MAX_BOXES)
     figure, (ax,) = panels(ax)
-    most, thinned = 5000 // len(values), False
+    most, thinned = MAX_POINTS // len(values), False
     for k in range(len(values)):
         y, counts = variables.y[groups == k], variables.counts[groups == k]
         q1, median, q3 = sample_quantiles(y, counts, [0.25, 0.5, 0.75])

@@ -5,21 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from likreg.errors import require_choice
-from likreg.plots import coefficients, diagnostics, likelihood
-from likreg.plots import fitted as data
-
-if TYPE_CHECKING:
-    from likreg.results.fit import Fit
+from likreg.plots import coefficients, diagnostics, fitted, likelihood
+from likreg.results.fit import Fit
 
 KINDS: dict[str, Callable[..., Figure]] = {
-    "fit": data.fitted,
-    "box": data.box,
+    "fit": fitted.fitted,
+    "box": fitted.box,
     "diagnostics": partial(diagnostics.diagnostics, diagnostics.PANELS),
     **{name: partial(diagnostics.diagnostics, [name]) for name in diagnostics.PANELS},
     "profile": likelihood.profile,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,20 +12,20 @@ from scipy.interpolate import PchipInterpolator
 
 from likreg.errors import DataError, require_choice
 from likreg.families.links import Domain, Link
-from likreg.inference.testing.profile import profile_curve, profile_loglik
+from likreg.inference.testing.profile import profile_curve
+from likreg.inference.testing.regions import JointRegion
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 from likreg.plots.style import GREY, colour, footnote, literal, panels
-
-if TYPE_CHECKING:
-    from likreg.results.fit import Fit
-from likreg.inference.testing.regions import crossings
+from likreg.results.fit import Fit
 
 MAX_PROFILES = 6
-_MANY_ROWS = 20_000
+_MANY_ROWS = 20_000  # past this a profile is nearly quadratic and each point is costly, so five are enough
+_COLLINEAR = 1 - 1e-12  # a correlation that is one but for rounding
 
 
 def chosen(fit: Fit, given: str | Sequence[str]) -> list[str]:
+    """The labels that an option names, each checked."""
     labels = list(given) if np.ndim(given) else [given]
     for label in labels or [given]:
         require_choice("parameter", label, fit.params.index)
@@ -38,6 +38,7 @@ def _link(fit: Fit, label: str) -> Link:
 
 
 def _regular(fit: Fit) -> list[str]:
+    """The labels that have a standard error."""
     return list(fit.params.index[fit.se > 0])
 
 
@@ -67,8 +68,8 @@ def _profile(fit: Fit, ax: Axes, label: str, ends: Floats, level: float) -> None
     error, known = abs(row.std_error / link.slope(centre)), link.forward(np.array([*ends, row.estimate]))
     known = known[np.isfinite(known)]
     if np.isfinite(error):  # a bounded parameter's Wald interval can be absurdly long
-        reach = min(2.2 * error, np.inf if link.name == "identity" else max(2.0, np.ptp(known)))
-        known = np.append(known, [centre - reach, centre + reach])
+        half_width = min(2.2 * error, np.inf if link.name == "identity" else max(2.0, np.ptp(known)))
+        known = np.append(known, [centre - half_width, centre + half_width])
     if not len(known):
         raise DataError(f"The data say nothing about {label}: its profile is flat.")
     margin = 0.15 * np.ptp(known) or 2.0
@@ -76,11 +77,11 @@ def _profile(fit: Fit, ax: Axes, label: str, ends: Floats, level: float) -> None
     if fit.nobs <= _MANY_ROWS:  # one side may be far steeper than the other
         places = np.union1d(places, np.quantile(known, np.linspace(0, 1, 4 * len(known) - 3)))
         places = places[np.diff(places, prepend=-np.inf) > 1e-3 * np.ptp(places)]
-    heights = profile_curve(estimate, label, link.inverse(places)) - estimate.optimum.value
-    found = np.isfinite(heights)
+    logliks = profile_curve(estimate, label, link.inverse(places)) - estimate.optimum.value
+    found = np.isfinite(logliks)
     fine = np.linspace(places[0], places[-1], 300)
     if found.sum() > 1:
-        roots = np.sign(places - centre) * np.sqrt(np.maximum(-heights, 0))  # nearly a line, so it interpolates well
+        roots = np.sign(places - centre) * np.sqrt(np.maximum(-logliks, 0))  # nearly a line, so it interpolates well
         curve = -(PchipInterpolator(places[found], roots[found], extrapolate=False)(fine) ** 2)
         name = "Log-likelihood" if fit.n_params == 1 else "Profile log-likelihood"
         ax.plot(link.inverse(fine), curve, color=colour(0), linewidth=2, label=name)
@@ -113,50 +114,27 @@ def contour(fit: Fit, ax: Any, *, params: Sequence[str] | None = None, level: fl
         raise DataError("Contours need two different parameters with standard errors, as in params=['a', 'b'].")
     critical_value(level)
     fit._covariance.require_model_based("A plot of likelihood contours")
-    estimate, links = fit._estimate, [_link(fit, label) for label in labels]
-    top, covariance = fit.params[labels].to_numpy(), fit.vcov.loc[labels, labels].to_numpy()
+    centre, covariance = fit.params[labels].to_numpy(), fit.vcov.loc[labels, labels].to_numpy()
     errors = np.sqrt(covariance.diagonal())
-    if abs(rho := covariance[0, 1] / errors.prod()) > 1 - 1e-12:
+    if abs(rho := covariance[0, 1] / errors.prod()) > _COLLINEAR:
         raise DataError(f"{labels[0]} and {labels[1]} determine each other, so they have no region. Try 'profile'.")
     shares = sorted({0.5, 0.8, level} if level > 0.8 else {level})
     radii = np.sqrt(-2 * np.log1p(-np.array(shares)))
-
-    def steps(angle: Any, radius: Any) -> Floats:
-        """Steps from the estimate, of a length that Wald's test would call `radius`."""
-        return np.array([errors[0] * radius * np.cos(angle), errors[1] * radius * np.cos(angle - np.arccos(rho))])
-
-    def point(angle: Any, radius: Any) -> list[Floats]:
-        moves = zip(
-            links, [link.forward(v) for link, v in zip(links, top, strict=True)], steps(angle, radius), strict=True
-        )
-        return [link.inverse(centre + step / link.slope(centre)) for link, centre, step in moves]
-
-    def ray(angle: float) -> Floats:
-        def root(radius: float) -> float:
-            try:
-                height = profile_loglik(estimate, dict(zip(labels, map(float, point(angle, radius)), strict=True)))
-            except DataError:  # outside the parameters' joint domain
-                return np.inf
-            return float(np.sqrt(2 * np.maximum(estimate.optimum.value - height, 0)))
-
-        return crossings(root, radii)
-
-    with np.errstate(all="ignore"):
-        found = np.array([ray(angle) for angle in np.arange(8) * np.pi / 4])
-        if not np.allclose(found, radii, rtol=0.03):  # far from an ellipse, so eight rays are too few
-            found = np.array([found[k // 4] if k % 4 == 0 else ray(k * np.pi / 16) for k in range(32)])
+    region = JointRegion(fit._estimate, {label: _link(fit, label) for label in labels}, centre, errors, rho)
+    found = region.radii(radii)
     figure, (ax,) = panels(ax)
     angles, fine = np.linspace(0, 2 * np.pi, len(found) + 1), np.linspace(0, 2 * np.pi, 321)
-    for share, reach in zip(shares[::-1], np.vstack([found, found[:1]]).T[::-1], strict=True):
-        closed = bool(np.isfinite(reach).all())
-        smooth = PchipInterpolator(angles, reach)(fine) if closed else np.interp(fine, angles, reach)
-        x, y = point(fine, smooth)
+    for share, edge in zip(shares[::-1], np.vstack([found, found[:1]]).T[::-1], strict=True):
+        closed = bool(np.isfinite(edge).all())
+        smooth = PchipInterpolator(angles, edge)(fine) if closed else np.interp(fine, angles, edge)
+        x, y = region.point(fine, smooth)
         if closed:
             ax.fill(x, y, color=colour(0), alpha=0.13, linewidth=0)
         name = f"Likelihood regions: {', '.join(f'{s * 100:g}%' for s in shares)}" if share == level else None
         ax.plot(x, y, color=colour(0), linewidth=2 if share == level else 0.9, label=name)
-    ax.plot(*(top[:, None] + steps(fine, radii[-1])), "--", color=colour(1), label=f"{level * 100:g}% Wald ellipse")
-    ax.plot(*top, "+", color="black", markersize=10, label="Estimate")
+    ellipse = centre[:, None] + region.step(fine, radii[-1])
+    ax.plot(*ellipse, "--", color=colour(1), label=f"{level * 100:g}% Wald ellipse")
+    ax.plot(*centre, "+", color="black", markersize=10, label="Estimate")
     ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
     ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     if np.isnan(found).any():

@@ -27,9 +27,9 @@ def largest(values: Floats, count: int) -> Array:
     return finite if len(finite) <= count else finite[np.argpartition(values[finite], -count)[-count:]]
 
 
-def scatter(ax: Axes, x: Array, y: Array, crowd: int, sizes: Array = 1.0, **options: Any) -> None:
-    """Points that grow smaller and fainter as their `crowd` grows."""
-    area, alpha = np.interp(np.log10(crowd), [1.5, 3.7], [26, 7]), np.interp(np.log10(crowd), [1.5, 3.7], [0.8, 0.3])
+def scatter(ax: Axes, x: Array, y: Array, count: int, sizes: Array = 1.0, **options: Any) -> None:
+    """Points that grow smaller and fainter with the `count` of points in the whole plot."""
+    area, alpha = np.interp(np.log10(count), [1.5, 3.7], [26, 7]), np.interp(np.log10(count), [1.5, 3.7], [0.8, 0.3])
     ax.scatter(x, y, s=area * sizes, alpha=float(alpha), linewidths=0, **options)
 
 

@@ -19,6 +19,8 @@ from likreg.tables.columns import level_label
 
 @dataclass(frozen=True, eq=False)
 class Variables:
+    """The response, the frequencies and the formulas' variables, at the rows used."""
+
     data: ModelData
 
     @cached_property
@@ -44,7 +46,7 @@ class Variables:
 
     @property
     def modelled(self) -> str:
-        """What the mean is the mean of."""
+        """The axis label of the fitted mean."""
         response = self.data.response
         return f"P({response.label} = {response.levels[-1]})" if response.levels else response.label
 

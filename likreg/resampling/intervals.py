@@ -1,17 +1,42 @@
-"""Percentile and BCa intervals from a bootstrap's replicates."""
+"""Standard errors, and percentile and BCa intervals, from a bootstrap's replicates."""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy import special
 
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import scores_of
 from likreg.numerics.arrays import Array, Floats
 
+_TIE = 1e-9  # a replicate this close to the estimate, relatively, differs only by the solver's tolerance
+_POLE = 1e-12  # the least denominator of BCa's adjustment, past whose pole an end is the most extreme replicate
 
-def percentiles(values: Floats, shares: Floats) -> Floats:
-    """The (reps + 1) * share-th ordered values. Next to an infinite one there is nothing to interpolate."""
-    return np.quantile(values, shares, method="inverted_cdf" if np.isinf(values).any() else "weibull")
+
+@np.errstate(invalid="ignore")
+def standard_errors(values: Floats) -> Floats:
+    """Each column's standard deviation, which is infinite if any of its values is."""
+    return np.where(np.isinf(values).any(axis=0), np.inf, values.std(axis=0, ddof=1))
+
+
+def percentile_intervals(values: Floats, z: Floats) -> list[Floats]:
+    """Each column's (reps + 1) Phi(z)-th ordered values, for z of shape (2, 1) or (2, columns).
+
+    Neighbours are interpolated, unless some value is infinite.
+    """
+    return [
+        np.quantile(column, shares, method="inverted_cdf" if np.isinf(column).any() else "weibull")
+        for column, shares in zip(values.T, special.ndtr(z + np.zeros(values.shape[1])).T, strict=True)
+    ]
+
+
+@np.errstate(all="ignore")
+def bca_adjusted(z: Floats, values: Floats, estimate: Estimate, clusters: Array | None) -> Floats:
+    """z0 + (z0 + z) / (1 - a (z0 + z)), with bias correction z0 and acceleration a (Efron, 1987)."""
+    tied = np.isclose(values, estimate.values, rtol=_TIE, atol=0)
+    below = np.where(tied, 0.5, values < estimate.values).mean(axis=0)
+    bias = special.ndtri(np.clip(below, 0.5 / len(values), 1 - 0.5 / len(values)))
+    return bias + (bias + z) / np.maximum(1 - acceleration(estimate, clusters) * (bias + z), _POLE)
 
 
 def acceleration(estimate: Estimate, clusters: Array | None) -> Floats:

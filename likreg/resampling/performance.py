@@ -1,30 +1,27 @@
-"""The performance measures of a Monte Carlo study, with their Monte Carlo errors."""
+"""The performance measures of a Monte Carlo study, with Monte Carlo errors (Morris, White and Crowther, 2019)."""
 
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
 from likreg.inference.wald import COLUMNS, wald_columns
 from likreg.numerics.arrays import Array, Floats
-
-
-def wald_rows(values: Floats, errors: Floats, df: Floats, level: float, bounds: Floats) -> pd.DataFrame:
-    """The row that each replicate's own `table()` would show, for those that have a standard error."""
-    columns = np.full((len(values), len(COLUMNS)), np.nan)
-    for each in np.unique(df[~np.isnan(df)]):
-        some = df == each
-        columns[some] = wald_columns(values[some, None], errors[some, None], each, level, bounds[None])[:, 0]
-    return pd.DataFrame(columns[~np.isnan(errors)], columns=COLUMNS)
+from likreg.resampling.refits import Refits
 
 
 @np.errstate(all="ignore")
-def performance(values: Floats, wald: pd.DataFrame, truth: float, level: float) -> dict[str, float]:
-    """Each measure is a mean over the replicates, or the root of one, which gives its Monte Carlo error."""
+def performance(refits: Refits, k: int, bounds: Floats, truth: float, level: float) -> dict[str, float]:
+    """The measures of parameter `k`, whose domain is `bounds`. Each is a mean over replicates, or the root of one."""
+    kept = ~refits.failed
+    values, errors, df = refits.values[kept, k], refits.errors[kept, k], refits.df[kept]
+    wald = np.full((len(values), len(COLUMNS)), np.nan)  # the row that each replicate's own table would show
+    for each in np.unique(df[~np.isnan(df)]):
+        some = df == each
+        wald[some] = wald_columns(values[some, None], errors[some, None], each, level, bounds[None])[:, 0]
+    _, errors, _, p_values, low, high = wald[~np.isnan(errors)].T
     mean, mean_error = _mean(values)
     variance, variance_error = _mean((values - mean) ** 2 * len(values) / np.float64(len(values) - 1))
     square, square_error = _mean((values - truth) ** 2)
-    _, errors, _, p_values, low, high = wald.to_numpy().T
     measures = {
         "bias": (mean - truth, mean_error),
         "sd": (np.sqrt(variance), variance_error / np.sqrt(variance) / 2),
@@ -36,7 +33,7 @@ def performance(values: Floats, wald: pd.DataFrame, truth: float, level: float) 
     row = {"truth": truth, "mean": mean}
     for name, (value, error) in measures.items():
         row |= {name: value, f"{name}_mcse": error}
-    return row
+    return row | {"failed": int(refits.failed.sum()), "boundary": int(refits.boundary.sum())}
 
 
 def _mean(values: Array) -> tuple[float, float]:

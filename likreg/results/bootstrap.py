@@ -1,4 +1,4 @@
-"""What a bootstrap returns, and its percentile and BCa intervals."""
+"""What a bootstrap returns."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from likreg.errors import require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Array, Floats
-from likreg.resampling.intervals import acceleration, percentiles
+from likreg.resampling.intervals import bca_adjusted, percentile_intervals, standard_errors
 from likreg.resampling.refits import Refits
 from likreg.results.interop import reduced
 
@@ -22,7 +21,12 @@ _NEGLIGIBLE = 0.01  # the share of failed replicates that an interval can ignore
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap:
-    """A fit's estimates in each replicate."""
+    """What `Fit.bootstrap` returns: the estimates in each replicate, and the `kind` of bootstrap that drew them.
+
+    >>> print(lr.ols("Balance ~ Limit", lr.datasets.credit()).bootstrap(200, seed=1))
+    Pairs bootstrap: 200 replicates, 0 failed
+    ...
+    """
 
     kind: str
     _estimate: Estimate
@@ -43,39 +47,33 @@ class Bootstrap:
     @property
     def se(self) -> pd.Series:
         """The standard deviation over the replicates. It is infinite if any lies on a boundary at infinity."""
-        values = self._values
-        with np.errstate(invalid="ignore"):
-            spread = np.where(np.isinf(values).any(axis=0), np.inf, values.std(axis=0, ddof=1))
-        return pd.Series(spread, self._estimate.labels)
+        return pd.Series(standard_errors(self._values), self._estimate.labels)
 
     @property
     def _values(self) -> Floats:
         return self._refits.values[~self._refits.failed]
 
     def confint(self, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
-        """Percentile intervals or, with "bca", intervals corrected for the estimate's bias and skewness.
+        """Confidence intervals from the quantiles of the replicates.
+
+        Args:
+            level: The confidence level.
+            method: "percentile", or "bca", which corrects for the estimate's bias and skewness (Efron, 1987).
 
         >>> boot = lr.ols("Balance ~ Limit", lr.datasets.credit()).bootstrap(2000, seed=1)
         >>> boot.confint(method="bca").loc["Limit"].round(2).tolist()
         [0.16, 0.18]
         """
         require_choice("bootstrap interval", method, ["percentile", "bca"])
-        values, centre = self._values, self._estimate.values
-        reach = np.array([[-1.0], [1.0]]) * np.full(len(centre), critical_value(level))
+        z, values = np.array([[-1.0], [1.0]]) * critical_value(level), self._values
         if self.failed > _NEGLIGIBLE * len(self._refits.failed):
             warn(
                 f"{self.failed:,} of {len(self._refits.failed):,} replicates had no estimate. The intervals leave "
                 "them out, so they may be too short."
             )
         if method == "bca":
-            with np.errstate(all="ignore"):
-                tied = np.isclose(values, centre, rtol=1e-9, atol=0)
-                below = np.where(tied, 0.5, values < centre).mean(axis=0)
-                bias = special.ndtri(np.clip(below, 0.5 / len(values), 1 - 0.5 / len(values)))
-                shrink = 1 - acceleration(self._estimate, self._clusters) * (bias + reach)
-                reach = bias + (bias + reach) / np.maximum(shrink, 1e-12)
-        ends = [percentiles(column, shares) for column, shares in zip(values.T, special.ndtr(reach).T, strict=True)]
-        return pd.DataFrame(ends, self._estimate.labels, ["conf_low", "conf_high"])
+            z = bca_adjusted(z, values, self._estimate, self._clusters)
+        return pd.DataFrame(percentile_intervals(values, z), self._estimate.labels, ["conf_low", "conf_high"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reduced(self, self._estimate)

@@ -1,24 +1,37 @@
-"""`compare`: fits side by side, as text, HTML, LaTeX, Markdown or CSV."""
+"""Comparing fits: side by side in a table, or by a likelihood ratio test."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError
+from likreg.inference.testing.likelihood_ratio import compare_nested
+from likreg.inference.wald import Test
 from likreg.likelihood.pairing import pair
 from likreg.results.fit import Fit
-from likreg.results.report import Report, as_csv, latex_text, markdown_text, significant, stars
+from likreg.results.report import STAR_CODES, Report, as_csv, latex_text, markdown_text, significant, stars
 
 _CRITERIA = {"Log-likelihood": "loglik", "AIC": "aic", "BIC": "bic"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """It prints as text and renders in a notebook. `table` holds the numbers, by fit and parameter."""
+    """What `compare` returns. It prints as text, renders in a notebook, and exports with the `to_` methods.
+
+    Attributes:
+        table: The numbers, by fit and parameter.
+        notes: The lines below the table.
+
+    >>> comparison = lr.compare({"OLS": lr.ols("Balance ~ Limit", lr.datasets.credit())})
+    >>> comparison.to_markdown().splitlines()[2]
+    '| Intercept | -292.8...'
+    >>> comparison.to_csv().startswith("fit,parameter,estimate"), "tabular" in comparison.to_latex()
+    (True, True)
+    """
 
     table: pd.DataFrame
     _estimates: pd.DataFrame
@@ -29,38 +42,28 @@ class Comparison:
     def _cells(self) -> pd.DataFrame:
         return pd.concat([self._estimates, self._statistics])
 
-    def _rows(self, cells: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-        return [list(map(escape, row)) for row in cells.itertuples()]
-
     def __repr__(self) -> str:
         return repr(Report((self._cells, "\n" + "\n".join(self.notes))))
 
-    def _repr_html_(self) -> str:
-        return self.to_html()
-
     def to_html(self) -> str:
+        """An HTML table, with the notes below it."""
         return Report((self._cells, "\n".join(self.notes)))._repr_html_()
 
+    _repr_html_ = to_html
+
     def to_markdown(self) -> str:
+        """A pipe table, with the notes below it."""
         names = self._estimates.columns
-        rows = [
-            ["", *map(markdown_text, names)],
-            [":--", *["--:"] * len(names)],
-            *self._rows(self._cells, markdown_text),
-        ]
-        return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "".join(
-            f"\n{markdown_text(note)}\n" for note in self.notes
-        )
+        rows = [["", *names], [":--", *["--:"] * len(names)], *self._cells.itertuples()]
+        table = "".join(f"| {' | '.join(map(markdown_text, row))} |\n" for row in rows)
+        return table + "".join(f"\n{markdown_text(note)}\n" for note in self.notes)
 
     def to_latex(self) -> str:
         """A tabular that needs no package, with the notes in a paragraph below it."""
         names = self._estimates.columns
         lines = [rf"\begin{{tabular}}{{l{'c' * len(names)}}}", r"\hline"]
-        for rows in (
-            [["", *map(latex_text, names)]],
-            *(self._rows(cells, latex_text) for cells in (self._estimates, self._statistics)),
-        ):
-            lines += [*(" & ".join(row) + r" \\" for row in rows), r"\hline"]
+        for rows in ([("", *names)], self._estimates.itertuples(), self._statistics.itertuples()):
+            lines += [*(" & ".join(map(latex_text, row)) + r" \\" for row in rows), r"\hline"]
         return "\n".join([*lines, r"\end{tabular}", "", rf"{{\footnotesize {latex_text(' '.join(self.notes))}}}", ""])
 
     def to_csv(self) -> str:
@@ -69,8 +72,33 @@ class Comparison:
         return as_csv(rows.assign(covariance=rows.fit.map(self._statistics.loc["Covariance"])))
 
 
+def lr_test(small: Fit, large: Fit) -> Test:
+    """Test a fit against a larger one that contains it, on the same rows.
+
+    Where the small model is a limit of the large one, as the Poisson is of the negative binomial, the p-value comes
+    from the mixture of chi-squares that holds on a boundary (Self and Liang, 1987).
+
+    Args:
+        small: The fit under the null hypothesis.
+        large: The fit under the alternative.
+
+    >>> credit = lr.datasets.credit()
+    >>> lr.lr_test(lr.fit("Balance ~ Limit", credit), lr.fit("Balance ~ Limit + Age", credit))
+    Likelihood ratio test: chi-square(1) = 11.5..., p = 0.000...
+    """
+    for fit in (small, large):
+        if not isinstance(fit, Fit):
+            raise DataError(f"lr_test takes two fits, the smaller first, but was given a {type(fit).__name__}.")
+        fit._covariance.require_model_based("A likelihood ratio test")
+    return compare_nested(small._estimate, large._estimate)
+
+
 def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
     """Set fits side by side. Likelihoods and information criteria are shown only if they can be compared.
+
+    Args:
+        fits: A name for each fit, which heads its column.
+        digits: The significant digits of estimates and standard errors.
 
     >>> credit = lr.datasets.credit()
     >>> print(lr.compare({"small": lr.ols("Balance ~ 1", credit), "large": lr.ols("Balance ~ Limit", credit)}))
@@ -93,7 +121,7 @@ def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
     estimates.index = pd.Index([text for label in labels for text in (label, "")])
 
     statistics = pd.DataFrame({name: _statistics(fit) for name, fit in named.items()})
-    notes = ["Standard errors are in parentheses. Signif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1."]
+    notes = [f"Standard errors are in parentheses. {STAR_CODES}."]
     if reason := _why_incomparable({name: fit for name, fit in named.items() if hasattr(fit, "loglik")}):
         statistics = statistics.drop(list(_CRITERIA))
         notes.append(f"Log-likelihoods, AIC and BIC are left out, as they cannot be compared: {reason}.")
@@ -102,6 +130,7 @@ def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
 
 
 def _estimates(table: pd.DataFrame, labels: list[str], digits: int) -> list[str]:
+    """One fit's column: for each label, the estimate and below it the standard error."""
     cells = {
         label: (
             significant(row.estimate, digits) + stars(row.p_value).replace(".", " ."),
@@ -114,15 +143,14 @@ def _estimates(table: pd.DataFrame, labels: list[str], digits: int) -> list[str]
 
 def _statistics(fit: Fit) -> dict[str, str]:
     estimate, model = fit._estimate, fit._estimate.likelihood.describe()
+    is_classical = estimate.is_linear and fit._covariance.kind == "default"
     return {
         "Response": model.response,
         "Model": ", ".join(filter(None, [model.family, model.link, estimate.estimator.label])),
         "Observations": str(fit.nobs),
         "R-squared": f"{fit.r2:.4f}" if estimate.is_linear else "",
         **{title: f"{getattr(fit, name):.2f}" if hasattr(fit, name) else "" for title, name in _CRITERIA.items()},
-        "Covariance": "classical"
-        if estimate.is_linear and fit._covariance.kind == "default"
-        else fit._covariance.label,
+        "Covariance": "classical" if is_classical else fit._covariance.label,
         "Reference": fit._covariance.reference,
     }
 

@@ -13,7 +13,11 @@ from likreg.results.report import Printed, Report, p_text, significant
 
 @dataclass(frozen=True, repr=False)
 class MleVsOls(Printed):
-    """The two fits of one model. It prints as a report."""
+    """What `mle_vs_ols` returns: the two fits of one model, `mle` and `ols`. It prints as a report.
+
+    >>> list(lr.mle_vs_ols("Balance ~ Limit", lr.datasets.credit()).table.columns)
+    ['mle', 'ols', 'se_mle', 'se_ols']
+    """
 
     mle: Fit
     ols: Fit
@@ -39,18 +43,17 @@ class MleVsOls(Printed):
         table, n, df = self.table, self.ols.nobs, self.ols.df_resid
         variances = {"MLE, RSS/n": self.sigma2_mle, "S^2, RSS/(n-p)": self.s2, "Their ratio": self.sigma2_mle / self.s2}
         variances[f"(n-p)/n = {df}/{n}"] = df / n
-        return Report(
-            (
-                "Coefficients, by Newton's method on the likelihood and by QR:",
-                table[["mle", "ols"]].map(significant, digits=12).rename(columns=str.upper),
-                f"Largest difference: {np.abs(table.mle - table.ols).max():.1e}\n\nThe error variance:",
-                pd.Series(variances).map(lambda value: significant(value, 8)).to_frame("Value"),
-                "\nWald inference (observed information, RSS/n, z):",
-                _inference(self.mle.with_cov("observed"), "z"),
-                f"\nExact inference (S^2, t on {df} degrees of freedom):",
-                _inference(self.ols, "t"),
-            )
+        parts = (
+            "Coefficients, by Newton's method on the likelihood and by QR:",
+            table[["mle", "ols"]].map(significant, digits=12).rename(columns=str.upper),
+            f"Largest difference: {np.abs(table.mle - table.ols).max():.1e}\n\nThe error variance:",
+            pd.Series(variances).map(significant, digits=8).to_frame("Value"),
+            "\nWald inference (observed information, RSS/n, z):",
+            _inference(self.mle.with_cov("observed"), "z"),
+            f"\nExact inference (S^2, t on {df} degrees of freedom):",
+            _inference(self.ols, "t"),
         )
+        return Report(parts)
 
 
 def _inference(fit: Fit, letter: str) -> pd.DataFrame:

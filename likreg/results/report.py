@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
+STAR_CODES = "Signif. codes: " + ", ".join(f"{mark} {level}" for level, mark in _STARS.items())
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _MARKDOWN = {mark: "\\" + mark for mark in "\\`*_[]|$~"} | {"<": "&lt;", ">": "&gt;", "&": "&amp;", "\n": " "}
-_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
+_SPREADSHEET_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _NUMBER = re.compile(r"\s*[-+][\d.,]+([eE][-+]?\d+)?\s*")
 
 
@@ -74,6 +75,7 @@ def significant(value: float, digits: int = 4) -> str:
 
 
 def p_text(p_value: float) -> str:
+    """As in R, a p-value below the machine's precision is shown as a bound."""
     return "" if np.isnan(p_value) else "<2e-16" if p_value < 2.2e-16 else f"{p_value:.3g}"
 
 
@@ -93,7 +95,8 @@ def as_csv(table: pd.DataFrame) -> str:
     """The columns as CSV. Text that a spreadsheet would run, such as =1+1, gets the apostrophe that keeps it text."""
 
     def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+        runs = isinstance(cell, str) and _SPREADSHEET_FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+        return f"'{cell}" if runs else cell
 
     columns = [column.map(inert) if column.dtype.kind == "O" else column for _, column in table.items()]
     return pd.concat(columns, axis=1).to_csv(index=False, header=list(map(inert, table.columns)), lineterminator="\n")

@@ -14,14 +14,20 @@ from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 from likreg.resampling.draws import require_reps
 from likreg.resampling.monte_carlo import on_responses, on_tables
-from likreg.resampling.performance import performance, wald_rows
+from likreg.resampling.performance import performance
 from likreg.resampling.refits import Refits
 from likreg.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """What `lr.study` returns: every replicate's estimates and standard errors, under each estimator."""
+    """What `lr.study` returns: every replicate's estimates and standard errors, under each estimator.
+
+    >>> fit = lr.ols("Balance ~ Limit", lr.datasets.credit())
+    >>> result = lr.study({"OLS": fit}, fit.simulate(100, seed=1), truth={"Limit": fit.coef["Limit"]})
+    >>> result.estimates.shape, result.table().failed.to_dict()
+    ((100, 3), {('OLS', 'Limit'): 0})
+    """
 
     _refits: Mapping[str, Refits]
     _bounds: Mapping[str, pd.DataFrame]  # each estimator's parameters, with their domains
@@ -47,24 +53,36 @@ class Study:
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each estimator and each parameter in `truth`. A column `x_mcse` is the Monte Carlo error of `x`.
 
-        `coverage` is that of the fit's own Wald interval at `level`, and `rejection` the rate at which its test
-        rejects zero. Failed replicates are counted in `failed`, and take no part in the other columns.
+        Failed replicates are counted in `failed`, and take no part in the other columns.
+
+        Args:
+            level: That of each fit's own Wald interval, for `coverage`, and of its test of zero, for `rejection`.
+
+        >>> fit = lr.ols("Balance ~ Limit", lr.datasets.credit())
+        >>> print(lr.study({"OLS": fit}, fit.simulate(100, seed=1), fit.params).table().rejection["OLS", "Limit"])
+        1.0
         """
         critical_value(level)
-        rows = {}
-        for name, refits in self._refits.items():
-            bounds, kept = self._bounds[name], ~refits.failed
-            counts = {"failed": int(refits.failed.sum()), "boundary": int(refits.boundary.sum())}
-            for k, label in enumerate(bounds.index):
-                if label in self._truth or not self._truth:
-                    values, errors, df = refits.values[kept, k], refits.errors[kept, k], refits.df[kept]
-                    wald = wald_rows(values, errors, df, level, bounds.to_numpy()[k])
-                    rows[name, label] = performance(values, wald, self._truth.get(label, np.nan), level) | counts
+        rows = {
+            (name, label): performance(refits, k, bounds.to_numpy(), self._truth.get(str(label), np.nan), level)
+            for name, refits in self._refits.items()
+            for k, (label, bounds) in enumerate(self._bounds[name].iterrows())
+            if label in self._truth or not self._truth
+        }
         index = pd.MultiIndex.from_tuples(rows, names=["estimator", "parameter"])
         return pd.DataFrame(list(rows.values()), index)
 
     def plot(self, parameters: str | Sequence[str] | None = None, ax: Any = None) -> Any:
-        """Each sampling distribution, beside the normal law that the estimator's own standard errors claim."""
+        """Each sampling distribution, beside the normal law that the estimator's own standard errors claim.
+
+        Args:
+            parameters: One label or several; by default those in `truth`, or else all.
+            ax: Matplotlib Axes to draw on, one for each parameter.
+
+        >>> fit = lr.ols("Balance ~ Limit", lr.datasets.credit())
+        >>> lr.study({"OLS": fit}, fit.simulate(100, seed=1)).plot("Limit").axes[0].get_xlabel()
+        'estimate of Limit'
+        """
         from likreg.plots.study import sampling_distributions
 
         known = list(self.estimates.columns.unique("parameter"))
@@ -91,9 +109,14 @@ def study(
     reps: int | None = None,
     seed: Any = None,
 ) -> Study:
-    """Refit each fit, with its covariance, to each row of `responses`, shape (reps, nobs).
+    """Run a Monte Carlo study: refit each fit, with its covariance, to many simulated data sets.
 
-    For a random design, pass a function `draw(rng)` that returns a whole table, with `reps` and `seed`.
+    Args:
+        fits: A name for each fit.
+        responses: An array of shape (reps, nobs) or, for a random design, a function `draw(rng)` that returns a table.
+        truth: The true values, by label, which bias and coverage need.
+        reps: How many tables to draw, if `responses` is a function.
+        seed: Makes those draws repeatable.
 
     >>> fit = lr.fit("Cards ~ Age", lr.datasets.credit(), family="poisson")
     >>> result = lr.study({"ML": fit}, fit.simulate(2000, seed=1), truth=fit.params)

@@ -12,7 +12,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import pearson_dispersion
 from likreg.likelihood.protocol import Description
 from likreg.numerics.arrays import Floats
-from likreg.results.report import Report, p_text, significant, stars
+from likreg.results.report import STAR_CODES, Report, p_text, significant, stars
 
 if TYPE_CHECKING:
     from likreg.results.fit import Fit
@@ -35,16 +35,15 @@ def summarise(fit: Fit) -> Report:
         f"Pr(>|{letter}|)": [p_text(value) for value in table.p_value],
         "": [stars(value) for value in table.p_value],
     }
-    parts += ["\nEstimates:", pd.DataFrame(cells, table.index), "---\nSignif. codes: *** 0.001, ** 0.01, * 0.05, . 0.1"]
+    parts += ["\nEstimates:", pd.DataFrame(cells, table.index), f"---\n{STAR_CODES}"]
     try:
         lines = _against_the_null_model(fit)
     except RowsGone as gone:
         lines = [f"The goodness of fit is left out. {gone}"]
-    lines += [
-        *_likelihood(fit),
-        f"Covariance: {covariance.label}; reference {covariance.reference}",
-        *_notes(estimate, model),
-    ]
+    if not estimate.is_quasi:
+        parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
+        lines.append(f"Log-likelihood: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}")
+    lines += [f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate, model)]
     return Report((*parts, "\n" + "\n".join(lines)))
 
 
@@ -86,13 +85,6 @@ def _against_the_null_model(fit: Fit) -> list[str]:
         if estimate.has_dispersion:
             lines.append(f"Dispersion (Pearson): {significant(pearson_dispersion(estimate), 6)}")
     return lines
-
-
-def _likelihood(fit: Fit) -> list[str]:
-    if not hasattr(fit, "loglik"):
-        return []
-    parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
-    return [f"Log-likelihood: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}"]
 
 
 def _notes(estimate: Estimate, model: Description) -> list[str]:

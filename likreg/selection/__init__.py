@@ -22,6 +22,7 @@ from likreg.selection import search as subsets
 from likreg.solvers.maximise import maximise
 from likreg.tables.table import as_column, is_dask
 
+_TIE = 1e-9  # for each observation: an aliased term changes a criterion by no more, and the smaller model wins
 MAX_LINEAR_TERMS = 24
 MAX_LINEAR_WORK = 1e10  # numbers computed, which wide factors multiply
 MAX_REFITTED_TERMS = 15
@@ -29,7 +30,17 @@ MAX_REFITTED_TERMS = 15
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Printed):
-    """The chosen `terms`, their `fit`, and a `table` of the best model with each number of terms."""
+    """What `best_subset` returns. It prints as a report.
+
+    Attributes:
+        terms: The chosen model's.
+        fit: The chosen model. Its tests and intervals do not allow for the search.
+        table: The best model with each number of terms.
+        criterion: "aic" or "bic".
+
+    >>> lr.best_subset("Balance ~ Limit + Gender", lr.datasets.credit()).table.terms.tolist()
+    [(), ('Limit',), ('Limit', 'Gender')]
+    """
 
     terms: tuple[str, ...]
     fit: Fit
@@ -40,9 +51,8 @@ class Selection(Printed):
         table = self.table
         cells = {name: table[name].map("{:.2f}".format) for name in ("loglik", "aic", "bic")}
         shown = pd.DataFrame({"n_params": table.n_params, **cells, "": table.terms.map(" + ".join)})
-        title = (
-            f"Best by {self.criterion.upper()}, on {self.fit.nobs} observations: {' + '.join(self.terms) or 'no term'}"
-        )
+        terms = " + ".join(self.terms) or "no term"
+        title = f"Best by {self.criterion.upper()}, on {self.fit.nobs} observations: {terms}"
         caution = "The chosen fit's tests and intervals do not allow for the search."
         return Report((f"{title}\n\nThe best model with each number of terms:", shown.rename_axis(None), caution))
 
@@ -61,6 +71,15 @@ def best_subset(
 
     A factor enters whole, and an interaction only with its margins. The intercept, offsets and later formulas stay.
 
+    Args:
+        formula: The full model, or a list of formulas as in `fit`.
+        data: A table.
+        family: A name or a `Family`, but no quasi family.
+        criterion: "aic" or "bic".
+        link: The main parameter's link; by default, the family's.
+        weights: Precision weights or a binomial's trials, as a column's name or an array.
+        freq_weights: How often each row is repeated, as a column's name or an array.
+
     >>> lr.best_subset("Balance ~ Income + Limit + Cards + Age + Student + Married", lr.datasets.credit()).terms
     ('Income', 'Limit', 'Cards', 'Student')
     """
@@ -69,16 +88,16 @@ def best_subset(
     if family.quasi:
         raise DataError(f"{family.name} has no likelihood, so no AIC or BIC. Select with a family that has one.")
     with warnings.catch_warnings(action="ignore", category=LikregWarning):  # only the chosen model's matter
-        models = _Submodels(model_of(formula, data, family, weights, freq_weights), family, weights, freq_weights)
-        models.take_rows_of(data)
-        leaders = models.search(2.0 if criterion == "aic" else float(np.log(models.full.nobs)))
+        full = model_of(formula, data, family, weights, freq_weights)
+        models = _Submodels(full, family, data, [weights, freq_weights])
+        penalties = {"aic": 2.0, "bic": float(np.log(full.nobs))}
+        leaders = models.search(penalties[criterion])
     best = [leaders.models[size] for size in sorted(leaders.models)]
     table = pd.DataFrame(best, pd.Index(sorted(leaders.models), name="size"))
     table.insert(0, "terms", [models.labels(mask) for mask in table.pop("mask")])
-    for name, penalty in (("aic", 2), ("bic", np.log(models.full.nobs))):
+    for name, penalty in penalties.items():
         table[name] = penalty * table.n_params - 2 * table.loglik
-    # An aliased term changes nothing but the rounding, so a tie goes to the smaller model.
-    chosen = best[int(np.argmax(table[criterion] <= table[criterion].min() + 1e-9 * models.full.nobs))]
+    chosen = best[int(np.argmax(table[criterion] <= table[criterion].min() + _TIE * full.nobs))]
     fit = Fit(MaximumLikelihood().fit(models.regression(chosen.mask)))
     return Selection(models.labels(chosen.mask), fit, table, criterion)
 
@@ -86,14 +105,11 @@ def best_subset(
 class _Submodels:
     """The models within a full one, on its rows."""
 
-    def __init__(self, full: Regression, family: Family, weights: Any, freq_weights: Any) -> None:
+    def __init__(self, full: Regression, family: Family, data: Any, weights: list[Any]) -> None:
         if full.data.encoder.spec is None:
             raise DataError("best_subset takes a formula and a table, as in lr.best_subset('y ~ .', table).")
-        self.full, self.family, self.weights = full, family, [weights, freq_weights]
+        self.full, self.family, self.data, self.weights = full, family, data, weights
         self.spec, self.terms = full.data.encoder.spec, full.data.designs[0].terms
-
-    def take_rows_of(self, data: Any) -> None:
-        self.data = data
         if self.full.data.n_dropped and is_dask(data):
             self.data = data.dropna(subset=list(self.spec.variables))
         elif self.full.data.n_dropped:
@@ -105,8 +121,8 @@ class _Submodels:
         return tuple(term.label for k, term in enumerate(self.terms) if mask >> k & 1)
 
     def regression(self, mask: int) -> Regression:
-        spec = self.spec
-        expansion = spec.expansions[0]
+        """Built from its formula, so that factors are coded for this subset and the fit needs only its own columns."""
+        spec, expansion = self.spec, self.spec.expansions[0]
         parts = [":".join(map(_as_factor_of_a_term, term)) for k, term in enumerate(expansion.terms) if mask >> k & 1]
         parts = ["0"] * (not expansion.intercept) + parts + [node.label for node in expansion.offsets]
         formulas = [f"{deparse(spec.left)} ~ {' + '.join(parts) or '1'}", *spec.formulas[1:]]
