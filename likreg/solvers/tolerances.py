@@ -3,6 +3,14 @@
 A decrement is Newton's, score' information^-1 score: twice the increase that the quadratic model predicts, and the
 squared distance to its maximum in standard errors. Eigenvalues and pivots are those of the information scaled to a
 unit diagonal. Neither depends on the units of the data.
+
+These tests in tests/solvers fail when a threshold is moved far enough to turn its check off:
+
+    STEADY, NULL_EIGENVALUE    test_partial_separation_names_the_infinite_coefficients_alone
+    SINGULAR, UNIDENTIFIED     test_parameters_that_are_not_identified_are_named
+    NEGATIVE                   test_a_saddle_is_escaped
+    DRIFTING                   test_a_boundary_is_named_and_gives_the_limiting_model
+    BARRIERS                   test_a_probability_of_one_under_the_log_link
 """
 
 from __future__ import annotations
