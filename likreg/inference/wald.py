@@ -19,9 +19,18 @@ COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low",
 
 @dataclass(frozen=True)
 class Test:
-    """A test's result. `df_denominator` is finite for an F test."""
+    """The result of a hypothesis test.
 
-    __test__ = False  # not a test of ours, whatever pytest makes of the name
+    Attributes:
+        name: Of the test, as in "Wald test".
+        statistic: On the scale of its reference distribution: an F statistic is already divided by `df`.
+        df: The degrees of freedom of the chi-square, or of the F's numerator.
+        p_value: The probability of a larger statistic under the null.
+        df_denominator: Finite for an F test, and infinite for a chi-square one.
+        note: What qualifies the p-value, such as a null on a boundary.
+    """
+
+    __test__ = False  # pytest would otherwise collect it by its name
 
     name: str
     statistic: float
@@ -31,10 +40,9 @@ class Test:
     note: str = ""
 
     def __repr__(self) -> str:
-        law = (
-            f"chi-square({self.df:g})" if np.isinf(self.df_denominator) else f"F({self.df:g}, {self.df_denominator:g})"
-        )
-        return f"{self.name}: {law} = {self.statistic:.4g}, p = {self.p_value:.4g}" + (self.note and f". {self.note}")
+        df, denominator, note = self.df, self.df_denominator, self.note and f". {self.note}"
+        reference = f"chi-square({df:g})" if np.isinf(denominator) else f"F({df:g}, {denominator:g})"
+        return f"{self.name}: {reference} = {self.statistic:.4g}, p = {self.p_value:.4g}{note}"
 
 
 def chi_square_or_f(name: str, chi_square: float, df: float, df_denominator: float = np.inf) -> Test:
@@ -47,13 +55,14 @@ def chi_square_or_f(name: str, chi_square: float, df: float, df_denominator: flo
 
 
 def critical_value(level: float, df: float = np.inf) -> float:
-    """How many standard errors a two-sided interval reaches."""
+    """The quantile of t(df), or of z, that a two-sided interval multiplies its standard error by."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise DataError(f"level must lie between 0 and 1, as in level=0.95, but is {level!r}.")
     return float(-special.ndtri((1 - level) / 2) if np.isinf(df) else -special.stdtrit(df, (1 - level) / 2))
 
 
 def two_sided_p(statistic: Array, df: float) -> Array:
+    """Against t(df), or against z if `df` is infinite."""
     return 2 * (special.ndtr(-np.abs(statistic)) if np.isinf(df) else special.stdtr(df, -np.abs(statistic)))
 
 

@@ -1,4 +1,4 @@
-"""Refits to replicates of the data."""
+"""The bootstrap (Efron, 1979): refits to replicates of the data."""
 
 from __future__ import annotations
 
@@ -23,16 +23,13 @@ def bootstrap(estimate: Estimate, reps: int, kind: str, by: Any, seed: Any) -> t
     estimate = estimate if kind == "pairs" else draws.ungrouped(estimate)
     clusters = None if by is None else draws.cluster_codes(estimate, by)
     if kind == "pairs":
-        counts = draws.seeded(draws.from_rows(estimate, clusters), len(estimate.likelihood.rows()), seed)
-        refits = refit(estimate, lambda *ends: Batch(counts=counts(*ends)), reps, "bootstrap")
+        draw, width, field = draws.from_rows(estimate, clusters), len(estimate.likelihood.rows()), "counts"
+    elif kind == "parametric":
+        draw, width, field = draws.from_model(estimate), estimate.nobs, "responses"
     else:
-        draw = (
-            draws.from_model(estimate)
-            if kind == "parametric"
-            else draws.from_residuals(estimate, kind == "wild", clusters)
-        )
-        responses = draws.seeded(draw, estimate.nobs, seed)
-        refits = refit(estimate, lambda *ends: Batch(responses(*ends)), reps, "bootstrap")
+        draw, width, field = draws.from_residuals(estimate, kind == "wild", clusters), estimate.nobs, "responses"
+    between = draws.seeded(draw, width, seed)
+    refits = refit(estimate, lambda *ends: Batch(**{field: between(*ends)}), reps, "bootstrap")
     if (~refits.failed).sum() < 2:
         raise ConvergenceError(
             f"{refits.failed.sum():,} of {reps:,} replicates had no estimate, as when the rows drawn miss a rare level "

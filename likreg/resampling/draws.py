@@ -34,7 +34,10 @@ def from_model(estimate: Estimate) -> Draw:
 
 
 def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Draw:
-    """The fitted mean, plus residuals drawn with replacement or, if `wild`, kept in place with random signs."""
+    """The fitted mean, plus residuals drawn with replacement or, if `wild`, kept in place with random signs.
+
+    The wild bootstrap is Wu's (1986), with Rademacher signs. With clusters, each has one sign.
+    """
     what = f"The {'wild' if wild else 'residual'} bootstrap"
     likelihood = estimate.likelihood.as_regression(what)
     family, rows, n = likelihood.family, likelihood.rows(), estimate.nobs
@@ -46,13 +49,13 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
     values = fitted_values(likelihood, estimate.reported.theta)
     mean = family.require("mean", what)(**values)
     residuals = np.asarray(rows.y) - mean
-    # A fit shrinks its own residuals, those of rows with leverage the most.
-    left = leverage_by_row(estimate)[1] if estimate.is_linear and clusters is None else np.ones(n)
-    residuals = np.where(np.isnan(left), 0, residuals / np.sqrt(left))
+    # A residual's variance is 1 - h times its error's.
+    one_minus_h = leverage_by_row(estimate)[1] if estimate.is_linear and clusters is None else np.ones(n)
+    residuals = np.where(np.isnan(one_minus_h), 0, residuals / np.sqrt(one_minus_h))
     if wild:
         codes = np.arange(n) if clusters is None else clusters
-        units = int(codes.max()) + 1
-        return lambda rng, count: mean + residuals * (2.0 * rng.integers(2, size=(count, units)) - 1)[:, codes]
+        n_groups = int(codes.max()) + 1
+        return lambda rng, count: mean + residuals * (2.0 * rng.integers(2, size=(count, n_groups)) - 1)[:, codes]
 
     with np.errstate(all="ignore"):
         spread = np.sqrt(family.variance(**values)) if family.variance else np.nan
@@ -60,7 +63,7 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
         if likelihood.data.targets:
             raise LikregError(f"{what} needs a finite variance= to put the residuals on one scale. Use kind='wild'.")
         spread = values.get("weights", 1.0) ** -0.5
-    pool = (residuals / spread)[~np.isnan(left)]
+    pool = (residuals / spread)[~np.isnan(one_minus_h)]
     pool = pool - pool.mean() if len(pool) else np.zeros(1)
     return lambda rng, count: mean + spread * pool[rng.integers(len(pool), size=(count, n))]
 
@@ -70,11 +73,11 @@ def from_rows(estimate: Estimate, clusters: Array | None) -> Draw:
     freq = np.asarray(estimate.likelihood.rows().counts)
     if clusters is None and (freq != 1).any():
         return lambda rng, count: rng.multinomial(estimate.nobs, freq / freq.sum(), count).astype(float)
-    units = len(freq) if clusters is None else int(clusters.max()) + 1
+    n_groups = len(freq) if clusters is None else int(clusters.max()) + 1
 
     def draw(rng: np.random.Generator, count: int) -> Array:
-        picks = rng.integers(units, size=(count, units)) + units * np.arange(count)[:, None]
-        times = np.bincount(picks.ravel(), minlength=count * units).reshape(count, units)
+        picks = rng.integers(n_groups, size=(count, n_groups)) + n_groups * np.arange(count)[:, None]
+        times = np.bincount(picks.ravel(), minlength=count * n_groups).reshape(count, n_groups)
         return times if clusters is None else times[:, clusters] * freq
 
     return draw
@@ -95,6 +98,7 @@ def cluster_codes(estimate: Estimate, by: Any) -> Array:
 
 
 def require_reps(reps: Any, least: int = 1, most: int = MAX_REFITS) -> int:
+    """The number of replicates as an int, or a refusal."""
     if isinstance(reps, bool) or not isinstance(reps, Integral) or int(reps) < least:
         raise DataError(f"reps must be a whole number, at least {least}, but is {reps!r}.")
     if int(reps) > most:

@@ -18,6 +18,7 @@ from likreg.resampling.draws import generators, ungrouped
 from likreg.resampling.refits import Refits, refit
 
 _CHECKED_CELLS = 2**15  # responses checked at once, few enough to stay in the cache
+_PATIENCE = 50  # a refusal of every table so far is then no chance, and ends the study
 
 Fitted = tuple[Estimate, Covariance]
 
@@ -67,7 +68,7 @@ def on_tables(
                     refusals.setdefault(name, error)
                 advance(1)
             for name, refusal in refusals.items():
-                if (k == 50 or k == reps - 1) and results[name].failed.all():
+                if (k == _PATIENCE or k == reps - 1) and results[name].failed.all():
                     raise DataError(f"{name} cannot be fitted to what draw returns. {refusal}") from refusal
     return results
 

@@ -1,4 +1,4 @@
-"""Refitting an estimate to replicates: in batches where that pays, and one at a time wherever a batch is in doubt."""
+"""Refitting to replicates: in batches where that pays, and one at a time where a batch does not converge."""
 
 from __future__ import annotations
 
@@ -25,16 +25,25 @@ _ALONE = 16  # replicates in a batch, where each is fitted alone
 
 
 class Refits(NamedTuple):
-    """A row for each replicate, and a column for each label. A replicate that failed is NaN throughout."""
+    """The fits to R replicates of the data. A replicate that failed is NaN throughout.
+
+    Attributes:
+        values: The estimates as they are reported, (R, labels).
+        errors: Their standard errors, (R, labels); NaN if none were asked for, or the covariance was refused.
+        df: Of each replicate's reference distribution, (R,).
+        failed: Which replicates have no estimate, (R,).
+        boundary: Which have their maximum on a boundary, (R,).
+    """
 
     values: Floats
     errors: Floats
-    df: Floats  # of the reference distribution
+    df: Floats
     failed: Array
     boundary: Array
 
     @staticmethod
     def failing(count: int, size: int) -> Refits:
+        """`count` replicates of `size` labels, each marked as failed until it is entered."""
         values, errors = np.full((2, count, size), np.nan)
         return Refits(values, errors, np.full(count, np.nan), np.ones(count, bool), np.zeros(count, bool))
 
@@ -58,24 +67,25 @@ def refit(
     first = batches(0, 1)
     refitter = _Refitter(estimate, cov, first)
     most = max(1, BATCH_CELLS // max(first.varying.shape[1], len(estimate.theta) ** 2))
-    most = most if refitter.together else min(most, _ALONE)
-    edges = np.linspace(0, reps, -(-reps // most) + 1).astype(int).tolist()
+    most = most if refitter.fit_batch else min(most, _ALONE)
+    cuts = np.linspace(0, reps, -(-reps // most) + 1).astype(int).tolist()
     with progress(reps, title) as advance:
-        parts = in_parallel(lambda ends: refitter.run(batches(*ends), advance), list(itertools.pairwise(edges)))
+        parts = in_parallel(lambda ends: refitter.run(batches(*ends), advance), list(itertools.pairwise(cuts)))
     return Refits(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _Refitter:
     def __init__(self, estimate: Estimate, cov: Covariance | None, example: Batch) -> None:
         self.estimate, self.cov, self.start = estimate, cov, estimate.interior_start()
-        self.together = estimate.estimator.batched(estimate, self.start, example) if estimate.space.size else None
-        self.errors = None if cov is None or self.together is None else batched_errors(estimate, cov)
+        self.fit_batch = estimate.estimator.batched(estimate, self.start, example) if estimate.space.size else None
+        self.errors = None if cov is None or self.fit_batch is None else batched_errors(estimate, cov)
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
+        """Fit the whole batch at once if the estimator can, and then, one by one, the replicates that it left."""
         estimate, cov, parameters = self.estimate, self.cov, self.estimate.likelihood.parameters
         refits = Refits.failing(len(batch), len(estimate.labels))
-        maxima = None if self.together is None else self.together(batch)
+        maxima = None if self.fit_batch is None else self.fit_batch(batch)
         if maxima is not None and maxima.converged.any() and (cov is None or self.errors is not None):
             which = slice(None) if maxima.converged.all() else maxima.converged
             theta, some = maxima.theta[which], batch[which]

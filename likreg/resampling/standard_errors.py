@@ -10,24 +10,22 @@ import numpy as np
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import has_closed_form, row_gradients
 from likreg.inference.covariance.hat_values import leverage_by_row
-from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.kinds import Covariance, pearson_factors
+from likreg.inference.covariance.sandwich import LEVERAGE_POWERS, small_sample_factor
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
 from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import pearson_terms
 from likreg.numerics.arrays import Floats
 
-_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-
-
 # From a batch of new responses, their maxima and the inverse informations there: each replicate's standard errors.
 BatchErrors = Callable[[Batch, Floats, Floats], Floats]
 
 
 def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
-    """None if `cov` needs a fit at a time."""
+    """A way to find a batch's standard errors at once; None if `cov` needs one fit at a time."""
     space, parameters = estimate.space, estimate.likelihood.parameters
-    by_pearson, by_sandwich = cov.kind == "default" and estimate.has_dispersion, cov.kind in _LEVERAGE_POWERS
+    by_pearson, by_sandwich = cov.kind == "default" and estimate.has_dispersion, cov.kind in LEVERAGE_POWERS
     if cov.kind not in ("default", "observed") and not (by_sandwich and has_closed_form(estimate)):
         return None
     if by_pearson or by_sandwich:
@@ -38,7 +36,7 @@ def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
         reported = estimate.estimator.reported(theta, batch.nobs(estimate.nobs), estimate.rank)
         scale = np.ones(theta.shape) * reported.error_factors
         if by_pearson:
-            scale[:, : estimate.main_size] *= np.sqrt(_dispersion_ratios(estimate, design, batch, theta))
+            scale *= pearson_factors(estimate, _dispersion_ratios(estimate, design, batch, theta))
         elif by_sandwich:
             matrices = matrices @ _linear_meats(estimate, cov.kind, design, batch, theta) @ matrices
         variances = _natural_variances(parameters, reported.theta, matrices * scale[:, None] * scale[:, :, None])
@@ -48,6 +46,7 @@ def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
 
 
 def _dispersion_ratios(estimate: Estimate, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
+    """Each replicate's `Estimate.dispersion_ratio`, as a column."""
     if estimate.is_linear or estimate.df_resid <= 0:
         return np.array([[estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan]])
     family = estimate.likelihood.as_regression("A dispersion").family
@@ -58,10 +57,9 @@ def _dispersion_ratios(estimate: Estimate, batched: BatchedDesign, batch: Batch,
 def _linear_meats(estimate: Estimate, kind: str, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
     """The squared scores of a linear model, whose leverages are the same for every response.
 
-    The terms between sigma and the coefficients are left out, as they reach no standard error.
+    The terms between sigma and the coefficients are left out, as they affect no standard error.
     """
-    left = leverage_by_row(estimate)[1]
-    factors = left ** -_LEVERAGE_POWERS[kind] * (estimate.nobs / estimate.df_resid if kind == "HC1" else 1)
+    factors = small_sample_factor(estimate, kind) / leverage_by_row(estimate)[1] ** LEVERAGE_POWERS[kind]
     rows = replace(estimate.likelihood.rows(), y=batch.responses, columns=batched.columns)
     in_mean, in_sigma = row_gradients()(rows, batched.etas(theta))
     meats = np.zeros((len(theta), batched.size, batched.size))
@@ -70,6 +68,7 @@ def _linear_meats(estimate: Estimate, kind: str, batched: BatchedDesign, batch: 
 
 
 def _natural_variances(parameters: ParameterMap, theta: Floats, matrices: Floats) -> Floats:
+    """The diagonal of J V J' for each replicate, by segment, so that a constant Jacobian is formed once."""
     variances = []
     for segment, span in zip(parameters.segments, parameters.spans, strict=True):
         block, own = matrices[:, span, span], theta[:, span]

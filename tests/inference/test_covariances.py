@@ -37,6 +37,8 @@ ALL = [*ROBUST.values(), ("opg", {}), ("expected", {})]
 def assert_same_covariances(one, other, kinds=ALL):
     for kind, options in kinds:
         got, want = (fit.with_cov(kind, **options) for fit in (one, other))
+        assert np.array_equal(np.isfinite(want.se), np.isfinite(want.params)), kind  # only an aliased one has none
+        assert np.isfinite(want.se).any(), kind
         scale = np.outer(want.se, want.se)
         assert_allclose(got.vcov / scale, want.vcov / scale, atol=1e-7, err_msg=kind)
 
@@ -90,7 +92,8 @@ def test_kind_and_options_repeat_a_covariance():
     fit = MODELS["logit"](DATA)
     for kind, options in [*ALL, ("HAC", {}), ("cluster", {"by": DATA.firm}), ("default", {}), ("observed", {})]:
         found = fit.with_cov(kind, **options)._covariance
-        assert_allclose(covariance.covariance_of(fit._estimate, found.kind, **found.options).matrix, found.matrix)
+        again = covariance.covariance_of(fit._estimate, found.kind, **found.options)
+        assert_allclose(again.matrix, found.matrix, equal_nan=False)
 
 
 def test_cluster_labels_follow_the_input_rows():
@@ -188,5 +191,5 @@ def test_expected_is_observed_for_a_canonical_link():
     fit = lr.fit("pick ~ x", DATA, "multinomial")
     assert_allclose(fit.with_cov("expected").vcov, fit.vcov, rtol=1e-7)
     likelihood = fit._estimate.likelihood
-    hat_values = likelihood.source.per_row(leverages(fit._estimate))
+    hat_values = likelihood.per_row(fit._estimate.theta, leverages(fit._estimate))
     assert hat_values.sum() == pytest.approx(4)

@@ -113,10 +113,14 @@ def test_frequencies_are_repeated_rows(formula, family):
         lr.fit(formula, data, family, freq_weights="f"),
         lr.fit(formula, data.loc[data.index.repeat(data.f)], family),
     )
-    assert_allclose(short.residuals("studentized").repeat(data.f), long.residuals("studentized"), rtol=1e-7)
-    assert_allclose(short.influence().loc[data.index.repeat(data.f)], long.influence(), rtol=1e-7)
-    assert_allclose(short.check().table.statistic, long.check().table.statistic.drop("independence"), rtol=1e-6)
-    assert_allclose(short.effects(), long.effects(), rtol=1e-6)
+    assert_allclose(
+        short.residuals("studentized").repeat(data.f), long.residuals("studentized"), rtol=1e-7, equal_nan=False
+    )
+    assert_allclose(short.influence().loc[data.index.repeat(data.f)], long.influence(), rtol=1e-7, equal_nan=False)
+    assert_allclose(
+        short.check().table.statistic, long.check().table.statistic.drop("independence"), rtol=1e-6, equal_nan=False
+    )
+    assert_allclose(short.effects(), long.effects(), rtol=1e-6, equal_nan=False)
 
 
 def test_a_users_family_has_the_influence_of_its_twin():
@@ -129,8 +133,8 @@ def test_a_users_family_has_the_influence_of_its_twin():
 
 def test_quantile_residuals_fall_within_the_jump_and_follow_the_seed():
     fit = FITS["poisson"]()
-    shares, law = stats.norm.cdf(fit.residuals("quantile", seed=5)), stats.poisson(fit.predict())
-    assert ((law.cdf(CREDIT.Cards - 1) <= shares) & (shares <= law.cdf(CREDIT.Cards))).all()
+    shares, poisson = stats.norm.cdf(fit.residuals("quantile", seed=5)), stats.poisson(fit.predict())
+    assert ((poisson.cdf(CREDIT.Cards - 1) <= shares) & (shares <= poisson.cdf(CREDIT.Cards))).all()
     assert fit.residuals("quantile", seed=5).equals(fit.residuals("quantile", seed=5))
     assert not fit.residuals("quantile", seed=5).equals(fit.residuals("quantile", seed=6))
 

@@ -69,7 +69,7 @@ def test_reading(text, want):
         ("x = 0, x = 1", "contradict"),
         ("sigma = -1", "outside its domain"),
         ("x = inf", "outside its domain"),
-        ("sigma = 0", "edge"),
+        ("sigma = 0", "boundary of its domain"),
         ("(" * 60 + "x" + ")" * 60, "nest deeper"),
         (3, "is text"),
     ],

@@ -21,9 +21,11 @@ def assert_ends_cross(fit):
     """Each end inside the domain is where the LR test turns."""
     ends = fit.confint("profile")
     assert ends.notna().all(axis=None)
-    for (label, row), bounds in zip(ends.iterrows(), fit._estimate.bounds, strict=True):
-        for end in set(row) - set(bounds):
-            assert fit.test(f"{label} = {end!r}", "lr").statistic == pytest.approx(CUTOFF, abs=1e-4), label
+    pairs = zip(ends.iterrows(), fit._estimate.bounds, strict=True)
+    inside = [(label, end) for (label, row), bounds in pairs for end in set(row) - set(bounds)]
+    assert inside
+    for label, end in inside:
+        assert fit.test(f"{label} = {end!r}", "lr").statistic == pytest.approx(CUTOFF, abs=1e-4), label
     return ends
 
 
@@ -35,8 +37,8 @@ def test_profile_of_a_quasi_family_matches_r():
 @pytest.mark.parametrize("fitter", [lr.fit, lr.ols])
 def test_linear_model_intervals(fitter):
     fit = fitter("y ~ x + z", DATA, weights="w")
-    reach = fit.se[:3] * np.sqrt(177 * np.expm1(CUTOFF / 180))
-    assert_allclose(assert_ends_cross(fit)[:3], np.column_stack([fit.coef - reach, fit.coef + reach]), rtol=1e-6)
+    half = fit.se[:3] * np.sqrt(177 * np.expm1(CUTOFF / 180))
+    assert_allclose(assert_ends_cross(fit)[:3], np.column_stack([fit.coef - half, fit.coef + half]), rtol=1e-6)
     variance = fit.rss / stats.chi2.ppf([0.95, 0.05], 177)
     assert_allclose(fit.sigma2_interval(0.9), variance)
     exact = fit.with_cov("observed").confint("exact", 0.9)
@@ -114,8 +116,8 @@ def test_a_profile_takes_few_passes(monkeypatch):
         Regression.evaluate,
     )
     monkeypatch.setattr(Regression, "evaluate", lambda *given: passes.append(1) or evaluate(*given))
-    fit.confint("profile")
-    assert len(passes) <= 5 * 6
+    assert np.isfinite(fit.confint("profile")).all(axis=None)
+    assert 6 <= len(passes) <= 5 * 6  # there are six ends
 
 
 def test_profile_curves_are_fits_with_fixed_values():
@@ -130,7 +132,9 @@ def test_profile_curves_are_fits_with_fixed_values():
 
 def test_bootstrap_intervals_are_the_bootstraps():
     fit = lr.ols("y ~ x", DATA)
-    assert_allclose(fit.confint("bootstrap", 0.9, reps=200, seed=1), fit.bootstrap(200, seed=1).confint(0.9))
+    assert_allclose(
+        fit.confint("bootstrap", 0.9, reps=200, seed=1), fit.bootstrap(200, seed=1).confint(0.9), equal_nan=False
+    )
 
 
 def test_delta_method():

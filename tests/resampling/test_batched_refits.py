@@ -61,11 +61,16 @@ def alone(monkeypatch):
 def assert_like_single_fits(make, column, responses, kinds):
     fits = {kind: make(DATA).with_cov(kind) for kind in kinds}
     study = lr.study(fits, responses)
+    assert len(responses) and kinds
     for k, y in enumerate(responses):
         single = make(DATA.assign(**{column: y}))
         for kind in kinds:
-            np.testing.assert_allclose(study.estimates[kind].iloc[k], single.params, rtol=1e-7, atol=1e-9)
-            np.testing.assert_allclose(study.std_errors[kind].iloc[k], single.with_cov(kind).se, rtol=1e-6)
+            np.testing.assert_allclose(
+                study.estimates[kind].iloc[k], single.params, rtol=1e-7, atol=1e-9, equal_nan=False
+            )
+            np.testing.assert_allclose(
+                study.std_errors[kind].iloc[k], single.with_cov(kind).se, rtol=1e-6, equal_nan=False
+            )
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -144,9 +149,13 @@ def test_the_batch_size_changes_nothing(name, kind, monkeypatch):
     fit = MODELS[name][1](DATA)
     expected = fit.bootstrap(400, kind, seed=5).params
     monkeypatch.setattr(refits, "BATCH_CELLS", 37 * N)
-    np.testing.assert_allclose(fit.bootstrap(400, kind, seed=5).params, expected, rtol=1e-11, atol=1e-13)
+    np.testing.assert_allclose(
+        fit.bootstrap(400, kind, seed=5).params, expected, rtol=1e-11, atol=1e-13, equal_nan=False
+    )
     monkeypatch.setattr("likreg.likelihood.batch.MOST_ROWS", 0)
-    np.testing.assert_allclose(fit.bootstrap(20, kind, seed=5).params, expected[:20], rtol=1e-8, atol=1e-10)
+    np.testing.assert_allclose(
+        fit.bootstrap(20, kind, seed=5).params, expected[:20], rtol=1e-8, atol=1e-10, equal_nan=False
+    )
 
 
 def test_factors_that_are_stored_as_codes(monkeypatch):
@@ -194,8 +203,8 @@ def test_tables_of_about_the_same_length_share_compiled_code():
 def test_rows_on_a_device(kind):
     expected = lr.fit("count ~ x + g", DATA, "poisson").bootstrap(20, kind, seed=1)
     found = lr.fit("count ~ x + g", DATA, "poisson", device=jax.devices()[0]).bootstrap(20, kind, seed=1)
-    np.testing.assert_allclose(found.params, expected.params, atol=1e-9)
-    np.testing.assert_allclose(found.confint(method="bca"), expected.confint(method="bca"), atol=1e-8)
+    np.testing.assert_allclose(found.params, expected.params, atol=1e-9, equal_nan=False)
+    np.testing.assert_allclose(found.confint(method="bca"), expected.confint(method="bca"), atol=1e-8, equal_nan=False)
 
 
 @pytest.mark.parametrize("size", [1, 5, 20])

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,8 +43,10 @@ def test_a_replicate_depends_on_the_seed_and_its_number_alone():
 @pytest.mark.parametrize("kind", ["parametric", "residual", "wild"])
 def test_frequencies_are_repeated_rows(kind):
     weighted, repeated = lr.ols("y ~ x", DATA, freq_weights="w"), lr.ols("y ~ x", DATA.loc[DATA.index.repeat(DATA.w)])
-    np.testing.assert_allclose(weighted.simulate(2, seed=1), repeated.simulate(2, seed=1))
-    np.testing.assert_allclose(weighted.bootstrap(9, kind, seed=1).params, repeated.bootstrap(9, kind, seed=1).params)
+    np.testing.assert_allclose(weighted.simulate(2, seed=1), repeated.simulate(2, seed=1), equal_nan=False)
+    np.testing.assert_allclose(
+        weighted.bootstrap(9, kind, seed=1).params, repeated.bootstrap(9, kind, seed=1).params, equal_nan=False
+    )
 
 
 def test_pairs_draw_observations_not_rows():
@@ -131,7 +134,6 @@ def test_refusals(call, message):
 
 
 def test_dask_fits_are_refused():
-    dd = pytest.importorskip("dask.dataframe")
     fit = lr.ols("y ~ x", dd.from_pandas(DATA, npartitions=2))
     for call in (fit.simulate, fit.bootstrap, lambda: lr.study({"OLS": fit}, np.ones((2, N)))):
         with pytest.raises(lr.LikregError, match="rows in memory"):

@@ -16,8 +16,8 @@ from likreg.likelihood.observations import ScoreBlock, group_adder
 from likreg.numerics.arrays import Array, Floats
 from likreg.tables.table import as_column, row_labels
 
-_UNMERGED_CELLS = 1 << 22
-_DENSE_CELLS = 1 << 23
+_UNMERGED_CELLS = 1 << 22  # 32 MB of sums may wait, since regrouping after every block would take quadratic time
+_DENSE_CELLS = 1 << 23  # up to 64 MB, a dense cross-product is worth its memory
 
 
 def groupings(by: Any) -> tuple[Any, ...]:
@@ -40,44 +40,44 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
     readers = [estimate.likelihood.cluster_labels(way) for way in ways]
     names = [repr(way) if isinstance(way, str) else "by" for way in ways]
 
-    def per_block(block: ScoreBlock) -> tuple[tuple[FirstFew, ...], _Totals]:
+    def per_block(block: ScoreBlock) -> tuple[tuple[FirstFew, ...], _ClusterSums]:
         keys, missing = zip(*(reader(block.rows) for reader in readers), strict=True)
         if any(unlabelled := tuple(row_labels(block.rows, mask) for mask in missing)):
-            return unlabelled, _Totals([], 0)
+            return unlabelled, _ClusterSums([], 0)
         codes, distinct = _cells(keys)
-        return unlabelled, _Totals([(distinct, block.group_sums(codes, len(distinct[0])))], len(distinct[0]))
+        return unlabelled, _ClusterSums([(distinct, block.group_sums(codes, len(distinct[0])))], len(distinct[0]))
 
-    held = scores_of(estimate).remote_sum(per_block)  # small clusters are nearly rows
-    for name, rows in zip(names, held.apply(lambda record: record[0]), strict=True):
+    remote = scores_of(estimate).remote_sum(per_block)  # left on the workers: there may be nearly one sum a row
+    for name, rows in zip(names, remote.apply(lambda total: total[0]), strict=True):
         if rows:
             raise DataError(
                 f"The cluster label {name} is missing in rows {rows}. Give them a label, or drop them before fitting."
             )
-    return held.apply(lambda record: _meats(record[1]))
+    return remote.apply(lambda total: _meats(total[1]))
 
 
-def _meats(totals: _Totals) -> list[tuple[Floats, int]]:
+def _meats(totals: _ClusterSums) -> list[tuple[Floats, int]]:
     keys, sums = totals.merged()
-    margins = [_regrouped([key], sums)[1] for key in keys] if len(keys) > 1 else []
-    return [(_cross_product(each), each.shape[0]) for each in [*margins, sums]]
+    one_way = [_regrouped([key], sums)[1] for key in keys] if len(keys) > 1 else []
+    return [(_cross_product(each), each.shape[0]) for each in [*one_way, sums]]
 
 
 @dataclass(frozen=True, eq=False)
-class _Totals:
-    """Labelled sums. Adding puts off the merge until the parts grow large."""
+class _ClusterSums:
+    """Parts of (labels, summed scores). Adding concatenates them, and regroups only once they pass a size limit."""
 
     parts: list[tuple[list[Array], Any]]
-    n_distinct: int  # at least
+    n_distinct: int  # a lower bound on the number of clusters
 
-    def __add__(self, other: _Totals) -> _Totals:
+    def __add__(self, other: _ClusterSums) -> _ClusterSums:
         if not (self.parts and other.parts):
             return self if self.parts else other
-        both = _Totals(self.parts + other.parts, max(self.n_distinct, other.n_distinct))
-        held, width = sum(sums.shape[0] for _, sums in both.parts), both.parts[0][1].shape[1]
-        if held < max(_UNMERGED_CELLS // width, 4 * both.n_distinct):
+        both = _ClusterSums(self.parts + other.parts, max(self.n_distinct, other.n_distinct))
+        n_sums, width = sum(sums.shape[0] for _, sums in both.parts), both.parts[0][1].shape[1]
+        if n_sums < max(_UNMERGED_CELLS // width, 4 * both.n_distinct):
             return both
         keys, sums = both.merged()
-        return _Totals([(keys, sums)], sums.shape[0])
+        return _ClusterSums([(keys, sums)], sums.shape[0])
 
     def merged(self) -> tuple[list[Array], Any]:
         keys, sums = zip(*self.parts, strict=True)

@@ -28,19 +28,17 @@ class _Values(dict[str, Array]):
 def delta_method(
     estimate: Estimate, covariance: Covariance, function: Callable[[dict[str, Any]], Any], level: float
 ) -> pd.DataFrame:
-    """A table with a row for each number that `function` returns."""
+    """A table with a row for each number that `function` returns. With Jacobian G, their covariance is G V G'."""
     if not callable(function):
         raise DataError("derive takes a function of the parameters, as in derive(lambda p: p['x'] / p['z']).")
     names: list[str] = []
+    parameters, known = estimate.likelihood.parameters, ~estimate.undetermined
 
     def flat(values: Array) -> Array:
         named = _Values(zip(estimate.labels, values, strict=True))
         named.update(estimate.fixed)
-        in_order = iter(estimate.likelihood.parameters.labels)
-        for (
-            name,
-            shape,
-        ) in estimate.likelihood.parameters.shapes.items():  # an array parameter of lr.mle also comes whole
+        in_order = iter(parameters.labels)
+        for name, shape in parameters.shapes.items():  # an array parameter of lr.mle also comes whole
             members = [named[next(in_order)] for _ in np.ndindex(shape)]
             named[name] = jnp.array(members).reshape(shape)
         result = function(named)
@@ -55,14 +53,12 @@ def delta_method(
             raise DataError("The function given to derive must return a number, an array or a dict of them.")
         return jnp.concatenate([array.ravel() for array in arrays.values()])
 
-    known = ~estimate.undetermined
     with jax.enable_x64(True):
         values, pullback = explained(lambda: jax.vjp(flat, jnp.asarray(estimate.values)), "The function")
-        slopes = np.asarray(jax.vmap(pullback)(jnp.eye(len(values)))[0])
-        # Reverse mode lets one result's NaN spoil the others, and at a limit even 1 / theta has a slope of zero.
-        if not (known.all() and np.isfinite(slopes).all()):
-            slopes = np.asarray(jax.jacfwd(flat)(jnp.asarray(np.where(known, estimate.values, 0.5))))
-    working = slopes[:, known] @ estimate.jacobian[known]
-    errors = np.sqrt(np.maximum(((working @ covariance.matrix) * working).sum(axis=1), 0))
-    errors[slopes[:, ~known].any(axis=1)] = np.nan
+        jacobian = np.asarray(jax.vmap(pullback)(jnp.eye(len(values)))[0])
+        # Reverse mode lets one result's NaN spoil the others, and at a limit 1 / theta has a zero gradient.
+        if not (known.all() and np.isfinite(jacobian).all()):
+            jacobian = np.asarray(jax.jacfwd(flat)(jnp.asarray(np.where(known, estimate.values, 0.5))))
+    errors = covariance.std_errors(jacobian[:, known] @ estimate.jacobian[known])
+    errors[jacobian[:, ~known].any(axis=1)] = np.nan
     return wald_table(pd.Index(names, dtype=str), np.array(values), errors, covariance.df, level)

@@ -14,16 +14,29 @@ from likreg.errors import DataError, LikregError, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
 from likreg.inference.covariance.clusters import cluster_meats, groupings
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
+
+_SINGULAR = 1e-13  # an eigenvalue of the scaled information below this is rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """It carries its own reference distribution: t with `df` degrees of freedom, or z if they are infinite."""
+    """An estimate of Var(theta), with the reference distribution of the tests and intervals that use it.
+
+    Attributes:
+        kind: Its name in `with_cov`.
+        label: How a summary describes it.
+        matrix: V, in the working coordinates, (size, size). It is zero in directions that are held. The reported
+            values have the covariance J V J', where J is `Estimate.jacobian`.
+        df: Wald statistics are referred to t(df), or to z if it is infinite.
+        robust: Whether it is a sandwich, which holds even if the likelihood is misspecified.
+        options: The arguments that repeat it on another estimate.
+    """
 
     kind: str
     label: str
-    matrix: Floats  # of the working coordinates
+    matrix: Floats
     df: float = np.inf
     robust: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -68,14 +81,20 @@ def default(estimate: Estimate) -> Covariance:
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
     label = "observed information, with " + ("S^2 = RSS/(n-p)" if estimate.is_linear else "Pearson's dispersion")
-    return Covariance("default", label, with_pearson(estimate, estimate.inverse_information), estimate.df_resid)
+    return Covariance("default", label, _with_pearson(estimate, estimate.inverse_information), estimate.df_resid)
 
 
-def with_pearson(estimate: Estimate, matrix: Floats) -> Floats:
-    """Put Pearson's dispersion in place of the likelihood's, in the coefficients' block."""
-    scale = np.ones(len(matrix))
-    scale[: estimate.main_size] = np.sqrt(estimate.dispersion_ratio)
-    return matrix * scale * scale[:, None]
+def pearson_factors(estimate: Estimate, ratio: Array) -> Floats:
+    """The factors on theta's standard errors that put Pearson's dispersion in place of the likelihood's.
+
+    `ratio` is the first over the second: a number, or a column with one for each replicate.
+    """
+    return np.where(np.arange(len(estimate.theta)) < estimate.main_size, np.sqrt(ratio), 1.0)
+
+
+def _with_pearson(estimate: Estimate, matrix: Floats) -> Floats:
+    factors = pearson_factors(estimate, estimate.dispersion_ratio)
+    return matrix * factors * factors[:, None]
 
 
 def expected(estimate: Estimate) -> Covariance:
@@ -83,15 +102,14 @@ def expected(estimate: Estimate) -> Covariance:
     if estimate.is_linear:
         matrix = estimate.inverse_information
     else:
-        matrix = _inverse(
-            estimate, estimate.likelihood.expected_information(estimate.theta), "The expected information"
-        )
+        information = estimate.likelihood.expected_information(estimate.theta)
+        matrix = _inverse(estimate, information, "The expected information")
     label = "expected information" + ", with Pearson's dispersion" * estimate.has_dispersion
-    return Covariance("expected", label, with_pearson(estimate, matrix), _df(estimate))
+    return Covariance("expected", label, _with_pearson(estimate, matrix), _df(estimate))
 
 
 def opg(estimate: Estimate) -> Covariance:
-    """The inverse outer product of the observations' scores."""
+    """The inverse outer product of the observations' scores (Berndt, Hall, Hall and Hausman, 1974)."""
     if estimate.is_quasi:
         raise LikregError(
             "The 'opg' covariance needs a true likelihood, and a quasi family has none. "
@@ -102,16 +120,17 @@ def opg(estimate: Estimate) -> Covariance:
 
 
 def heteroskedastic(estimate: Estimate, kind: str) -> Covariance:
-    """HC0 to HC3."""
+    """HC0 is White's (1980) sandwich, and HC1 to HC3 are MacKinnon and White's (1985) corrections of it."""
     _require_residuals(estimate)
-    power = {"HC2": 1, "HC3": 2}.get(kind)
-    meat = sandwich.outer_product(estimate) if power is None else sandwich.leverage_adjusted(estimate, kind, power)
-    factor = estimate.nobs / estimate.df_resid if kind == "HC1" else 1.0
-    return Covariance(kind, f"{kind} sandwich", _between_bread(estimate, meat * factor), _df(estimate), robust=True)
+    matrix = _between_bread(estimate, sandwich.heteroskedastic(estimate, kind))
+    return Covariance(kind, f"{kind} sandwich", matrix, _df(estimate), robust=True)
 
 
 def clustered(estimate: Estimate, by: Any = None) -> Covariance:
-    """One-way clusters, or two-way as the sum of both ways less their intersection."""
+    """Liang and Zeger's (1986) sandwich for G clusters, times G / (G - 1) x (n - 1) / (n - p), with t(G - 1).
+
+    Two-way, it is the sum of both ways less their intersection (Cameron, Gelbach and Miller, 2011).
+    """
     _require_residuals(estimate)
     ways = groupings(by)
     meats = cluster_meats(estimate, ways)
@@ -128,25 +147,23 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     meat = np.asarray(meat) * (estimate.nobs - 1) / estimate.df_resid
     if len(ways) == 1:
         return Covariance("cluster", label, _between_bread(estimate, meat), fewest - 1, True, {"by": ways[0]})
-    matrix, mended = sandwich.made_semidefinite(estimate, meat)
-    if mended:
+    matrix, clipped = sandwich.made_semidefinite(estimate, meat)
+    if clipped:
         warn(f"The covariance {label} was not positive semi-definite, so its negative eigenvalues are set to zero.")
-    return Covariance(
-        "cluster", label + ", negative eigenvalues at zero" * mended, matrix, fewest - 1, True, {"by": ways}
-    )
+        label += ", negative eigenvalues at zero"
+    return Covariance("cluster", label, matrix, fewest - 1, True, {"by": ways})
 
 
 def hac(estimate: Estimate, lags: Any = None) -> Covariance:
-    """Newey and West's, by default with floor(4 (n / 100)^(2/9)) lags."""
+    """Newey and West's (1987) sandwich, by default with floor(4 (n / 100)^(2/9)) lags."""
     _require_residuals(estimate)
     n = estimate.nobs
     lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if lags is None else lags
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= int(lags) < n:
         raise DataError(f"lags must be a whole number from 0 to {n - 1:,}, as in lags=4, but is {lags!r}.")
     matrix = _between_bread(estimate, sandwich.newey_west(estimate, int(lags)))
-    return Covariance(
-        "HAC", f"Newey-West with {lags} lag{'s' * (lags != 1)}", matrix, _df(estimate), True, {"lags": lags}
-    )
+    label = f"Newey-West with {lags} lag{'s' * (lags != 1)}"
+    return Covariance("HAC", label, matrix, _df(estimate), True, {"lags": lags})
 
 
 KINDS: dict[str, Callable[..., Covariance]] = {
@@ -154,7 +171,7 @@ KINDS: dict[str, Callable[..., Covariance]] = {
     "observed": observed,
     "expected": expected,
     "opg": opg,
-    **{kind: partial(heteroskedastic, kind=kind) for kind in ("HC0", "HC1", "HC2", "HC3")},
+    **{kind: partial(heteroskedastic, kind=kind) for kind in sandwich.LEVERAGE_POWERS},
     "cluster": clustered,
     "HAC": hac,
 }
@@ -172,10 +189,7 @@ def _between_bread(estimate: Estimate, meat: Floats) -> Floats:
 def _inverse(estimate: Estimate, information: Floats, name: str) -> Floats:
     basis = estimate.optimum.space.basis
     free = basis.T @ information @ basis
-    scale = np.sqrt(free.diagonal())
-    if not (
-        np.isfinite(free).all() and scale.all() and (np.linalg.eigvalsh(free / scale / scale[:, None]) > 1e-13).all()
-    ):
+    if not ScaledSymmetric(free).is_definite(_SINGULAR):
         raise LikregError(f"{name} is singular here, as when a parameter rests on one row. Use another covariance.")
     return estimate.optimum.space.inverse(free)
 

@@ -1,4 +1,4 @@
-"""The middle matrices of sandwich covariances, in all working coordinates."""
+"""The meat M of each sandwich covariance I^-1 M I^-1, in all working coordinates."""
 
 from __future__ import annotations
 
@@ -14,17 +14,30 @@ from likreg.likelihood.observations import ScoreBlock
 from likreg.numerics.arrays import Floats
 from likreg.tables.table import row_labels
 
+LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # each squared score is divided by (1 - h) to this power
+_NEGATIVE = 1e-9  # of the largest eigenvalue: a negative one that is smaller is rounding, and needs no warning
+_SINGULAR = 1e-10  # of the largest eigenvalue: one that is smaller was clipped to zero, and is not inverted
+
 
 def outer_product(estimate: Estimate, theta: Floats | None = None) -> Floats:
-    """The sum of the observations' squared scores."""
+    """The sum of u u' over the observations' scores u."""
     return scores_of(estimate, theta).sum(lambda block: block.outer())
 
 
-def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
-    """The squared scores, each over (1 - leverage) to a power."""
+def small_sample_factor(estimate: Estimate, kind: str) -> float:
+    """n / (n - p) for HC1, and one for the other kinds."""
+    return estimate.nobs / estimate.df_resid if kind == "HC1" else 1.0
+
+
+def heteroskedastic(estimate: Estimate, kind: str) -> Floats:
+    """The sum of u u' / (1 - h)^power, for HC0 to HC3."""
+    if not LEVERAGE_POWERS[kind]:
+        return outer_product(estimate) * small_sample_factor(estimate, kind)
     if not estimate.is_glm:
         raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
-    hat_values, highest = leverages(estimate), highest_leverage(estimate)
+    hat_values = estimate.likelihood.as_regression(kind).block_function(estimate.theta, leverages(estimate))
+    # `per_block` may be sent to workers, so it must not hold the estimate.
+    highest, power = highest_leverage(estimate), LEVERAGE_POWERS[kind]
 
     def per_block(block: ScoreBlock) -> tuple[Floats, FirstFew]:
         h = hat_values(block.rows)
@@ -40,7 +53,7 @@ def leverage_adjusted(estimate: Estimate, kind: str, power: int) -> Floats:
 
 
 class _Run(NamedTuple):
-    """Consecutive rows: their own Bartlett sum, and the scores at each end, which meet those of their neighbours."""
+    """Consecutive rows: their own Bartlett sum, and their first and last `lags` scores, which pair with other runs."""
 
     meat: Floats
     head: Floats
@@ -52,7 +65,7 @@ def newey_west(estimate: Estimate, lags: int) -> Floats:
 
     def per_block(block: ScoreBlock) -> _Run:
         scores, freq, beyond = block.dense(), block.rows.freq, 0.0
-        if freq is not None:  # the copies beyond `lags` meet only each other
+        if freq is not None:  # a row's copies beyond the first `lags` are paired only with each other
             copies = np.minimum(np.asarray(freq), lags)
             beyond = (lags + 1) * (scores.T * (np.asarray(freq) - copies)) @ scores
             scores = np.repeat(scores, copies.astype(np.intp), axis=0)
@@ -72,7 +85,7 @@ def _last(scores: Floats, count: int) -> Floats:
 
 
 def _bartlett(scores: Floats, lags: int) -> Floats:
-    """Two rows share as many windows of `lags + 1` rows as Bartlett's weight asks, so one product serves all lags."""
+    """The sum of (1 - |s - t| / (lags + 1)) u_s u_t', as the cross-product of moving sums of `lags + 1` scores."""
     running = np.pad(scores, ((lags + 1, lags), (0, 0))).cumsum(axis=0)
     windows = running[lags + 1 :] - running[: -lags - 1]
     return windows.T @ windows / (lags + 1)
@@ -81,20 +94,20 @@ def _bartlett(scores: Floats, lags: int) -> Floats:
 def made_semidefinite(estimate: Estimate, meat: Floats) -> tuple[Floats, bool]:
     """The sandwich with its negative eigenvalues at zero, and whether the main coefficients had any.
 
-    Eigenvalues are taken against the model-based covariance, so units do not matter. The other parameters are mended
-    given the main coefficients, and so never change their block.
+    Eigenvalues are taken against the model-based covariance, so the scale does not matter. The other parameters are
+    clipped given the main coefficients, and so never change their block.
     """
     space = estimate.optimum.space
     main = int((space.kept < estimate.main_size).sum())
     root = space.basis @ np.linalg.cholesky(estimate.inverse_information[np.ix_(space.kept, space.kept)])
-    white = root.T @ meat @ root
-    block, negative = _clipped(white[:main, :main])
-    slopes = white[main:, :main] @ np.linalg.pinv(block, rcond=1e-10, hermitian=True)
-    explained = slopes @ block @ slopes.T
-    rest = explained + _clipped(white[main:, main:] - explained)[0]
-    return root @ np.block([[block, block @ slopes.T], [slopes @ block, rest]]) @ root.T, negative
+    whitened = root.T @ meat @ root
+    block, negative = _clipped(whitened[:main, :main])
+    coefficients = whitened[main:, :main] @ np.linalg.pinv(block, rcond=_SINGULAR, hermitian=True)
+    explained = coefficients @ block @ coefficients.T
+    rest = explained + _clipped(whitened[main:, main:] - explained)[0]
+    return root @ np.block([[block, block @ coefficients.T], [coefficients @ block, rest]]) @ root.T, negative
 
 
 def _clipped(matrix: Floats) -> tuple[Floats, bool]:
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, 0)) @ vectors.T, bool((values < -1e-9 * values.max(initial=0)).any())
+    return (vectors * np.maximum(values, 0)) @ vectors.T, bool((values < -_NEGATIVE * values.max(initial=0)).any())

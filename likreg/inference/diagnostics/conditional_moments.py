@@ -12,13 +12,15 @@ from likreg.design.matrix import Matrix
 from likreg.estimation.estimate import Estimate
 from likreg.inference.prediction.predict import ByRow
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
 
 T = TypeVar("T")
+_ROUNDING = 1e-9  # of a variance before adjustment: a direction with less left of it has no information
 
 
 def total(estimate: Estimate, per_block: Callable[[Rows], T]) -> T:
-    regression = estimate.likelihood.as_regression("A check")
-    return regression.sum(estimate.theta, lambda rows, _: per_block(rows))
+    """The sum of `per_block` over the rows fitted."""
+    return estimate.likelihood.as_regression("A check").sum(estimate.theta, lambda rows, _: per_block(rows))
 
 
 def partialled(estimate: Estimate, columns: ByRow, weights: ByRow | None = None) -> tuple[Floats, Floats]:
@@ -37,38 +39,40 @@ def partialled(estimate: Estimate, columns: ByRow, weights: ByRow | None = None)
 
 def quadratic_form(score: Floats, variance: Floats, raw: Floats) -> tuple[float, int]:
     """score' variance^-1 score and its rank, without the directions in which `variance` is only `raw`'s rounding."""
-    scale = np.sqrt(np.where(raw.diagonal() > 0, raw.diagonal(), 1.0))
-    sizes, directions = np.linalg.eigh(variance / scale / scale[:, None])
-    real = sizes > 1e-9
-    return float(((score / scale @ directions[:, real]) ** 2 / sizes[real]).sum()), int(real.sum())
+    return ScaledSymmetric(variance, like=raw).pseudo_quadratic_form(score, _ROUNDING)
 
 
 def efficient_moments(
-    estimate: Estimate, moments: Callable[[Rows, Floats], Floats], slopes: Callable[[Rows, Floats], Floats]
+    estimate: Estimate, moments: Callable[[Rows, Floats], Floats], derivatives: Callable[[Rows, Floats], Floats]
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """Sums that should be near zero, less the part that estimation forces on them; and three variances of them.
+    """The sums of a conditional moment test (Newey, 1985; Tauchen, 1985), allowing for the estimation of theta.
 
-    `moments(rows, gradient)` is (n, m), and `slopes(rows, hessian)` is minus their derivative (K, n, m) in the
-    predictors. The variances are empirical, empirical before the adjustment, and what the information says it removes.
+    Each row has m moments with mean zero under the model. Their projection on the row's score is taken out.
+
+    Args:
+        moments: From the rows and their gradients (K, n) in the predictors, the moments, (n, m).
+        derivatives: From the rows and their Hessians, minus the moments' derivatives in the predictors, (K, n, m).
+
+    Returns:
+        The sum of the adjusted moments, (m,), and three (m, m) matrices: their empirical variance, that before
+        the adjustment, and the variance that the information says the adjustment removes.
     """
     regression = estimate.likelihood.as_regression("A check")
     kernel, predictors, theta = regression.kernel, regression.predictors, estimate.theta
 
-    def derivative(rows: Rows, order: int) -> Array:
-        return np.asarray(kernel(rows.y, predictors.at(rows, theta), rows.columns, orders=(order,))[0])
-
-    def sensitivity(rows: Rows) -> Floats:
-        by_moment = np.moveaxis(slopes(rows, derivative(rows, 2)), -1, 0)
+    def sensitivity(rows: Rows, etas: list[Array]) -> Floats:
+        hessian = np.asarray(kernel(rows.y, etas, rows.columns, orders=(2,))[0])
+        by_moment = np.moveaxis(derivatives(rows, hessian), -1, 0)
         return np.column_stack([predictors.score(rows, each) for each in by_moment])
 
-    crossed = np.nan_to_num(total(estimate, sensitivity))
-    pull = estimate.inverse_information @ crossed
+    crossed = np.nan_to_num(regression.sum(theta, sensitivity))
+    projection = estimate.inverse_information @ crossed
 
-    def sums(rows: Rows) -> tuple[Floats, ...]:
-        gradient = derivative(rows, 1)
+    def sums(rows: Rows, etas: list[Array]) -> tuple[Floats, ...]:
+        gradient = np.asarray(kernel(rows.y, etas, rows.columns, orders=(1,))[0])
         raw = moments(rows, gradient)
-        adjusted = raw - sum(gradient[k][:, None] * p.jvp(rows, pull) for k, p in enumerate(predictors.each))
+        adjusted = raw - sum(gradient[k][:, None] * p.jvp(rows, projection) for k, p in enumerate(predictors.each))
         return rows.counts @ adjusted, Matrix(adjusted).gram(rows.freq), Matrix(raw).gram(rows.freq)
 
-    score, variance, raw = total(estimate, sums)
-    return score, variance, raw, crossed.T @ pull
+    score, variance, raw = regression.sum(theta, sums)
+    return score, variance, raw, crossed.T @ projection

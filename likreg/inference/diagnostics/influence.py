@@ -14,6 +14,7 @@ from likreg.inference.diagnostics.residuals import residuals
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.predict import as_pandas
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
 
 MAX_PROJECTION_ROWS = 5000  # the matrix then takes 200 MB
 
@@ -78,13 +79,11 @@ def variance_inflation(estimate: Estimate) -> pd.DataFrame:
     used = np.flatnonzero((column != design.intercept) & ~estimate.undetermined[: estimate.n_main])
     jacobian = estimate.jacobian[used]
     covariance = jacobian @ estimate.inverse_information @ jacobian.T
-    errors = np.sqrt(covariance.diagonal())
-    correlation = covariance / errors / errors[:, None]
-    inverse = np.linalg.inv(correlation)
+    inverse = ScaledSymmetric(covariance).inverse
     factors, sizes = np.ones(len(design.terms)), np.zeros(len(design.terms), dtype=int)
     for k, term in enumerate(design.terms):
         own = (term.columns.start <= column[used]) & (column[used] < term.columns.stop)
-        factors[k] = np.exp(sum(np.linalg.slogdet(matrix[own][:, own])[1] for matrix in (correlation, inverse)))
+        factors[k] = np.exp(sum(ScaledSymmetric(matrix[own][:, own]).logdet for matrix in (covariance, inverse)))
         factors[k], sizes[k] = np.inf if parameters.aliased[term.columns].any() else factors[k], own.sum()
     table = {"vif": factors, "df": sizes, "se_factor": factors ** (0.5 / np.maximum(sizes, 1))}
     return pd.DataFrame(table, [term.label for term in design.terms])

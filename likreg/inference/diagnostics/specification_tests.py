@@ -1,4 +1,4 @@
-"""Tests of a regression's assumptions. Each applies wherever the family has the pieces that it needs."""
+"""Tests of a regression's assumptions. Each applies wherever the family has the functions that it needs."""
 
 from __future__ import annotations
 
@@ -19,9 +19,14 @@ from likreg.likelihood.regression.fisher import glm_weights
 from likreg.numerics.arrays import Floats
 
 LEVEL = 0.05
+_CONSTANT = 1e-10  # of a predictor's mean: with a smaller spread it is constant, and has no curvature to test
+_ABSORBED = 1e-6  # of a moment's variance or total: with less left, the estimates have fitted it exactly
+_FEW_ZEROS = 5  # with fewer expected, the normal approximation fails, and a Poisson tail bounds the p-value
 
 
 class Finding(NamedTuple):
+    """A test, with its reading if it passes and if it fails."""
+
     test: Test
     passed: str
     failed: str
@@ -48,7 +53,7 @@ def check_assumptions(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
 
 
 def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
-    """Would the square and cube of each main predictor add anything? In a GLM it is Rao's test, or Ramsey's F."""
+    """Ramsey's (1969) RESET: a test of the square and cube of each main predictor as added columns."""
     family, theta = model.family, estimate.theta
     main = [k for k, predictor in enumerate(model.predictors.each) if predictor.parameter.main]
 
@@ -58,7 +63,7 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
     centre = total(estimate, lambda rows: rows.counts @ linear(rows)) / estimate.nobs
     centre *= estimate.likelihood.as_regression("A check").data.designs[0].intercept is not None or not family.intercept
     spread = np.sqrt(total(estimate, lambda rows: rows.counts @ (linear(rows) - centre) ** 2) / estimate.nobs)
-    if not (spread > 1e-10 * np.abs(centre)).any():
+    if not (spread > _CONSTANT * np.abs(centre)).any():
         return None
 
     def powers(rows: Rows) -> Floats:
@@ -79,6 +84,7 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
 
 
 def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test:
+    """The score test of added columns in a GLM, by regressing the working residuals; F if it has a dispersion."""
     link = model.family.parameters[0].link
 
     def weights(rows: Rows) -> Floats:
@@ -98,7 +104,7 @@ def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test
 
 
 def _normal_residuals(estimate: Estimate, model: FittedModel) -> ByRow | None:
-    """Quantile residuals of a continuous response. A row that stands for many cannot have their separate draws."""
+    """Quantile residuals of a continuous response; None if they need a draw and rows may have frequencies."""
     family, rows = model.family, estimate.likelihood.as_regression("A check").source.rows
     if family.discrete or not family.cdf or (family.atom and (rows is None or rows.freq is not None)):
         return None
@@ -106,7 +112,7 @@ def _normal_residuals(estimate: Estimate, model: FittedModel) -> ByRow | None:
 
 
 def _constant_variance(estimate: Estimate, model: FittedModel) -> Finding | None:
-    """Koenker's form, which does not assume normality: n R-squared of the squared residuals on the design."""
+    """Koenker's (1981) form of the Breusch-Pagan test: n R^2 of the squared residuals on the design."""
     if (residual := _normal_residuals(estimate, model)) is None:
         return None
     raw, left = partialled(estimate, lambda rows: np.column_stack([np.ones(len(rows)), residual(rows) ** 2]))
@@ -122,7 +128,7 @@ def _constant_variance(estimate: Estimate, model: FittedModel) -> Finding | None
 
 
 def _independence(estimate: Estimate, model: FittedModel) -> Finding | None:
-    """Do the residuals follow those one row before? Rows with frequencies, or on workers, have no such order."""
+    """The test of Breusch (1978) and Godfrey (1978) at lag one. Rows with frequencies or on Dask have no order."""
     regression, family = estimate.likelihood.as_regression("A check"), model.family
     rows, residual = regression.source.rows, _normal_residuals(estimate, model)
     if residual is None and family.mean and family.variance and not family.levels:
@@ -142,6 +148,7 @@ def _independence(estimate: Estimate, model: FittedModel) -> Finding | None:
 
 
 def _shape(estimate: Estimate, model: FittedModel) -> Finding | None:
+    """Jarque and Bera's (1980) test of the quantile residuals' skewness and kurtosis."""
     if (residual := _normal_residuals(estimate, model)) is None:
         return None
 
@@ -168,17 +175,17 @@ def _is_count(estimate: Estimate, model: FittedModel) -> bool:
 
 
 def _overdispersion(estimate: Estimate, model: FittedModel) -> Finding | None:
-    """Do squared Pearson residuals average more than one? Unlike Pearson's chi-square, it holds for small counts."""
+    """A test that squared Pearson residuals average one. Unlike Pearson's chi-square, it holds for small counts."""
     variance = model.family.variance
     if not (_is_count(estimate, model) and variance and model.family.mean):
         return None
     pearson = residuals_of_block(estimate, model, "pearson")
 
-    def slopes(rows: Rows, _: Floats) -> Floats:
+    def derivatives(rows: Rows, _: Floats) -> Floats:
         return model.gradient(lambda etas: np.log(variance(**model.values(rows, etas))), model.etas(rows))[..., None]
 
-    score, spread, raw, _ = efficient_moments(estimate, lambda rows, _: pearson(rows)[:, None] ** 2 - 1, slopes)
-    if not spread[0, 0] > 1e-6 * raw[0, 0]:
+    score, spread, raw, _ = efficient_moments(estimate, lambda rows, _: pearson(rows)[:, None] ** 2 - 1, derivatives)
+    if not spread[0, 0] > _ABSORBED * raw[0, 0]:
         return None
     z, ratio = score[0] / np.sqrt(spread[0, 0]), (score[0] + estimate.nobs) / estimate.df_resid
     failed = (
@@ -191,32 +198,32 @@ def _overdispersion(estimate: Estimate, model: FittedModel) -> Finding | None:
 
 
 def _excess_zeros(estimate: Estimate, model: FittedModel) -> Finding | None:
-    """The count of zeros against the model's, allowing for estimation."""
+    """A test of the count of zeros against its expectation, allowing for estimation."""
     family, cdf = model.family, model.family.cdf
     if not (_is_count(estimate, model) and cdf and family.span.low >= 0):
         return None
 
-    def chance(rows: Rows, etas: list[Floats] | None = None) -> Floats:
+    def p_zero(rows: Rows, etas: list[Floats] | None = None) -> Floats:
         return cdf(np.zeros(len(rows)), **model.values(rows, etas or model.etas(rows)))
 
     def counts(rows: Rows) -> Floats:
-        p = chance(rows)
+        p = p_zero(rows)
         return rows.counts @ np.column_stack([np.asarray(rows.y) == 0, p, p * (1 - p)])
 
     seen, expected, binomial = total(estimate, counts)
     score, empirical, _, explained = efficient_moments(
         estimate,
-        lambda rows, _: ((np.asarray(rows.y) == 0) - chance(rows))[:, None],
-        lambda rows, _: model.gradient(lambda etas: chance(rows, list(etas)), model.etas(rows))[..., None],
+        lambda rows, _: ((np.asarray(rows.y) == 0) - p_zero(rows))[:, None],
+        lambda rows, _: model.gradient(lambda etas: p_zero(rows, list(etas)), model.etas(rows))[..., None],
     )
     variance = binomial - explained[0, 0]
-    if len(family.parameters) > 1:  # little may be left once they are estimated, and that difference is then noisy
+    if has_others := len(family.parameters) > 1:  # estimating them may leave so little that this difference is noise
         variance = max(variance, empirical[0, 0])
-    if not variance > 1e-6 * binomial or (len(family.parameters) > 1 and abs(seen - expected) < 1e-6 * seen):
+    if not variance > _ABSORBED * binomial or (has_others and abs(seen - expected) < _ABSORBED * seen):
         return None
     z = score[0] / np.sqrt(variance)
     p_value = float(special.ndtr(-z))
-    if expected < 5:  # too few for the normal approximation
+    if expected < _FEW_ZEROS:
         p_value = max(p_value, float(special.gammainc(seen, expected)) if seen else 1.0)
     counted = f"{seen:,.0f} zeros against {expected:,.1f} expected"
     failed = f"{counted}: too many. Try lr.zero_inflated or lr.hurdle, after ruling out overdispersion."

@@ -19,12 +19,19 @@ from likreg.numerics.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    """`values[k] = pins[k]` and `rows @ values = targets`, over all of the parameter map's labels."""
+    """Independent linear constraints on the natural values v, which has all of the parameter map's labels.
+
+    Attributes:
+        pins: v[k] = pins[k], for each parameter that the hypothesis determines alone.
+        rows: R in the remaining constraints R v = r, (m, labels).
+        targets: r, (m,).
+        on_boundary: The k whose pin is an end of its domain. Their tests need a chi-bar-square distribution.
+    """
 
     pins: dict[int, float]
     rows: Floats
     targets: Floats
-    edges: tuple[int, ...] = ()  # the pins that are on an end of their domain
+    on_boundary: tuple[int, ...] = ()
 
     @property
     def df(self) -> int:
@@ -32,20 +39,17 @@ class Hypothesis:
 
     def stacked(self) -> tuple[Floats, Floats]:
         """All the constraints as rows and targets."""
-        return np.vstack([_units(list(self.pins), self.rows.shape[1]), self.rows]), np.append(
-            list(self.pins.values()), self.targets
-        )
+        pinned = _unit_vectors(list(self.pins), self.rows.shape[1])
+        return np.vstack([pinned, self.rows]), np.append(list(self.pins.values()), self.targets)
 
 
 def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> Hypothesis:
-    """From one string, or a list of them."""
+    """The hypothesis that one string, or a list of them, states about this fit's parameters and terms."""
     texts = [text] if isinstance(text, str) else text
     if not isinstance(texts, list | tuple) or not texts or not all(isinstance(each, str) for each in texts):
         raise DataError("A hypothesis is text, as in 'x = 0, z = 2*w', or a list of such texts.")
     labels = estimate.likelihood.parameters.labels
-    names: dict[str, Callable[[], Floats]] = {
-        label: partial(_units, [k], len(labels)) for k, label in enumerate(labels)
-    }
+    names: dict[str, Callable[[], Floats]] = {x: partial(_unit_vectors, [k], len(labels)) for k, x in enumerate(labels)}
     terms = estimate.likelihood.terms()
     names |= {name: partial(without_term, estimate, term) for name, term in terms.items() if name not in names}
     rows, targets = zip(*(parse_equations(each, names, len(labels)) for each in texts), strict=True)
@@ -62,14 +66,14 @@ def without_term(estimate: Estimate, term: ModelTerm) -> Floats:
 
 
 def holding(estimate: Estimate, values: dict[str, float]) -> Hypothesis:
-    """That each of these parameters has its value."""
+    """The hypothesis that each of these parameters has its value."""
     parameters = estimate.likelihood.parameters
-    rows = _units([parameters.position(label) for label in values], len(parameters.labels))
+    rows = _unit_vectors([parameters.position(label) for label in values], len(parameters.labels))
     return from_equations(estimate, rows, np.array(list(values.values()), float))
 
 
 def from_equations(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothesis:
-    """Leave out what is redundant, and refuse what is contradictory or impossible."""
+    """The hypothesis `rows @ v = targets`, less what is redundant. A contradictory or impossible one is refused."""
     parameters = estimate.likelihood.parameters
     for k in np.flatnonzero(rows.any(axis=0) & parameters.aliased).tolist():
         raise DataError(f"{parameters.labels[k]} is aliased: it has no estimate, so nothing about it can be tested.")
@@ -81,10 +85,10 @@ def from_equations(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothe
         infinite[k] = float(target * row[k])
     rows, targets = rows[np.isfinite(targets)], targets[np.isfinite(targets)]
 
-    space = _given(estimate)
+    space = _allowed(estimate)
     solved, pins, kept = space.where(rows, targets), {}, []
     for k in np.flatnonzero(~solved.basis.any(axis=1)).tolist():
-        narrower = space.where(_units([k], len(space.origin)), solved.origin[[k]])
+        narrower = space.where(_unit_vectors([k], len(space.origin)), solved.origin[[k]])
         if narrower.size < space.size:
             pins[k], space = float(solved.origin[k]), narrower
     for j in range(len(rows) if space.size > solved.size else 0):
@@ -97,15 +101,15 @@ def from_equations(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothe
         low, high = parameters.bounds[k]
         if not low <= value <= high or (np.isinf(value) and not parameters.locate(k)[0].has_boundary):
             raise DataError(f"{parameters.labels[k]} = {value:g} is outside its domain, ({low:g}, {high:g}).")
-    edges = tuple(k for k, value in pins.items() if value in parameters.bounds[k])
-    return Hypothesis(pins, rows[kept], targets[kept], edges)
+    on_boundary = tuple(k for k, value in pins.items() if value in parameters.bounds[k])
+    return Hypothesis(pins, rows[kept], targets[kept], on_boundary)
 
 
-def _given(estimate: Estimate) -> Subspace:
-    """The natural values that the model allows, as far as equalities say."""
+def _allowed(estimate: Estimate) -> Subspace:
+    """The natural values that meet the model's own equalities: fixed values, and simplices that sum to one."""
     parameters = estimate.likelihood.parameters
     size = len(parameters.labels)
-    fixed = _units([parameters.position(label) for label in estimate.fixed], size)
+    fixed = _unit_vectors([parameters.position(label) for label in estimate.fixed], size)
     space = Subspace.whole(size).where(fixed, np.array(list(estimate.fixed.values())))
     for segment, span in zip(parameters.segments, parameters.rows, strict=True):
         if isinstance(segment, Simplex) and parameters.labels[span.start] not in estimate.fixed:
@@ -113,5 +117,5 @@ def _given(estimate: Estimate) -> Subspace:
     return space
 
 
-def _units(positions: Sequence[int], size: int) -> Floats:
+def _unit_vectors(positions: Sequence[int], size: int) -> Floats:
     return (np.array(positions, int)[:, None] == np.arange(size)).astype(float)

@@ -16,6 +16,9 @@ from likreg.inference.wald import Test
 from likreg.likelihood.pairing import Pairing, pair
 from likreg.solvers.maximise import maximise
 
+_ABSOLUTE_ERROR = 1e-5  # an LR statistic may be this negative from the two fits' convergence tolerances
+_RELATIVE_ERROR = 1e-12  # and this much of the log-likelihood more, from rounding in its sum
+
 
 def compare_nested(small: Estimate, large: Estimate) -> Test:
     """Check that the fits have the same observations and are nested, and refer twice their difference to chi-square."""
@@ -39,7 +42,7 @@ def compare_nested(small: Estimate, large: Estimate) -> Test:
             notes.append("A formula for a parameter on its boundary is not identified there, so p is approximate.")
     else:
         notes.append("Nesting and boundaries were not checked, as loglik returns only its sum.")
-    if fits.lr_statistic(value) < -1e-5 - 1e-12 * abs(value):  # more than both maxima's own errors
+    if fits.lr_statistic(value) < -_ABSOLUTE_ERROR - _RELATIVE_ERROR * abs(value):
         raise ConvergenceError(
             "The small fit has the higher likelihood, so the large one is only a local maximum. Refit it with "
             "start= near the small fit's estimates."
@@ -59,8 +62,6 @@ def _other_difference(small: Estimate, large: Estimate, pairing: Pairing) -> str
 def _under_full_penalty(small: Estimate, large: Estimate, pairing: Pairing) -> float:
     """The small model's maximum under the large model's penalty, since its own is not comparable."""
     centre = pairing.translate(small.theta, large.theta)[0]
-    directions = np.array(
-        [pairing.translate(small.theta + step, large.theta)[0] - centre for step in small.space.basis.T]
-    )
+    directions = np.array([pairing.translate(small.theta + d, large.theta)[0] - centre for d in small.space.basis.T])
     across = (large.space.basis @ null_space(directions.reshape(-1, len(centre)) @ large.space.basis)).T
     return maximise(large.objective, centre, large.space.holding(across, centre)).value

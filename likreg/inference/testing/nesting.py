@@ -19,6 +19,7 @@ from likreg.numerics.arrays import Array, Floats
 
 _FAR = (35.0, 20.0, 17.0, 14.0)  # on a link's scale; a user's density may lose its digits before the limit
 _MATCH = 1e-5  # of each log-likelihood: what is left of a limit at the nearest of those points
+_RTOL, _ATOL = 1e-7, 1e-9  # what translating a point between two models' coordinates may lose to rounding
 _FLAT = 1e-3  # a coordinate in which no observation's score is larger has reached its limit
 
 
@@ -29,7 +30,7 @@ def boundary_count(small: Estimate, large: Estimate, pairing: Pairing) -> int:
     start, extra = pairing.translate(theta, large.theta)
     extra &= space.basis.any(axis=1)
     if pairing.same_density:
-        if not np.allclose(space.embed(start[space.kept]), start, rtol=1e-7, atol=1e-9):
+        if not np.allclose(space.embed(start[space.kept]), start, rtol=_RTOL, atol=_ATOL):
             raise not_nested("the second holds a parameter fixed that the first does not")
         return 0
     outward = pairing.towards_boundaries(extra)
@@ -42,7 +43,7 @@ def boundary_count(small: Estimate, large: Estimate, pairing: Pairing) -> int:
 
 
 def _arbitrary_point(small: Estimate) -> Floats:
-    """Near the small estimate, so that it is possible, but not on it, where nesting could be a coincidence."""
+    """A point with a finite likelihood near the small estimate. At the estimate itself a match could be chance."""
     kept, rng = small.space.kept, np.random.default_rng(0)
     sizes = np.minimum(np.sqrt(small.inverse_information.diagonal()[kept]), 1 + np.abs(small.theta[kept]))
     step = small.space.basis @ (sizes * rng.choice([-1, 1], len(kept)) * rng.uniform(0.5, 1, len(kept)))

@@ -1,4 +1,4 @@
-"""Linear hypotheses, read from text. Names are matched against the fit's own, and nothing is run as code."""
+"""_Affine hypotheses, read from text. Names are matched against the fit's own, and nothing is run as code."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from likreg.numerics.arrays import Floats
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf\b", re.IGNORECASE)
 _SYMBOL = re.compile(r"==?|[-+*/(),;]")
 _UNKNOWN = re.compile(r"`[^`]*`|(\[[^\]]*\]|\([^)]*\)|[^\s=,;+*/()-])+")
-_MOST_NESTED = 50
+_MOST_NESTED = 50  # parentheses, which keeps the parser within Python's recursion limit
 
 Names = Mapping[str, Callable[[], Floats]]  # each name's rows of weights on the parameters
 
 
-class Linear(NamedTuple):
+class _Affine(NamedTuple):
     """`rows @ parameters + constant`. A number has one row of zeros, and a term has a row per column."""
 
     rows: Floats
@@ -40,9 +40,11 @@ def parse_equations(text: str, names: Names, width: int) -> tuple[Floats, Floats
 
 
 class _Parser:
+    """Recursive descent over sums, products and signs. `tokens` is reversed, so that the next is popped."""
+
     def __init__(self, text: str, names: Names, width: int) -> None:
         self.text, self.names, self.width, self.depth = text, names, width, 0
-        self.spellings = {_loosely(name): name for name in names} | {f"`{name}`": name for name in names}
+        self.spellings = {_normalised(name): name for name in names} | {f"`{name}`": name for name in names}
         self.spellings |= {name: name for name in names}
         self.longest = 2 * max(map(len, names)) + 4
         self.tokens = [*self._tokens(), ""][::-1]
@@ -50,19 +52,19 @@ class _Parser:
     def error(self, problem: str) -> DataError:
         return DataError(f"Cannot read the hypothesis {self.text!r}: {problem}. Write it as in 'x = 0, z = 2*w'.")
 
-    def _tokens(self) -> Iterator[str | Linear]:
+    def _tokens(self) -> Iterator[str | _Affine]:
         text, at = self.text, 0
         while at < len(text):
             number, symbol = _NUMBER.match(text, at), _SYMBOL.match(text, at)
             if text[at].isspace():
                 at += 1
             elif (found := self._name_at(at)) and (number is None or found[1] > number.end()):
-                yield Linear(self.names[found[0]](), 0.0)
+                yield _Affine(self.names[found[0]](), 0.0)
                 at = found[1]
             elif number and number[0] != "0" and number[0] in self.names:
                 raise self.error(f"{number[0]} may be a number or a label. Write `{number[0]}` or {number[0]}e0")
             elif number:
-                yield Linear(np.zeros((1, self.width)), float(number[0]))
+                yield _Affine(np.zeros((1, self.width)), float(number[0]))
                 at = number.end()
             elif symbol:
                 yield symbol[0][0]
@@ -74,7 +76,7 @@ class _Parser:
         """The longest name that starts here, and where it ends."""
         for end in range(min(len(self.text), start + self.longest), start, -1):
             typed = self.text[start:end]
-            name = self.spellings.get(typed) or self.spellings.get(_loosely(typed))
+            name = self.spellings.get(typed) or self.spellings.get(_normalised(typed))
             if name and not re.match(r"[\w.\[:|]", self.text[end : end + 1]):
                 return name, end
         return None
@@ -92,7 +94,7 @@ class _Parser:
         token = self.tokens[-1]
         return str(self.tokens.pop()) if isinstance(token, str) and token and token in symbols else ""
 
-    def equations(self) -> Iterator[Linear]:
+    def equations(self) -> Iterator[_Affine]:
         while True:
             sides = [self._sum()]
             while self._take("="):
@@ -107,22 +109,22 @@ class _Parser:
             if not separated:
                 raise self.error("an operator or a comma is missing")
 
-    def _added(self, left: Linear, right: Linear, sign: int) -> Linear:
+    def _added(self, left: _Affine, right: _Affine, sign: int) -> _Affine:
         if len(left.rows) != len(right.rows) and 1 not in (len(left.rows), len(right.rows)):
             raise self.error("it combines terms with different numbers of columns")
-        return Linear(left.rows + sign * right.rows, left.constant + sign * right.constant)
+        return _Affine(left.rows + sign * right.rows, left.constant + sign * right.constant)
 
-    def _sum(self) -> Linear:
+    def _sum(self) -> _Affine:
         total = self._product()
         while sign := self._take("+-"):
             total = self._added(total, self._product(), 1 if sign == "+" else -1)
         return total
 
-    def _product(self) -> Linear:
+    def _product(self) -> _Affine:
         left = self._signed()
         while True:
             after = self.tokens[-1]
-            implied = isinstance(after, Linear) and after.rows.any() and not left.rows.any()  # as in "2 x"
+            implied = isinstance(after, _Affine) and after.rows.any() and not left.rows.any()  # as in "2 x"
             if not (operator := "*" if implied else self._take("*/")):
                 return left
             right = self._signed()
@@ -131,9 +133,9 @@ class _Parser:
             if right.rows.any():
                 raise self.error("it is not linear in the parameters (for other functions, use derive)")
             factor = right.constant if operator == "*" else 1 / right.constant if right.constant else np.inf
-            left = Linear(left.rows * factor, left.constant * factor)
+            left = _Affine(left.rows * factor, left.constant * factor)
 
-    def _signed(self) -> Linear:
+    def _signed(self) -> _Affine:
         sign = 1
         while symbol := self._take("+-"):
             sign *= -1 if symbol == "-" else 1
@@ -141,7 +143,7 @@ class _Parser:
             self.depth += 1
             if self.depth > _MOST_NESTED:
                 raise self.error(f"its parentheses nest deeper than {_MOST_NESTED}")
-            value: str | Linear = self._sum()
+            value: str | _Affine = self._sum()
             self.depth -= 1
             if not self._take(")"):
                 raise self.error("a parenthesis is not closed")
@@ -149,10 +151,10 @@ class _Parser:
             value = self.tokens.pop()
         if isinstance(value, str):
             raise self.error("a parameter or a number is missing " + (f"before {value!r}" if value else "at its end"))
-        return Linear(sign * value.rows, sign * value.constant)
+        return _Affine(sign * value.rows, sign * value.constant)
 
 
-def _loosely(name: str) -> str:
+def _normalised(name: str) -> str:
     """A name without the backticks and spaces that cannot change what it means."""
     name = re.sub(r"`([^`]*)`", lambda quoted: quoted[0] if _SYMBOL.search(quoted[1]) else quoted[1], name)
     name = re.sub(r"\s*([:|])\s*", r"\1", name.replace("**", "^"))

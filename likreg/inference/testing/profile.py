@@ -22,40 +22,61 @@ from likreg.solvers.maximise import Optimum, maximise
 from likreg.solvers.newton import polish
 from likreg.solvers.quadratic import Quadratic
 
+# The search for an end of an interval. Distances are in standard errors, and roots are those of the LR statistic.
+_ROOT_NEWTON, _ROOT_SECANT = 3e-4, 1e-6  # errors in the root, which one last step of each kind makes negligible
+_LAST_STEP = 1e-2  # that step must be short too, as it is not checked
+_RISING = 1e-3  # an outward derivative above this is more than the solver's error
+_FLAT = 1e-8  # a root that changes less in two successive steps has levelled off, so the end is the domain's
+_FAILURE_BRACKET, _JUMP_BRACKET = 1e-7, 1e-9  # how closely a failure of the solver, or a jump, is located
+_FARTHEST = 1e9  # an end beyond this is infinite
+_LINK_LIMIT = 40  # stands for an infinite t: a logit this large is a probability of one in float64
+
 
 class Point(NamedTuple):
-    """The profile at `t`, with its slope (NaN if unknown) and how the maximiser moves with `t`."""
+    """The profile at `t`: its maximum there, its derivative (NaN if unknown), and d theta / d t, (size,)."""
 
     t: float
     optimum: Optimum
-    slope: float
+    derivative: float
     tangent: Floats
 
 
 class Profile:
-    """One parameter's profile, as a function of `t`: the parameter on its link's scale."""
+    """The profile log-likelihood p(t) = sup {l(theta): link(parameter) = t} of one parameter.
+
+    A profile interval is the set of t where the LR statistic 2 (p(t_hat) - p(t)) is below a chi-square quantile.
+
+    Attributes:
+        fits: Maximises l under constraints.
+        label: The parameter's.
+        link: Takes the parameter to t, which is unbounded.
+        row: a, (size,), if t = a' theta; None if t is not linear in theta.
+        error: The standard error of t.
+        max_step: The longest safe step in t, which is finite if the parameter has a boundary.
+        maximum: The profile at t_hat.
+    """
 
     def __init__(self, fits: RestrictedFits, label: str) -> None:
         estimate, parameters = fits.estimate, fits.likelihood.parameters
-        self.fits, self.label, self.position = fits, label, parameters.position(label)
-        segment = parameters.locate(self.position)[0]
+        self.fits, self.label, position = fits, label, parameters.position(label)
+        segment = parameters.locate(position)[0]
         self.link = segment.link if isinstance(segment, Linked) else Domain(*segment.bounds).link
-        natural = parameters.natural(estimate.theta)[self.position]
+        natural = parameters.natural(estimate.theta)[position]
         with np.errstate(all="ignore"):
-            pin = parameters.pin(self.position, natural)
-            self.row = None if pin is None else pin[0]  # t = row @ theta
+            pin = parameters.pin(position, natural)
+            self.row = None if pin is None else pin[0]
             t = np.clip(self.link.forward(natural), -1e300, 1e300) if pin is None else pin[0] @ estimate.theta
-            t = np.clip(t, -40, 40) if pin is None and self.link.name != "identity" else t
-            row = parameters.jacobian(estimate.theta)[self.position] / self.link.slope(t) if pin is None else pin[0]
-            leaning = estimate.inverse_information @ row
-        variance = float(np.nan_to_num(row @ leaning))
+            t = np.clip(t, -_LINK_LIMIT, _LINK_LIMIT) if pin is None and self.link.name != "identity" else t
+            row = parameters.jacobian(estimate.theta)[position] / self.link.slope(t) if pin is None else pin[0]
+            covariance = estimate.inverse_information @ row
+        variance = float(np.nan_to_num(row @ covariance))
         self.error = np.sqrt(variance * fits.dispersion)
-        curved = segment.has_boundary and (pin is not None or self.link.name != "identity")
-        self.max_step = MAX_LINK_STEP * (1 if pin is None else np.abs(row).max()) if curved else np.inf
-        self.top = Point(float(t), estimate.optimum, 0.0, leaning / variance if variance else np.zeros(len(row)))
+        is_bounded = segment.has_boundary and (pin is not None or self.link.name != "identity")
+        self.max_step = MAX_LINK_STEP * (1 if pin is None else np.abs(row).max()) if is_bounded else np.inf
+        self.maximum = Point(float(t), estimate.optimum, 0.0, covariance / variance if variance else np.zeros(len(row)))
 
     def at(self, t: float, near: Point) -> Point:
-        """Start from a point nearby, and along its tangent."""
+        """The profile at `t`, started from a point nearby moved along its tangent."""
         fits, likelihood, last = self.fits, self.fits.likelihood, near.optimum
         if self.row is None:
             held = holding(fits.estimate, {self.label: float(self.link.inverse(t))})
@@ -71,7 +92,7 @@ class Profile:
         return Point(t, optimum, np.nan, near.tangent)
 
     def _point(self, t: float, theta: Floats, value: float, at: Evaluation, space: Subspace) -> Point:
-        """The slope is the constraint's Lagrange multiplier."""
+        """A point with its tangent. The profile's derivative is the constraint's Lagrange multiplier."""
         assert self.row is not None
         basis = self.fits.estimate.space.basis
         across = basis @ (self.row @ basis)
@@ -81,61 +102,64 @@ class Profile:
             tangent = tangent + space.basis @ Quadratic(theta[space.kept], free).newton
         return Point(t, Optimum(theta, value, free.information, space), float(at.score @ tangent), tangent)
 
-    def _better(self, point: Point, side: int) -> str:
-        """News of a higher maximum. A profile that rises again is climbed, as the next step could jump its top."""
+    def _higher_maximum(self, point: Point, side: int) -> str:
+        """The message about any higher maximum. A rising profile is maximised, as the next step could pass it."""
         fits, best = self.fits, point.optimum
-        if side * point.slope * self.error > 1e-3 * fits.dispersion or fits.better(best.theta, best.value):
+        is_rising = side * point.derivative * self.error > _RISING * fits.dispersion
+        if is_rising or fits.higher_maximum(best.theta, best.value):
             with contextlib.suppress(ConvergenceError):
                 best = maximise(fits.likelihood, best.theta, fits.estimate.space)
-        return fits.better(best.theta, best.value)
+        return fits.higher_maximum(best.theta, best.value)
 
-    def end(self, side: int, critical: float, from_edge: bool) -> float:
-        """Where the signed root reaches `critical`, by Newton's method inside a bracket; the limit if it never does."""
-        fits, top = self.fits, self.top
+    def end(self, side: int, critical: float, from_boundary: bool) -> float:
+        """The value at which the root of the LR statistic is `critical`, or the end of the domain if there is none.
+
+        It is found by Newton's method inside a bracket, below the estimate if `side` is -1 and above it if 1.
+        """
+        fits, centre = self.fits, self.maximum.t
         inside, outside, failed = 0.0, np.inf, False  # distances from the estimate
-        near, previous, flat = top, (0.0, 0.0), 0
-        unit = min(self.error, self.max_step) if self.error and not from_edge else min(self.max_step, 1.0 + abs(top.t))
-        distance = min(critical * unit, self.max_step)
+        near, previous, flat = self.maximum, (0.0, 0.0), 0
+        scale = min(self.max_step, self.error if self.error and not from_boundary else 1.0 + abs(centre))
+        distance = min(critical * scale, self.max_step)
         for _ in range(100):
             try:
-                point = self.at(top.t + side * distance, near)
+                point = self.at(centre + side * distance, near)
             except ConvergenceError as error:
-                if distance - inside < 1e-7 * unit:
+                if distance - inside < _FAILURE_BRACKET * scale:
                     failed = error.partial is None or np.isfinite(error.partial.loglik)
                     break
                 distance = (inside + distance) / 2  # it may only have been too long a step
                 continue
-            if message := self._better(point, side):
+            if message := self._higher_maximum(point, side):
                 warn(f"The profile of {self.label} has no {'upper' if side > 0 else 'lower'} end. {message}")
                 return np.nan
             root = np.sqrt(max(fits.lr_statistic(point.optimum.value), 0))
-            exact = not np.isnan(point.slope)
-            rate = -side * point.slope / fits.dispersion / root
+            exact = not np.isnan(point.derivative)
+            rate = -side * point.derivative / fits.dispersion / root
             step = (critical - root) / (rate if exact else (root - previous[1]) / np.float64(distance - previous[0]))
-            if abs(critical - root) < (3e-4 if exact else 1e-6) and abs(step) < 1e-2 * unit:
-                return float(self.link.inverse(top.t + side * (distance + step)))
+            if abs(critical - root) < (_ROOT_NEWTON if exact else _ROOT_SECANT) and abs(step) < _LAST_STEP * scale:
+                return float(self.link.inverse(centre + side * (distance + step)))
             if root < critical:
-                flat = flat + 1 if abs(root - previous[1]) < 1e-8 and not from_edge else 0
+                flat = flat + 1 if abs(root - previous[1]) < _FLAT and not from_boundary else 0
                 inside, near = distance, point
             else:
                 outside, near = distance, point if root < 1.5 * critical else near
             previous = distance, root
             if outside < np.inf:
-                if outside - inside < 1e-9 * unit:
+                if outside - inside < _JUMP_BRACKET * scale:
                     break
                 distance = distance + step if inside < distance + step < outside else (inside + outside) / 2
-            elif flat > 1 or distance > min(20 * self.max_step, 1e9 * unit):
+            elif flat > 1 or distance > min(20 * self.max_step, _FARTHEST * scale):
                 return float(self.link.inverse(side * np.inf))
             else:
-                distance += min(
-                    step if step > 0 else np.inf, self.max_step, distance if distance < 30 * unit else 9 * distance
-                )
+                longest = min(self.max_step, distance if distance < 30 * scale else 9 * distance)
+                distance += min(step, longest) if step > 0 else longest
         else:
             failed = True
         if failed:
-            value = self.link.inverse(top.t + side * inside)
+            value = self.link.inverse(centre + side * inside)
             warn(f"The profile of {self.label} could not be followed beyond {value:.6g}, so that end is unknown.")
-        return np.nan if failed else float(self.link.inverse(top.t + side * inside))
+        return np.nan if failed else float(self.link.inverse(centre + side * inside))
 
 
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
@@ -146,27 +170,27 @@ def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -
         k = estimate.labels.get_loc(label)
         if aliased[k]:
             continue
-        if np.isnan(estimate.values[k]):  # on a boundary, where it has no say
+        if np.isnan(estimate.values[k]):  # not identified, because another parameter is on its boundary
             row[:] = estimate.bounds[k]
             continue
-        profile, on_edge = Profile(fits, label), bool(estimate.undetermined[k])
+        profile, on_boundary = Profile(fits, label), bool(estimate.undetermined[k])
         sides = (-1, 1) if profile.link.slope(0.0) > 0 else (1, -1)
         for j, (side, limit) in enumerate(zip(sides, estimate.bounds[k], strict=True)):
             with np.errstate(all="ignore"):
-                row[j] = limit if estimate.values[k] == limit else profile.end(side, critical, on_edge)
+                row[j] = limit if estimate.values[k] == limit else profile.end(side, critical, on_boundary)
     return ends
 
 
 def profile_loglik(estimate: Estimate, values: Mapping[str, float]) -> float:
     """The supremum with these parameters held; minus infinity where they are impossible.
 
-    Its top is `estimate.optimum.value`, and twice the fall from there is the LR statistic, for a quasi family too.
+    It peaks at `estimate.optimum.value`, and twice the fall from there is the LR statistic, for a quasi family too.
     """
     fits = RestrictedFits(estimate)
     try:
-        return _height(fits, fits.under(holding(estimate, dict(values))))
+        return _scaled_loglik(fits, fits.under(holding(estimate, dict(values))))
     except ConvergenceError as error:
-        return _after(error)
+        return np.nan if error.partial is not None and np.isfinite(error.partial.loglik) else -np.inf
 
 
 @np.errstate(all="ignore")
@@ -174,20 +198,16 @@ def profile_curve(estimate: Estimate, label: str, values: Sequence[float] | Floa
     """`profile_loglik` at each value of one parameter, each started from its neighbour."""
     profile = Profile(RestrictedFits(estimate), label)
     places = np.asarray(profile.link.forward(np.asarray(values, float)))
-    heights, near = np.full(len(places), -np.inf), {True: profile.top, False: profile.top}
-    for k in np.argsort(np.abs(places - profile.top.t))[: np.isfinite(places).sum()]:
-        above = bool(places[k] > profile.top.t)
+    logliks, near = np.full(len(places), -np.inf), {True: profile.maximum, False: profile.maximum}
+    for k in np.argsort(np.abs(places - profile.maximum.t))[: np.isfinite(places).sum()]:
+        above = bool(places[k] > profile.maximum.t)
         try:
             near[above] = profile.at(places[k], near[above])
-            heights[k] = _height(profile.fits, near[above].optimum)
+            logliks[k] = _scaled_loglik(profile.fits, near[above].optimum)
         except ConvergenceError:
-            heights[k] = profile_loglik(estimate, {label: values[k]})
-    return heights
+            logliks[k] = profile_loglik(estimate, {label: values[k]})
+    return logliks
 
 
-def _height(fits: RestrictedFits, optimum: Optimum) -> float:
+def _scaled_loglik(fits: RestrictedFits, optimum: Optimum) -> float:
     return float(fits.estimate.optimum.value - fits.lr_statistic(optimum.value) / 2)
-
-
-def _after(error: ConvergenceError) -> float:
-    return np.nan if error.partial is not None and np.isfinite(error.partial.loglik) else -np.inf

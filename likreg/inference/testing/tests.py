@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,16 +17,20 @@ from likreg.inference.testing.hypothesis import Hypothesis, from_equations, with
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.wald import Test, chi_square_or_f, critical_value
 from likreg.numerics.arrays import Floats
+from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers.maximise import Optimum
+
+_SINGULAR = 1e-15  # of the largest eigenvalue of a scaled variance: a smaller one is rounding
+_ZERO = 1e-7  # a smaller statistic is the solver's error, and belongs to the chi-bar-square's point mass at zero
 
 
 def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
-    """F where the covariance's reference is t, and else chi-square."""
+    """(R v - r)' (R V R')^-1 (R v - r): against F where the covariance's reference is t, and else chi-square."""
     labels = estimate.likelihood.parameters.labels
-    if hypothesis.edges:
+    if hypothesis.on_boundary:
         raise DataError(
-            f"The value tested for {labels[hypothesis.edges[0]]} is on the edge of its domain, where a Wald test "
-            "is not valid. Use method='lr' or method='score'."
+            f"The value tested for {labels[hypothesis.on_boundary[0]]} is on the boundary of its domain, where a "
+            "Wald test is not valid. Use method='lr' or method='score'."
         )
     rows, targets = hypothesis.stacked()
     targets = targets - rows @ [estimate.fixed.get(label, 0.0) for label in labels]
@@ -35,8 +38,9 @@ def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> 
     used = rows.any(axis=0)
     if (lost := estimate.labels[used & estimate.undetermined]).size:
         raise LikregError(f"{listing(lost)} is on a boundary and has no standard error. Use method='lr'.")
-    slopes = rows[:, used] @ estimate.jacobian[used]
-    statistic = _squared_length(rows[:, used] @ estimate.values[used] - targets, slopes @ covariance.matrix @ slopes.T)
+    jacobian = rows[:, used] @ estimate.jacobian[used]
+    gaps = rows[:, used] @ estimate.values[used] - targets
+    statistic = _quadratic_form(gaps, jacobian @ covariance.matrix @ jacobian.T)
     if covariance.kind == "cluster" and hypothesis.df > covariance.df:
         raise LikregError(f"There are too few clusters, {covariance.df + 1:g}, to test {hypothesis.df} constraints.")
     if statistic is None:
@@ -45,11 +49,11 @@ def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> 
 
 
 def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
-    """For a quasi family, the scaled deviance."""
+    """Twice the fall in the log-likelihood. For a quasi family, it is the rise in the scaled deviance."""
     covariance.require_model_based("A likelihood ratio test")
-    fits = RestrictedFits(estimate)
-    statistic = fits.lr_statistic(_restricted(fits, hypothesis).value)
-    return chi_bar_square_test("Likelihood ratio test", statistic, hypothesis.df, len(hypothesis.edges))
+    fits, restricted = _restricted(estimate, hypothesis)
+    statistic = fits.lr_statistic(restricted.value)
+    return chi_bar_square_test("Likelihood ratio test", statistic, hypothesis.df, len(hypothesis.on_boundary))
 
 
 def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
@@ -59,8 +63,7 @@ def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -
         raise LikregError("An F test needs a linear model, or a GLM with a dispersion. Use method='lr'.")
     if hypothesis.stacked()[0][:, estimate.likelihood.parameters.n_main :].any():
         raise DataError("An F test is about the coefficients of the mean alone. Use method='lr'.")
-    fits = RestrictedFits(estimate)
-    restricted = _restricted(fits, hypothesis)
+    fits, restricted = _restricted(estimate, hypothesis)
     if estimate.is_linear:
         rise = np.expm1(fits.lr_statistic(restricted.value) / estimate.nobs)
     else:
@@ -69,10 +72,9 @@ def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -
 
 
 def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
-    """Rao's test, with the expected information if the family has it, and else the outer product of the scores."""
+    """Rao's (1948) u' I^-1 u, where I is the expected information or, failing that, the scores' outer product."""
     covariance.require_model_based("A score test")
-    fits = RestrictedFits(estimate)
-    restricted = _restricted(fits, hypothesis)
+    fits, restricted = _restricted(estimate, hypothesis)
     theta, space = restricted.theta, estimate.space
     rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
     others = np.eye(len(theta))[estimate.main_size :]
@@ -87,18 +89,18 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
         space = held if held.size - held.holding(rows, theta).size == hypothesis.df else space
     gradient = fits.likelihood.evaluate(theta).score @ space.basis
     information = space.basis.T @ information @ space.basis
-    if (statistic := _squared_length(gradient, information)) is None:
+    if (statistic := _quadratic_form(gradient, information)) is None:
         raise LikregError("The information is singular under this hypothesis, so it has no score test. Use 'lr'.")
-    if len(hypothesis.edges) == 1:  # a score that points out of the domain is no evidence against its edge
-        [k], scale = hypothesis.edges, np.sqrt(information.diagonal())
-        row = rows[list(hypothesis.pins).index(k)] @ space.basis / scale
-        leaning = np.linalg.solve(information / scale / scale[:, None], row)
-        step = leaning @ (gradient / scale)
+    if len(hypothesis.on_boundary) == 1:  # a score that points out of the domain is no evidence against the null
+        [k] = hypothesis.on_boundary
+        row = rows[list(hypothesis.pins).index(k)] @ space.basis
+        direction = ScaledSymmetric(information).solve(row)
+        step = direction @ gradient  # of the parameter, in one Newton iteration
         if (step > 0) == (hypothesis.pins[k] == estimate.likelihood.parameters.bounds[k, 1]):
-            statistic -= step**2 / (leaning @ row)
-    elif hypothesis.edges:
-        raise LikregError("A score test allows one parameter on the edge of its domain. Use method='lr'.")
-    test = chi_bar_square_test("Score test", statistic / fits.dispersion, hypothesis.df, len(hypothesis.edges))
+            statistic -= step**2 / (direction @ row)
+    elif hypothesis.on_boundary:
+        raise LikregError("A score test allows one parameter on the boundary of its domain. Use method='lr'.")
+    test = chi_bar_square_test("Score test", statistic / fits.dispersion, hypothesis.df, len(hypothesis.on_boundary))
     return replace(test, note=f"{test.note} {note}".strip())
 
 
@@ -109,23 +111,18 @@ def _score_information(estimate: Estimate, theta: Floats) -> tuple[Floats, str]:
         return outer_product(estimate, theta), "The information is the outer product of the scores."
 
 
-def chi_bar_square_test(name: str, statistic: float, df: int, n_edges: int = 0) -> Test:
-    """Against chi-square or, with a parameter on an edge, an even mixture of chi-squares with df and df - 1."""
-    test = chi_square_or_f(name, statistic if statistic > 1e-7 or not n_edges else 0.0, df)
-    if not n_edges:
+def chi_bar_square_test(name: str, statistic: float, df: int, n_boundaries: int = 0) -> Test:
+    """Against chi-square or, on a boundary, an even mixture of those with df and df - 1 (Self and Liang, 1987)."""
+    test = chi_square_or_f(name, statistic if statistic > _ZERO or not n_boundaries else 0.0, df)
+    if not n_boundaries:
         return test
     fewer = special.chdtrc(df - 1, test.statistic) if df > 1 else float(test.statistic == 0)
     note = f"The null is on a boundary, so p is the mean of the chi-square({df - 1}) and chi-square({df}) tails."
-    note += " With several parameters there, that is an upper bound." * (n_edges > 1)
+    note += " With several parameters there, that is an upper bound." * (n_boundaries > 1)
     return replace(test, p_value=float(test.p_value + fewer) / 2, note=note)
 
 
-METHODS: dict[str, Callable[[Estimate, Covariance, Hypothesis], Test]] = {
-    "wald": wald,
-    "lr": likelihood_ratio,
-    "score": score,
-    "f": f_test,
-}
+METHODS = {"wald": wald, "lr": likelihood_ratio, "score": score, "f": f_test}
 
 
 def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataFrame:
@@ -142,20 +139,20 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataF
     return table.astype({"df": int, "statistic": float, "p_value": float})
 
 
-def _restricted(fits: RestrictedFits, hypothesis: Hypothesis) -> Optimum:
+def _restricted(estimate: Estimate, hypothesis: Hypothesis) -> tuple[RestrictedFits, Optimum]:
+    """The maximum under the hypothesis, or a refusal if it is higher than the estimate."""
+    fits = RestrictedFits(estimate)
     optimum = fits.under(hypothesis)
-    if message := fits.better(optimum.theta, optimum.value):
+    if message := fits.higher_maximum(optimum.theta, optimum.value):
         raise ConvergenceError(message)
-    return optimum
+    return fits, optimum
 
 
-def _squared_length(vector: Floats, variance: Floats) -> float | None:
+def _quadratic_form(vector: Floats, variance: Floats) -> float | None:
     """v' variance^-1 v, or None if the variance is singular."""
-    if not (np.isfinite(variance).all() and (variance.diagonal() > 0).all()):
-        return None
-    scale = np.sqrt(variance.diagonal())
-    values, vectors = np.linalg.eigh(variance / scale / scale[:, None])
-    return float(((vector / scale @ vectors) ** 2 / values).sum()) if values[0] > 1e-15 * values[-1] else None
+    factored = ScaledSymmetric(variance)
+    is_regular = factored.is_definite() and factored.is_definite(_SINGULAR * factored.eigen[0][-1])
+    return factored.quadratic_form(vector) if is_regular else None
 
 
 def variance_interval(estimate: Estimate, level: float) -> Floats:
