@@ -64,13 +64,12 @@ def assert_like_single_fits(make, column, responses, kinds):
     assert len(responses) and kinds
     for k, y in enumerate(responses):
         single = make(DATA.assign(**{column: y}))
+        aliased = single._estimate.likelihood.parameters.aliased[single._estimate.shown]
         for kind in kinds:
-            np.testing.assert_allclose(
-                study.estimates[kind].iloc[k], single.params, rtol=1e-7, atol=1e-9, equal_nan=False
-            )
-            np.testing.assert_allclose(
-                study.std_errors[kind].iloc[k], single.with_cov(kind).se, rtol=1e-6, equal_nan=False
-            )
+            params, errors = study.estimates[kind].iloc[k], study.std_errors[kind].iloc[k]
+            assert np.array_equal(params.isna(), aliased) and np.array_equal(errors.isna(), aliased)
+            np.testing.assert_allclose(params, single.params, rtol=1e-7, atol=1e-9)
+            np.testing.assert_allclose(errors, single.with_cov(kind).se, rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", MODELS)
