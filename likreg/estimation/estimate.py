@@ -151,7 +151,9 @@ class Estimate:
     @cached_property
     def jacobian(self) -> Floats:
         """What takes a covariance of theta to one of `values`, (labels, size)."""
-        return (self.likelihood.parameters.jacobian(self.reported.theta) * self.reported.error_factors)[self.shown]
+        jacobian = self.likelihood.parameters.jacobian(self.reported.theta)[self.shown]
+        # A factor is not finite where n = p, and must not spoil the values that do not depend on its coordinate.
+        return jacobian * np.where(jacobian == 0, 1.0, self.reported.error_factors)
 
     # The likelihood at the estimate, without any penalty
 

@@ -1,6 +1,7 @@
 """Residuals, influence, checks and the design's matrices, against R and closed forms."""
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -180,3 +181,10 @@ def test_an_aliased_term_is_infinitely_inflated():
     with pytest.warns(lr.LikregWarning):
         fit = lr.ols("Balance ~ Age + Limit + I(2 * Limit)", CREDIT)
     assert np.isinf(fit.vif().vif).tolist() == [False, False, True]
+
+
+def test_variance_inflation_needs_no_residual_degrees_of_freedom():
+    table = pd.DataFrame({"x": [1.0, 2, 4], "z": [0.0, 1, 5], "y": [3.0, 5, 1]})
+    with warnings.catch_warnings(action="ignore"):
+        fit = lr.ols("y ~ x + z", table)
+    assert_allclose(fit.vif().vif, [1 / (1 - table.x.corr(table.z) ** 2)] * 2)
