@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,24 +16,16 @@ from likreg.errors import LikregError, LikregWarning
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    options = parse(arguments)
+    if sys.stdout is None:
+        return _fail("Standard output is closed.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", LikregWarning)
-            warnings.showwarning = _show_warning
-            if options.command == "demo":
-                from likreg.cli.demo import demo
-
-                demo()
-            else:
-                from likreg.cli.fitting import run
-
-                run(options)
-        sys.stdout.flush()
+        try:
+            _run(parse(arguments))
+        finally:
+            _flush()
     except BrokenPipeError:  # the reader has seen enough, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130
@@ -41,14 +34,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("There is not enough memory. In Python, lr.fit takes a Dask DataFrame of any size.")
     except LikregError as error:
-        return _fail(str(error).replace("firth=True", "--firth"))
+        return _fail(error)
     return 0
 
 
+def _run(options: Namespace) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", LikregWarning)
+        warnings.showwarning = _show_warning
+        if options.command == "demo":
+            from likreg.cli.demo import demo
+
+            demo()
+        else:
+            from likreg.cli.fitting import run
+
+            run(options)
+
+
+def _flush() -> None:
+    """Write what is buffered. If that fails, discard it, or Python would try again at exit and print a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def _fail(message: object) -> int:
-    print(f"likreg: error: {message}", file=sys.stderr)
+    _report(f"error: {message}")
     return 1
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"likreg: warning: {message}", file=sys.stderr)
+    _report(f"warning: {message}")
+
+
+def _report(message: str) -> None:
+    if sys.stderr is not None:  # or `print` would put it among the results
+        print(f"likreg: {message}".replace("firth=True", "--firth"), file=sys.stderr)
