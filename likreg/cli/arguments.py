@@ -72,15 +72,21 @@ def _file(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file (a message says when one of these is needed)")
     add = group.add_argument
     add("--format", choices=["csv", "excel", "parquet", "stata"], help="(default: by the extension, else csv)")
-    add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+    add("--encoding", metavar="NAME", help="of a text file (default: utf-8), or of one from before Stata 14 (latin-1)")
     add("--sheet", metavar="NAME", help="of a workbook (default: the one with the model's columns)")
+    add("--quotes", action=argparse.BooleanOptionalAction, help="whether quotation marks enclose cells")
+    add("--row-names", action=argparse.BooleanOptionalAction, help="whether rows start with a name that has no header")
+    add("--uneven-rows", choices=["skip", "keep"], help="what to do with rows that have too few or too many cells")
+    add("--totals", choices=["skip", "keep"], help="what to do with rows that look like totals")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     order = group.add_mutually_exclusive_group().add_argument
     order("--day-first", action="store_const", const=True, help="01/02/2024 is 1 February")
     order("--month-first", action="store_const", const=False, dest="day_first", help="01/02/2024 is 2 January")
-    add("--missing", action="append", metavar="TEXT", help="one more mark for a missing value; '' leaves only blanks")
+    add("--first-year", type=int, metavar="YEAR", help="the earliest year that two digits may mean")
+    add(
+        "--missing", action="append", metavar="TEXT", help="a mark for a missing value; '' makes NA and its like levels"
+    )
     add("--codes", action="store_true", help="read Stata's labelled values, and text such as 01, as numbers")
-    add("--totals", choices=["skip", "keep"], help="what to do with rows that look like totals")
     add("--case", choices=["merge", "keep"], help="what to do with levels that differ only in letter case")
 
 
@@ -100,6 +106,8 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--ols and --compare-ols are for the normal family, with the identity link and one formula"
     if options.predict and options.compare_ols and not options.json:
         return "--predict prints CSV, so it goes with --compare-ols only under --json"
+    if options.first_year is not None and not 1000 <= options.first_year <= 9900:
+        return "--first-year takes a year of four digits, such as 1950"
     if options.file == options.predict == "-":
         return "standard input can be only one of the two files"
     return None

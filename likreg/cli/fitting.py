@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 import likreg as lr
-from likreg.cli.files import FileOptions, read_table
+from likreg.cli.files import FileOptions, Use, Uses, read_table
 from likreg.errors import require_choice
 from likreg.formula.functions import FACTORS
 from likreg.formula.parser import Node, parse
@@ -27,7 +27,8 @@ _IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".w
 def run(options: Namespace) -> None:
     if options.plot:
         require_choice("kind of image", Path(options.plot).suffix.lower(), _IMAGES)
-    formulas, table = _read(options)
+    formulas, uses = _formulas_and_uses(options)
+    table = read_table(options.file, uses, _file_options(options))
     weights = {"weights": options.weights, "freq_weights": options.freq_weights}
     with _offering_codes(table):
         comparison = lr.mle_vs_ols(formulas, table, **weights) if options.compare_ols else None
@@ -36,7 +37,7 @@ def run(options: Namespace) -> None:
         else:
             fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **weights)
     fit = _with_covariance(fit, options)
-    predictions = _predictions(fit, table, options) if options.predict else None
+    predictions = _predictions(fit, table, uses, options) if options.predict else None
     if options.plot:
         import matplotlib
 
@@ -61,21 +62,42 @@ def run(options: Namespace) -> None:
             print(f"\n{comparison}")
 
 
-def _read(options: Namespace) -> tuple[list[str], pd.DataFrame]:
-    """The formulas, with the clusters taken out of any `.`, and the table."""
-    (response, main), *others = sides = [parse(formula) for formula in options.formulas]
-    rights = [main, *(right for _, right in others)]
-    names = _names([response, *rights]) + [name for name in (options.weights, options.freq_weights) if name]
-    clusters = [name for name in options.cluster or () if name not in names]
-    calls = [node for side in (response, *rights) for node in side.walk() if node.kind == "call"]
-    factors = [node.args[0] for node in calls if node.value in FACTORS and node.args]
-    removed = _names(part for right in rights if right.kind == "sum" for part in right.args if part.kind == "-")
-    categories = {*clusters, *_names(node for node in factors if node.kind == "name")}
-    categories |= {name for name in removed if names.count(name) == 1}
-    table = read_table(options.file, names + clusters, _file_options(options), categories=categories)
-    without = "".join(f" - `{name}`" for name in clusters)
-    has_dot = ["." in _names([right]) for _, right in sides]
-    return [formula + without * dot for formula, dot in zip(options.formulas, has_dot, strict=True)], table
+def _formulas_and_uses(options: Namespace) -> tuple[list[str], Uses]:
+    """The formulas, with the clusters taken out of any `.`, and how the model uses each column."""
+    (response, _), *_ = sides = [parse(formula) for formula in options.formulas]
+    rights = [right for _, right in sides]
+    dotted = [right for right in rights if "." in _names([right])]
+    # After `. - id`, the model does not use id, unless another formula's dot takes it in.
+    unused = set.intersection(*map(_left_out_of_dot, dotted)) if dotted else set()
+    found = [*_uses(response, Use.VALUE, is_term=False)]
+    found += [(name, Use.VALUE) for name in (options.weights, options.freq_weights) if name]
+    for part in (part for right in rights for part in (right.args if right.kind == "sum" else [right])):
+        is_unused = part.kind == "-" and part.args[0].kind == "name" and part.args[0].value in unused
+        found += _uses(part, Use.NONE if is_unused else Use.VALUE, is_term=True)
+    without = "".join(f" - `{name}`" for name in options.cluster or () if name not in dict(found))
+    uses: dict[str, Use] = {}
+    for name, use in [*found, *((name, Use.CATEGORY) for name in options.cluster or ())]:
+        uses[name] = uses.get(name, Use.NONE) | use
+    return [text + without * (right in dotted) for text, right in zip(options.formulas, rights, strict=True)], uses
+
+
+def _uses(node: Node, use: Use, is_term: bool) -> Iterator[tuple[str, Use]]:
+    """Each name in an expression, and its use. Between terms a bar precedes a grouping; within a call it means or."""
+    if node.kind == "name":
+        yield node.value, use
+    for k, arg in enumerate(node.args):
+        if node.kind == "call":
+            is_factor = node.value in FACTORS and k == 0 and arg.kind == "name"
+            yield from _uses(arg, Use.CATEGORY if is_factor else Use.VALUE, is_term=False)
+        else:
+            yield from _uses(arg, Use.CATEGORY if is_term and node.kind in ("|", "||") and k else use, is_term)
+
+
+def _left_out_of_dot(right: Node) -> set[str]:
+    """The names that are subtracted from a right side that starts with its only dot."""
+    if right.kind != "sum" or right.args[0].value != "." or "." in _names(right.args[1:]):
+        return set()
+    return {part.args[0].value for part in right.args if part.kind == "-" and part.args[0].kind == "name"}
 
 
 @contextlib.contextmanager
@@ -109,11 +131,14 @@ def _variables(fit: lr.Fit) -> list[str]:
     return list(dict.fromkeys(name for design in designs for name in design.variables))
 
 
-def _predictions(fit: lr.Fit, training: pd.DataFrame, options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _predictions(
+    fit: lr.Fit, training: pd.DataFrame, uses: Uses, options: Namespace
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The second file's rows, and what is predicted for them."""
     own = {} if options.predict in ("-", options.file) else {"format": None, "sheet": None}
     try:
-        new = read_table(options.predict, _variables(fit), _file_options(options, **own), like=training)
+        wanted = {name: uses.get(name) or Use.VALUE for name in _variables(fit)}
+        new = read_table(options.predict, wanted, _file_options(options, **own), like=training)
         # The mean needs no weights, whose cells were left as they are.
         inputs = new if options.weights in _variables(fit) else new.drop(columns=options.weights or [], errors="ignore")
         with _offering_codes(new):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ import pandas as pd
 import pytest
 
 import likreg as lr
-from likreg.cli import arguments, main
+from likreg.cli import arguments, fitting, main
+from likreg.cli.files import Use
 
 FORMULA = "Balance ~ Limit + Student"
 CREDIT = lr.datasets.credit()
@@ -174,3 +176,61 @@ def test_every_row_of_a_file_to_predict_is_answered(likreg, last):
     got = pd.read_csv(io.StringIO(out))
     np.testing.assert_allclose(got.estimate, lr.fit("Balance ~ Limit", CREDIT, weights="Cards").predict(got[["Limit"]]))
     assert len(got) == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "categories", "both", "unused"),
+    [
+        (["y ~ x + factor(a) + relevel(factor(b), 1)"], "ab", "", ""),
+        (["y ~ x + (x | a/b)", "--cluster", "c"], "abc", "", ""),
+        (["y ~ x | a + b"], "ab", "", ""),
+        (["y ~ x + I(a | b) + factor(c > 1)"], "", "", ""),
+        (["y ~ a + b + factor(a)", "--cluster", "b"], "", "ab", ""),
+        (["y ~ . - a - b + log(b)"], "", "", "a"),
+        (["y ~ . - a", "sigma ~ ."], "", "", ""),
+        (["y ~ .^2 - a"], "", "", ""),
+    ],
+)
+def test_how_a_model_uses_its_columns(words, categories, both, unused):
+    uses = fitting._formulas_and_uses(arguments.parse(["fit", "-", *words]))[1]
+    found = ["".join(n for n in uses if uses[n] == use) for use in (Use.CATEGORY, Use.CATEGORY | Use.VALUE, Use.NONE)]
+    assert found == [categories, both, unused]
+
+
+def test_codes_are_compared_as_written(likreg):
+    codes = pd.DataFrame({"y": CREDIT.Balance, "x": CREDIT.Age, "g": ["1.1", "1.10", "2", "02"] * 100})
+    codes.assign(note=["NA", "a", "A", "7"] * 100).to_csv("codes.csv", index=False)
+    labels = strict(likreg("fit", "codes.csv", "y ~ 0 + factor(g)", "--ols", "--json")[1])["params"]
+    assert [*labels][:4] == [f"factor(g)[{code}]" for code in ("02", "1.1", "1.10", "2")]
+    record = strict(likreg("fit", "codes.csv", "y ~ . - note", "--cluster", "g", "--ols", "--json")[1])
+    expected = lr.ols("y ~ x", codes).with_cov("cluster", by="g").se["x"]
+    assert record["params"]["x"]["std_error"] == pytest.approx(expected)
+    assert "both as values and as categories" in likreg("fit", "codes.csv", "y ~ g", "--cluster", "g", "--ols")[2]
+
+
+def test_infinite_results_leave_the_output_valid(likreg, monkeypatch):
+    results = pd.DataFrame({"estimate": [np.inf, -np.inf, np.nan], "conf_low": np.nan, "conf_high": 1.5})
+    monkeypatch.setattr(lr.Fit, "table", lambda fit: results)
+    monkeypatch.setattr(lr.Fit, "predict_interval", lambda fit, new: results.set_axis(new.index))
+    Path("new.csv").write_text("Limit\n1\n2\n5\n")
+    words = ["fit", "credit.csv", "Balance ~ Limit", "--ols", "--predict", "new.csv"]
+    record = strict(likreg(*words, "--json")[1])
+    row = {"estimate": None, "conf_low": None, "conf_high": 1.5}
+    assert record["predictions"] == [*record["params"].values()] == [row] * 3
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(likreg(*words)[1]))[results.columns], results)
+
+
+@pytest.mark.parametrize("stream", ["stdin", "stdout"])
+def test_a_closed_stream_is_a_message(likreg, monkeypatch, stream):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        status, _, err = likreg("fit", "-", FORMULA, "--ols")
+    assert status == 1 and "is closed" in err
+
+
+def test_a_pipe_without_a_reader_is_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "likreg", "--help"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert done.stderr == b""

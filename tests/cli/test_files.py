@@ -4,7 +4,7 @@ import bz2
 import gzip
 import io
 import warnings
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import likreg as lr
-from likreg.cli.files import FileOptions, read_table
+from likreg.cli.files import FileOptions, Use, read_table
 
 CLEAN = "y,x,g\n1200.5,1,North\n-2.25,2,None\n3.5,,North\n4.75,4,South\n"
 TABLE = pd.DataFrame(
@@ -25,13 +25,18 @@ TABLE = pd.DataFrame(
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
+def read_path(path, wanted, categories=(), like=None, **options):
+    uses = {name: Use.CATEGORY if name in categories else Use.VALUE for name in wanted}
+    return read_table(str(path), uses, FileOptions(**options), like)
+
+
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("files") / "it's [a]*.csv"
 
     def read(text, wanted=("y", "x", "g"), categories=(), like=None, **options):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(str(path), wanted, FileOptions(**options), categories=categories, like=like)
+        return read_path(path, wanted, categories, like, **options)
 
     return read
 
@@ -75,10 +80,10 @@ SAME = {
     + "".join(row.replace(",", ',"a\nb",', 1) + "\n" for row in CLEAN.split()[1:]),
     "mess in an unused column": "y,x,g,z\n" + "".join(f'{row},"1,234"\n' for row in CLEAN.split()[1:]),
 }
-NOTED = {
-    "footer": (CLEAN + "\nSource: a survey\n", "note below the table, in row 7"),
-    "final period": (CLEAN.replace("3.5,,North", "3.5,,North."), "'North.' as 'North'"),
-    "level case": (CLEAN.replace("3.5,,North", "3.5,,NORTH"), "'NORTH' as 'North'"),
+SAME |= {
+    "R's write.csv": '"","y","x","g"\n"1",1200.5,1,"North"\n'
+    '"2",-2.25,2,"None"\n"3",3.5,NA,"North"\n"4",4.75,4,"South"\n',
+    "an unnamed last column": CLEAN.replace("\n", ",see below\n").replace("g,see below", "g,"),
 }
 
 
@@ -87,23 +92,29 @@ def test_the_same_table(read, name):
     assert_is_the_table(read(SAME[name]))
 
 
-@pytest.mark.parametrize("name", NOTED)
-def test_the_same_table_with_a_warning(read, name):
-    with pytest.warns(lr.LikregWarning, match=NOTED[name][1]):
-        assert_is_the_table(read(NOTED[name][0]))
+@pytest.mark.parametrize("note", ["Source: a survey", "Figures are provisional,,", "(4 rows)", "* revised"])
+def test_a_note_below_the_table_is_skipped(read, note):
+    with pytest.warns(lr.LikregWarning, match="note below the table, in row 7"):
+        assert_is_the_table(read(f"{CLEAN}\n{note}\n"))
 
 
-def test_totals(read):
-    rows = "g,y\nA,1\nB,2\nC,4\nD,8\n"
-    with pytest.warns(lr.LikregWarning, match="rows 6, 7"):
-        assert read(rows + "Total,15\nAverage,3.75\n").y.tolist() == [1, 2, 4, 8]
-    for last in ("Total,3\n", ",15\n", "Subtotal,15\nE,3\n"):
-        with pytest.raises(lr.DataError, match="Row 6 .* --totals skip"):
-            read(rows + last)
-        with pytest.warns(lr.LikregWarning, match="row 6"):
-            assert 6 not in read(rows + last, totals="skip").index
-        assert 6 in read(rows + last, totals="keep").index
-    assert len(read("g,y\nAverage,1\nGood,2\nPoor,3\nAverage,2\n")) == 4
+def test_a_row_that_the_model_could_use_is_never_a_note(read):
+    assert read("name,y,g,z\nAnn,1,a,u\nBob,2,b,u\n*Cy,4,a,\n", ["y", "g"]).y.tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize("last", ["Total,15", "TOTAL,3", "Average,3.75", "Max,8", "All,15", ",15", "Subtotal,15\nE,3"])
+def test_a_row_like_a_total_is_never_dropped_unasked(read, last):
+    text = f"g,y\nA,1\nB,2\nC,4\nD,8\n{last}\n"
+    with pytest.raises(lr.DataError, match="Row 6 .* --totals skip"):
+        read(text)
+    with pytest.warns(lr.LikregWarning, match="row 6"):
+        assert 6 not in read(text, totals="skip").index
+    assert 6 in read(text, totals="keep").index
+
+
+def test_unlabelled_sums_of_numbers_of_both_signs(read):
+    with pytest.raises(lr.DataError, match="Row 6 holds the sums"):
+        read("y,x\n-5,1\n7,NA\n-2.5,3\n1,4\n0.5,8\n")
 
 
 def test_rows_are_numbered_as_in_the_file(read):
@@ -126,6 +137,11 @@ def test_rows_are_numbered_as_in_the_file(read):
         (["01/02/2024"], "'01/02/2024' in row 2", {"day_first": False}, pd.to_datetime(["2024-01-02"])),
         (["EU", "NA"], "'NA' in row 3", {"missing": [""]}, ["EU", "NA"]),
         (["AA", "Aa", "aa"], "--case", {"case": "keep"}, ["AA", "Aa", "aa"]),
+        (["SOX2", "Sox2", "wt"], "--case", {"case": "keep"}, ["SOX2", "Sox2", "wt"]),
+        (["North", "NORTH", "North.", "North"], "--case", {"case": "merge"}, ["North"] * 4),
+        (["EMEA", "NA", "APAC"], "'NA' in row 3.*--missing NA", {"missing": ["NA"]}, ["EMEA", np.nan, "APAC"]),
+        (["null", "treated"], "'null' in row 2", {"missing": [""]}, ["null", "treated"]),
+        (["yes", "N/A"], "'N/A' in row 3", {"missing": [""]}, ["yes", "N/A"]),
         (["M", "m", "M"], "'m' in row 3", {"case": "merge"}, ["M", "M", "M"]),
     ],
 )
@@ -173,18 +189,18 @@ def test_dates(read, spelling):
 
 @pytest.mark.parametrize("spelling", ["%d/%m/%y", "%d-%b-%y", "%m/%d/%y %H:%M"])
 def test_two_digit_years(read, spelling):
-    dates = pd.to_datetime(["2068-01-02", "1969-12-31"])
-    with pytest.warns(lr.LikregWarning, match="1969 to 2068"):
-        assert read(column(dates.strftime(spelling)), ["v"]).v.tolist() == dates.tolist()
+    dates = pd.to_datetime(["2029-01-02", "1930-12-31"])
+    with pytest.raises(lr.DataError, match="no century.*--first-year"):
+        read(column(dates.strftime(spelling)), ["v"])
+    assert read(column(dates.strftime(spelling)), ["v"], first_year=1930).v.tolist() == dates.tolist()
 
 
-@pytest.mark.parametrize("cell", ["45322", "20240131"])
-def test_numbers_in_a_column_called_date(read, cell):
-    with pytest.warns(lr.LikregWarning, match="read as dates"):
-        assert read(f"start_date\n{cell}\n", ["start_date"]).start_date.tolist() == [pd.Timestamp("2024-01-31")]
-    with pytest.warns(lr.LikregWarning, match="read as dates"):
-        assert read(f"Day\n{cell}\n", ["Day"]).Day.tolist() == [pd.Timestamp("2024-01-31")]
-    assert read(f"updates\n{cell}\n", ["updates"]).updates.tolist() == [float(cell)]
+@pytest.mark.parametrize("name", ["sales_to_date", "Day", "date"])
+def test_numbers_stay_numbers_whatever_the_column_s_name(read, name):
+    for cells in ([45322, 22844], [20240131, 20240199]):
+        assert read(f"{name}\n{cells[0]}\n{cells[1]}\n", [name])[name].tolist() == cells
+    with pytest.warns(lr.LikregWarning, match="If 20240131 is a date"):
+        assert read(f"{name}\n20240131\n", [name])[name].tolist() == [20240131]
 
 
 @pytest.mark.parametrize(
@@ -209,23 +225,81 @@ def test_any_notation_gives_the_numbers_back(read, cents, marks):
 
 
 def test_codes_stay_distinct(read):
-    for cells in (["01", "1"], ["12345678901234567890", "12345678901234567891"]):
+    long = ["12345678901234567890", "12345678901234567891"]
+    for cells in (["01", "1"], ["1.10", "1.1"], ["1e2", "100"], ["2024-01-02", "2024/01/02"], ["$1", "1"], long):
         assert read(column(cells), ["v"], categories=["v"]).v.tolist() == cells
     assert read(column(["10", "9"]), ["v"], categories=["v"]).v.tolist() == [10, 9]
 
 
+def test_na_among_numeric_codes_is_missing(read):
+    assert read(column(["1.10", "NA", "1.1"]), ["v"], ["v"]).v.dropna().tolist() == ["1.10", "1.1"]
+
+
+def test_categories_that_differ_in_case_stay_apart(read):
+    with pytest.warns(lr.LikregWarning, match="two levels"):
+        assert read(column(["ab", "AB"]), ["v"], ["v"]).v.tolist() == ["ab", "AB"]
+
+
+def test_na_can_be_a_level_beside_a_missing_number(read):
+    table = read("g,y\nNA,NA\nEU,2\n,3\n", missing=[""])
+    assert table.g.dropna().tolist() == ["NA", "EU"] and table.y.dropna().tolist() == [2, 3]
+
+
+def test_a_bare_na_among_quoted_text_is_missing(read):
+    assert read('"y","g"\n1,"a"\n2,NA\n3,"b"\n').g.dropna().tolist() == ["a", "b"]
+    for text in ('"y","g"\n1,"a"\n2,"NA"\n', 'y,g\n1,"Korea, Rep."\n2,NA\n', '"y","g"\n1,a\n2,NA\n'):
+        with pytest.raises(lr.DataError, match="--missing NA"):
+            read(text)
+
+
 def test_a_second_file_follows_the_first(read):
-    like = pd.DataFrame({"v": ["North", "1", "South"]})
-    assert read(column(["1"]), ["v"], like=like).v.tolist() == ["1"]
-    with pytest.warns(lr.LikregWarning):
-        assert read(column(["north"]), ["v"], like=like).v.tolist() == ["North"]
+    like = pd.DataFrame({"v": ["North", "1", "South", "NA"]})
+    assert read(column(["1", "null", "NA"]), ["v"], like=like).v.fillna("?").tolist() == ["1", "?", "NA"]
+    with pytest.raises(lr.DataError, match="--case merge"):
+        read(column(["north"]), ["v"], like=like)
+    assert read(column(["north"]), ["v"], like=like, case="merge").v.tolist() == ["North"]
 
 
 @pytest.mark.parametrize("before", [2, 500])
-@pytest.mark.parametrize("row", ["1,2,5", "1,2,5,6,7"])
-def test_a_row_with_too_many_cells_is_named(read, before, row):
-    with pytest.raises(lr.DataError, match=f"(Row|line) {before + 2}"):
-        read("y,x\n" + "1,2\n" * before + f"{row}\n3,4\n")
+@pytest.mark.parametrize("row", ["1,2,5,6", "1,2,5,", "1,2", "1", '"a",' * 50])
+def test_an_uneven_row_is_named(read, before, row):
+    text = "y,x,z\n" + "1,2,3\n" * before + f"{row}\n3,4,5\n"
+    with pytest.raises(lr.DataError, match=f"Row {before + 2} has too (few|many) cells.*--uneven-rows"):
+        read(text)
+    with pytest.warns(lr.LikregWarning, match=f"Skipped row {before + 2}"):
+        assert read(text, uneven_rows="skip").y.tolist() == [1] * before + [3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a  x  y\n1  2  3\n   5  6\n7  8  9\n", "x,y,\n1,2,\n3,\n5,6,\n", "g,x,y\np1,1,2\np2,3\n", "g,y\np1,1\np2,2\np3"],
+)
+def test_a_gap_shifts_no_column(read, text):
+    with pytest.raises(lr.DataError, match="too few cells"):
+        read(text)
+
+
+def test_uneven_rows_can_be_read_from_the_left(read):
+    assert read("y,x\n1,2\n3\n5,6,\n7,8\n", uneven_rows="keep").x.fillna(0).tolist() == [2, 0, 6, 8]
+    with pytest.raises(lr.DataError, match="Row 3 has more cells than the header"):
+        read("y,x\n1,2\n3,4,5\n7,8\n", uneven_rows="keep")
+
+
+@pytest.mark.parametrize(
+    "content", [b"y,x\n1,2\n3,4\x005\n", b"y,x\n1,2\n" + bytes(9), "y,x\n1,2\n".encode("utf-16-le")]
+)
+def test_nul_bytes_are_refused(read, content):
+    with pytest.raises(lr.DataError, match="NUL byte"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "name", ["a.sav", "a.rds", "a.RData", "a.zip", "a.csv.xz", "a.sas7bdat", "a.feather", "a.tar.gz"]
+)
+def test_a_format_that_is_not_read_is_named(name, tmp_path):
+    (tmp_path / name).write_bytes(b"\xfd\x8b")
+    with pytest.raises(lr.DataError, match=r"does not read \.\w+ files"):
+        read_path(tmp_path / name, ["y"])
 
 
 def test_encoding_is_never_guessed(read):
@@ -238,26 +312,39 @@ def test_encoding_is_never_guessed(read):
 def test_compressed_files(suffix, compress, tmp_path):
     for name, content in [("a.parquet", TABLE.to_parquet(compression="gzip")), ("a.csv", compress(EUROPEAN.encode()))]:
         (path := tmp_path / (name + suffix)).write_bytes(content)
-        assert_is_the_table(read_table(str(path), ["y", "x", "g"]))
+        assert_is_the_table(read_path(path, ["y", "x", "g"]))
     for damaged in (content[:-12], CLEAN.encode()):
         path.write_bytes(damaged)
         with pytest.raises(lr.DataError, match=r"cannot be unpacked.*rename it a\.csv\."):
-            read_table(str(path), ["y", "x", "g"])
+            read_path(path, ["y", "x", "g"])
 
 
 @pytest.mark.parametrize("by", ["g", "y", "k"])
 def test_a_folder_of_parquet_files_keeps_its_numbers(by, tmp_path):
     TABLE.assign(k=[7, 8, 9, 10]).to_parquet(tmp_path / "all", partition_cols=[by])
-    table = read_table(str(tmp_path / "all"), ["y", "x", "g", "k"], FileOptions(format="parquet")).sort_values("k")
+    table = read_path(tmp_path / "all", ["y", "x", "g", "k"], format="parquet").sort_values("k")
     assert_is_the_table(table)
     assert table.k.sum() == 34
     with pytest.raises(lr.DataError, match=r"is a folder.*--format parquet"):
-        read_table(str(tmp_path / "all"), ["y"])
+        read_path(tmp_path / "all", ["y"])
 
 
-def test_row_names_from_r_are_not_taken_for_the_first_column(read):
-    with pytest.raises(lr.DataError, match=r"row\.names = FALSE"):
-        read('"y" "x" "g"\n"1" 2.5 1 "North"\n"2" 3.5 2 "South"\n')
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"y" "x" "g"\n"1" 2.5 1 "North"\n"2" 3.5 2 "South"\n',
+        '"y"\t"x"\t"g"\n"1"\t2.5\t1\t\n"2"\t3.5\t2\t\n',
+        "y,x,g\nMazda,2.5,1,\nFiat,3.5,2,\n",
+    ],
+)
+def test_row_names_from_r_are_not_taken_for_the_first_column(read, text):
+    with pytest.raises(lr.DataError, match="--row-names"):
+        read(text)
+    assert read(text, row_names=True)[["y", "x"]].to_numpy().tolist() == [[2.5, 1], [3.5, 2]]
+
+
+def test_a_first_column_like_row_names_can_be_kept(read):
+    assert read("y,x\n1,5,\n2,6,\n", row_names=False).y.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("kind", ["excel", "parquet", "stata"])
@@ -328,7 +415,9 @@ def test_times_and_parts_of_dates_are_never_levels_in_silence(read, cells):
         "g,y,z\n#1,1,a\n#2,2,b\n#3,,b\n",
         "g\ng\nh\ng\n",
         "g,y\ng,y\ng,n\nh,y\n",
-        'g,y\n"a\nb",1\n"c,\n""d",2\n',
+        'g,y\n"a\nb",1\n"c\n,""d",2\n',
+        "g,y\nAverage,1\nGood,2\nPoor,3\nAverage,2\n",
+        'g,y\npipe 5",1\npipe 7",2\n',
         'g,y\n1,a\n2,"b\nc"\n',
         'g, y\n1, "a"\n2, "b"\n',
     ],
@@ -350,9 +439,27 @@ def test_a_recurring_total_is_a_level_unless_it_may_be_a_subtotal(read):
     assert len(read("g,y\nTotal,1\nTotal,2\nTotal,3\nPartial,4\n", ["y"])) == 4
 
 
-def test_an_open_quote_swallows_no_rows(read):
-    with pytest.raises(lr.DataError, match="row 3 is never closed"):
-        read('y,g\n1,a\n2,"b\n3,c\n')
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '1,"a,u\n2,b,v\n3,c,w',  # never closed
+        '1,"a,u\n2,b,v\n3,"c,w',  # closed by the next stray mark
+        '1,"a,u\n2,b,v\n3,c",w',
+        '1,",u\n2,",v\n3,c,w',  # ditto marks
+        '1,a,"u\n2,b,v"\n3,c,w',
+        '1,"a,u\n2,b,"v\n3,c,w',  # closed in another column
+    ],
+)
+def test_a_quotation_mark_swallows_no_rows(read, rows, separator):
+    text = f"y,g,z\n0,d,t\n{rows}\n4,e,s\n".replace(",", separator)
+    with pytest.raises(lr.DataError, match="quotation mark in row 3.*--no-quotes"):
+        read(text, ["y", "g"])
+    assert read(text, ["y", "z"], quotes=False).y.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_lines_like_rows_can_be_one_cell(read):
+    assert read('g,y\n"a,\nb",1\nc,2\n', quotes=True).g.tolist() == ["a, b", "c"]
 
 
 def stata(labels, **columns):
@@ -398,11 +505,12 @@ def test_a_folder_is_read_in_counting_order_and_whole(tmp_path):
         (tmp_path / f"zip={k % 2:02}").mkdir(exist_ok=True)
         pd.DataFrame({"k": [k]}).to_parquet(tmp_path / f"zip={k % 2:02}" / f"part.{k}.parquet")
     (tmp_path / "_SUCCESS").touch()
-    table = read_table(str(tmp_path), ["k", "zip"], FileOptions(format="parquet"))
+    table = read_path(tmp_path, ["k", "zip"], format="parquet")
     assert table.k.tolist() == [0, 2, 4, 6, 8, 10, 1, 3, 5, 7, 9, 11] and set(table.zip) == {"00", "01"}
     pd.DataFrame({"K": [0]}).to_parquet(tmp_path / "zip=01" / "part.12.parquet")
     with pytest.raises(lr.DataError, match="differ in the columns 'K', 'k'"):
-        read_table(str(tmp_path), ["k"], FileOptions(format="parquet"))
+        read_path(tmp_path, ["k"], format="parquet")
+    assert len(read_path(tmp_path, ["zip"], format="parquet")) == 13
 
 
 def test_parquet_keeps_long_integers_beside_a_null_and_marks_any_type(read):
@@ -453,6 +561,86 @@ def test_a_stata_year_is_a_number(read):
     assert read(content.getvalue(), ["year"], format="stata").year.tolist() == [2020, 2021]
 
 
+def stata_column(values, shown_as):
+    return stata({}, v=np.array(values, float)).replace(b"%10.0g", shown_as.encode().ljust(6, b"\0"))
+
+
+@pytest.mark.parametrize(
+    ("shown_as", "count", "time"),
+    [
+        ("%td", 23406, "2024-01-31"),
+        ("%-td", -1, "1959-12-31"),
+        ("%-d", 366, "1961-01-01"),
+        ("%-tw", 53, "1961-01-08"),
+        ("%-tm", -1, "1959-12-01"),
+        ("%tq", 5, "1961-04-01"),
+        ("%th", 3, "1961-07-01"),
+        ("%-tc", 23406 * 86_400_000 + 1500, "2024-01-31 00:00:01.5"),
+        ("%tC", 23406 * 86_400_000 + 27_000, "2024-01-31"),  # after all 27 leap seconds
+        ("%tC", 4565 * 86_400_000 + 1000, "1972-07-01"),  # just after the first
+        ("%tC", 86_400_000, "1960-01-02"),
+    ],
+)
+def test_stata_dates(read, shown_as, count, time):
+    table = read(stata_column([count, np.nan], shown_as), ["v"], format="stata")
+    assert table.v.tolist() == [pd.Timestamp(time), pd.NaT]
+
+
+@pytest.mark.parametrize("version", [114, 117, 118])
+def test_the_encoding_of_an_old_stata_file(read, version):
+    def stored(text):
+        return text.encode("cp1251").decode("latin-1") if version < 118 else text
+
+    table = pd.DataFrame({"g": [stored("Омск"), ""], "k": pd.Categorical([stored("да"), stored("нет")])})
+    table.to_stata(content := io.BytesIO(), version=version)
+    table = read(content.getvalue(), ["g", "k"], format="stata", encoding="cp1251")
+    assert table.g.dropna().tolist() == ["Омск"] and table.k.tolist() == ["да", "нет"]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "stata"])
+def test_typed_formats_have_only_their_own_nulls(read, kind):
+    cells = ["NA", "null", "#N/A", ".", "EU"]
+    table = pd.DataFrame({"g": [*cells, None], "x": [*"12345", "NaN"]})
+    getattr(table, f"to_{kind}")(content := io.BytesIO())
+    assert read(content.getvalue(), ["g"], format=kind).g.dropna().tolist() == cells
+    assert read(content.getvalue(), ["g"], format=kind, missing=["NA"]).g.dropna().tolist() == cells[1:]
+    with pytest.raises(lr.DataError, match="'NaN' in row 6, among numbers"):
+        read(content.getvalue(), ["x"], format=kind)
+
+
+def test_empty_text_in_parquet_is_a_level(read):
+    file = pd.DataFrame({"g": ["", "a"]}).to_parquet()
+    assert read(file, format="parquet").g.tolist() == ["", "a"]
+    assert read(file, format="parquet", missing=[""]).g.count() == 1
+
+
+def test_int96_times_do_not_wrap_around(read):
+    times = [datetime(1500, 1, 2), datetime(9999, 12, 31)]
+    content = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"t": times}), content, use_deprecated_int96_timestamps=True)
+    assert read(content.getvalue(), ["t"], format="parquet").t.tolist() == times
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pyarrow.timestamp("ms", "Mars/Olympus"), pyarrow.time64("ns"), pyarrow.struct([("t", pyarrow.timestamp("ms"))])],
+)
+def test_an_unused_parquet_column_stops_nothing(read, kind):
+    odd = pyarrow.array([{"t": 2**62} if pyarrow.types.is_struct(kind) else 1], kind)
+    pyarrow.parquet.write_table(pyarrow.table({"z": odd, "y": [1.5]}), content := io.BytesIO())
+    assert read(content.getvalue(), ["y"], format="parquet").y.tolist() == [1.5]
+
+
+def test_other_unused_columns_stop_nothing(read):
+    for cell in ('"1,5"', "１２", "١٢", "NA"):
+        assert read(f"z,y\n{cell},1.125\n{cell},2.125\nA,7.125\n", ["y"]).y.tolist() == [1.125, 2.125, 7.125]
+    assert len(read(stata_column([1e300], "%td"), ["y"], format="stata")) == 1
+    assert_is_the_table(read(TABLE.set_index("g", drop=False).to_parquet(), format="parquet"))
+    assert (
+        read(TABLE.set_axis(pd.RangeIndex(2020, 2024, name="t")).to_parquet(), ["t"], format="parquet").t.sum() == 8086
+    )
+
+
 def test_rows_to_predict_follow_the_fitted_columns(read):
     like = pd.DataFrame({"t": pd.to_datetime(["2020-01-01"] * 2), "g": pd.Categorical(["1", "2"]), "x": 1.0})
     assert read("g,x\n2,1\n", ["g"], like=like).g.tolist() == ["2"]
@@ -460,8 +648,7 @@ def test_rows_to_predict_follow_the_fitted_columns(read):
         read("t,x\n2030,1\n", ["t"], like=like)
     assert len(read("x\n1\n2\n3\n4\n10\n", ["x"], like=like)) == 5
     assert len(read("town,x\nOld York,1\nBoston,2\nNew York,\n", ["x"], like=like)) == 3
-    with pytest.warns(lr.LikregWarning, match="Total"):
-        assert read("plan,x\nA,1\nB,2\nTotal,3\nAverage,1.5\n", ["x"], like=like).x.tolist() == [1, 2, 1.5]
+    assert read("plan,x\nA,1\nB,2\nTotal,3\nAverage,1.5\n", ["x"], like=like).x.tolist() == [1, 2, 3, 1.5]
 
 
 def test_rare_spellings_of_numbers_are_never_levels(read):

@@ -1,62 +1,59 @@
-"""A user's file as a table: one library call per format, then one way of tidying for all of them."""
+"""A user's file as a table. Nothing is changed or dropped on a guess: what is ambiguous is refused."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-
 import pandas as pd
 
-from likreg.cli.files.cells import labelled, typed, with_missing_codes
-from likreg.cli.files.layout import with_wanted_names, without_summaries
+from likreg.cli.files.cells import TextReader, labelled, with_missing_codes
+from likreg.cli.files.dates import warn_of_dates_as_numbers
+from likreg.cli.files.layout import with_wanted_names, without_totals
 from likreg.cli.files.numbers import Notation
-from likreg.cli.files.options import FileOptions
+from likreg.cli.files.options import FileOptions, Use, Uses
 from likreg.cli.files.readers import read_sheet
 from likreg.errors import DataError
 
-__all__ = ["FileOptions", "read_table"]
+__all__ = ["FileOptions", "Use", "Uses", "read_table"]
 
 
-def read_table(
-    path: str,
-    wanted: Sequence[str],
-    options: FileOptions = FileOptions(),  # noqa: B008 (it is frozen)
-    *,
-    categories: Collection[str] = (),
-    like: pd.DataFrame | None = None,
-) -> pd.DataFrame:
+def read_table(path: str, wanted: Uses, options: FileOptions, like: pd.DataFrame | None = None) -> pd.DataFrame:
     """The file's columns, indexed by the row numbers that a spreadsheet shows. The path "-" is standard input.
 
-    The `wanted` columns (all of them, if "." is one) are named as asked and become numbers, dates or text. The others
-    stay as they are, so that nothing in them can stop a fit. `categories` may hold any text. With `like`, the table
-    of a fit, these are rows to predict: its text columns are text here too, and spelt as they are there.
-    `attrs["coded"]` lists the columns that `--codes` would make numbers.
+    The `wanted` columns are named as asked and become numbers, dates, logicals or levels. The others stay as they
+    are, so that nothing in them can stop a fit. With `like`, the table of a fit, these are rows to predict: its text
+    columns are text here too. `attrs["coded"]` lists the columns that `--codes` would make numbers.
     """
     sheet = read_sheet(path, wanted, options)
     table = with_wanted_names(sheet.table, wanted)
-    notation = Notation.of(table, sheet.separator, options.decimal)
-    used = [name for name in table.columns.drop_duplicates(keep=False) if name in wanted or "." in wanted]
-    labels = {name: each for name, each in zip(table.columns, sheet.labels, strict=False) if each}
-    table = without_summaries(table, used, notation, options.totals, are_scenarios=like is not None)
-    fitted, marks = {} if like is None else dict(like.items()), options.missing or ()
-    # Where a format has types, 01 was stored as text on purpose. The user must say what it means.
-    texts = [name for name in used if table[name].dtype == "str"]
-    may_hold_codes = texts if sheet.is_typed and like is None and not options.codes else []
-    coded = [name for name in may_hold_codes if table[name].str.fullmatch(r"0\d+").any()]
-    for name in used:
-        if name in texts:
+    names = table.columns.drop_duplicates(keep=False)
+    uses = {name: use for name in names if (use := wanted.get(name, wanted.get(".")))}
+    notation = Notation.of(table, [name for name in uses if Use.VALUE in uses[name]], sheet.separator, options.decimal)
+    if options.totals == "skip" or (options.totals is None and like is None):  # a prediction for a total harms nothing
+        table = without_totals(table, list(uses), notation, may_skip=options.totals == "skip")
+    reader = TextReader(notation, options, sheet.is_typed, sheet.text)
+    fitted, marks, coded = {} if like is None else dict(like.items()), options.missing or (), []
+    for name, use in uses.items():
+        if table[name].dtype == "str":
+            # Where a format has types, 01 was stored as text on purpose. The user must say what it means.
+            if sheet.is_typed and like is None and not options.codes and table[name].str.fullmatch(r"0\d+").any():
+                use = Use.CATEGORY
+                coded.append(name)
             known = fitted[name] if name in fitted and _holds_text(fitted[name]) else None
-            table[name] = typed(table[name], notation, options, name in (*categories, *coded), known)
+            table[name] = reader.typed(table[name], use, known)
         if marks:
             table[name] = with_missing_codes(table[name], marks, sheet.separator is not None)
         if name in fitted and fitted[name].dtype.kind == "M":
             _refuse_numbers_for_dates(table[name])
-    for name, each in labels.items():
-        is_category = name in categories or name not in used or (name in fitted and fitted[name].dtype == "category")
-        table[name] = labelled(table[name], each, marks, options.codes, is_category)
-    table.attrs["coded"] = coded + [name for name in labels if name in used and table[name].dtype == "category"]
-    if "." in wanted:
-        table = table.drop(columns=[name for name in used if name not in wanted and table[name].isna().all()])
-    return table
+        elif use == Use.VALUE and like is None:
+            warn_of_dates_as_numbers(table[name])
+    for name, labels in zip(table.columns, sheet.labels, strict=False):
+        if labels and (name in uses or like is not None):  # predictions are printed beside all columns
+            was_factor = name in fitted and fitted[name].dtype == "category"
+            is_category = was_factor or Use.VALUE not in uses.get(name, Use.NONE)
+            table[name] = labelled(table[name], labels, marks, options.codes, is_category)
+            coded += [name] if name in uses and table[name].dtype == "category" else []
+    table.attrs["coded"] = coded
+    empty = [name for name in uses if name not in wanted and table[name].isna().all()]  # which "." should not take in
+    return table.drop(columns=empty)
 
 
 def _refuse_numbers_for_dates(column: pd.Series) -> None:

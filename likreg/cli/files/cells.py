@@ -6,23 +6,28 @@ import contextlib
 import re
 import string
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from likreg.cli.files.dates import dates, numbers_or_dates
+from likreg.cli.files.dates import dates
 from likreg.cli.files.numbers import Notation, bare, quoted, readings
-from likreg.cli.files.options import FileOptions
-from likreg.errors import DataError, listing, warn
+from likreg.cli.files.options import FileOptions, Use
+from likreg.errors import DataError, warn
 from likreg.tables.mistyped_text import BOUND, CURRENCY_CODE, DATE, NUMBER, UNCLEAR
 
 Labels = Mapping[float, str]  # Stata's, by code
 
-MISSING = ["NA", "N/A", "n/a", "#N/A", "#NULL!", "NaN", "nan", "NULL", "null", "<NA>", "."]
+# Marks of a missing value in text and workbooks. Among levels the words could be levels too, as NA is North America.
+_MISSING_WORDS = ["NA", "N/A", "n/a", "NULL", "null", "nan", "NAN", "."]
+MISSING = [*_MISSING_WORDS, "NaN", "-nan", "#N/A", "#NULL!", "<NA>"]
+_LEVELS_SAMPLED = 10  # that show whether a file quotes its text; each is a search of the file
 _NARROW = string.ascii_letters + string.digits + ".-"
-_PLAIN = str.maketrans("".join(chr(ord(narrow) + 0xFEE0) for narrow in _NARROW), _NARROW, "\0\u200b\ufeff")
+_PLAIN = str.maketrans("".join(chr(ord(narrow) + 0xFEE0) for narrow in _NARROW), _NARROW, "\u200b\ufeff")
 
 
 def clean_text(cell: str) -> str:
@@ -32,57 +37,89 @@ def clean_text(cell: str) -> str:
 
 def clean(cells: pd.Series) -> pd.Series:
     """`clean_text` for a column, at speed."""
-    cells = cells.fillna("").astype(str).str.strip()
+    cells = cells.astype("str").str.strip()
     untidy = cells[cells.str.contains(r"[^ -~]|  ")]
     if untidy.empty:
         return cells
     return cells.mask(cells.index.isin(untidy.index), untidy.map({cell: clean_text(cell) for cell in untidy.unique()}))
 
 
-def typed(
-    column: pd.Series, notation: Notation, options: FileOptions, is_category: bool, known: pd.Series | None
-) -> pd.Series:
-    """One kind of value for the whole column, or an error that points at the cell that prevents it."""
-    if known is None and not is_category and (plain := _plain_numbers(column, notation, options)) is not None:
-        return numbers_or_dates(plain)
-    column = clean(column)
-    cells, values = _present(column, options), None
-    # As numbers, the codes 01 and 1 would merge, and so would long identifiers.
-    if known is None and not (is_category and cells.str.fullmatch(r"0\d+|\d{16,}").any()):
-        with contextlib.suppress(DataError) if is_category else contextlib.nullcontext():
-            values = _values(cells, notation, options)
-    if values is None:
-        if not {"", "NA"} & {*(options.missing or ())}:
-            _refuse_na_among_codes(column, cells)
-        values = _levels(cells, options.case, known)
-    return values.reindex(column.index)
+@dataclass(frozen=True)
+class TextReader:
+    """How one file's columns of text are interpreted."""
+
+    notation: Notation
+    options: FileOptions
+    has_nulls: bool  # the format has its own missing values, so that no text is one unless `--missing` names it
+    text: str  # all of a text file
+
+    def typed(self, column: pd.Series, use: Use, known: pd.Series | None) -> pd.Series:
+        """One kind of value for the whole column, or an error that points at the cell that prevents it.
+
+        With `known`, the levels of a fit, the cells are levels too.
+        """
+        if known is None and use == Use.VALUE and (plain := self._plain_numbers(column)) is not None:
+            return plain
+        cells, marks = self._cells_and_marks(clean(column))
+        marks_are_levels = "" in (self.options.missing or ())
+        values = None
+        if known is not None:
+            cells = pd.concat([cells, marks[marks.isin(known)]])
+        elif Use.VALUE in use:
+            values = _values(cells, self.notation, self.options)
+        elif marks.empty or not marks_are_levels:
+            with contextlib.suppress(DataError):  # any text is a category
+                values = _values(cells, self.notation, self.options)
+        if values is None and known is None and marks_are_levels:
+            cells = pd.concat([cells, marks])
+        elif values is None and known is None:
+            self._refuse_marks_among_levels(cells, marks)
+        if values is None or (Use.CATEGORY in use and _are_codes(cells, values, use)):
+            values = _levels(cells, use, self.options.case, known)
+        return values.reindex(column.index)
+
+    def _plain_numbers(self, column: pd.Series) -> pd.Series | None:
+        """The column's numbers if they need no cleaning, which would take most of the time on a large file."""
+        if not self.options.missing and (plain := self.notation.plain(column)) is not None:
+            return plain
+        plain = self.notation.plain(self._cells_and_marks(column)[0])
+        return None if plain is None else plain.reindex(column.index)
+
+    def _cells_and_marks(self, column: pd.Series) -> tuple[pd.Series, pd.Series]:
+        """The cells that hold a value, and those that hold a mark such as NA. The rest are missing for certain."""
+        missing = [*(self.options.missing or ()), *(() if self.has_nulls else [""])]
+        is_filled = column.notna() & ~column.isin(missing)
+        is_mark = column.isin([] if self.has_nulls else MISSING)
+        return column[is_filled & ~is_mark], column[is_filled & is_mark]
+
+    def _refuse_marks_among_levels(self, cells: pd.Series, marks: pd.Series) -> None:
+        """Refuse a word such as NA, unless the file quotes its text and leaves that word bare, as R does."""
+        sample = cells.drop_duplicates().head(_LEVELS_SAMPLED)
+        quotes_text = sample.str.isalnum().any() and all(f'"{level}"' in self.text for level in sample)
+        for row, word in marks[marks.isin(_MISSING_WORDS)].drop_duplicates().items():
+            if not quotes_text or f'"{word}"' in self.text:
+                raise DataError(
+                    f"{quoted(marks, row)}, which may be a missing value or a level like {cells.iloc[0]!r}. "
+                    f"Pass --missing {word} if it is missing, or --missing '' if it is a level."
+                )
 
 
-def _plain_numbers(column: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
-    """The column's numbers if they need no cleaning, which would take most of the time on a large file."""
-    if not options.missing and (plain := notation.plain(column)) is not None:
-        return plain
-    plain = notation.plain(_present(column, options))
-    return None if plain is None else plain.reindex(column.index)
-
-
-def _present(column: pd.Series, options: FileOptions) -> pd.Series:
-    missing = column.isin(["", *(options.missing or ()), *(MISSING if options.missing != [""] else ())])
-    return column[~missing] if missing.any() else column
-
-
-def _refuse_na_among_codes(column: pd.Series, cells: pd.Series) -> None:
-    if (is_na := column == "NA").any() and len(cells) and cells.str.fullmatch("[A-Z]{2}").all():
+def _are_codes(cells: pd.Series, values: pd.Series, use: Use) -> bool:
+    """Whether categories must stay text: as values, 1.10 and 1.1 would merge, and 01 or 20 digits be respelt."""
+    cells = cells.drop_duplicates()
+    merged = cells[values[cells.index].duplicated()]
+    if Use.VALUE in use and len(merged):
         raise DataError(
-            f"{quoted(column, is_na.idxmax())}, which may be a code like {cells.iloc[0]!r} or a missing value. "
-            "Say which with --missing '' or --missing NA."
+            f"{quoted(merged, merged.index[0])}, and the same value in another spelling above it. The model uses the "
+            "column both as values and as categories, so write each value in one way."
         )
+    return Use.VALUE not in use and bool(len(merged) or cells.str.fullmatch(r"0\d+|\d{16,}").any())
 
 
 def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Series | None:
     """Numbers, dates or logicals, or None for a column that is plainly text."""
     if (plain := notation.plain(cells)) is not None:
-        return numbers_or_dates(plain)
+        return plain
     distinct = cells.drop_duplicates()  # each keeps the row where it first appears
     codes = cells.factorize()[0]
 
@@ -97,10 +134,10 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
     by_mark = readings(distinct)
     is_number = by_mark["."].notna() | by_mark[","].notna()
     if is_number.all():
-        return numbers_or_dates(spread(notation.values(distinct, by_mark)))
+        return spread(notation.values(distinct, by_mark))
     is_date = distinct.str.fullmatch(DATE, case=False)
     if is_date.all():
-        return spread(dates(distinct, options.day_first))
+        return spread(dates(distinct, options.day_first, options.first_year))
     otherwise = f"If the values are categories, write factor({cells.name})."
     has_unit = _have_units(distinct) & ~is_number
     if mostly(is_number | has_unit) and has_unit.sum() > 1:
@@ -128,30 +165,23 @@ def _have_units(cells: pd.Series) -> pd.Series:
     )
 
 
-def _levels(cells: pd.Series, case: str | None, known: pd.Series | None) -> pd.Series:
-    """Merge spellings of a word that differ in case or a final period. Refuse short codes that differ so."""
+def _levels(cells: pd.Series, use: Use, case: str | None, known: pd.Series | None) -> pd.Series:
+    """Levels that differ only in letter case or a final period are one level only if `--case merge` says so."""
     if case == "keep":
         return cells
-    settled = [] if known is None else known.dropna().unique().tolist()
-    spellings = defaultdict(list)
-    for level in dict.fromkeys([*settled, *cells.value_counts().index]):
-        spellings[level.casefold().removesuffix(".")].append(level)
-    merged: dict[str, str] = {}
-    for word, (usual, *others) in spellings.items():
-        forms = [form + end for form in (word, word.upper(), word.title(), word.capitalize()) for end in ("", ".")]
-        if not others:
-            continue
-        is_word = (len(word) > 2 or word == "no") and all(other in (*forms, f"{usual}.") for other in others)
-        if case is None and not is_word:
-            raise DataError(
-                f"{quoted(cells, (cells == others[0]).idxmax())}, which differs from {usual!r} only in letter case "
-                "or a final period. Say whether they are one level with --case merge or --case keep."
-            )
-        merged |= dict.fromkeys(others, usual)
-    if merged and case is None:
-        changes = listing(f"{other!r} as {usual!r}" for other, usual in merged.items())
-        warn(f"In column {cells.name!r}, read {changes}. To tell them apart, pass --case keep.")
-    return cells.replace(merged) if merged else cells
+    fitted = () if known is None else known.dropna().unique()
+    levels = dict.fromkeys([*fitted, *cells.value_counts().index])
+    commonest: dict[str, str] = {}
+    usual = {level: commonest.setdefault(level.casefold().removesuffix("."), level) for level in levels}
+    if case == "merge":
+        return cells.map(usual).astype("str")
+    if len(odd := cells[cells.isin([level for level in levels if usual[level] != level]) & ~cells.isin(fitted)]):
+        other = usual[odd.iloc[0]]
+        problem = f"{quoted(odd, odd.index[0])}, which differs from {other!r} only in letter case or a final period."
+        if Use.VALUE in use:
+            raise DataError(f"{problem} Say whether they are one level with --case merge or --case keep.")
+        warn(f"{problem} They are two levels, unless you pass --case merge.")
+    return cells
 
 
 def with_missing_codes(column: pd.Series, marks: Sequence[str], is_text_file: bool) -> pd.Series:
@@ -159,7 +189,7 @@ def with_missing_codes(column: pd.Series, marks: Sequence[str], is_text_file: bo
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_categories([level for level in column.cat.categories if str(level) in marks])
     if column.dtype.kind == "M":
-        return column.mask(column.dt.strftime("%Y-%m-%d").isin(marks))
+        return column.mask(pd.Series(np.datetime_as_string(column.to_numpy(), "D"), column.index).isin(marks))
     if column.dtype.kind not in "fiu" and pd.api.types.infer_dtype(column) != "decimal":
         return column
     grouped = r"[-+]?[1-9]\d{0,2}" + ("[.,]" if is_text_file else ",") + r"\d{3}"  # matches only as it is spelt

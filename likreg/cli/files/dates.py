@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 import pandas as pd
 
 from likreg.cli.files.numbers import quoted
@@ -11,9 +9,9 @@ from likreg.errors import DataError, warn
 from likreg.tables.mistyped_text import BEFORE_YEAR, ISO_DATE, TIME, YEAR_LAST
 
 
-def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
+def dates(cells: pd.Series, day_first: bool | None, first_year: int | None) -> pd.Series:
     """A column's dates, given that each cell looks like one."""
-    text, is_unclear = _with_centuries(cells), cells.str.fullmatch(YEAR_LAST)
+    text, is_unclear = _with_centuries(cells, first_year), cells.str.fullmatch(YEAR_LAST)
     if is_unclear.any():
         text = text.where(~is_unclear, _year_first(text[is_unclear], day_first))
     is_standard = text.str.fullmatch(ISO_DATE).all()
@@ -24,13 +22,19 @@ def dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
     return times.dt.tz_localize(None)
 
 
-def _with_centuries(cells: pd.Series) -> pd.Series:
-    before = f"(?i)^({BEFORE_YEAR})"
-    full = cells.str.replace(rf"{before}(69|[789]\d)({TIME})$", r"\g<1>19\2\3", regex=True)
-    full = full.str.replace(rf"{before}(\d\d)({TIME})$", r"\g<1>20\2\3", regex=True)
-    if not full.equals(cells):
-        warn(f"Column {cells.name!r} has two-digit years, which are read as 1969 to 2068.")
-    return full
+def _with_centuries(cells: pd.Series, first_year: int | None) -> pd.Series:
+    """Write each two-digit year as one of the hundred years from `first_year` on."""
+    pattern = f"(?i)^({BEFORE_YEAR})([0-9][0-9])({TIME})$"
+    if not (is_short := cells.str.fullmatch(pattern)).any():
+        return cells
+    if first_year is None:
+        raise DataError(
+            f"{quoted(cells, is_short.idxmax())}, whose year has no century. Name the earliest year that two digits "
+            "may mean, as in --first-year 1950."
+        )
+    return cells.str.replace(
+        pattern, lambda m: f"{m[1]}{first_year + (int(m[2]) - first_year) % 100}{m[3]}", regex=True
+    )
 
 
 def _year_first(cells: pd.Series, day_first: bool | None) -> pd.Series:
@@ -53,18 +57,11 @@ def _year_first(cells: pd.Series, day_first: bool | None) -> pd.Series:
     return parts[2] + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
 
 
-def numbers_or_dates(values: pd.Series) -> pd.Series:
-    """In a column that calls itself a date, 45322 is a spreadsheet's count of days and 20240131 spells one out."""
-    if not re.search(r"(?i:(?<![a-z])date(?![a-z])|^day$)|Date(?![a-z])", str(values.name)):
-        return values
-    if values.min() >= 20_000 and values.max() < 60_000:
-        times = pd.to_datetime(values, unit="D", origin="1899-12-30")
-    elif values.min() > 1800_00_00 and values.max() < 2200_00_00 and not (values % 1).any():
-        times = pd.to_datetime(values.astype("Int64").astype(str), format="%Y%m%d", errors="coerce")
-    else:
-        return values
-    if times.count() < values.count():
-        return values
-    row = values.first_valid_index()
-    warn(f"Column {values.name!r} is read as dates: {values[row]:.0f} is {times[row]:%Y-%m-%d}.")
-    return times
+def warn_of_dates_as_numbers(column: pd.Series) -> None:
+    """Numbers stay numbers. But if all spell a date, as 20240131 does, their steps are not those of time."""
+    if column.dtype.kind in "fiu" and column.count() and 1900_00_00 < column.min() <= column.max() < 2100_00_00:
+        digits = column.dropna().drop_duplicates().astype(str).str.removesuffix(".0")
+        if pd.to_datetime(digits, format="%Y%m%d", errors="coerce").notna().all():
+            warn(
+                f"Column {column.name!r} is read as numbers. If {digits.iloc[0]} is a date, write it as in 2024-01-31."
+            )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,16 +12,17 @@ import pandas as pd
 
 from likreg.cli.files.cells import MISSING, clean, clean_text
 from likreg.cli.files.numbers import Notation
+from likreg.cli.files.options import Uses
 from likreg.errors import DataError, listing, warn
 from likreg.formula.expressions import CONSTANTS
 
 HEAD = 100  # rows searched for the header
 FOOT = 20  # rows searched for notes and totals
 _TOTAL = r"(?:grand |sub-? ?)?totals?:?|totals? (?:for|of|all)\b.*|.+ (?:sub)?total|sum:?|summe|gesamt"
-_STATISTIC = r"(?:mean|average|avg|median|min|max|count|sd|std\.? ?dev\.?):?"
+_STATISTIC = r"(?:mean|average|avg|median|min|max|count|all|overall|sd|std\.? ?dev\.?):?"
 _SUBTOTAL_ROUNDING = 1e-3  # relative; a subtotal is often printed with fewer digits than its rows
-_TOTAL_ROUNDING = 1e-4  # relative; tighter, as a match skips the row
 _SUM_ROUNDING = 1e-6  # relative; tighter, as nothing but the numbers marks an unlabelled row of sums
+_NAME_SLACK = 5  # characters by which a name may pass the longest one above it; a note is longer still
 _FEWEST_SUMMED = 4  # fewer numbers add up to the next one by chance, as in 1, 2, 3
 
 
@@ -30,9 +32,9 @@ class Header(NamedTuple):
     row: int
 
 
-def find_header(rows: Iterable[Iterable[str]], wanted: Sequence[str]) -> Header:
+def find_header(rows: Iterable[Iterable[str]], wanted: Uses) -> Header:
     """The first of the rows that name the most wanted columns and, among those, have the most cells."""
-    names = {name.casefold() for name in wanted} - {"."}
+    names = set(map(_folded, wanted)) - {"."}
     best = Header(0, 0, 0)
     for k, row in enumerate(rows):
         cells = [cell for cell in map(clean_text, row) if cell]
@@ -41,28 +43,43 @@ def find_header(rows: Iterable[Iterable[str]], wanted: Sequence[str]) -> Header:
     return best
 
 
-def below_header(cells: pd.DataFrame, wanted: Sequence[str], separator: str | None) -> pd.DataFrame:
-    """The named columns, without the title above them, empty rows, repeats of the header and notes at the foot."""
+def header_and_body(cells: pd.DataFrame, wanted: Uses) -> tuple[pd.Series, pd.DataFrame]:
+    """The header, and the rows below it without empty rows, repeats of the header and notes at the foot."""
     if cells.empty:
         raise DataError("The sheet is empty.")
-    cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1)).fillna("")
+    cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
     start = find_header(cells.head(HEAD).to_numpy(), wanted).row
     header, body = clean(cells.iloc[start]), cells.iloc[start + 1 :]
-    named = header.index[header != ""]
-    if named.empty:
+    if (names := header[header != ""]).empty:
         raise DataError("The file has no header: no row holds the names of the columns.")
-    if len(idle := _rows_equal_to(body, dict.fromkeys(named, "")).union(_repeats(body, header[named]))):
+    if len(idle := _rows_equal_to(body, dict.fromkeys(names.index, "")).union(_repeats(body, names))):
         body = body.drop(idle)
-    body = _without_notes(body, len(named))
-    if separator is not None:
-        for _, column in body.loc[:, named[-1] + 1 :].items():
-            if len(stray := column[column.str.strip() != ""]):
-                raise DataError(
-                    f"Row {stray.index[0]} has more cells than the header has names, such as {stray.iloc[0]!r}. "
-                    f"Name every column, and put quotes around any cell that contains {separator!r}. "
-                    "If R wrote row names first, save the table with row.names = FALSE."
-                )
-    return body[named].set_axis(header[named].tolist(), axis=1)
+    return header, _without_notes(body, len(names), names.index[are_used(names, wanted)])
+
+
+def named_columns(header: pd.Series, body: pd.DataFrame) -> pd.DataFrame:
+    names = header[header != ""]
+    return body[names.index].set_axis(names.tolist(), axis=1)
+
+
+def are_used(names: Iterable[str], wanted: Uses) -> list[bool]:
+    """Which of a file's columns the model may use, whatever the letter case of their names."""
+    used = {_folded(name) for name, use in wanted.items() if use}
+    return ["." in used or _folded(name) in used for name in names]
+
+
+def with_wanted_names(table: pd.DataFrame, wanted: Uses) -> pd.DataFrame:
+    """Give a column the wanted name from which its own differs only in letter case or spacing."""
+    names = [name if name in wanted else clean_text(name) for name in table.columns]
+    absent = {_folded(name): name for name in reversed(list(wanted)) if name not in (*names, *CONSTANTS)}
+    others = [name for name in names if name not in wanted]
+    counts = Counter(map(_folded, others))
+    renamed = {name: absent.get(_folded(name), name) for name in others if counts[_folded(name)] == 1}
+    return table.set_axis([renamed.get(name, name) for name in names], axis=1)
+
+
+def _folded(name: str) -> str:
+    return clean_text(name).casefold()
 
 
 def _rows_equal_to(body: pd.DataFrame, values: dict[int, str]) -> pd.Index:
@@ -78,23 +95,26 @@ def _repeats(body: pd.DataFrame, header: pd.Series) -> pd.Index:
     return rows if any(len(_rows_equal_to(body, {k: word})) == len(rows) for k, word in words.items()) else rows[:0]
 
 
-def _without_notes(body: pd.DataFrame, width: int) -> pd.DataFrame:
+def _without_notes(body: pd.DataFrame, width: int, used: pd.Index) -> pd.DataFrame:
+    """Skip last rows of words. None could be an observation: each lacks a value in a column that the model uses."""
     notes: dict[int, str] = {}
-    for above in range(len(body) - 1, max(len(body) - FOOT, 0) - 1, -1):
-        row = body.iloc[above].map(clean_text)
+    for k in range(len(body) - 1, max(len(body) - FOOT, 0), -1):
+        row, above = body.iloc[k].map(clean_text), body.iloc[:k]
         filled = row[row != ""]
-        if not (0 < len(filled) < width and _is_note(filled.tolist(), body[filled.index[0]].iloc[:above])):
+        if not (0 < len(filled) < width and _is_note(filled.tolist(), above[filled.index[0]])):
             break
-        notes = {body.index[above]: filled.iloc[0]} | notes
+        if not any(row[j] == "" or (_is_numeral(above[j].iloc[0]) and not _is_numeral(row[j])) for j in used):
+            break
+        notes = {body.index[k]: filled.iloc[0]} | notes
     if notes:
-        warn(f"Skipped a note below the table, in {_rows_named(list(notes))}: {notes[min(notes)][:60]!r}.")
+        warn(f"Skipped a note below the table, in {rows_named(list(notes))}: {notes[min(notes)][:60]!r}.")
     return body.iloc[: len(body) - len(notes)]
 
 
 def _is_note(cells: list[str], column_above: pd.Series) -> bool:
     """A note starts with words that are unlike the cells above them, and leaves the rest of its row empty."""
     first = cells[0]
-    if first in MISSING or re.fullmatch(r"[-+\d.,/: eE]+", first):
+    if first in MISSING or _is_numeral(first):
         return False
     above = column_above.str.strip()
     if (is_marked := first.startswith(("#", "*"))) and above.head(1).str.startswith(first[0]).any():
@@ -106,54 +126,39 @@ def _is_note(cells: list[str], column_above: pd.Series) -> bool:
 def _fits_among(cell: str, above: pd.Series) -> bool:
     """Whether it is one of the cells above, or one more name in a column of names."""
     near = above.tail(HEAD)
-    is_alike = cell.count(" ") <= near.str.count(" ").max() and len(cell) <= 5 + near.str.len().max()
+    is_alike = cell.count(" ") <= near.str.count(" ").max() and len(cell) <= near.str.len().max() + _NAME_SLACK
     is_name = is_alike and near.str.match(r"[^\W\d]").mean() > 0.5
     return bool(is_name or (above == cell).any())
 
 
-def with_wanted_names(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    """Give a column the wanted name from which its own differs only in letter case or spacing."""
-    table = table.rename(columns=lambda name: name if name in wanted else clean_text(name))
-    for name in wanted:
-        alike = [own for own in table.columns if own.casefold() == clean_text(name).casefold() and own not in wanted]
-        if name not in (*table.columns, *CONSTANTS) and len(alike) == 1:
-            table = table.rename(columns={alike[0]: name})
-    return table
+def _is_numeral(cell: str) -> bool:
+    """Whether it has only the characters of numbers and dates."""
+    return bool(re.fullmatch(r"[-+\d.,/: eE]+", cell))
 
 
-def _rows_named(numbers: Sequence[int] | pd.Index) -> str:
+def rows_named(numbers: Sequence[int] | pd.Index) -> str:
     return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"
 
 
-def without_summaries(
-    table: pd.DataFrame, used: list[str], notation: Notation, totals: str | None, are_scenarios: bool
-) -> pd.DataFrame:
-    """Skip last rows whose label and numbers both show a total or an average. Refuse a row with only one sign."""
-    if totals == "keep" or len(table) < 3:
+def without_totals(table: pd.DataFrame, used: list[str], notation: Notation, may_skip: bool) -> pd.DataFrame:
+    """Refuse or skip the rows that look like totals or averages, by their label or by their numbers."""
+    if len(table) < 3:
         return table
-    labels = _labelled_as_summaries(table, used, notation)
-    observed = table.drop(labels.index) if len(labels) else table
-    if are_scenarios and totals is None:  # to predict at the average is a common wish
-        is_modelled = table.loc[labels.index, used].isin(labels.tolist()).any(axis=1)
-        if (labels := labels[is_modelled | ~labels.str.fullmatch(_STATISTIC, case=False)]).empty:
-            return table
-    if len(labels):
-        at_foot = len(observed) and labels.index.min() > observed.index.max()
-        if totals == "skip" or (at_foot and _summarises(table.loc[labels.index], observed, notation)):
-            warn(f"Skipped the summary in {_rows_named(labels.index)}: {labels.iloc[0]!r}.")
-            return table.drop(labels.index)
-        problem = f"Row {labels.index[0]} is labelled {labels.iloc[0]!r}"
+    if len(labels := _labelled_as_totals(table, used, notation)):
+        rows, sign = labels.index, f"is labelled {labels.iloc[0]!r}"
     elif _is_sum_of_the_rest(table[used], notation):
-        if totals == "skip":
-            warn(f"Skipped the totals in row {table.index[-1]}.")
-            return table.iloc[:-1]
-        problem = f"Row {table.index[-1]} holds the sums of the rows above it"
+        rows, sign = table.index[-1:], "holds the sums of the rows above it"
     else:
         return table
-    raise DataError(f"{problem}, so it may not be an observation. Say which with --totals skip or --totals keep.")
+    if not may_skip:
+        raise DataError(
+            f"Row {rows[0]} {sign}, so it may not be an observation. Say which with --totals skip or --totals keep."
+        )
+    warn(f"Skipped the totals in {rows_named(rows)}.")
+    return table.drop(rows)
 
 
-def _labelled_as_summaries(table: pd.DataFrame, used: list[str], notation: Notation) -> pd.Series:
+def _labelled_as_totals(table: pd.DataFrame, used: list[str], notation: Notation) -> pd.Series:
     """A total's label starts its row. "Average" could be a rating, so it must also be unique and near the foot."""
     labels: dict[int, str] = {}
     leading = pd.Series(True, table.index)
@@ -193,25 +198,17 @@ def _are_levels(labels: pd.Series, table: pd.DataFrame, is_modelled: bool, notat
     return True
 
 
-def _summarises(summaries: pd.DataFrame, observed: pd.DataFrame, notation: Notation) -> bool:
-    for k in range(observed.shape[1]):
-        given = notation.numbers_in(summaries.iloc[:, k])
-        if not given.any() or (values := notation.numbers_in(observed.iloc[:, k])).nunique() < 2:
-            continue
-        if np.isclose(given.to_numpy()[:, None], [values.sum(), values.mean()], rtol=_TOTAL_ROUNDING).any():
-            return True
-    return False
-
-
 def _is_sum_of_the_rest(table: pd.DataFrame, notation: Notation) -> bool:
+    """Whether each number in the last row is the sum of its column."""
     found = False
     for _, column in table.items():
-        last = notation.numbers_in(column.tail(1)).iloc[0]
-        if not np.isnan(last):
-            if notation.numbers_in(column.head(HEAD).iloc[:-1]).abs().max() > abs(last):
-                return False
-            values = notation.numbers_in(column.iloc[:-1])
-            if not np.isclose(values.sum(), last, rtol=_SUM_ROUNDING):
-                return False
-            found |= (values.abs() > 0).sum() >= _FEWEST_SUMMED
+        if np.isnan(last := notation.numbers_in(column.tail(1)).iloc[0]):
+            continue
+        top = notation.numbers_in(column.head(HEAD).iloc[:-1])
+        if top.min() >= 0 and top.max() > last:  # no need to read the whole column
+            return False
+        values = notation.numbers_in(column.iloc[:-1][lambda cells: ~cells.isin(["", *MISSING])])
+        if not np.isclose(values.sum(), last, rtol=_SUM_ROUNDING):
+            return False
+        found |= last != 0 and (values.abs() > 0).sum() >= _FEWEST_SUMMED
     return found

@@ -24,7 +24,7 @@ def readings(cells: pd.Series) -> dict[str, pd.Series]:
     """The cells' values under each decimal mark, with NaN where a cell cannot be read so."""
     cells, found = bare(cells), {}
     for mark, group in GROUPING.items():
-        valid = cells.where(cells.str.fullmatch(written_number(mark)))
+        valid = cells.where(cells.str.fullmatch(written_number(mark)) & cells.str.isascii())
         found[mark] = as_floats(valid.str.replace(group, "", regex=True).str.replace(",", "."))
     return found
 
@@ -33,6 +33,16 @@ def as_floats(cells: pd.Series) -> pd.Series:
     """Plainly written numbers, correctly rounded. Anything else raises a ValueError."""
     values = cells.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
     return pd.Series(values, cells.index, name=cells.name)
+
+
+def _marks_shown(table: pd.DataFrame) -> set[str]:
+    """The decimal marks that some column proves, by a cell that has no other reading."""
+    columns = [column for _, column in table.head(_SAMPLE).items() if column.dtype == "str"]
+    if not columns:
+        return set()
+    valid = pd.DataFrame(readings(pd.concat(columns, keys=range(len(columns))).str.strip())).notna()
+    point, comma = ((valid[mark] & ~valid[other]).groupby(level=0).any() for mark, other in (".,", ",."))
+    return {mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
 
 
 @dataclass(frozen=True)
@@ -44,13 +54,10 @@ class Notation:
     separator: str | None
 
     @staticmethod
-    def of(table: pd.DataFrame, separator: str | None, given: str | None) -> Notation:
-        columns = [column for _, column in table.head(_SAMPLE).items() if column.dtype == "str"]
-        shown = set()
-        if columns:
-            valid = pd.DataFrame(readings(pd.concat(columns, keys=range(len(columns))).str.strip())).notna()
-            point, comma = ((valid[mark] & ~valid[other]).groupby(level=0).any() for mark, other in (".,", ",."))
-            shown = {mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
+    def of(table: pd.DataFrame, used: list[str], separator: str | None, given: str | None) -> Notation:
+        """The model's columns decide. Others count only where those show no mark."""
+        if not (shown := _marks_shown(table[used])):
+            shown = _marks_shown(table) - {separator}  # between commas, "1,5" in another column may be a list
         return Notation(given, frozenset(shown), separator)
 
     @property
@@ -68,15 +75,18 @@ class Notation:
             return None
         try:
             as_floats(cells.head(10))  # text fails here, before the whole column is copied
-            return as_floats(cells)
+            values = as_floats(cells)
         except ValueError:
             return None
+        return values if values.count() == cells.count() else None  # Arrow reads the word Nan as a number
 
     def numbers_in(self, column: pd.Series) -> pd.Series:
         """The cells that look like numbers, and NaN for the rest."""
         if column.dtype != "str":
             is_number = pd.api.types.is_numeric_dtype(column)
             return column.astype(float) if is_number else pd.Series(np.nan, column.index)
+        if (plain := self.plain(column)) is not None:
+            return plain
         return readings(column.str.strip())[self.given or ("," if "," in self.shown else ".")]
 
     def values(self, cells: pd.Series, by_mark: dict[str, pd.Series]) -> pd.Series:

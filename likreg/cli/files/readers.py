@@ -11,20 +11,30 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import numpy as np
 import pandas as pd
 import pyarrow
 from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from likreg.cli.files.cells import Labels
 from likreg.cli.files.delimited import read_delimited
-from likreg.cli.files.layout import HEAD, below_header, find_header
-from likreg.cli.files.options import FileOptions
+from likreg.cli.files.layout import HEAD, are_used, find_header, header_and_body, named_columns
+from likreg.cli.files.options import FileOptions, Uses
+from likreg.cli.files.stata import read_stata
 from likreg.errors import DataError, listing, require_choice
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".dta": "stata"}
 _FORMATS |= dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel")
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_UNREAD = {  # by extension: what the file is, and the remedy
+    **dict.fromkeys([".zip", ".xz", ".7z", ".rar", ".tar", ".tgz", ".lz4", ".lzma"], "an archive. Unpack it first"),
+    **dict.fromkeys([".sav", ".zsav", ".por"], "an SPSS file. Save it as CSV or Stata"),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], "an R file. Save its table with write.csv"),
+    **dict.fromkeys([".sas7bdat", ".xpt"], "a SAS file. Export it as CSV"),
+    **dict.fromkeys([".feather", ".arrow", ".ipc"], "an Arrow (Feather) file. Save it as Parquet"),
+    **dict.fromkeys(
+        [".json", ".jsonl", ".pkl", ".h5", ".mat", ".npy", ".numbers"], "in another format. Save it as CSV"
+    ),
+}
 _INTEGERS = {pyarrow.int64(): pd.Int64Dtype(), pyarrow.uint64(): pd.UInt64Dtype()}  # or a null makes them floats
 
 
@@ -33,16 +43,22 @@ class Sheet(NamedTuple):
 
     table: pd.DataFrame
     separator: str | None = None  # of a text file
+    text: str = ""  # of a text file
     is_typed: bool = False  # the format itself says which columns are numbers
     labels: Sequence[Labels] = ()  # of each column's values, in Stata
 
 
-def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
+def read_sheet(path: str, wanted: Uses, options: FileOptions) -> Sheet:
     """Read any format. Libraries get the bytes, because they could take a path for a pattern or an address."""
     file, name = Path(path), "Standard input" if path == "-" else path
     codec = _CODECS.get(file.suffix.lower())
     is_folder = path != "-" and file.is_dir()
-    kind = options.format or _FORMATS.get((Path(file.stem) if codec else file).suffix.lower(), "csv")
+    extension = (Path(file.stem) if codec else file).suffix.lower()
+    if options.format is None and extension in _UNREAD:
+        raise DataError(f"likreg does not read {extension} files. {name} is {_UNREAD[extension]}.")
+    kind = options.format or _FORMATS.get(extension, "csv")
+    if path == "-" and sys.stdin is None:
+        raise DataError("Standard input is closed.")
     if is_folder and kind != "parquet":
         raise DataError(f"{name} is a folder. If it holds one table in Parquet files, pass --format parquet.")
     content = b"" if is_folder else sys.stdin.buffer.read() if path == "-" else file.read_bytes()
@@ -50,24 +66,24 @@ def read_sheet(path: str, wanted: Sequence[str], options: FileOptions) -> Sheet:
         raise DataError(f"--sheet is for workbooks, but {name} is read as {kind}.")
     try:
         if is_folder:
-            return Sheet(_read_parquet_folder(file), is_typed=True)
+            return Sheet(_numbered(_read_parquet_folder(file, wanted)), is_typed=True)
         if codec and kind != "parquet":  # there, the suffix names the compression within
             content = _unpacked(content, codec, file)
         if not content or content.isspace():
             raise DataError(f"{name} is empty.")
         if kind == "csv":
-            grid = read_delimited(io.TextIOWrapper(io.BytesIO(content), options.encoding).read(), wanted)
-            return Sheet(below_header(grid.cells, wanted, grid.separator), grid.separator)
+            text = io.TextIOWrapper(io.BytesIO(content), options.encoding or "utf-8").read()
+            return Sheet(*read_delimited(text, wanted, options), text)
         if kind == "excel":
             return Sheet(_read_workbook(content, wanted, options.sheet, options.decimal))
-        table, labels = _read_stata(content) if kind == "stata" else (_read_parquet(content), [])
-        return Sheet(table, is_typed=True, labels=labels)
+        table, labels = read_stata(content, options.encoding) if kind == "stata" else (_read_parquet(content), [])
+        return Sheet(_numbered(table), is_typed=True, labels=labels)
     except DataError:
         raise
     except UnicodeError:
         raise DataError(
-            f"{name} is not {options.encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16, "
-            "or its format with --format."
+            f"{name} is not {options.encoding or 'utf-8'} text. Name its encoding, as in --encoding cp1252 or "
+            "--encoding utf-16, or its format with --format."
         ) from None
     except Exception as error:  # each library has its own classes for a damaged file
         raise DataError(f"{name} cannot be read as {kind}: {str(error).strip()}") from None
@@ -80,7 +96,7 @@ def _unpacked(content: bytes, codec: str, file: Path) -> bytes:
         raise DataError(f"{file} cannot be unpacked ({error}). If it already is, rename it {file.stem}.") from None
 
 
-def _read_workbook(content: bytes, wanted: Sequence[str], chosen: str | None, decimal: str | None) -> pd.DataFrame:
+def _read_workbook(content: bytes, wanted: Uses, chosen: str | None, decimal: str | None) -> pd.DataFrame:
     """The sheet that has the model's columns, as text."""
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -92,7 +108,7 @@ def _read_workbook(content: bytes, wanted: Sequence[str], chosen: str | None, de
     if len(rivals := [name for name in sheets if headers[name].matches == headers[best].matches > 0]) > 1:
         raise DataError(f"The sheets {listing(map(repr, rivals))} have the model's columns. Choose one with --sheet.")
     cells = pd.DataFrame([[_as_text(cell, decimal) for cell in row] for row in sheets[best]], dtype=str)
-    return below_header(cells, wanted, None)
+    return named_columns(*header_and_body(cells, wanted))
 
 
 def _sheet_rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
@@ -126,15 +142,26 @@ def _as_text(cell: Any, decimal: str | None = None) -> str:
 def _read_parquet(content: bytes) -> pd.DataFrame:
     import pyarrow.parquet
 
-    stored = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
-    table = stored.to_pandas(types_mapper=_INTEGERS.get, date_as_object=False)
-    decimals = {
-        field.name: float for field in stored.schema if pyarrow.types.is_decimal(field.type) and field.type.scale
-    }
-    return _numbered(_with_index_as_columns(table).astype(decimals))
+    # Spark's INT96 times reach past 1677 to 2262, which is all that nanoseconds can hold.
+    stored = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content), coerce_int96_timestamp_unit="us").read()
+    stored.validate(full=True)
+    decimals = {}
+    for k, field in enumerate(stored.schema):  # pandas can fail on a time zone or a time of day, used or not
+        if pyarrow.types.is_timestamp(field.type):
+            stored = stored.set_column(k, field.name, stored[k].cast(pyarrow.timestamp(field.type.unit)))
+        elif pyarrow.types.is_time(field.type):
+            stored = stored.set_column(k, field.name, stored[k].cast(pyarrow.string()))
+        elif pyarrow.types.is_decimal(field.type) and field.type.scale:
+            decimals[field.name] = float
+    table = stored.to_pandas(
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pyarrow.types.is_nested(kind) else _INTEGERS.get(kind),
+        date_as_object=False,
+    )
+    index = [name for name in table.index.names if name not in (None, "__null_dask_index__", *table.columns)]
+    return table.reset_index(index).astype(decimals).rename(columns=str)
 
 
-def _read_parquet_folder(folder: Path) -> pd.DataFrame:
+def _read_parquet_folder(folder: Path, wanted: Uses) -> pd.DataFrame:
     """The files in counting order, part.2 before part.10. A folder like year=2024 gives a column of text."""
     import pyarrow.dataset
 
@@ -147,33 +174,17 @@ def _read_parquet_folder(folder: Path) -> pd.DataFrame:
         part = _read_parquet(file.read_bytes())
         for name, is_key, text in (piece.partition("=") for piece in file.relative_to(folder).parent.parts):
             if is_key:
-                part[unquote(name)] = unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "")
-        if parts and (odd := part.columns.symmetric_difference(parts[0].columns)).size:
+                part[unquote(name)] = pd.array(
+                    [None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)] * len(part), "str"
+                )
+        odd = part.columns.symmetric_difference(parts[0].columns) if parts else part.columns[:0]
+        if len(odd := odd[are_used(odd, wanted)]):
             raise DataError(f"{file.name} and the files before it differ in the columns {listing(map(repr, odd))}.")
         parts.append(part)
     if not parts:
         raise DataError(f"{folder.name} holds no files.")
-    return _numbered(pd.concat(parts))
-
-
-def _read_stata(content: bytes) -> tuple[pd.DataFrame, list[Labels]]:
-    """The codes and each column's labels. pandas would make a factor of any column with one labelled value."""
-    file = pd.read_stata(io.BytesIO(content), convert_categoricals=False, iterator=True)
-    with np.errstate(over="ignore"), file:
-        try:
-            table, sets = file.read(), file.value_labels()
-        except KeyError:
-            raise ValueError("it is damaged, or in another format.") from None
-    # pandas has no public route to a column's display format, or to the name of its set of labels.
-    for name, shown_as in zip(table, file._fmtlist, strict=True):
-        if shown_as.startswith("%ty") and table[name].dtype.kind == "M":  # which Stata holds and shows as 2024
-            table[name] = table[name].dt.year
-    return _numbered(table), [sets.get(name, {}) for name in file._lbllist]
-
-
-def _with_index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index(drop=table.index.names in ([None], ["__null_dask_index__"]))
+    return pd.concat(parts)
 
 
 def _numbered(table: pd.DataFrame) -> pd.DataFrame:
-    return table.infer_objects().rename(columns=str).set_axis(pd.RangeIndex(1, len(table) + 1))
+    return table.infer_objects().set_axis(pd.RangeIndex(1, len(table) + 1))
