@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.errors import DataError, require_choice
+from likreg.errors import DataError, listing, require_choice
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
 from likreg.resampling.draws import require_reps
@@ -106,6 +106,7 @@ def study(
     responses: Any,
     truth: Mapping[str, float] | None = None,
     *,
+    labels: Mapping[str, Mapping[str, str]] | None = None,
     reps: int | None = None,
     seed: Any = None,
 ) -> Study:
@@ -114,7 +115,8 @@ def study(
     Args:
         fits: A name for each fit.
         responses: An array of shape (reps, nobs) or, for a random design, a function `draw(rng)` that returns a table.
-        truth: The true values, by label, which bias and coverage need.
+        truth: The true values, by label, which bias and coverage need. Each fit must have one of the labels.
+        labels: New labels for some fits' parameters, as in `{"ML": {"b[1]": "x"}}`.
         reps: How many tables to draw, if `responses` is a function.
         seed: Makes those draws repeatable.
 
@@ -126,7 +128,8 @@ def study(
     if not (isinstance(fits, Mapping) and fits and all(isinstance(fit, Fit) for fit in fits.values())):
         raise DataError("study takes a dict that names each fit, as in {'ML': lr.fit(...), 'OLS': lr.ols(...)}.")
     bounds = {name: pd.DataFrame(fit._estimate.bounds, fit._estimate.labels) for name, fit in fits.items()}
-    truth = _read_truth(truth, list({label: None for frame in bounds.values() for label in frame.index}))
+    bounds = _renamed(bounds, {} if labels is None else labels)
+    truth = _read_truth(truth, bounds)
     named = {name: (fit._estimate, fit._covariance) for name, fit in fits.items()}
     if callable(responses):
         return Study(on_tables(named, responses, require_reps(reps), seed), bounds, truth)
@@ -136,13 +139,34 @@ def study(
     return Study({name: on_responses(name, each, responses) for name, each in named.items()}, bounds, truth)
 
 
-def _read_truth(truth: Any, labels: list[str]) -> dict[str, float]:
+def _renamed(bounds: dict[str, pd.DataFrame], labels: Any) -> dict[str, pd.DataFrame]:
+    if not (isinstance(labels, Mapping) and all(isinstance(each, Mapping) for each in labels.values())):
+        raise DataError("labels must give each estimator's new labels, as in labels={'ML': {'b[1]': 'x'}}.")
+    for name, renaming in labels.items():
+        require_choice("estimator", name, bounds)
+        for label in renaming:
+            require_choice(f"parameter of {name}", label, bounds[name].index)
+        renamed = bounds[name].rename(index=dict(renaming))
+        for label in renamed.index[renamed.index.duplicated()]:
+            raise DataError(f"labels would give {name} two parameters called {label!r}.")
+        bounds = bounds | {name: renamed}
+    return bounds
+
+
+def _read_truth(truth: Any, bounds: dict[str, pd.DataFrame]) -> dict[str, float]:
+    labels = list({label: None for frame in bounds.values() for label in frame.index})
     try:
         values = {label: float(value) for label, value in ({} if truth is None else truth).items()}
     except (AttributeError, TypeError, ValueError):
         raise DataError(f"truth must map labels to numbers, as in truth={{{labels[0]!r}: 1.0}}.") from None
     for label in values:
         require_choice("parameter", label, labels)
+    for name, frame in bounds.items():
+        if values and values.keys().isdisjoint(frame.index):
+            raise DataError(
+                f"{name} estimates nothing that is in truth: its labels are {listing(map(repr, frame.index))}. Add one "
+                f"to truth, or rename it, as in labels={{{name!r}: {{'its label': {next(iter(values))!r}}}}}."
+            )
     return values
 
 

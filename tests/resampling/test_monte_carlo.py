@@ -141,3 +141,21 @@ def test_names_stay_text_in_html():
 def test_refusals(call, message):
     with pytest.raises(lr.LikregError, match=message):
         call()
+
+
+def test_an_estimator_with_other_labels_is_refused_until_they_are_renamed():
+    ml = lr.mle(lambda p, y: -((y - p["b"][0] - p["b"][1] * X) ** 2) / 2, {"b": [0.0, 0.0]}, RESPONSES[0])
+    arguments = {"OLS": OLS, "ML": ml}, RESPONSES[:20], {"x": 2}
+    with pytest.raises(lr.DataError, match=r"ML estimates nothing that is in truth: its labels are 'b\[0\]'"):
+        lr.study(*arguments)
+    study = lr.study(*arguments, labels={"ML": {"b[1]": "x"}})
+    assert list(study.table().index) == [("OLS", "x"), ("ML", "x")]
+    np.testing.assert_allclose(study.estimates["ML", "x"], study.estimates["OLS", "x"], atol=1e-6)
+    for labels, message in [
+        ({"b[1]": "x"}, "each estimator's new labels"),
+        ({"MLE": {"b[1]": "x"}}, "Did you mean 'ML'"),
+        ({"ML": {"b[2]": "x"}}, "Unknown parameter of ML"),
+        ({"ML": {"b[0]": "x", "b[1]": "x"}}, "two parameters called 'x'"),
+    ]:
+        with pytest.raises(lr.DataError, match=message):
+            lr.study(*arguments, labels=labels)
