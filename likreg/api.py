@@ -7,7 +7,7 @@ from typing import Any
 
 from likreg.errors import DataError
 from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
-from likreg.estimation.options import by_label, with_values
+from likreg.estimation.options import by_label, moved_to
 from likreg.families import Family, resolve
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
@@ -51,7 +51,7 @@ def fit(
     likelihood = model_of(formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed)
     theta, parameters = likelihood.start(), likelihood.parameters
     if start is not None:
-        theta = with_values(parameters, theta, by_label(parameters, start, "start"))
+        theta = moved_to(parameters, theta, by_label(parameters, start, "start"))
     return Fit((Firth() if firth else MaximumLikelihood()).fit(likelihood, theta, fixed))
 
 

@@ -96,7 +96,9 @@ class Estimate:
     @cached_property
     def rank(self) -> int:
         """The p of n - p: how many coefficients of the main formula are estimated."""
-        return int((self.space.kept < self.main_size).sum())
+        parameters = self.likelihood.parameters  # not by `space.kept`: holding a cut point may use up a main coordinate
+        others = parameters.size - self.main_size - sum(parameters.position(k) >= parameters.n_main for k in self.fixed)
+        return self.space.size - others
 
     @property
     def df_resid(self) -> int:

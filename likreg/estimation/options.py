@@ -40,6 +40,15 @@ def with_values(parameters: ParameterMap, theta: Floats, values: Mapping[str, fl
     return parameters.working(natural)
 
 
+def moved_to(parameters: ParameterMap, theta: Floats, values: Mapping[str, float]) -> Floats:
+    """`with_values`, by the shortest step, so that intercepts follow the coefficient of a column far from zero."""
+    given = {parameters.position(label): value for label, value in values.items() if np.isfinite(value)}
+    linear = [k for k in given if parameters.is_linear[k] and not parameters.aliased[k]]
+    rows, gaps = parameters.jacobian(theta)[linear], [given[k] for k in linear] - parameters.natural(theta)[linear]
+    lengths = np.linalg.norm(rows, axis=1)
+    return with_values(parameters, theta + np.linalg.lstsq(rows / lengths[:, None], gaps / lengths)[0], values)
+
+
 def subspace_holding(parameters: ParameterMap, start: Floats, fixed: Mapping[str, float]) -> Subspace:
     """The subspace in which the labels of `fixed` have those values."""
     space = Subspace.whole(parameters.size)

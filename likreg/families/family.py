@@ -243,8 +243,8 @@ class CategoricalFamily(Family):
         by_levels: (levels, link) -> the family of the codes 0, 1, ... of those levels.
         level_link: The link, which the density applies itself: its parameters are the predictors.
         levels: The levels, once they are known.
-        absorption: By how much the cut points must rise to undo a rise of one in the main predictors: 1, -1, or 0 if
-            there are none. The cut points are the parameters on the identity link, other than the main ones.
+        absorption: By how much the cut points must rise to undo a rise of one in the main predictor: 1, -1, or 0 if
+            there are none. The cut points are the parameters on the identity link, other than the main one.
     """
 
     by_levels: Callable[[tuple[Any, ...], Link], Family]

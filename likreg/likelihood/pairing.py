@@ -93,9 +93,9 @@ class Pairing:
         directions = []
         for space in self._column_spaces:
             if bounded[span := space.predictor.span].any():
-                found = np.ones(1) if space.predictor.formula is None else space.coordinates_of(lambda _: 1.0)
+                found = (np.ones(1), 0) if space.predictor.formula is None else space.coordinates_of(lambda _: 1.0)
                 directions.append(np.zeros(len(extra)))
-                directions[-1][span] = 0 if found is None else found
+                directions[-1][span] = 0 if found is None else found[0]
         return directions
 
     def on_observations(self, function: Callable[[Pointwise, Pointwise], T], enough: int) -> T:
@@ -108,7 +108,8 @@ class Pairing:
     @cached_property
     def _column_spaces(self) -> list[ColumnSpace]:
         each = self.large.predictors.each if isinstance(self.large, Regression) else ()
-        return [ColumnSpace(predictor, self._rows) for predictor in each]
+        absorbs = self.large.parameters.centring is not None
+        return [ColumnSpace(predictor, self._rows, absorbs and predictor.parameter.main) for predictor in each]
 
     @cached_property
     def _rows(self) -> Source:
@@ -160,17 +161,20 @@ class _Regressions(Pairing):
 
     def translate(self, theta: Floats, otherwise: Floats) -> tuple[Floats, Array]:
         point, extra = otherwise.copy(), np.ones(len(otherwise), dtype=bool)
-        mains = list(self.small.predictors.main.each)
-        by_name = {p.parameter.name: p for p in self.small.predictors.each if not p.parameter.main}
-        for space in self._column_spaces:
+        small, centring = self.small.predictors, self.large.predictors.centring
+        mains = [k for k, p in enumerate(small.each) if p.parameter.main]
+        by_name = {p.parameter.name: k for k, p in enumerate(small.each) if not p.parameter.main}
+        left_over = 0.0  # the constant by which the main predictors differ, which cut points absorb
+        for j, space in enumerate(self._column_spaces):
             own, span = space.predictor.parameter, space.predictor.span
-            if (counterpart := mains.pop(0) if own.main and mains else by_name.get(own.name)) is None:
+            if (k := mains.pop(0) if own.main and mains else by_name.get(own.name)) is None:
                 continue
-            relinking = [False] if counterpart.parameter.link == own.link else [True, False]
-            tries = (_matched(space, counterpart, theta, relink) for relink in relinking)
+            shift = float(small.origin(k) @ theta) if centring is None else -centring.shares[j] * left_over
+            relinking = [False] if small.each[k].parameter.link == own.link else [True, False]
+            tries = (_matched(space, small.each[k], theta, shift, relink) for relink in relinking)
             if (matched := next((each for each in tries if each is not None), None)) is None:
                 raise not_nested(f"the second's terms and offset for {own.label} cannot reproduce the first's")
-            point[span], extra[span] = matched, False
+            point[span], extra[span], left_over = matched[0], False, left_over + matched[1]
         return point, extra
 
     def on_observations(self, function: Callable[[Pointwise, Pointwise], T], enough: int) -> T:
@@ -183,17 +187,19 @@ def _paired(rows: Any) -> Any:
     return rows.paired
 
 
-def _matched(space: ColumnSpace, counterpart: Predictor, theta: Floats, relink: bool) -> Floats | None:
-    """The coordinates at which a predictor equals the small model's: as a natural value, or else as it stands."""
+def _matched(
+    space: ColumnSpace, counterpart: Predictor, theta: Floats, shift: float, relink: bool
+) -> tuple[Floats, float] | None:
+    """The coordinates at which a predictor equals the small model's plus `shift`, through their links if `relink`."""
     link = space.predictor.parameter.link
 
     def converted(eta: Array) -> Array:
         with np.errstate(all="ignore"):
-            return link.forward(counterpart.parameter.link.inverse(eta)) if relink else eta
+            return link.forward(counterpart.parameter.link.inverse(eta + shift)) if relink else eta + shift
 
     if counterpart.formula is None and space.predictor.formula is None:
         constant = converted(theta[counterpart.span])
-        return constant if np.isfinite(constant).all() else None
+        return (constant, 0.0) if np.isfinite(constant).all() else None
     return space.coordinates_of(lambda rows: converted(np.asarray(counterpart.value(_paired(rows), theta))))
 
 

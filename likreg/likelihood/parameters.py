@@ -195,6 +195,23 @@ class Ordered:
         return np.where(escapes, np.inf, np.nan)
 
 
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """What centring a design against cut points takes from some values: shares * (level @ theta).
+
+    Attributes:
+        level: The main predictor at the centre of its columns is `level @ theta`, (size,).
+        shares: How much of that each value loses: 1, -1 or 0.
+    """
+
+    level: Floats
+    shares: Floats
+
+    def taken(self, theta: Array) -> Array:
+        """What each value loses, along the last axis."""
+        return (theta @ self.level)[..., None] * self.shares
+
+
 class ParameterMap:
     """The map from theta, (size,), to the natural values, one for each label.
 
@@ -205,6 +222,7 @@ class ParameterMap:
         n_main: How many of the first labels are the main formula's, and so a fit's `coef`. By default, all.
         main_size: How many of the first working coordinates those take.
         shapes: The shape of each parameter that is an array, by name, if the labels are their elements in order.
+        centring: What is added to the segments' values. It is linear, and all that ties one segment to another.
     """
 
     def __init__(
@@ -212,8 +230,9 @@ class ParameterMap:
         segments: Sequence[Segment],
         main: Sequence[int] | None = None,
         shapes: Mapping[str, tuple[int, ...]] | None = None,
+        centring: Centring | None = None,
     ) -> None:
-        self.segments, self.shapes = tuple(segments), shapes or {}
+        self.segments, self.shapes, self.centring = tuple(segments), shapes or {}, centring
         self.labels = _unique([label for segment in segments for label in segment.labels])
         self.spans = _consecutive([segment.size for segment in segments])
         self.rows = _consecutive([len(segment.labels) for segment in segments])
@@ -224,17 +243,22 @@ class ParameterMap:
     def natural(self, theta: Array) -> Array:
         """Natural values along the last axis, for NumPy or JAX. Aliased coefficients are zero."""
         parts = [segment.natural(theta[..., span]) for segment, span in zip(self.segments, self.spans, strict=True)]
-        return namespace(theta).concatenate(parts, axis=-1)
+        values = namespace(theta).concatenate(parts, axis=-1)
+        return values if self.centring is None else values + self.centring.taken(theta)
 
     def jacobian(self, theta: Floats) -> Floats:
         """The derivative of the natural values (rows) in the working coordinates (columns)."""
         jacobian = np.zeros((len(self.labels), self.size))
         for segment, rows, span in zip(self.segments, self.rows, self.spans, strict=True):
             jacobian[rows, span] = segment.jacobian(theta[span])
-        return jacobian
+        return jacobian if self.centring is None else jacobian + np.outer(self.centring.shares, self.centring.level)
 
     def working(self, natural: Floats) -> Floats:
         """Working coordinates of natural values, which must lie inside their domains."""
+        theta = self._by_segment(natural)
+        return theta if self.centring is None else self._by_segment(natural - self.centring.taken(theta))
+
+    def _by_segment(self, natural: Floats) -> Floats:
         parts = []
         for segment, rows in zip(self.segments, self.rows, strict=True):
             for label, value in zip(self.labels[rows], natural[rows], strict=True):
@@ -270,9 +294,9 @@ class ParameterMap:
     def pin(self, position: int, value: float) -> tuple[Floats, float] | None:
         """The constraint `row @ theta = target` that holds one parameter at `value`; None if it is not linear."""
         segment, span, place = self.locate(position)
-        row = np.zeros(self.size)
+        row = np.zeros(self.size) if self.centring is None else self.centring.shares[position] * self.centring.level
         if isinstance(segment, Coefficients):
-            row[span] = segment.transform[place]
+            row[span] += segment.transform[place]
             return row, value
         if isinstance(segment, Linked):
             row[span.start + place] = 1.0
@@ -292,6 +316,11 @@ class ParameterMap:
             if isinstance(segment, Coefficients):
                 aliased[rows] = ~segment.transform.any(axis=1)
         return aliased
+
+    @cached_property
+    def is_linear(self) -> Array:
+        """Which labels' values are linear in the working coordinates."""
+        return np.array([isinstance(s, Coefficients) or not s.has_boundary for s in self.segments for _ in s.labels])
 
     @cached_property
     def has_boundary(self) -> Array:

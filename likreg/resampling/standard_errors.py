@@ -69,6 +69,9 @@ def _linear_meats(estimate: Estimate, kind: str, batched: BatchedDesign, batch: 
 
 def _natural_variances(parameters: ParameterMap, theta: Floats, matrices: Floats) -> Floats:
     """The diagonal of J V J' for each replicate, by segment, so that a constant Jacobian is formed once."""
+    if parameters.centring is not None:
+        jacobians = np.array([parameters.jacobian(point) for point in theta])
+        return (jacobians @ matrices * jacobians).sum(axis=2)
     variances = []
     for segment, span in zip(parameters.segments, parameters.spans, strict=True):
         block, own = matrices[:, span, span], theta[:, span]

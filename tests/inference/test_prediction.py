@@ -261,17 +261,6 @@ def test_a_family_without_an_intercept_keeps_the_columns_that_it_cannot_absorb(h
     assert fit.loglik == pytest.approx(lr.fit("Married ~ Income + a", table, "binomial").loglik)
 
 
-@pytest.mark.parametrize(("span", "rtol"), [("30D", 1e-8), ("3h", 1e-4), ("10min", None)])
-def test_a_column_too_near_a_constant_for_cut_points_is_refused(span, rtol):
-    credit = lr.datasets.credit()
-    table = pd.DataFrame({"y": pd.qcut(credit.Balance, 3, labels=False), "u": credit.Income / credit.Income.max()})
-    table["t"] = pd.Timestamp("2024-01-01") + 2 * table.u * pd.Timedelta(span)
-    want = lr.fit("y ~ u", table, "ordinal").table().statistic.u
-    with contextlib.nullcontext() if rtol else pytest.raises(lr.DataError, match=r"t lies so far from zero.*scale"):
-        assert_allclose(lr.fit("y ~ t", table, "ordinal").table().statistic.t, want, rtol=rtol)
-    assert_allclose(lr.fit("y ~ scale(t)", table, "ordinal").table().statistic["scale(t)"], want, rtol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("make", "parameter"),
     [

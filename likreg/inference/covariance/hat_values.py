@@ -11,6 +11,7 @@ from likreg.errors import NoExpectation
 from likreg.estimation.estimate import Estimate
 from likreg.likelihood.regression.fisher import RowWeights, glm_weights, has_glm_weights, row_information
 from likreg.likelihood.regression.model import OfBlock
+from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats
 
 _ROUNDING = 1e-10  # a leverage this near one is one
@@ -20,8 +21,8 @@ _ON_BOUNDARY = 1e-6  # the same in a fit on a boundary, which the solver only ap
 def leverages(estimate: Estimate) -> OfBlock[Floats]:
     """One observation's hat value for each row, as a function for `Regression.per_row`.
 
-    It is the row's share of the information about the main formula's coefficients, so the values sum to their number.
-    For a GLM they are R's. Where a family has no expected information, the observed one stands in.
+    It is the row's share of the information about the main formula's coefficients and any cut points, so the values
+    sum to their number. For a GLM they are R's. Without an expected information, the observed one stands in.
     """
     likelihood = estimate.likelihood.as_regression("Leverage")
     if has_glm_weights(family := likelihood.family):
@@ -46,8 +47,9 @@ def highest_leverage(estimate: Estimate) -> float:
 
 def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
     """h_i = trace(W_i Z_i I^-1 Z_i'), where I = sum_i Z_i' W_i Z_i is the main coefficients' information."""
-    likelihood, size, space = estimate.likelihood.as_regression("Leverage"), estimate.main_size, estimate.space
-    main, free = likelihood.predictors.main, space.basis[:size, space.kept < size]
+    likelihood, space = estimate.likelihood.as_regression("Leverage"), estimate.space
+    main = likelihood.predictors.with_cut_points
+    free = space.basis[: main.size, space.kept < main.size]
     if estimate.is_linear and estimate.optimum.space.size == space.size:
         information = estimate.information[: estimate.rank, : estimate.rank]
     else:
@@ -55,9 +57,13 @@ def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
         information = free.T @ total @ free
     inverse, design = free @ np.linalg.inv(information) @ free.T, main.of_formula(0)
 
+    def forms(rows: Rows, a: Predictor, b: Predictor) -> Floats:
+        if a.formula == b.formula == 0:
+            return design.quadratic_forms(rows, inverse[a.span, b.span])
+        return np.einsum("ij,ij->i", np.atleast_2d(a.jvp(rows, inverse[:, b.span])), b.columns(rows))
+
     def hat_values(rows: Rows, etas: list[Array]) -> Floats:
         each, pairs = weights(rows, etas), itertools.product(enumerate(main.each), repeat=2)
-        shares = [each[j, k] * design.quadratic_forms(rows, inverse[a.span, b.span]) for (j, a), (k, b) in pairs]
-        return np.sum(shares, axis=0)
+        return np.sum([each[j, k] * forms(rows, a, b) for (j, a), (k, b) in pairs], axis=0)
 
     return hat_values

@@ -24,23 +24,24 @@ def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
     """Leverage and Cook's (1977) distance, for one observation of each row. Beyond the linear model it is one-step."""
     data, (h, rest) = estimate.likelihood.as_regression("Influence").data, leverage_by_row(estimate)
     if estimate.is_glm:
-        size = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate)
+        size = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate) / estimate.rank
     else:
         size = _squared_scores(estimate)
-    return as_pandas(np.column_stack([h, size / rest**2 / estimate.rank]), data.index, ["leverage", "cooks_distance"])
+    return as_pandas(np.column_stack([h, size / rest**2]), data.index, ["leverage", "cooks_distance"])
 
 
 def _squared_scores(estimate: Estimate) -> Floats:
-    """u' I^-1 u for each row's score u, where u and the information I are those of the main coefficients."""
-    regression, space, size = estimate.likelihood.as_regression("Influence"), estimate.optimum.space, estimate.main_size
-    main, kernel, predictors = space.kept < size, regression.kernel, regression.predictors.main
+    """u' I^-1 u / p for each row, with the score u and information I of the p main coefficients and cut points."""
+    regression, space = estimate.likelihood.as_regression("Influence"), estimate.optimum.space
+    kernel, predictors = regression.kernel, regression.predictors.with_cut_points
+    main = space.kept < (size := predictors.size)
     whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
 
     def per_block(rows: Rows, etas: list[Array]) -> Floats:
         scores = predictors.row_scores(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0]) @ whiten
         return np.einsum("ij,ij->i", scores, scores)
 
-    return regression.per_row(estimate.theta, per_block)
+    return regression.per_row(estimate.theta, per_block) / (estimate.space.kept < size).sum()
 
 
 def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:

@@ -56,8 +56,8 @@ def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
     low, high = link.limits(quantity.domain)
 
     def function(rows: Rows) -> Floats:
-        eta = model.etas(rows)[k]
-        half = critical * np.sqrt(np.maximum(model.covariances(rows, matrix, [k])[0, 0], 0))
+        eta, variance = model.natural_predictor(rows, matrix, k)
+        half = critical * np.sqrt(np.maximum(variance, 0))
         centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
         if link.name == "inverse":  # an end that passes the pole is infinite
             ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)

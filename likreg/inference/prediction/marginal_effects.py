@@ -44,7 +44,7 @@ def effects(
         return np.vstack([block.blank()[:0], *sums])
 
     means = regression.sum(model.theta, per_block) / estimate.nobs
-    values, *gradients = np.split(means, np.cumsum([1, *(len(p.transform) for p in each)])[:-1], axis=1)
+    values, of_constant, *gradients = np.split(means, np.cumsum([1, 1, *(len(p.transform) for p in each)])[:-1], axis=1)
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = pd.Index(labels, dtype=str)
     if quantity.levels:
@@ -52,11 +52,11 @@ def effects(
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
     pairs = list(zip(each, gradients, strict=True))
-    of_intercepts = sum(g[:, 0] for p, g in pairs if p.formula is None and p.parameter.link.name == "identity")
     for predictor, gradient in pairs:
         if predictor.formula is not None and (aliasing := model.aliasings.get(predictor.formula)):
-            values = np.where(aliasing.is_estimable(gradient, -aliasing.absorption * of_intercepts), values, np.nan)
+            values = np.where(aliasing.is_estimable(gradient, of_constant[:, 0]), values, np.nan)
     working = np.hstack([g @ p.transform for p, g in pairs])
+    working -= of_constant * model.predictors.origin(0)  # the gradients are sums of columns that are not centred
     errors = covariance.std_errors(working)
     return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)
 
@@ -81,7 +81,7 @@ class _BlockEffects:
         return self.quantity.model.gradient(lambda etas: self._gradient(etas).transpose(1, 0, 2), self.etas)
 
     def blank(self) -> Floats:
-        width = 1 + sum(len(p.transform) for p in self.quantity.model.predictors.each)
+        width = 2 + sum(len(p.transform) for p in self.quantity.model.predictors.each)
         return np.full((len(self.quantity.levels or [0]), width), np.nan)
 
     def of_variable(self, focal: FocalVariable, settings: Iterator[list[Increment]]) -> list[Floats]:
@@ -117,12 +117,13 @@ class _BlockEffects:
     def _partial_sum(
         self, value: Floats, on_design: Floats, increments: list[Increment], on_increments: Floats, replaced: bool
     ) -> Floats:
-        """The summed `value`, then its gradient in the coefficients.
+        """The summed `value`, its derivative in a constant added to the first predictor, and its gradient.
 
-        That is the design's columns summed with the weights `on_design`, plus the increments' summed with
-        `on_increments`. If `replaced`, an increment takes the place of its columns instead.
+        The gradient in the coefficients is the design's columns summed with the weights `on_design`, plus the
+        increments' summed with `on_increments`. If `replaced`, an increment takes its columns' place instead.
         """
-        counts, parts = self.rows.counts, [(self.rows.counts @ value)[:, None]]
+        counts = self.rows.counts
+        parts = [(counts @ value)[:, None], (counts @ on_design[0])[:, None]]
 
         def sums(matrix: Matrix, weights: Array) -> Floats:
             return np.array([matrix.weighted_sum(counts * column) for column in weights.T])

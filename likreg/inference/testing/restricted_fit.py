@@ -144,9 +144,8 @@ def _by_kind(
             linear.append(pin)
         else:
             nonlinear.append((np.eye(1, len(jacobian), k)[0], value))
-    is_linear = [isinstance(s, Coefficients) or not s.has_boundary for s in parameters.segments for _ in s.labels]
     for row, target in zip(hypothesis.rows, hypothesis.targets, strict=True):
-        if row[~np.array(is_linear)].any():
+        if row[~parameters.is_linear].any():
             nonlinear.append((row, target))
         else:
             linear.append((row @ jacobian, target))

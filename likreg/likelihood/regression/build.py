@@ -10,7 +10,7 @@ import numpy as np
 from likreg.errors import DataError, LikregError, listing, require_choice, warn
 from likreg.families.family import Family
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
-from likreg.likelihood.regression.intercepts import beside_own_intercepts
+from likreg.likelihood.regression.intercepts import absorption_of, centred_preconditioner, centrings
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import find_preconditioner, matrix_of, sample_of
 from likreg.likelihood.regression.predictors import Constant, Linear, Predictors
@@ -88,15 +88,19 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
             f"The model would have {size:,} parameters, past the limit of {MAX_PARAMETERS:,}. Use fewer columns, or "
             "fewer levels of the response."
         )
+    intercepts = [design.intercept for design in data.designs]
+    absorption = (
+        None if family.intercept else absorption_of(family, [0 if k is None else intercepts[k] for k in formulas])
+    )
     with quiet_blas_for(data.source.n_rows):
-        preconditioners = [find_preconditioner(data.source, subsample, matrix_of(k)) for k in range(len(data.designs))]
-        # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.
-        if not (family.intercept or any_fixed):
-            has_formula = [k is not None for k in formulas]
-            preconditioners[0] = beside_own_intercepts(data, family, has_formula, subsample, preconditioners[0])
+        preconditioners = [
+            find_preconditioner(data.source, subsample, matrix_of(k))
+            if k or absorption is None
+            else centred_preconditioner(data.source, subsample, any_fixed)
+            for k in range(len(data.designs))
+        ]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
-    intercepts = [design.intercept for design in data.designs]
     segments: list[Segment] = []
     for parameter, formula in zip(family.parameters, formulas, strict=True):
         if formula is None:
@@ -106,7 +110,8 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
             labels = [prefix + label for label in data.designs[formula].labels]
             has_boundary = formula > 0 and parameter.link.name != "identity"
             segments.append(Coefficients(labels, preconditioners[formula].transform, has_boundary, intercepts[formula]))
-    parameters = ParameterMap(segments, main=[k for k, formula in enumerate(formulas) if formula == 0])
+    of_predictors, of_labels = centrings(preconditioners[0], absorption, segments)
+    parameters = ParameterMap(segments, [k for k, formula in enumerate(formulas) if formula == 0], centring=of_labels)
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
         warn(f"No coefficient is estimated for {names}: each is a linear combination of the columns before it.")
@@ -115,6 +120,5 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
         Constant(parameter, span) if k is None else Linear(parameter, span, k, intercepts[k], preconditioners[k])
         for parameter, span, k in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
-    return Regression(
-        data, requested, Predictors(family, each), parameters, data.nobs, data.source, subsample, any_fixed
-    )
+    predictors = Predictors(family, each, of_predictors)
+    return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed)

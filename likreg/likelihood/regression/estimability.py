@@ -29,13 +29,11 @@ class Aliasing:
         null_directions: The changes of the coefficients that move no fitted value, (p, m), in units of `sizes`.
         sizes: Each column's root mean square, (p,).
         shifts: What each change adds to every row, for the family's own intercepts to take back, (m,).
-        absorption: How those intercepts move to undo a rise of one in the predictor: +1, -1, or 0 if there are none.
     """
 
     null_directions: Floats
     sizes: Floats
     shifts: Floats
-    absorption: int
 
     def is_estimable(self, combinations: Floats, of_constant: Array = 1.0) -> Array:
         """Which linear combinations of the coefficients, along the last axis, are orthogonal to the null space.
@@ -57,7 +55,7 @@ def _aliasing(source: Source, predictor: Linear) -> Aliasing:
     coordinates, sizes, means = reproducing(source, predictor, np.flatnonzero(~predictor.kept))
     changes = np.eye(len(sizes))[:, ~predictor.kept] - predictor.transform @ coordinates
     changes /= np.abs(changes * sizes[:, None]).max(axis=0)
-    return Aliasing(changes * sizes[:, None], sizes, means @ changes, predictor.preconditioner.absorption)
+    return Aliasing(changes * sizes[:, None], sizes, means @ changes)
 
 
 def reproducing(source: Source, predictor: Linear, columns: Array) -> tuple[Floats, Floats, Floats]:
@@ -66,16 +64,16 @@ def reproducing(source: Source, predictor: Linear, columns: Array) -> tuple[Floa
     Beside a family's own intercepts, the predictor may differ from the column by a constant. The last result is then
     the columns' means, and otherwise zeros.
     """
-    picks, is_centred = np.eye(len(predictor.kept))[:, columns], bool(predictor.preconditioner.absorption)
+    picks, centre = np.eye(len(predictor.kept))[:, columns], predictor.preconditioner.centre
 
     def products(rows: Rows) -> tuple[Floats, ...]:
-        matrix = rows.matrices[predictor.formula]
+        matrix, ones = rows.matrices[predictor.formula], np.full(len(rows), float(centre is not None))
         crossed = predictor.cross(rows, None, Matrix(matrix.times(picks)))
-        sums = matrix.weighted_sum(np.full(len(rows), float(is_centred)))
-        return predictor.gram(rows), crossed, matrix.gram().diagonal(), sums
+        sums = matrix.weighted_sum(ones), predictor.transpose_times(rows, ones)
+        return predictor.gram(rows), crossed, matrix.gram().diagonal(), *sums
 
-    gram, crossed, squares, sums = source.sum(products)
-    means, working = sums / source.n_rows, sums @ predictor.transform
+    gram, crossed, squares, sums, working = source.sum(products)
+    means = sums / source.n_rows
     gram, crossed = gram - np.outer(working, working) / source.n_rows, crossed - np.outer(working, means[columns])
     return np.linalg.solve(gram, crossed), np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0), means
 

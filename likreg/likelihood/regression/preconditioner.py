@@ -29,7 +29,7 @@ class Preconditioner:
     """The change of coordinates beta = T theta, for a design X of p columns and rank r.
 
     The columns of XT have mean squares near one. T is `orthogonaliser` on the dense columns, then the choice of the
-    columns `kept`, then `scale`.
+    columns `kept`, then `scale`. Beside cut points, X is the design less its `centre`.
 
     Attributes:
         transform: T, (p, r), with a zero row for each aliased column.
@@ -37,7 +37,8 @@ class Preconditioner:
         scale: The rest of T, (r,). It is applied to sums over rows, and not to the rows.
         n_dense: The number of columns that are not indicators.
         rests_on_few_rows: Whether a few rows dominate some column, so that a subsample would misjudge it.
-        absorption: If the family has intercepts of its own, how they move to undo a rise in the predictor; else 0.
+        centre: What is taken from each column for cut points to absorb, (p,); None if there are none. It is zero
+            for indicators, and wherever scaling is enough.
     """
 
     transform: Floats
@@ -45,7 +46,7 @@ class Preconditioner:
     scale: Floats
     n_dense: int = 0
     rests_on_few_rows: bool = False
-    absorption: int = 0
+    centre: Floats | None = None
 
     @cached_property
     def kept(self) -> Array:
@@ -58,7 +59,14 @@ class Preconditioner:
         if self.orthogonaliser is None or not self.scale.size:
             return 1.0
         transform = self.transform[self.kept]
-        return float((np.linalg.norm(triangular_inverse(transform), axis=0) @ np.abs(transform)).max())
+        sizes = np.linalg.norm(triangular_inverse(transform), axis=0)
+        sizes = sizes if self.centre is None else np.hypot(sizes, self.centre[self.kept])
+        return float((sizes @ np.abs(transform)).max())
+
+    def centred(self, matrix: Matrix) -> Matrix:
+        if self.centre is None or self.orthogonaliser is None:
+            return matrix
+        return Matrix(matrix.dense - self.centre[matrix.dense_columns], matrix.indicators)
 
     def orthogonalised(self, matrix: Matrix) -> Matrix:
         return matrix if self.orthogonaliser is None else Matrix(matrix.dense @ self.orthogonaliser, matrix.indicators)
@@ -98,12 +106,6 @@ def triangular_factor(source: Source, columns: Callable[[Rows], Array]) -> Float
 
 def matrix_of(formula: int) -> MatrixOf:
     return lambda rows: rows.matrices[formula]
-
-
-def narrowed(full: Preconditioner, source: Source, sample: Source, design: MatrixOf, kept: Array) -> Preconditioner:
-    """The preconditioner of the columns `kept` alone."""
-    dense = sample.gathered(lambda rows: design(rows).dense_columns)
-    return _orthogonalised(source, design, dense, kept, full.rests_on_few_rows)
 
 
 def find_preconditioner(source: Source, sample: Source, design: MatrixOf) -> Preconditioner:

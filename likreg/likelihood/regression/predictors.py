@@ -12,6 +12,7 @@ from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
 from likreg.families.family import Family, Parameter
 from likreg.likelihood.observations import group_adder
+from likreg.likelihood.parameters import Centring
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.numerics.arrays import Array, Floats, float64
 
@@ -95,7 +96,7 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """The `Predictor` of a formula: eta = X b + offset."""
+    """The `Predictor` of a formula: eta = X b + offset. Beside cut points, X is centred."""
 
     parameter: Parameter
     span: slice
@@ -112,18 +113,22 @@ class Linear:
         """Which columns of X are not aliased."""
         return self.preconditioner.kept
 
+    def matrix(self, rows: Rows) -> Matrix:
+        """X."""
+        return self.preconditioner.centred(rows.matrices[self.formula])
+
     def value(self, rows: Rows, theta: Floats) -> Array:
         offset = rows.offsets[self.formula]
         return self.jvp(rows, theta) if offset is None else self.jvp(rows, theta) + offset
 
     def jvp(self, rows: Rows, step: Floats) -> Array:
-        return rows.matrices[self.formula].times(self.preconditioner.coefficients(step[self.span]))
+        return self.matrix(rows).times(self.preconditioner.coefficients(step[self.span]))
 
     def columns(self, rows: Rows) -> Floats:
-        return np.asarray(rows.matrices[self.formula].times(self.transform))
+        return np.asarray(self.matrix(rows).times(self.transform))
 
     def transpose_times(self, rows: Rows, weights: Array) -> Floats:
-        return self.preconditioner.transformed(rows.matrices[self.formula].weighted_sum(weights))
+        return self.preconditioner.transformed(self.matrix(rows).weighted_sum(weights))
 
     def gram(self, rows: Rows, weights: Array = None, other: Any = None, designs: Designs | None = None) -> Floats:
         other, designs = other or self, {} if designs is None else designs
@@ -145,7 +150,7 @@ class Linear:
     def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Any:
         from scipy import sparse
 
-        matrix, adder = rows.matrices[self.formula], group_adder(codes, n_groups, weights)
+        matrix, adder = self.matrix(rows), group_adder(codes, n_groups, weights)
         if matrix.indicators:
             return adder @ matrix.as_sparse() @ sparse.csc_array(self.transform)
         return adder @ np.asarray(matrix.dense) @ self.transform
@@ -162,16 +167,22 @@ class Linear:
 
     def _design(self, rows: Rows, designs: Designs) -> Matrix:
         if self.formula not in designs:
-            designs[self.formula] = self.preconditioner.orthogonalised(rows.matrices[self.formula])
+            designs[self.formula] = self.preconditioner.orthogonalised(self.matrix(rows))
         return designs[self.formula]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """A family's K predictors, in the order of its parameters. They hold no data, so are cheap to send to workers."""
+    """A family's K predictors, in the order of its parameters. They hold no data, so are cheap to send to workers.
+
+    Attributes:
+        centring: If cut points act as the intercept, what each eta lacks of its natural value. The density does not
+            depend on it, so it matters only where one eta is shown alone, or set beside another model's.
+    """
 
     family: Family
     each: tuple[Predictor, ...]
+    centring: Centring | None = None
 
     @property
     def size(self) -> int:
@@ -183,6 +194,11 @@ class Predictors:
         return Predictors(self.family, tuple(p for p in self.each if p.parameter.main))
 
     @property
+    def with_cut_points(self) -> Predictors:
+        """Those that place the response: the main ones or, where cut points act as their intercept, all."""
+        return self.main if self.centring is None else self
+
+    @property
     def linear(self) -> list[Linear]:
         """Those that have a formula."""
         return [p for p in self.each if isinstance(p, Linear)]
@@ -190,6 +206,10 @@ class Predictors:
     def of_formula(self, formula: int) -> Linear:
         """The first that takes this formula."""
         return next(p for p in self.linear if p.formula == formula)
+
+    def origin(self, k: int) -> Floats:
+        """The natural value of predictor k is its eta plus `origin(k) @ theta`."""
+        return np.zeros(self.size) if self.centring is None else self.centring.shares[k] * self.centring.level
 
     def at(self, rows: Rows, theta: Floats) -> list[Array]:
         """Each eta."""

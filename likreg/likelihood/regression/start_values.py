@@ -42,6 +42,8 @@ def constant_start(likelihood: Regression) -> Floats:
         constants = _search(options, lambda trial: float(kernel(*arguments(trial))[0].mean()))
         if kernel.logpdf.indexes:
             kernel.check(*arguments(constants))
+        if predictors.centring is not None and (offset := rows.offsets[0]) is not None:  # for cut points to absorb
+            constants = list(constants + predictors.centring.shares * float(offset.mean()))
         pairs = zip(predictors.each, constants, strict=True)
         return np.concatenate([p.closest_to(constant, rows) for p, constant in pairs])
 
