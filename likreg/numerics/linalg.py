@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from likreg.numerics.arrays import Array, Floats
 
@@ -131,12 +131,29 @@ def triangular_inverse(triangular: Floats) -> Floats:
     return lapack.dtrtri(triangular)[0] if triangular.size else triangular
 
 
-def dependent_columns(gram: Floats) -> Array:
-    """Which columns are combinations of earlier ones, from their Gram matrix, by a Cholesky sweep that skips them."""
+def is_rounding(lengths: Floats, weights: Floats, sizes: Floats, own: Array) -> Array:
+    """Whether each residual X @ weights of a column `own` shows it to be aliased, as `independent_columns` judges.
+
+    `lengths` are those of the residuals, and `sizes` those of the columns of X.
+    """
+    terms = np.abs(weights) * sizes[:, None]
+    return lengths <= np.maximum(_ALIASED * terms[own, np.arange(len(own))], _ROUNDING * terms.sum(axis=0))
+
+
+def regressions_on_earlier(gram: Floats, regressors: Array, columns: Array) -> tuple[Floats, Array]:
+    """The slopes of each of `columns` on the `regressors` before it, and whether the Gram matrix shows no residual."""
+    lower = np.linalg.cholesky(gram[np.ix_(regressors, regressors)])
+    explained = solve_triangular(lower, gram[np.ix_(regressors, columns)], lower=True) * (regressors[:, None] < columns)
+    is_exact = (explained**2).sum(axis=0) >= (1 - _ALIASED_IN_GRAM) * gram.diagonal()[columns]
+    return solve_triangular(lower, explained, lower=True, trans="T"), is_exact
+
+
+def dependent_columns(gram: Floats, share: float = _ALIASED_IN_GRAM) -> Array:
+    """Which columns earlier ones explain but for `share` of their square, by a Cholesky sweep that skips them."""
     lower, dependent = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
     for j in range(len(gram)):
         rest = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
-        dependent[j] = rest[0] <= _ALIASED_IN_GRAM * gram[j, j]
+        dependent[j] = rest[0] <= share * gram[j, j]
         if not dependent[j]:
             lower[j:, j] = rest / np.sqrt(rest[0])
     return dependent

@@ -252,3 +252,39 @@ def test_cut_points_absorb_one_main_predictor():
 )
 def test_other_families(formula, family):
     agree_in_slopes(*both(formula, family))
+
+
+@aliases
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("latent ~ 0 + g + x", "normal"),
+        ("latent ~ 0 + x + g", "normal"),
+        ("high ~ 0 + x + g + z", "binomial"),
+        ("high ~ g * x", "binomial"),
+        ("y ~ g * x", "ordinal"),
+        (["latent ~ 0 + x + g", "sigma ~ 0 + g + x"], "normal"),
+        ("high ~ 0 + x + g + I(x + (g == 'g1')) + z + h", "binomial"),
+        ("y ~ I(x + (g == 'g1')) + x + g + h", "ordinal"),
+    ],
+)
+def test_dummies_that_are_stored_as_codes(formula, family, monkeypatch):
+    table = draw(1000, levels=10)
+    table["h"] = table.g.map(lambda level: f"h{int(level[1:]) // 2}")
+    want = lr.fit(formula, table, family).with_cov("cluster", by="id")
+    monkeypatch.setattr("likreg.design.contrasts._COMPACT_CELLS", 0)
+    for shifted in (table, moved(table, 2000), moved(table)):
+        fit = lr.fit(formula, shifted, family).with_cov("cluster", by="id")
+        assert fit._estimate.likelihood.rows().matrices[0].indicators
+        assert fit.params.isna().equals(want.params.isna())
+        agree(fit.loglik, want.loglik, 1e-9)
+        agree(fit.predict_interval(shifted), want.predict_interval(table), 1e-5)
+        agree(fit.influence(), want.influence(), 1e-5)
+
+
+def test_new_rows_may_store_dummies_otherwise(monkeypatch):
+    table = moved(draw(400, levels=10))
+    fit = lr.fit(FORMULA, table, "ordinal")
+    want = fit.predict_interval(table)
+    monkeypatch.setattr("likreg.design.contrasts._COMPACT_CELLS", 0)
+    agree(fit.predict_interval(table), want)

@@ -50,12 +50,14 @@ def centred_preconditioner(source: Source, sample: Source, any_fixed: bool) -> P
         return plain
     centre = np.zeros(len(kept))
     centre[kept] = solve_triangular(transform[kept], -padded.transform[0, 1:], trans="T", check_finite=False)
+    centre[kept] *= padded.places[1:] <= len(kept)  # an indicator that was replaced by its residual stays a code
     return replace(
         padded,
         transform=transform,
         orthogonaliser=None if padded.orthogonaliser is None else padded.orthogonaliser[1:, 1:],
         scale=padded.scale[1:],
         n_dense=padded.n_dense - 1,
+        moved=padded.places[1:] - 1,
         centre=centre,
     )
 

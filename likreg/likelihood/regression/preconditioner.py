@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,15 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import condition, dependent_columns, independent_columns, r_factor, triangular_inverse
+from likreg.numerics.linalg import (
+    condition,
+    dependent_columns,
+    independent_columns,
+    is_rounding,
+    r_factor,
+    regressions_on_earlier,
+    triangular_inverse,
+)
 from likreg.numerics.threads import BLOCK_SIZES
 from likreg.sources.protocol import Source
 
@@ -20,6 +28,7 @@ _CELLS_TO_SAVE_A_PASS = 4_000_000  # the largest subsample, in rows x columns, w
 # X'WX loses a digit for each factor of ten in its condition number. Orthogonalising the columns cures that,
 # but costs a matrix product in every pass, so large data accept a larger loss.
 _CONDITION_LIMIT = {"small": 1e4, "large": 1e7}
+_DOUBTFUL = 1e-6  # a column that earlier ones explain but for this share of its square costs a Gram matrix six digits
 
 MatrixOf = Callable[[Rows], Matrix]
 
@@ -34,9 +43,11 @@ class Preconditioner:
     Attributes:
         transform: T, (p, r), with a zero row for each aliased column.
         orthogonaliser: Multiplies each block's dense columns, (n_dense, n_dense); None where scaling is enough.
+            With p rows, it multiplies the indicators too, and may form more dense columns, which go last.
         scale: The rest of T, (r,). It is applied to sums over rows, and not to the rows.
         n_dense: The number of columns that are not indicators.
         rests_on_few_rows: Whether a few rows dominate some column, so that a subsample would misjudge it.
+        moved: `places`, if some columns may have gone last.
         centre: What is taken from each column for cut points to absorb, (p,); None if there are none. It is zero
             for indicators, and wherever scaling is enough.
     """
@@ -46,12 +57,18 @@ class Preconditioner:
     scale: Floats
     n_dense: int = 0
     rests_on_few_rows: bool = False
+    moved: Array = None
     centre: Floats | None = None
 
     @cached_property
     def kept(self) -> Array:
         """Which columns are not aliased, (p,)."""
         return self.transform.any(axis=1)
+
+    @cached_property
+    def places(self) -> Array:
+        """Which column of an orthogonalised matrix each working coordinate multiplies, (r,)."""
+        return np.flatnonzero(self.kept) if self.moved is None else self.moved
 
     @cached_property
     def cancellation(self) -> float:
@@ -64,17 +81,22 @@ class Preconditioner:
         return float((sizes @ np.abs(transform)).max())
 
     def centred(self, matrix: Matrix) -> Matrix:
+        """The design less its `centre`."""
         if self.centre is None or self.orthogonaliser is None:
             return matrix
+        if any(self.centre[indicator.columns].any() for indicator in matrix.indicators):
+            matrix = Matrix(matrix.to_array())  # new rows may hold as codes the dummies that the fit held dense
         return Matrix(matrix.dense - self.centre[matrix.dense_columns], matrix.indicators)
 
     def orthogonalised(self, matrix: Matrix) -> Matrix:
-        return matrix if self.orthogonaliser is None else Matrix(matrix.dense @ self.orthogonaliser, matrix.indicators)
+        if (by := self.orthogonaliser) is None:
+            return matrix
+        return Matrix(matrix.dense @ by if len(by) == matrix.dense.shape[1] else matrix.times(by), matrix.indicators)
 
     def scaled(self, gram: Floats, other: Preconditioner) -> Floats:
         """A cross-product of orthogonalised columns, in working coordinates."""
         if gram.size > len(self.scale) * len(other.scale):
-            gram = gram[self.kept][:, other.kept]
+            gram = gram[self.places][:, other.places]
         return gram * (self._squares if other is self else np.outer(self.scale, other.scale))
 
     @cached_property
@@ -127,26 +149,60 @@ def find_preconditioner(source: Source, sample: Source, design: MatrixOf) -> Pre
 def _orthogonalised(
     source: Source, design: MatrixOf, dense: Array, allowed: Array, rests_on_few_rows: bool
 ) -> Preconditioner:
-    """Dense columns are orthogonalised. Indicators keep their codes, so they are only scaled or left out."""
+    """Dense columns are orthogonalised. Indicators keep their codes, so most are only scaled or left out."""
     width, candidates = len(allowed), np.flatnonzero(allowed[dense])
     r = triangular_factor(source, lambda rows: design(rows).dense[:, candidates])
     independent, factor = independent_columns(r)
     kept = candidates[independent]
     orthogonaliser = np.zeros((len(dense), len(dense)))
     orthogonaliser[np.ix_(kept, kept)] = triangular_inverse(factor) * np.sqrt(source.n_rows)
-    allowed, scale = allowed.copy(), np.ones(width)
+    if len(dense) == width:
+        return Preconditioner(orthogonaliser[:, kept], orthogonaliser, np.ones(len(kept)), width, rests_on_few_rows)
+    allowed, sizes = allowed.copy(), np.zeros(width)
     allowed[np.delete(dense, kept)] = False
-    if len(dense) < width:
-        unscaled = Preconditioner(orthogonaliser, orthogonaliser, scale)
-        gram = source.sum(lambda rows: unscaled.orthogonalised(design(rows)).gram()) / source.n_rows
-        dependent = allowed & dependent_columns(gram * np.outer(allowed, allowed))
-        if dependent[dense].any():  # later dense columns were orthogonalised against it
-            return _orthogonalised(source, design, dense, allowed & ~dependent, rests_on_few_rows)
-        allowed &= ~dependent
-        scale[allowed] = gram.diagonal()[allowed] ** -0.5
-    transform = np.diag(scale)[:, allowed]
-    transform[dense] = orthogonaliser @ transform[dense]
-    return Preconditioner(transform, orthogonaliser, scale[allowed], len(dense), rests_on_few_rows)
+    sizes[dense[candidates]] = np.hypot.reduce(r, axis=0) / np.sqrt(source.n_rows)
+    found = _beside_indicators(source, design, dense, allowed, orthogonaliser, sizes)
+    return replace(found, rests_on_few_rows=rests_on_few_rows)
+
+
+def _beside_indicators(
+    source: Source, design: MatrixOf, dense: Array, allowed: Array, orthogonaliser: Floats, sizes: Floats
+) -> Preconditioner:
+    """The preconditioner of all `allowed` columns, from that of the dense ones and their root mean squares, `sizes`.
+
+    A Gram matrix cannot tell an aliased column from one that is very near the span of earlier ones, as a column far
+    from zero is beside all of a factor's dummies. Such a column is replaced by its residual, and measured again.
+    """
+    width, kept = len(allowed), allowed.copy()
+    basis, places, is_formed = np.eye(width), np.arange(width), np.isin(np.arange(width), dense)
+    basis[np.ix_(dense, dense)] = orthogonaliser
+
+    def measured() -> Floats:
+        unscaled = Preconditioner(orthogonaliser, orthogonaliser, np.ones(0))
+        return source.sum(lambda rows: unscaled.orthogonalised(design(rows)).gram())[places][:, places] / source.n_rows
+
+    gram = measured()
+    sizes, found = np.where(is_formed, sizes, np.sqrt(gram.diagonal())), (orthogonaliser, places.copy())
+    while (doubtful := np.flatnonzero(kept & dependent_columns(gram * np.outer(kept, kept), _DOUBTFUL))).size:
+        safe = np.setdiff1d(np.flatnonzero(kept), doubtful)
+        slopes, is_exact = regressions_on_earlier(gram, safe, doubtful)
+        is_exact &= ~is_formed[doubtful] & (np.abs(slopes[is_formed[safe]]) < _DOUBTFUL).all(axis=0)
+        kept[doubtful[is_exact]] = False  # counts of rows are exact, so indicators alone need no second look
+        if not (doubtful := doubtful[~is_exact]).size:
+            break
+        basis[:, doubtful] -= basis[:, safe] @ slopes[:, ~is_exact]
+        is_formed[doubtful] = True
+        extra = np.setdiff1d(np.flatnonzero(is_formed & kept), dense)
+        orthogonaliser, places[extra] = basis[:, [*dense, *extra]], width + np.arange(len(extra))
+        gram = measured()
+        kept[doubtful] = ~is_rounding(np.sqrt(gram.diagonal()[doubtful]), basis[:, doubtful], sizes, doubtful)
+        if not kept[doubtful].any():
+            break
+        found = orthogonaliser, places.copy()
+    if (kept != allowed)[dense].any():  # later dense columns were orthogonalised against an aliased one
+        return _orthogonalised(source, design, dense, kept, False)
+    scale = gram.diagonal()[kept] ** -0.5
+    return Preconditioner(basis[:, kept] * scale, found[0], scale, len(dense), moved=found[1][kept])
 
 
 def _rests_on_few_rows(sample: Source, design: MatrixOf) -> bool:

@@ -139,13 +139,17 @@ class Linear:
 
     def cross(self, rows: Rows, weights: Array, columns: Matrix) -> Floats:
         """Z' diag(w) C, for any other columns C."""
-        return self._design(rows, {}).gram(weights, columns)[self.kept] * self.preconditioner.scale[:, None]
+        return (
+            self._design(rows, {}).gram(weights, columns)[self.preconditioner.places]
+            * self.preconditioner.scale[:, None]
+        )
 
     def quadratic_forms(self, rows: Rows, square: Floats) -> Floats:
         """z' square z for each row z of Z."""
-        scale, full = self.preconditioner.scale, np.zeros((len(self.kept),) * 2)
-        full[np.ix_(self.kept, self.kept)] = square * scale * scale[:, None]
-        return self._design(rows, {}).quadratic_forms(full)
+        scale, places, design = self.preconditioner.scale, self.preconditioner.places, self._design(rows, {})
+        full = np.zeros((design.width, design.width))
+        full[np.ix_(places, places)] = square * scale * scale[:, None]
+        return design.quadratic_forms(full)
 
     def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Any:
         from scipy import sparse
