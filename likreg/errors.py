@@ -40,6 +40,14 @@ class NoExpectation(LikregError):
     """The family lacks what the expected information needs."""
 
 
+class NoTest(LikregError):
+    """The method suits the fit, but gives no statistic for this hypothesis."""
+
+
+class NoRestrictedFit(NoTest, ConvergenceError):
+    """No maximum was found under a hypothesis."""
+
+
 class RowsGone(LikregError):
     """A Dask table can no longer be computed."""
 

@@ -28,10 +28,25 @@ def is_ambiguous_at_zero(family: Family) -> bool:
     """Whether a family that is not known to be one of counts is positive at zero, yet does not integrate to one."""
     if family.as_counts is None or _density(family, np.zeros(len(_COUNTS)))[0] == 0:
         return False
+    return _mass_error(family) > _INTEGRAL_TOLERANCE
+
+
+def with_known_atoms(family: Family) -> Family | None:
+    """The family, with an `is_atom` that can be trusted. None if it neither says, nor sums or integrates to one."""
+    if (family := detect_counts(family)).as_counts is None:
+        return family
+    ends = (_density(family, _COUNTS, eta)[:2].sum() for eta in _PREDICTORS)
+    if family.response == "binary" and all(abs(total - 1) < _SUM_TOLERANCE for total in ends):
+        return replace(family, discrete=True)
+    return family if _mass_error(family) <= _INTEGRAL_TOLERANCE else None
+
+
+def _mass_error(family: Family) -> float:
+    """How far from one the density's integral is, over the positive numbers or over all."""
     logs, step = np.linspace(-30, 30, len(_COUNTS), retstep=True)  # of one length, so that JAX compiles once
     with np.errstate(over="ignore"):
         right, left = (step * np.sum(_density(family, side * np.exp(logs)) * np.exp(logs)) for side in (1, -1))
-    return bool(min(abs(right - 1), abs(right + left - 1)) > _INTEGRAL_TOLERANCE)
+    return float(min(abs(right - 1), abs(right + left - 1)))
 
 
 def _density(family: Family, y: Floats, eta: float = _PREDICTORS[1]) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import LikregError
+from likreg.families.probing import with_known_atoms
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.column_space import ColumnSpace
 from likreg.likelihood.regression.model import Regression
@@ -29,6 +30,19 @@ def pair(small: Likelihood, large: Likelihood) -> Pairing:
     """Two regressions are matched by their predictors, and any other two likelihoods by their labels."""
     both = isinstance(small, Regression) and isinstance(large, Regression)
     return _Regressions(small, large) if both else Pairing(small, large)
+
+
+def point_masses(likelihood: Likelihood) -> Callable[[Rows], Floats] | None:
+    """For some rows, (2, n): which contribute a probability, and how far censoring moves each. None if unknown."""
+    if likelihood.family is None or likelihood.family.quasi or (family := with_known_atoms(likelihood.family)) is None:
+        return None
+
+    def of_rows(rows: Rows) -> Floats:
+        y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
+        seen = y if family.censored_value is None else family.censored_value(y, **columns)
+        return np.array(np.broadcast_arrays(family.is_atom(y, columns), y - seen), float)
+
+    return of_rows
 
 
 def not_nested(reason: str) -> LikregError:
@@ -144,7 +158,24 @@ class _Regressions(Pairing):
             )
         if one.family.response == other.family.response == "binary" and not _same(_trials(one), _trials(other)):
             return "different numbers of trials"
-        return None
+        return self._other_point_masses()
+
+    def _other_point_masses(self) -> str | None:
+        """A probability and a density have different units, so their logs cannot be compared."""
+        one, other = self.small, self.large
+        if self.same_density and not one.family.columns:
+            return None
+        if (ours := point_masses(one)) is None or (theirs := point_masses(other)) is None:
+            return None
+        totals = _mass_totals(one, ours), _mass_totals(other, theirs)
+        if (counts := [int(total[0, 0]) for total in totals])[0] != counts[1]:
+            return (
+                f"a probability, not a density, for different observations ({counts[0]:,} and {counts[1]:,} "
+                f"of {one.nobs:,})"
+            )
+        row_for_row = one.source.n_rows == other.source.n_rows == one.nobs
+        same = self._agree(ours, theirs) if row_for_row else _same(*totals)
+        return None if same else "different censoring, or point masses on different observations"
 
     def have_other_weights(self) -> bool:
         def weights(rows: Rows) -> Floats:
@@ -240,6 +271,17 @@ def _observed(likelihood: Likelihood, by_moments: bool) -> list[Floats]:
         return [_moments(np.asarray(array)) if by_moments else np.asarray(array) for array in likelihood.arrays]
     response, source = _response(likelihood), likelihood.source
     return [source.sum(lambda rows: _moments(response(rows), rows.counts)) if by_moments else source.gathered(response)]
+
+
+def _mass_totals(likelihood: Regression, masses: Callable[[Rows], Floats]) -> Floats:
+    """Sums that a row with a frequency shares with its repeats. The first is the number of point masses."""
+    response = _response(likelihood)
+
+    def totals(rows: Rows) -> Floats:
+        is_atom, moved = masses(rows)
+        return np.array([_moments(each, rows.counts) for each in (is_atom, is_atom * response(rows), moved)])
+
+    return likelihood.source.sum(totals)
 
 
 def _trials(likelihood: Regression) -> Floats:

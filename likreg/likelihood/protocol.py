@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -100,6 +99,13 @@ class Likelihood(ABC):
         """The reader of each block's cluster labels, from a column's name or from one label for each row."""
         return labels_by_position(by, {}, len(self.rows()))
 
+    def n_nested(self, clusterings: Sequence[tuple[ClusterLabels, int]], fixed: Collection[str]) -> int:
+        """How many estimated main coefficients, beyond a constant, are levels of factors nested in some clustering.
+
+        Each clustering comes with its number of clusters.
+        """
+        return 0
+
     # The same model on other data
 
     def with_counts(self, counts: Floats) -> Likelihood:
@@ -174,13 +180,14 @@ class Likelihood(ABC):
 
     def terms(self) -> dict[str, ModelTerm]:
         """The groups of parameters that a hypothesis can name. By default, the arrays: `b` for `b[0]`, `b[1]`."""
-        labels = self.parameters.labels
-        owners = np.array([label.rpartition("[")[0] if label.endswith("]") else "" for label in labels])
+        return {name: ModelTerm() for name in sorted(set(map(_array_of, self.parameters.labels)) - {""})}
 
-        def members(name: str) -> Floats:
-            return np.eye(len(labels))[owners == name]
+    def without_terms(self, labels: Collection[str], averaged: bool = False) -> Floats:
+        """The combinations of the natural values, (m, labels), that are zero without these terms of one formula.
 
-        return {name: ModelTerm(partial(members, name)) for name in sorted(set(owners.tolist()) - {""})}
+        If `averaged`, a term inside an interaction is its mean over the other factors' levels, as under sum contrasts.
+        """
+        return np.eye(len(self.parameters.labels))[[_array_of(label) in labels for label in self.parameters.labels]]
 
     def describe(self) -> Description:
         """What a summary says of the model."""
@@ -188,6 +195,10 @@ class Likelihood(ABC):
 
     def _lacks(self, what: str) -> DataError:
         return DataError(f"This needs {what}, which {type(self).__name__} does not give.")
+
+
+def _array_of(label: str) -> str:
+    return label.rpartition("[")[0] if label.endswith("]") else ""
 
 
 class Subsample(NamedTuple):
@@ -246,12 +257,13 @@ class ModelTerm(NamedTuple):
     """A named group of parameters.
 
     Attributes:
-        constraints: Gives the combinations of the natural values, (m, labels), that are zero without the term.
-        droppable: Whether no other term contains it.
+        formula: Which of the model's formulas it is in.
+        containing: The interactions that contain it. Each has the values of its other variables at which it vanishes,
+            and so at which this term's own coefficients hold, as in "tension = L".
     """
 
-    constraints: Callable[[], Floats]
-    droppable: bool = True
+    formula: int = 0
+    containing: Mapping[str, tuple[str, ...]] = {}
 
 
 class Description(NamedTuple):

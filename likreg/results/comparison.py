@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from likreg.errors import DataError
+from likreg.errors import DataError, listing
 from likreg.inference.testing.likelihood_ratio import compare_nested
 from likreg.inference.wald import Test
-from likreg.likelihood.pairing import pair
+from likreg.likelihood.pairing import pair, point_masses
+from likreg.likelihood.protocol import Likelihood
 from likreg.results.fit import Fit
 from likreg.results.report import STAR_CODES, Report, as_csv, latex_text, markdown_text, significant, stars
 
@@ -122,9 +123,17 @@ def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
 
     statistics = pd.DataFrame({name: _statistics(fit) for name, fit in named.items()})
     notes = [f"Standard errors are in parentheses. {STAR_CODES}."]
-    if reason := _why_incomparable({name: fit for name, fit in named.items() if hasattr(fit, "loglik")}):
+    likelihoods = {name: fit._estimate.likelihood for name, fit in named.items() if hasattr(fit, "loglik")}
+    are_alike = len({likelihood.family for likelihood in likelihoods.values()}) < 2
+    unknown = [] if are_alike else [name for name, each in likelihoods.items() if point_masses(each) is None]
+    if reason := _why_incomparable(likelihoods, unknown):
         statistics = statistics.drop(list(_CRITERIA))
         notes.append(f"Log-likelihoods, AIC and BIC are left out, as they cannot be compared: {reason}.")
+    elif unknown:
+        notes.append(
+            f"It is not known whether {listing(unknown)} gives probabilities or densities, or keeps its constants. "
+            "Log-likelihoods, AIC and BIC can be compared only between fits that agree in this."
+        )
     table = pd.concat(tables, names=["fit", "parameter"])
     return Comparison(table, estimates, statistics[(statistics != "").any(axis=1)], tuple(notes))
 
@@ -155,10 +164,10 @@ def _statistics(fit: Fit) -> dict[str, str]:
     }
 
 
-def _why_incomparable(fits: Mapping[str, Fit]) -> str | None:
-    names = list(fits)
+def _why_incomparable(likelihoods: Mapping[str, Likelihood], unknown: list[str]) -> str | None:
+    """All are set against one, whose point masses are known if any fit's are."""
+    names = sorted(likelihoods, key=lambda name: name in unknown)
     for name in names[1:]:
-        first, other = fits[names[0]]._estimate, fits[name]._estimate
-        if reason := pair(first.likelihood, other.likelihood).difference():
+        if reason := pair(likelihoods[names[0]], likelihoods[name]).difference():
             return f"{names[0]} and {name} have {reason}"
     return None

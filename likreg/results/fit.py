@@ -19,7 +19,7 @@ from likreg.inference.goodness_of_fit import GoodnessOfFit
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.intervals import predict_interval
 from likreg.inference.prediction.predict import predict
-from likreg.inference.testing import hypothesis, tests
+from likreg.inference.testing import anova, hypothesis, tests
 from likreg.inference.testing.profile import profile_intervals
 from likreg.inference.wald import Test, wald_table
 from likreg.numerics.arrays import Floats
@@ -268,18 +268,19 @@ class Fit(Printed):
         """
         require_choice("method", method, tests.METHODS)
         parsed = hypothesis.parse_hypothesis(self._estimate, text)
-        return tests.METHODS[method](self._estimate, self._covariance, parsed)
+        return tests.run_test(self._estimate, self._covariance, parsed, method)
 
-    def anova(self, method: str = "lr") -> pd.DataFrame:
-        """Test each term that no other term contains, given all the others.
+    def anova(self, method: str | None = None, type: int = 2) -> pd.DataFrame:
+        """Test every term. A linear model's table also has sums of squares, and a last row for the residuals.
 
         Args:
-            method: "lr", "f", "wald" or "score".
+            method: "f", "lr", "wald" or "score". By default Wald if robust, F where the reference is t, and else LR.
+            type: 1 tests a term after the earlier ones, 2 after all that do not contain it, and 3 after all others.
 
-        >>> lr.ols("Balance ~ Limit * Student + Ethnicity", lr.datasets.credit()).anova("f").df.to_dict()
-        {'Ethnicity': 2, 'Limit:Student': 1}
+        >>> lr.ols("Balance ~ Limit * Student", lr.datasets.credit()).anova().df.to_dict()
+        {'Limit': 1, 'Student': 1, 'Limit:Student': 1, 'Residuals': 396}
         """
-        return tests.by_term(self._estimate, self._covariance, method)
+        return anova.by_term(self._estimate, self._covariance, method, type)
 
     def derive(self, function: Callable[[dict[str, Any]], Any], level: float = 0.95) -> pd.DataFrame:
         """Estimates, standard errors and intervals for a function of the parameters, by the delta method.

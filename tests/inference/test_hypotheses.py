@@ -103,7 +103,7 @@ def test_linear_hypotheses_match_r():
 )
 def test_terms_match_r(key, formula, options, method):
     fit = lr.fit(formula, DATA, **options)
-    table = fit.anova(method)
+    table = fit.anova(method).drop("Residuals", errors="ignore")
     assert_allclose(table.statistic, R[key], rtol=1e-5)
     assert fit.test("g", method).statistic == pytest.approx(table.statistic["g"])
 
@@ -111,7 +111,7 @@ def test_terms_match_r(key, formula, options, method):
 def test_an_aliased_column_takes_over_from_a_dropped_term():
     with pytest.warns(lr.LikregWarning):
         fit = lr.ols('y ~ x + z + I(x + z) + g + I(g == "b")', DATA)
-    table = fit.anova("f")
+    table = fit.anova("f").drop("Residuals")
     assert table.df.tolist() == R["f_aliased"]["df"]
     assert_allclose(table.statistic, np.array(R["f_aliased"]["f"], float))
     with pytest.raises(lr.DataError, match="aliased"):
@@ -121,7 +121,7 @@ def test_an_aliased_column_takes_over_from_a_dropped_term():
 def test_terms_respect_marginality_in_every_formula():
     fit = lr.fit(["y ~ x * g + z", "sigma ~ g"], DATA)
     table = fit.anova()
-    assert table.df.to_dict() == {"z": 1, "x:g": 2, "sigma.g": 2}
+    assert table.df.to_dict() == {"x": 1, "g": 2, "z": 1, "x:g": 2, "sigma.g": 2}
     assert table.statistic["sigma.g"] == pytest.approx(lr.lr_test(lr.ols("y ~ x * g + z", DATA), fit).statistic)
 
 
@@ -221,7 +221,7 @@ def test_lr_test_on_dask():
         ("count ~ z", {}, "not nested"),
         ("count ~ x + offset(z)", {}, "not nested"),
         ("count ~ x", {"link": "sqrt"}, "not nested"),
-        ("count ~ 1", {"family": "normal"}, "not nested"),
+        ("count ~ 1", {"family": "normal"}, "a probability, not a density"),
         ("count ~ x + g + z", {}, "smaller fit first"),
         ("w ~ x", {}, "responses"),
         ("count ~ x", {"weights": "w"}, "weights"),
@@ -239,7 +239,12 @@ def test_lr_test_refuses(formula, options, message):
 def test_nothing_passes_for_robust():
     fit = lr.ols("y ~ x + z", DATA).with_cov("HC1")
     calls = [lambda method=method: fit.test("x", method) for method in ("lr", "score", "f")]
-    calls += [fit.anova, fit.sigma2_interval, lambda: fit.confint("profile"), lambda: fit.confint("exact")]
+    calls += [
+        lambda: fit.anova("lr"),
+        fit.sigma2_interval,
+        lambda: fit.confint("profile"),
+        lambda: fit.confint("exact"),
+    ]
     for call in [*calls, lambda: lr.lr_test(lr.ols("y ~ x", DATA), fit)]:
         with pytest.raises(lr.LikregError, match="robust"):
             call()

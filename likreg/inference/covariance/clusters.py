@@ -35,8 +35,11 @@ def groupings(by: Any) -> tuple[Any, ...]:
     return tuple(ways)
 
 
-def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats, int]]:
-    """The outer product of the clusters' scores and their number: for each way and, with two, for their cells."""
+def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> tuple[list[tuple[Floats, int]], int]:
+    """The outer product of the clusters' scores and their number: for each way and, with two, for their cells.
+
+    Then the number of coefficients, without the levels of factors that are nested in the clusters.
+    """
     readers = [estimate.likelihood.cluster_labels(way) for way in ways]
     names = [repr(way) if isinstance(way, str) else "by" for way in ways]
 
@@ -53,7 +56,9 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> list[tuple[Floats,
             raise DataError(
                 f"The cluster label {name} is missing in rows {rows}. Give them a label, or drop them before fitting."
             )
-    return remote.apply(lambda total: _meats(total[1]))
+    meats = remote.apply(lambda total: _meats(total[1]))
+    clusterings = [(reader, count) for reader, (_, count) in zip(readers, meats, strict=False)]
+    return meats, estimate.rank - estimate.likelihood.n_nested(clusterings, estimate.fixed)
 
 
 def _meats(totals: _ClusterSums) -> list[tuple[Floats, int]]:

@@ -129,11 +129,12 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Covariance:
 def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     """Liang and Zeger's (1986) sandwich for G clusters, times G / (G - 1) x (n - 1) / (n - p), with t(G - 1).
 
+    p leaves out the levels of factors that are nested in the clusters, whose scores sum to zero in each.
     Two-way, it is the sum of both ways less their intersection (Cameron, Gelbach and Miller, 2011).
     """
     _require_residuals(estimate)
     ways = groupings(by)
-    meats = cluster_meats(estimate, ways)
+    meats, p = cluster_meats(estimate, ways)
     named = [
         f"{way if isinstance(way, str) else 'the labels given'} ({count:,} cluster{'s' * (count > 1)})"
         for way, (_, count) in zip(ways, meats, strict=False)
@@ -141,10 +142,10 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     label, fewest = f"clustered by {' and '.join(named)}", min(count for _, count in meats)
     if fewest < 2:
         raise DataError(f"There are too few clusters: errors {label} need at least two, and are trusted from about 30.")
-    if fewest <= estimate.rank:
-        warn(f"There are too few clusters for {estimate.rank} coefficients: the covariance {label} is singular.")
+    if fewest <= p:
+        warn(f"There are too few clusters for {p} coefficients: the covariance {label} is singular.")
     meat = sum(sign * each * count / (count - 1) for sign, (each, count) in zip((1, 1, -1), meats, strict=False))
-    meat = np.asarray(meat) * (estimate.nobs - 1) / estimate.df_resid
+    meat = np.asarray(meat) * (estimate.nobs - 1) / (estimate.nobs - p)
     if len(ways) == 1:
         return Covariance("cluster", label, _between_bread(estimate, meat), fewest - 1, True, {"by": ways[0]})
     matrix, clipped = sandwich.made_semidefinite(estimate, meat)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from likreg.errors import DataError
+from likreg.errors import DataError, listing
 from likreg.estimation.estimate import Estimate
 from likreg.inference.testing.parser import parse_equations
 from likreg.likelihood.constraints import Subspace
@@ -26,12 +26,14 @@ class Hypothesis:
         rows: R in the remaining constraints R v = r, (m, labels).
         targets: r, (m,).
         on_boundary: The k whose pin is an end of its domain. Their tests need a chi-bar-square distribution.
+        note: What a reader could mistake about its meaning.
     """
 
     pins: dict[int, float]
     rows: Floats
     targets: Floats
     on_boundary: tuple[int, ...] = ()
+    note: str = ""
 
     @property
     def df(self) -> int:
@@ -48,20 +50,33 @@ def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> Hypothesi
     texts = [text] if isinstance(text, str) else text
     if not isinstance(texts, list | tuple) or not texts or not all(isinstance(each, str) for each in texts):
         raise DataError("A hypothesis is text, as in 'x = 0, z = 2*w', or a list of such texts.")
-    labels = estimate.likelihood.parameters.labels
-    names: dict[str, Callable[[], Floats]] = {x: partial(_unit_vectors, [k], len(labels)) for k, x in enumerate(labels)}
-    terms = estimate.likelihood.terms()
-    names |= {name: partial(without_term, estimate, term) for name, term in terms.items() if name not in names}
+    labels, terms, named = estimate.likelihood.parameters.labels, estimate.likelihood.terms(), []
+
+    def rows_of(name: str) -> Floats:
+        named.append(name)
+        return _unit_vectors([labels.index(name)], len(labels)) if name in labels else without_terms(estimate, [name])
+
+    names = {name: partial(rows_of, name) for name in (*labels, *terms)}
     rows, targets = zip(*(parse_equations(each, names, len(labels)) for each in texts), strict=True)
     hypothesis = from_equations(estimate, np.vstack(rows), np.concatenate(targets))
     if not hypothesis.df:
         raise DataError(f"The hypothesis {text!r} restricts nothing that is estimated, so there is nothing to test.")
-    return hypothesis
+    return replace(hypothesis, note=_reference_note(terms, named))
 
 
-def without_term(estimate: Estimate, term: ModelTerm) -> Floats:
-    """The combinations of the natural values that are zero in the model without a term. Fixed ones stay."""
-    rows = term.constraints()
+def _reference_note(terms: Mapping[str, ModelTerm], named: Collection[str]) -> str:
+    """Where the test of a term holds, if an interaction that contains it is not tested too."""
+    notes = []
+    for name in dict.fromkeys(name for name in named if name in terms):
+        if kept := {label: where for label, where in terms[name].containing.items() if label not in named}:
+            levels = listing(dict.fromkeys(level for where in kept.values() for level in where))
+            notes.append(f"{name} is inside {listing(kept)}, so this holds at the reference level, {levels}.")
+    return " ".join([*notes, "anova() has the overall test."]) if notes else ""
+
+
+def without_terms(estimate: Estimate, labels: Collection[str], averaged: bool = False) -> Floats:
+    """The combinations of the natural values that are zero in the model without these terms. Fixed ones stay."""
+    rows = estimate.likelihood.without_terms(labels, averaged)
     return rows[rows[:, estimate.shown].any(axis=1)]
 
 

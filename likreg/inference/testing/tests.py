@@ -1,19 +1,27 @@
-"""Wald, likelihood ratio, score and F tests of a hypothesis or of each term, and the exact interval for sigma^2."""
+"""Wald, likelihood ratio, score and F tests of a hypothesis, and the exact interval for sigma^2."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
-from likreg.errors import ConvergenceError, DataError, LikregError, NoExpectation, Unavailable, listing, require_choice
+from likreg.errors import (
+    ConvergenceError,
+    DataError,
+    LikregError,
+    NoExpectation,
+    NoRestrictedFit,
+    NoTest,
+    Unavailable,
+    listing,
+)
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import deviance
+from likreg.estimation.glm import deviance, pearson_dispersion
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.covariance.sandwich import outer_product
-from likreg.inference.testing.hypothesis import Hypothesis, from_equations, without_term
+from likreg.inference.testing.hypothesis import Hypothesis
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.wald import Test, chi_square_or_f, critical_value
 from likreg.numerics.arrays import Floats
@@ -21,6 +29,7 @@ from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers.maximise import Optimum
 
 _SINGULAR = 1e-15  # of the largest eigenvalue of a scaled variance: a smaller one is rounding
+_CANCELLED = 1e-12  # of the model-based variance: a smaller clustered one comes from scores that sum to zero
 _ZERO = 1e-7  # a smaller statistic is the solver's error, and belongs to the chi-bar-square's point mass at zero
 
 
@@ -32,20 +41,33 @@ def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> 
             f"The value tested for {labels[hypothesis.on_boundary[0]]} is on the boundary of its domain, where a "
             "Wald test is not valid. Use method='lr' or method='score'."
         )
+    gaps, jacobian = _departures(estimate, hypothesis)
+    if covariance.kind == "cluster" and hypothesis.df > covariance.df:
+        raise NoTest(f"There are too few clusters, {covariance.df + 1:g}, to test {hypothesis.df} constraints.")
+    variance, floor = jacobian @ covariance.matrix @ jacobian.T, _CANCELLED * estimate.inverse_information
+    cancels = covariance.kind == "cluster" and _quadratic_form(gaps, variance - jacobian @ floor @ jacobian.T) is None
+    if cancels or (statistic := _quadratic_form(gaps, variance)) is None:
+        raise NoTest(f"The covariance ({covariance.label}) is singular in the parameters that are tested.")
+    return chi_square_or_f("Wald test", statistic, hypothesis.df, covariance.df)
+
+
+def _departures(estimate: Estimate, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
+    """R v - r at the estimate, and its derivative in theta."""
     rows, targets = hypothesis.stacked()
-    targets = targets - rows @ [estimate.fixed.get(label, 0.0) for label in labels]
+    targets = targets - rows @ [estimate.fixed.get(label, 0.0) for label in estimate.likelihood.parameters.labels]
     rows = rows[:, estimate.shown]
     used = rows.any(axis=0)
     if (lost := estimate.labels[used & estimate.undetermined]).size:
-        raise LikregError(f"{listing(lost)} is on a boundary and has no standard error. Use method='lr'.")
-    jacobian = rows[:, used] @ estimate.jacobian[used]
-    gaps = rows[:, used] @ estimate.values[used] - targets
-    statistic = _quadratic_form(gaps, jacobian @ covariance.matrix @ jacobian.T)
-    if covariance.kind == "cluster" and hypothesis.df > covariance.df:
-        raise LikregError(f"There are too few clusters, {covariance.df + 1:g}, to test {hypothesis.df} constraints.")
-    if statistic is None:
-        raise LikregError(f"The covariance ({covariance.label}) is singular in the parameters that are tested.")
-    return chi_square_or_f("Wald test", statistic, hypothesis.df, covariance.df)
+        raise NoTest(f"{listing(lost)} is on a boundary and has no standard error. Use method='lr'.")
+    return rows[:, used] @ estimate.values[used] - targets, rows[:, used] @ estimate.jacobian[used]
+
+
+def extra_sum_of_squares(estimate: Estimate, hypothesis: Hypothesis) -> float:
+    """The rise in a linear model's RSS under a hypothesis. Square roots keep the digits of collinear columns."""
+    (gaps, jacobian), space = _departures(estimate, hypothesis), estimate.optimum.space
+    whitened = linalg.solve_triangular(np.linalg.cholesky(estimate.information), (jacobian @ space.basis).T, lower=True)
+    effects = linalg.solve_triangular(np.linalg.qr(whitened, "r"), gaps, trans="T")
+    return float(effects @ effects * estimate.likelihood.parameters.natural(estimate.theta)[-1] ** 2)
 
 
 def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
@@ -57,26 +79,34 @@ def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hyp
 
 
 def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
-    """The rise in deviance over the residual deviance, each per degree of freedom: exact in the linear model."""
+    """The rise in deviance for each degree of freedom, over Pearson's dispersion: exact in the linear model."""
     covariance.require_model_based("An F test")
     if not estimate.has_dispersion:
         raise LikregError("An F test needs a linear model, or a GLM with a dispersion. Use method='lr'.")
     if hypothesis.stacked()[0][:, estimate.likelihood.parameters.n_main :].any():
         raise DataError("An F test is about the coefficients of the mean alone. Use method='lr'.")
-    fits, restricted = _restricted(estimate, hypothesis)
+    if estimate.is_exact or estimate.df_resid <= 0:
+        raise NoTest("The fit is exact, so it has no residual variance to compare with.")
     if estimate.is_linear:
-        rise = np.expm1(fits.lr_statistic(restricted.value) / estimate.nobs)
+        rise, dispersion = extra_sum_of_squares(estimate, hypothesis), deviance(estimate) / estimate.df_resid
     else:
-        rise = deviance(estimate, restricted.theta) / deviance(estimate) - 1
-    return chi_square_or_f("F test", rise * estimate.df_resid, hypothesis.df, estimate.df_resid)
+        rise = deviance(estimate, _restricted(estimate, hypothesis)[1].theta) - deviance(estimate)
+        dispersion = pearson_dispersion(estimate)
+    return chi_square_or_f("F test", rise / dispersion, hypothesis.df, estimate.df_resid)
 
 
-def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
-    """Rao's (1948) u' I^-1 u, where I is the expected information or, failing that, the scores' outer product."""
+def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, within: Hypothesis | None = None) -> Test:
+    """Rao's (1948) u' I^-1 u, where I is the expected information or, failing that, the scores' outer product.
+
+    The alternative is the whole model, or the part of it `within` some of the hypothesis's constraints on coefficients.
+    """
     covariance.require_model_based("A score test")
     fits, restricted = _restricted(estimate, hypothesis)
-    theta, space = restricted.theta, estimate.space
-    rows = hypothesis.stacked()[0] @ estimate.likelihood.parameters.jacobian(theta)
+    theta, space, df = restricted.theta, estimate.space, hypothesis.df
+    jacobian = estimate.likelihood.parameters.jacobian(theta)
+    rows = hypothesis.stacked()[0] @ jacobian
+    if within is not None:
+        space, df = space.holding(within.stacked()[0] @ jacobian, theta), df - within.df
     others = np.eye(len(theta))[estimate.main_size :]
     if not (rows @ others.T).any() and (main := estimate.likelihood.main_information(theta)) is not None:
         # The other parameters are orthogonal to the mean and have a score of zero, so they add nothing.
@@ -86,11 +116,11 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
         information, note = _score_information(estimate, theta)
     for boundary in restricted.boundaries:  # the rest of a limiting model stays at its limit, if the test allows
         held = space.holding(boundary.held, theta)
-        space = held if held.size - held.holding(rows, theta).size == hypothesis.df else space
+        space = held if held.size - held.holding(rows, theta).size == df else space
     gradient = fits.likelihood.evaluate(theta).score @ space.basis
     information = space.basis.T @ information @ space.basis
     if (statistic := _quadratic_form(gradient, information)) is None:
-        raise LikregError("The information is singular under this hypothesis, so it has no score test. Use 'lr'.")
+        raise NoTest("The information is singular under this hypothesis, so it has no score test. Use 'lr'.")
     if len(hypothesis.on_boundary) == 1:  # a score that points out of the domain is no evidence against the null
         [k] = hypothesis.on_boundary
         row = rows[list(hypothesis.pins).index(k)] @ space.basis
@@ -100,7 +130,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) ->
             statistic -= step**2 / (direction @ row)
     elif hypothesis.on_boundary:
         raise LikregError("A score test allows one parameter on the boundary of its domain. Use method='lr'.")
-    test = chi_bar_square_test("Score test", statistic / fits.dispersion, hypothesis.df, len(hypothesis.on_boundary))
+    test = chi_bar_square_test("Score test", statistic / fits.dispersion, df, len(hypothesis.on_boundary))
     return replace(test, note=f"{test.note} {note}".strip())
 
 
@@ -125,24 +155,19 @@ def chi_bar_square_test(name: str, statistic: float, df: int, n_boundaries: int 
 METHODS = {"wald": wald, "lr": likelihood_ratio, "score": score, "f": f_test}
 
 
-def by_term(estimate: Estimate, covariance: Covariance, method: str) -> pd.DataFrame:
-    """Test each term that no other contains."""
-    require_choice("method", method, METHODS)
-    found = {}
-    for label, term in estimate.likelihood.as_regression("A table of terms").terms().items():
-        if term.droppable:
-            rows = without_term(estimate, term)
-            hypothesis = from_equations(estimate, rows, np.zeros(len(rows)))
-            test = METHODS[method](estimate, covariance, hypothesis) if hypothesis.df else Test("", np.nan, 0, np.nan)
-            found[label] = test.df, test.statistic, test.p_value
-    table = pd.DataFrame(list(found.values()), pd.Index(list(found), dtype=str), ["df", "statistic", "p_value"])
-    return table.astype({"df": int, "statistic": float, "p_value": float})
+def run_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, method: str) -> Test:
+    """The test by one of `METHODS`, with the hypothesis's own note."""
+    test = METHODS[method](estimate, covariance, hypothesis)
+    return replace(test, note=f"{test.note} {hypothesis.note}".strip())
 
 
 def _restricted(estimate: Estimate, hypothesis: Hypothesis) -> tuple[RestrictedFits, Optimum]:
     """The maximum under the hypothesis, or a refusal if it is higher than the estimate."""
     fits = RestrictedFits(estimate)
-    optimum = fits.under(hypothesis)
+    try:
+        optimum = fits.under(hypothesis)
+    except ConvergenceError as error:
+        raise NoRestrictedFit(f"The model under the hypothesis could not be fitted. {error}", error.partial) from None
     if message := fits.higher_maximum(optimum.theta, optimum.value):
         raise ConvergenceError(message)
     return fits, optimum

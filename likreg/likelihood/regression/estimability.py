@@ -48,10 +48,11 @@ class Aliasing:
 def aliasings(likelihood: Regression) -> dict[int, Aliasing]:
     """The null space of each formula that has aliased columns."""
     aliased = {p.formula: p for p in likelihood.predictors.linear if not p.kept.all()}
-    return {formula: _aliasing(likelihood.source, predictor) for formula, predictor in aliased.items()}
+    return {formula: aliasing(likelihood.source, predictor) for formula, predictor in aliased.items()}
 
 
-def _aliasing(source: Source, predictor: Linear) -> Aliasing:
+def aliasing(source: Source, predictor: Linear) -> Aliasing:
+    """The null space of a design that has aliased columns."""
     coordinates, sizes, means = reproducing(source, predictor, np.flatnonzero(~predictor.kept))
     changes = np.eye(len(sizes))[:, ~predictor.kept] - predictor.transform @ coordinates
     changes /= np.abs(changes * sizes[:, None]).max(axis=0)

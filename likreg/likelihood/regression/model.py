@@ -19,7 +19,7 @@ from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm, Subsample
 from likreg.likelihood.regression import estimability, fisher, replicates, terms
 from likreg.likelihood.regression.batched import batched_design
-from likreg.likelihood.regression.clusters import cluster_labels
+from likreg.likelihood.regression.clusters import cluster_labels, n_nested
 from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
 from likreg.likelihood.regression.predictors import Predictors, PredictorScores
 from likreg.likelihood.regression.separation import SeparationConstraints
@@ -180,6 +180,9 @@ class Regression(Likelihood):
     def cluster_labels(self, by: Any) -> ClusterLabels:
         return cluster_labels(self.data, by)
 
+    def n_nested(self, clusterings: Sequence[tuple[ClusterLabels, int]], fixed: Collection[str]) -> int:
+        return n_nested(self, clusterings, fixed)
+
     # The same model on other data
 
     def with_counts(self, counts: Floats) -> Regression:
@@ -261,6 +264,9 @@ class Regression(Likelihood):
 
     def terms(self) -> dict[str, ModelTerm]:
         return terms.model_terms(self)
+
+    def without_terms(self, labels: Collection[str], averaged: bool = False) -> Floats:
+        return terms.without_terms(self, labels, averaged)
 
     def describe(self) -> Description:
         return terms.describe(self)

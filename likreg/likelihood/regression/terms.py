@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from likreg.design.contrasts import Design, Part, Term
 from likreg.likelihood.protocol import Description, ModelTerm
-from likreg.likelihood.regression.estimability import ESTIMABLE, reproducing
+from likreg.likelihood.regression.estimability import ESTIMABLE, aliasing
 from likreg.likelihood.regression.predictors import Linear
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
+from likreg.tables.columns import level_label
 
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
@@ -20,41 +22,77 @@ def model_terms(likelihood: Regression) -> dict[str, ModelTerm]:
     """By label. Those of later formulas carry their parameter's prefix, as in `sigma.z`."""
     terms = {}
     for formula, design in enumerate(likelihood.data.designs):
-        predictor = likelihood.predictors.of_formula(formula)
-        interactions = [term.factors for term in design.terms if len(term.factors) > 1]
+        prefix, interactions = _prefix(likelihood, formula), [term for term in design.terms if len(term.factors) > 1]
         for term in design.terms:
-            label = f"{predictor.parameter.label}.{term.label}" if formula else term.label
-            droppable = not any(term.factors < other for other in interactions)
-            terms[label] = ModelTerm(partial(_constraints, likelihood, predictor, term.columns), droppable)
+            containing = {
+                prefix + other.label: tuple(_vanishes(p) for p in other.parts if p.node.label not in term.factors)
+                for other in interactions
+                if term.factors < other.factors
+            }
+            terms[prefix + term.label] = ModelTerm(formula, containing)
     return terms
 
 
-def _constraints(likelihood: Regression, predictor: Linear, columns: slice) -> Floats:
-    """The same constraints for each predictor that shares the formula."""
-    parameters, lost = likelihood.parameters, _lost_with(likelihood, predictor, columns)
-    return np.vstack(
-        [
-            np.pad(lost, ((0, 0), (labels.start, len(parameters.labels) - labels.stop)))
-            for each, labels in zip(likelihood.predictors.each, parameters.rows, strict=True)
-            if each.formula == predictor.formula
-        ]
-    )
+def _prefix(likelihood: Regression, formula: int) -> str:
+    return f"{likelihood.predictors.of_formula(formula).parameter.label}." if formula else ""
 
 
-def _lost_with(likelihood: Regression, predictor: Linear, columns: slice) -> Floats:
-    """The term's coefficients, less what aliased columns of other terms would take over from them."""
-    inside = np.zeros(len(predictor.kept), dtype=bool)
-    inside[columns] = True
-    own, spare = np.flatnonzero(inside & predictor.kept), np.flatnonzero(~inside & ~predictor.kept)
-    lost = np.zeros((len(own), len(inside)))
-    lost[:, own] = np.eye(len(own))
-    if not (len(own) and len(spare)):
-        return lost
-    coordinates, lengths, _ = reproducing(likelihood.source, predictor, spare)
-    shares = predictor.transform[own] @ coordinates
-    directions, sizes, _ = np.linalg.svd(shares * lengths[own, None] / lengths[spare])
-    taken = int((sizes > ESTIMABLE).sum())
-    return (directions[:, taken:].T * lengths[own]) @ lost if taken else lost
+def _vanishes(part: Part) -> str:
+    return f"{part.node.label} = {0 if part.levels is None else level_label(part.levels[0])}"
+
+
+def without_terms(likelihood: Regression, labels: Collection[str], averaged: bool) -> Floats:
+    """The same constraints for each predictor that shares a term's formula."""
+    parameters, wanted, found = likelihood.parameters, set(labels), []
+    for formula, design in enumerate(likelihood.data.designs):
+        prefix = _prefix(likelihood, formula)
+        if rows := [_effects(design, term, averaged) for term in design.terms if prefix + term.label in wanted]:
+            lost = estimable_part(likelihood, likelihood.predictors.of_formula(formula), np.vstack(rows))
+            for each, span in zip(likelihood.predictors.each, parameters.rows, strict=True):
+                if each.formula == formula:
+                    found.append(np.pad(lost, ((0, 0), (span.start, len(parameters.labels) - span.stop))))
+    return np.vstack(found)
+
+
+def _effects(design: Design, term: Term, averaged: bool) -> Floats:
+    """A term's coefficients as combinations of the design's. Averaged, they are contrasts of marginal means."""
+    rows = np.eye(term.width, len(design.labels), term.columns.start)
+    if not averaged:
+        return rows
+    ours = positions_in_parts(term)
+    for other in design.terms[design.terms.index(term) + 1 :]:
+        theirs = positions_in_parts(other)
+        if {part.node for part in ours if not part.levels} != {part.node for part in theirs if not part.levels}:
+            continue
+        shares, their_part = np.ones((term.width, other.width)), {part.node: part for part in theirs}
+        for part, at in ours.items():
+            if (counterpart := their_part.pop(part.node, None)) is None:
+                shares *= not part.skip  # a contrast of something that is the same at each level is zero
+            else:
+                shares *= (at[:, None] == theirs[counterpart]) * 1.0 - part.skip * (theirs[counterpart] == 0)
+        rows[:, other.columns] = shares / np.prod([part.width + part.skip for part in their_part.values()])
+    return rows
+
+
+def positions_in_parts(term: Term) -> dict[Part, Array]:
+    """For each of a term's columns, the level of each factor, or the column of each numeric expression."""
+    positions = np.unravel_index(np.arange(term.width), [part.width for part in term.parts], order="F")
+    return {part: at + part.skip for part, at in zip(term.parts, positions, strict=True)}
+
+
+def estimable_part(likelihood: Regression, predictor: Linear, rows: Floats) -> Floats:
+    """The combinations of these constraints on the coefficients that aliased columns cannot get round."""
+    kept = predictor.kept
+    if not np.delete(~kept, np.flatnonzero(rows.any(axis=0))).any() and (np.count_nonzero(rows, axis=1) == 1).all():
+        return rows[rows[:, kept].any(axis=1)]  # they drop columns, and no aliased one is left to take over
+    if kept.all():
+        return rows
+    null_space = aliasing(likelihood.source, predictor)
+    rows = rows / np.abs(rows / null_space.sizes).max(axis=1, keepdims=True)
+    shares = rows / null_space.sizes @ null_space.null_directions
+    involved = np.abs(shares).max(axis=1) > ESTIMABLE
+    directions, sizes, _ = np.linalg.svd(shares[involved])
+    return np.vstack([rows[~involved], directions[:, (sizes > ESTIMABLE).sum() :].T @ rows[involved]]) * kept
 
 
 def describe(likelihood: Regression) -> Description:

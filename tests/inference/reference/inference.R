@@ -44,7 +44,7 @@ figures <- list(
                   c("Chisq", "Pr(>Chisq)")),
   score_probit = terms(drop1(probit, test = "Rao"), "Rao score"),
   f_linear = terms(drop1(linear, test = "F"), "F value"),
-  f_gamma = terms(drop1(costs, test = "F"), "F value"),
+  f_gamma = Anova(costs, test.statistic = "F")[1:3, "F value"],
   f_aliased = list(df = terms(drop1(aliased, test = "F"), "Df"), f = terms(drop1(aliased, test = "F"), "F value")),
   scaled_deviance = terms(drop1(quasi, test = "Chisq"), "scaled dev."),
   lr_multinomial = Anova(choice)[["LR Chisq"]],

@@ -1,0 +1,94 @@
+"""The p of the clustered errors' factor (n - 1) / (n - p), which leaves out factors nested in the clusters."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import likreg as lr
+from likreg.design import contrasts
+from likreg.inference.covariance.clusters import cluster_meats
+
+pytestmark = pytest.mark.filterwarnings("ignore:No coefficient is estimated")
+
+
+def panel(rng):
+    """Twenty states of two firms, each seen twice in each of three years."""
+    firm, year = np.arange(240) // 6, np.arange(240) % 3
+    x = rng.normal(size=240)
+    names = {"firm": firm, "state": firm // 2, "year": year, "half": np.arange(240) // 3 % 2}
+    numbers = {"x": x, "size": np.sin(firm), "y": x + rng.normal(size=240), "count": rng.poisson(9 * np.exp(x / 3))}
+    return pd.DataFrame({name: [f"{name}{k}" for k in codes] for name, codes in names.items()} | numbers)
+
+
+DATA = panel(np.random.default_rng(1))
+
+
+def counted(fit, by):
+    """p, from the ratio of the variance to that of the sandwich without the factor."""
+    estimate = fit._estimate
+    scores = pd.DataFrame(estimate.likelihood.row_scores(estimate.theta))
+    influence = scores @ (estimate.jacobian[fit.params.index.get_loc("x")] @ estimate.inverse_information)
+    sums = influence.groupby(DATA[by].to_numpy()).sum()
+    plain = sums @ sums * len(sums) / (len(sums) - 1)
+    return round(fit.nobs - (fit.nobs - 1) * plain / fit.with_cov("cluster", by=by).se["x"] ** 2, 5)
+
+
+@pytest.mark.parametrize("compact", [False, True])
+@pytest.mark.parametrize(
+    ("terms", "by", "p"),
+    [
+        ("firm + year", "firm", 4),
+        ("firm + year", "state", 4),
+        ("0 + firm + year", "firm", 4),
+        ("0 + year + firm", "firm", 4),
+        ("size + firm", "firm", 2),
+        ("firm + size", "firm", 2),
+        ("state + firm", "state", 2),
+        ("state * year", "state", 2),
+        ("state:year", "state", 2),
+        ("state / year", "state", 2),
+        ("state:year + state:half", "state", 2),
+        ("year * half", "state", 7),
+        ("state", "firm", 21),
+    ],
+)
+def test_nested_levels_are_not_counted(terms, by, p, compact, monkeypatch):
+    if compact:
+        monkeypatch.setattr(contrasts, "_COMPACT_CELLS", 0)
+    assert counted(lr.ols(f"y ~ x + {terms}", DATA), by) == p
+
+
+def test_one_stray_row_of_the_reference_level_undoes_the_nesting():
+    data = DATA.assign(unit=DATA.firm.mask(DATA.index == 239, "firm0"))
+    with pytest.warns(lr.LikregWarning, match="too few clusters for 41 coefficients"):
+        assert counted(lr.ols("y ~ x + unit", data), "firm") == 41
+
+
+def test_other_families_and_fixed_levels():
+    assert counted(lr.fit("count ~ x + state", DATA, "poisson", fixed={"state[T.state3]": 0}), "state") == 2
+    assert counted(lr.fit("grade ~ x + state", DATA.assign(grade=DATA["count"] % 3), "ordinal"), "state") == 1
+    assert counted(lr.fit(["y ~ x + state", "sigma ~ year"], DATA), "state") == 2
+
+
+def test_two_ways_arrays_and_dask():
+    data = DATA.assign(week=[f"w{k}" for k in np.arange(240) % 12])
+    fit = lr.ols("y ~ x + state + week", data)
+    # By Frisch, Waugh and Lovell's theorem, the residuals on the dummies have the same scores, and p = 2.
+    within = data.assign(**{name: lr.ols(f"{name} ~ state + week", data).residuals() for name in "xy"})
+    want = lr.ols("y ~ x", within).with_cov("cluster", by="state").se["x"] * np.sqrt(238 / 227)
+    lazy = lr.ols(
+        "y ~ x + state + week", dd.from_pandas(data.sample(frac=1, random_state=0), npartitions=4, sort=False)
+    )
+    for each, by in [(fit, "state"), (fit, data.state.to_numpy()), (lazy, "state")]:
+        assert_allclose(each.with_cov("cluster", by=by).se["x"], want)
+    assert [cluster_meats(each._estimate, ["state", "week"])[1] for each in (fit, lazy)] == [2, 2]
+
+
+def test_replicates_of_a_study():
+    def fitted(data):
+        return lr.ols("y ~ x + firm", data).with_cov("cluster", by="firm")
+
+    study = lr.study({"within": fitted(DATA)}, [DATA.y, DATA["count"]])
+    assert_allclose(study.std_errors["within", "x"], [fitted(DATA.assign(y=DATA[y])).se["x"] for y in ("y", "count")])
