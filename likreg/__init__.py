@@ -10,7 +10,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning, SeparationError
+from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning, SeparationError, SeparationWarning
 
 if TYPE_CHECKING:
     from likreg import datasets, dist
@@ -42,6 +42,7 @@ __all__ = [
     "LikregError",
     "LikregWarning",
     "SeparationError",
+    "SeparationWarning",
     "best_subset",
     "categorical",
     "censored",

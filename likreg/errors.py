@@ -56,14 +56,18 @@ class LikregWarning(UserWarning):
     """A column was aliased, or a parameter is on its boundary."""
 
 
-def warn(message: str) -> None:
+class SeparationWarning(LikregWarning):
+    """Some coefficients are infinite, or undetermined, because some rows can be predicted perfectly."""
+
+
+def warn(message: str, category: type[LikregWarning] = LikregWarning) -> None:
     """Warn, pointing at the caller's line rather than at ours."""
     package = str(Path(__file__).parent)
     frame: FrameType | None = sys._getframe()
     depth = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, LikregWarning, stacklevel=depth)
+    warnings.warn(message, category, stacklevel=depth)
 
 
 SHOWN = 5  # items that a message names

@@ -15,8 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from likreg.api import fit, ols
 from likreg.errors import DataError, SeparationError, warn
+from likreg.estimation.estimators import MaximumLikelihood
 from likreg.families import Family, resolve
 from likreg.inference.prediction.predict import predict
+from likreg.likelihood.regression.build import model_of
 from likreg.numerics.arrays import Floats
 from likreg.results.fit import Fit
 from likreg.tables.table import Table, as_column, is_table
@@ -37,18 +39,19 @@ class _Estimator(BaseEstimator):
         return design
 
     def _keep(self, result: Fit) -> None:
-        """An aliased column has no part in predictions, so its coefficient is zero."""
+        """The coefficients are those that predict: zero if aliased, and large but finite under separation."""
         self.result_ = result
-        width = len(result._estimate.likelihood.as_regression("An estimator").data.designs[0].labels)
-        rows = result.coef.fillna(0).to_numpy().reshape(-1, width)
+        estimate = result._estimate
+        width = len(estimate.likelihood.as_regression("An estimator").data.designs[0].labels)
+        rows = estimate.likelihood.parameters.natural(estimate.theta)[: estimate.n_main].reshape(-1, width)
         self.coef_ = rows[:, width - self.n_features_in_ :]
         self.intercept_ = rows[:, 0] * (width > self.n_features_in_)
 
     def _means(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)
-        # A fit gives NaN for a row that an aliased coefficient could change. Here that coefficient is zero.
-        model = replace(self.result_._model, aliasings={})
+        # A fit gives NaN for a row that an aliased or undetermined coefficient could change. Here `coef_` decides.
+        model = replace(self.result_._model, aliasings={}, steps=np.empty(0))
         return predict(model, self._design(X, model.family)).to_numpy()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,7 +113,7 @@ def _is_positive(family: str | Family) -> bool:
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """Predicts the likeliest class. If the classes are separated, it warns and shrinks the fit.
+    """Predicts the likeliest class. If the classes are completely separated, it warns and shrinks the fit.
 
     Args:
         family: A name or a `Family`; by default, binomial for two classes and multinomial for more.
@@ -200,10 +203,10 @@ def _is_binary(family: Family) -> bool:
 
 
 def _smoothed(design: pd.DataFrame, response: Any, codes: Any, family: Family) -> Fit:
-    """As if each row had been seen n times, and once more with each other class: one extra observation per class."""
+    """Each row keeps its weight of one, of which every other class gets 1 / n as much as its own."""
     n, n_classes = len(codes), codes.max() + 1
     classes = np.repeat(np.arange(n_classes), n)
     examples = np.unique(codes, return_index=True)[1]
-    counts = np.where(classes == np.tile(codes, n_classes), n, 1)
-    repeated = pd.concat([design] * n_classes, ignore_index=True)
-    return fit(repeated, response[examples[classes]], family, freq_weights=counts)
+    shares = np.where(classes == np.tile(codes, n_classes), n, 1) / (n + n_classes - 1)
+    repeated = model_of(pd.concat([design] * n_classes, ignore_index=True), response[examples[classes]], family)
+    return Fit(MaximumLikelihood().fit(repeated.with_counts(shares)))

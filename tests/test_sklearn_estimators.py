@@ -56,6 +56,15 @@ def test_separated_classes_get_a_warning_and_a_classifier():
     with pytest.warns(lr.LikregWarning, match="separated"):
         fitted = Classifier().fit(x, y)
     assert fitted.predict(x).tolist() == y and fitted.predict_proba([[4.5]]) == pytest.approx(0.5)
+    assert fitted.result_.nobs == 10
+
+
+def test_partly_separated_classes_get_the_limiting_fit():
+    X, y = np.repeat([[0.0], [1.0]], 4, axis=0), list("aabbbbbb")
+    with pytest.warns(lr.SeparationWarning):
+        fitted = Classifier().fit(X, y)
+    assert fitted.result_.nobs == 8 and np.isfinite(fitted.coef_).all()
+    np.testing.assert_allclose(fitted.predict_proba([[0.0], [1.0]]), [[0.5, 0.5], [0, 1]], atol=1e-12)
 
 
 def test_an_exact_fit():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import Coefficients
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
+from likreg.solvers.boundaries import Boundary
 from likreg.solvers.maximise import Optimum
 
 if TYPE_CHECKING:
@@ -64,6 +65,16 @@ class Estimate:
     def is_exact(self) -> bool:
         """Whether the residuals are only rounding, so that the likelihood is unbounded."""
         return self.optimum.value == np.inf
+
+    @property
+    def separations(self) -> list[Boundary]:
+        """The boundaries on which some rows are predicted perfectly."""
+        return [boundary for boundary in self.optimum.boundaries if boundary.separated is not None]
+
+    @cached_property
+    def finite_space(self) -> Subspace:
+        """`space`, less the directions in which separation sends theta to infinity."""
+        return reduce(lambda space, boundary: space.holding(boundary.held, self.theta), self.separations, self.space)
 
     def interior_start(self) -> Floats:
         """A start for replicates: the estimate, unless it is on a boundary, which is too flat to leave."""
@@ -134,6 +145,9 @@ class Estimate:
         parameters = self.likelihood.parameters
         lost = parameters.aliased | ~np.isnan(self._limits)
         for boundary in self.optimum.boundaries:
+            if boundary.separated is not None:
+                lost |= boundary.separated
+                continue
             for segment, rows, span in zip(parameters.segments, parameters.rows, parameters.spans, strict=True):
                 if isinstance(segment, Coefficients) and not np.isnan(boundary.limits[rows]).all():
                     for direction in boundary.held:

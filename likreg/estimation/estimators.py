@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.errors import ConvergenceError, DataError, SeparationError, warn
+from likreg.errors import ConvergenceError, DataError, SeparationError, SeparationWarning, warn
 from likreg.estimation.estimate import Estimate, Reported
 from likreg.estimation.options import by_label, subspace_holding
 from likreg.likelihood.batch import Batch
@@ -80,7 +80,14 @@ class MaximumLikelihood(Estimator):
         space = subspace_holding(likelihood.parameters, start, held)
         optimum = maximise(self.objective(likelihood), start, space)
         for boundary in optimum.boundaries:
-            warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
+            if boundary.separated is None:
+                warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
+            else:
+                warn(
+                    f"Some rows are predicted perfectly (separation): {boundary.description}. These have no standard "
+                    "error, and the rest is the limiting model's inference. LR tests and profiles still apply.",
+                    SeparationWarning,
+                )
         return Estimate(likelihood, self, space, optimum, held)
 
     def fit_like(self, estimate: Estimate, likelihood: Likelihood) -> Estimate:

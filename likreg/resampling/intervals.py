@@ -15,18 +15,25 @@ _POLE = 1e-12  # the least denominator of BCa's adjustment, past whose pole an e
 
 @np.errstate(invalid="ignore")
 def standard_errors(values: Floats) -> Floats:
-    """Each column's standard deviation, which is infinite if any of its values is."""
-    return np.where(np.isinf(values).any(axis=0), np.inf, values.std(axis=0, ddof=1))
+    """Each column's standard deviation, which is infinite if some of its values are infinite or undetermined."""
+    is_unbounded = ~np.isfinite(values).all(axis=0) & ~np.isnan(values).all(axis=0)
+    return np.where(is_unbounded, np.inf, values.std(axis=0, ddof=1))
 
 
 def percentile_intervals(values: Floats, z: Floats) -> list[Floats]:
     """Each column's (reps + 1) Phi(z)-th ordered values, for z of shape (2, 1) or (2, columns).
 
-    Neighbours are interpolated, unless some value is infinite.
+    Neighbours are interpolated, unless some value is infinite. An undetermined one counts against both ends.
     """
+
+    def end(column: Floats, share: float, worst: float) -> float:
+        column = column if np.isnan(column).all() else np.where(np.isnan(column), worst, column)
+        return float(np.quantile(column, share, method="inverted_cdf" if np.isinf(column).any() else "weibull"))
+
+    shares = special.ndtr(z + np.zeros(values.shape[1])).T
     return [
-        np.quantile(column, shares, method="inverted_cdf" if np.isinf(column).any() else "weibull")
-        for column, shares in zip(values.T, special.ndtr(z + np.zeros(values.shape[1])).T, strict=True)
+        np.array([end(column, low, -np.inf), end(column, high, np.inf)])
+        for column, (low, high) in zip(values.T, shares, strict=True)
     ]
 
 

@@ -13,7 +13,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.penalties import Penalised, Penalty
 from likreg.likelihood.protocol import Inequalities, Likelihood
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import newton
 from likreg.solvers.quadratic import Quadratic
@@ -27,12 +27,17 @@ class Boundary(NamedTuple):
         held: The directions in which theta may no longer move, as rows, (m, size).
         limits: For each label, its natural value on the boundary, or NaN if it stays inside its domain.
         description: For a warning, as in "theta = inf".
+        separated: Under separation, which labels have no finite estimate; otherwise None.
+        steps: Under separation, steps from theta to other points with the same likelihood, as rows. The first leads
+            further out. What changes along them is not determined by the data.
     """
 
     theta: Floats
     held: Floats
     limits: Floats
     description: str
+    separated: Array = None
+    steps: Array = ()
 
 
 def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:

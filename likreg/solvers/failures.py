@@ -60,9 +60,9 @@ def bad_start(objective: Restricted, theta: Floats, value: float) -> Convergence
     return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
 
 
-def separation(objective: Restricted, iterate: Quadratic, labels: list[str], is_all: bool = True) -> SeparationError:
+def separation(objective: Restricted, iterate: Quadratic, labels: list[str]) -> SeparationError:
     likelihood = objective.likelihood
-    names = listing(labels, most=MOST_NAMED) + ("" if is_all else ", and maybe others")
+    names = listing(labels, most=MOST_NAMED)
     message = f"The maximum likelihood estimate is infinite for {names}: "
     constraints = likelihood.separation(objective.space.embed(iterate.theta))
     otherwise = "the likelihood keeps rising as they grow. Constrain them, hold them with fixed=, or add a penalty."

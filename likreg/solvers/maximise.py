@@ -2,9 +2,9 @@
 
 1. Choose a start: on large data, a warm start from a subsample; else the one given, made feasible if need be.
 2. Run Newton's method. Nearly every fit ends here.
-3. If it does not converge, test for separation, and raise it.
-4. Look for a boundary: a parameter going to the limit of its domain, or an active inequality constraint. Hold the
-   model there, and go back to step 2 with the other parameters.
+3. If it does not converge, test for separation. Raise it if it leaves nothing to estimate.
+4. Look for a boundary: separation, a parameter going to the limit of its domain, or an active inequality constraint.
+   Hold the model there, and go back to step 2 with the other parameters.
 5. Run Newton's method for longer, since the maximum may be finite but far out.
 6. Go back to step 2 with other dampings and starts. If all fail, raise the most telling failure.
 """
@@ -27,7 +27,7 @@ from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary, at_inequalities, at_infinity, feasible_point
 from likreg.solvers.newton import NewtonResult, Status, newton
-from likreg.solvers.separation import infinite_coefficients
+from likreg.solvers.separation import Cone, at_separation
 from likreg.solvers.warm_start import warm_start
 
 # What to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
@@ -111,7 +111,7 @@ def _first_point(objective: Restricted, theta: Floats) -> tuple[Floats, Evaluati
 
 
 def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float, supremum: bool) -> Optimum | _Failure:
-    """Steps 2 to 5, from one start. Only proven separation is raised, because no other start can cure it."""
+    """Steps 2 to 5, from one start. Only complete separation is raised, because no other start can cure it."""
     likelihood, space = objective.likelihood, objective.space
     if not first.size:
         return Optimum(space.embed(first), at.value * likelihood.dispersion, at.information, space)
@@ -120,8 +120,8 @@ def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float,
     if (outcome := _conclusion(objective, last)) is not None:
         return outcome
 
-    if not supremum:
-        _refuse_separation(objective, last)
+    if (outcome := _on_boundary(objective, _separation(objective, last, supremum), supremum)) is not None:
+        return outcome
     if (outcome := _on_boundary(objective, at_infinity(objective, last.iterate), supremum)) is not None:
         return outcome
     theta, at, diverging = last.iterate.theta, last.iterate.at, _diverging(objective, last)
@@ -171,14 +171,25 @@ def _optimum(objective: Restricted, last: NewtonResult) -> Optimum:
     return Optimum(theta, iterate.at.value * dispersion, iterate.at.information * dispersion, objective.space)
 
 
-def _refuse_separation(objective: Restricted, last: NewtonResult) -> None:
+def _separation(objective: Restricted, last: NewtonResult, supremum: bool) -> Boundary | None:
+    """The limit at which some rows are predicted perfectly, if there is one. Raises if all are."""
     parameters, theta = objective.likelihood.parameters, objective.space.embed(last.iterate.theta)
     if (constraints := objective.likelihood.separation(theta)) is None:
-        return
-    infinite, is_all = infinite_coefficients(constraints, parameters, objective.space, theta)
-    # A constant or a lone intercept that takes a second parameter to its limit is a boundary instead.
-    if named := [k for k in infinite if k < parameters.n_main or not parameters.is_intercept(k)]:
-        raise failures.separation(objective, last.iterate, [parameters.labels[k] for k in named], is_all)
+        return None
+    if (recession := (cone := Cone(constraints, len(theta))).recession(objective.space)) is None:
+        return None
+    signs, rays = cone.signs(recession, parameters.jacobian(np.zeros(len(theta))))
+    # A constant or a lone intercept that takes a second parameter to its limit is an ordinary boundary.
+    if all(k >= parameters.n_main and parameters.is_intercept(k) for k in np.flatnonzero(signs).tolist()):
+        return None
+    if not recession.direction.any():  # no row is raised, so the family may simply ignore a parameter
+        unused = (np.isnan(signs[rows]) | parameters.aliased[rows] for rows in parameters.rows)
+        if any(each.size and each.all() for each in unused):
+            return None
+    elif recession.span.shape[1] == objective.space.size and not supremum:
+        infinite = np.abs(signs) == 1 if (np.abs(signs) == 1).any() else np.isnan(signs)
+        raise failures.separation(objective, last.iterate, np.array(parameters.labels)[infinite].tolist())
+    return at_separation(objective, theta, recession, signs, rays)
 
 
 def _diverging(objective: Restricted, last: NewtonResult) -> list[str]:

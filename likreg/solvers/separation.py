@@ -1,33 +1,51 @@
-"""The exact test for an infinite estimate, by linear programming (Konis, 2007).
+"""The exact test for an infinite estimate, by linear programming (Konis, 2007), and the limiting model (Geyer, 2009).
 
 It runs only when Newton's method has failed to converge. Each row of the data gives conditions a'd >= 0 on a direction
-d. If some d meets them all, one of them strictly, the likelihood rises for ever along it.
+d. The directions that meet them all form a cone, along which the likelihood never falls. The supremum is reached by
+going to infinity inside the cone, and maximising over the directions across it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.parameters import ParameterMap
+from likreg.errors import listing
+from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import TINY
 from likreg.solvers import tolerances as tol
+from likreg.solvers.boundaries import Boundary
 from likreg.sources.protocol import Remote
 
 T = TypeVar("T")
 
-MOST_NAMED = 20  # infinite parameters, in an error message
-_NARROW = 100  # parameters. Each that is named costs a linear programme, so a wider model stops at MOST_NAMED
+MOST_NAMED = 20  # infinite parameters, in a message
+_ROUNDS = 200  # of constraint generation, of which a handful are usually enough
+_RANDOM_RAYS = 8  # pairs of directions on the cone's surface, which show the new rows whose prediction it leaves open
+
+
+class Recession(NamedTuple):
+    """The cone of directions that lower no row's likelihood. Directions are columns.
+
+    Attributes:
+        direction: One inside the cone, which raises every row that any does; zero if none can be raised, (size,).
+        span: An orthonormal basis of the cone's span, (size, m).
+        flat: An orthonormal basis of the directions that move no row's likelihood at all, (size, k).
+    """
+
+    direction: Floats
+    span: Floats
+    flat: Floats
 
 
 @dataclass
-class _Cone:
+class Cone:
     """The directions that lower no row's likelihood, explored by constraint generation.
 
     Attributes:
@@ -41,19 +59,47 @@ class _Cone:
     working_set: Remote[Floats] | None = None
     n_working: int = 0
 
-    def direction(self, space: Subspace, at_least: Floats | None = None) -> Floats | None:
-        """A direction in `space` that separates the most rows; None if it misses any that `at_least` separates."""
-        basis, tie = space.basis, self.constraints.tie
-        if at_least is not None and self._apply(lambda rows: _any_zero(rows[_separated(rows, at_least, tie)], basis)):
-            return None
-        for _ in range(200):
-            free = self._apply(lambda rows: _null_space(rows @ basis))
-            if free.size and self._add_violated(basis @ np.hstack([free, -free]), most=8):
+    def recession(self, space: Subspace) -> Recession | None:
+        """The part of the cone that lies in `space`; None if that is only the origin."""
+        basis = space.basis if space.is_whole else np.linalg.qr(space.basis).Q
+        for _ in range(_ROUNDS):
+            flat = basis @ self._apply(lambda rows: _null_space(rows @ basis))
+            if flat.size and self._add_violated(np.hstack([flat, -flat]), most=8):
                 continue
-            found = self._apply(lambda rows: _separating(rows, basis, tie, at_least))
-            if found is None or not self._add_violated(found[:, None], most=10 * space.size):
-                return found
+            direction, span, nearby = self._apply(partial(_recession, basis, self.constraints.tie))
+            if direction.any() and self._add_violated(direction[:, None], most=10 * space.size):
+                continue
+            # Unless the directions around it are in the cone too, the working set has overstated the span.
+            if not (direction.any() and self._add_violated(nearby, most=8)):
+                return Recession(direction, span, flat) if span.size else None
         return None
+
+    def signs(self, recession: Recession, functionals: Floats) -> tuple[Floats, Floats]:
+        """The sign of each row of `functionals` inside the cone, and some directions on its surface, as columns.
+
+        A sign is zero where the functional vanishes on the cone, and NaN where it takes both.
+        """
+        direction, span, flat = recession
+        functionals = functionals / np.maximum(np.abs(functionals).max(axis=1, keepdims=True), TINY)
+        least = tol.TIE_MARGIN * self.constraints.tie
+
+        def along(directions: Floats) -> Floats:
+            moves = functionals @ directions / np.maximum(np.abs(directions).max(axis=0), TINY)
+            return np.where(np.abs(moves) > least, np.sign(moves), 0)
+
+        signs, rays = along(direction[:, None])[:, 0], np.empty((self.size, 0))
+        signs[along(flat).any(axis=1) | (along(span).any(axis=1) & (signs == 0))] = np.nan
+        span = span @ _null_space(flat.T @ span)
+        for _ in range(_ROUNDS if span.size else 0):
+            claimed = (functionals * signs[:, None])[np.abs(signs) == 1]
+            found = self._apply(partial(_on_surface, span, claimed, least))
+            if not found.size:
+                break
+            if not self._add_violated(found, most=8):
+                signs[(along(found) * signs[:, None] < 0).any(axis=1)] = np.nan
+                rays = found
+                break
+        return signs, rays
 
     def _apply(self, function: Callable[[Floats], T]) -> T:
         return function(np.empty((0, self.size))) if self.working_set is None else self.working_set.apply(function)
@@ -66,62 +112,77 @@ class _Cone:
         return self.n_working > known
 
 
+def at_separation(
+    objective: Restricted, theta: Floats, recession: Recession, signs: Floats, rays: Floats
+) -> Boundary | None:
+    """The point far along the cone at which the limiting model holds; None if the likelihood is unbounded there."""
+    likelihood, direction, found, remaining = objective.likelihood, recession.direction, None, np.inf
+    travelled = float(theta @ direction) / max(float(direction @ direction), TINY)
+    for length in tol.RECESSION_LENGTHS if direction.any() else (0.0,):
+        if tol.AT_LIMIT < length < 3 * travelled:  # under a heavy tail, Newton's method has gone further already
+            continue
+        at = likelihood.evaluate(theta + length * direction)
+        left = abs(float(at.score @ direction)) * max(length + travelled, 1) / likelihood.dispersion
+        # A user's density may lose its digits before the limit, and going too far costs the other rows theirs.
+        if not at.finite or (length > tol.AT_LIMIT and (remaining < tol.SUPREMUM or left > remaining / 2)):
+            break
+        found, remaining = length, left
+    if found is None or remaining > tol.CLOSE:
+        return None
+    parameters, outward = likelihood.parameters, max(found, tol.AT_LIMIT) * direction
+    limits = np.where(signs > 0, parameters.bounds[:, 1], np.where(signs < 0, parameters.bounds[:, 0], np.nan))
+    rays = rays / np.abs(rays).max(axis=0) * 10 * np.abs(outward).max()
+    across = recession.flat @ np.random.default_rng(0).uniform(0.5, 1, recession.flat.shape[1])
+    labels = np.array(parameters.labels)
+    infinite = [f"{label} = {end:g}" for label, end in zip(labels, limits, strict=True) if not np.isnan(end)]
+    description = listing([*infinite, *(f"{label} is undetermined" for label in labels[np.isnan(signs)])], MOST_NAMED)
+    steps = np.vstack([outward, across, rays.T])
+    return Boundary(theta + found * direction, recession.span.T, limits, description, signs != 0, steps)
+
+
 def _union(*conditions: Floats) -> Floats:
     return np.unique(np.vstack(conditions), axis=0)
 
 
-def _separated(rows: Floats, direction: Floats, tie: float) -> Array:
-    return rows @ direction > 10 * tie * np.abs(direction).max(initial=0)
-
-
-def _any_zero(rows: Floats, basis: Floats) -> bool:
-    """Whether some condition is zero on the whole subspace, which spares a linear programme."""
-    return not (rows @ basis).any(axis=1).all()
-
-
-def _separating(rows: Floats, basis: Floats, tie: float, at_least: Floats | None) -> Floats | None:
-    """`_Cone.direction`, under these conditions alone."""
-    found = basis @ _most_separating(rows @ basis, 10 * tie)
-    separated = _separated(rows, found, tie)
-    if not separated.any() or (at_least is not None and (_separated(rows, at_least, tie) & ~separated).any()):
-        return None
+def _recession(basis: Floats, tie: float, conditions: Floats) -> tuple[Floats, Floats, Floats]:
+    """Under these conditions alone: a direction inside the cone, the cone's span, and directions around the first."""
+    rows = conditions @ basis
+    found = _most_separating(rows, tol.TIE_MARGIN * tie) if len(rows) else np.zeros(basis.shape[1])
+    slack, rounding = rows @ found, tie * np.abs(found).max()
     # A slight overlap has a finite maximum, but the linear programme's tolerance may take it for a tie.
-    return None if (rows @ found).min() < -tie * np.abs(found).max() else found
+    separated: Array = (slack > tol.TIE_MARGIN * rounding) & (slack.min(initial=0) >= -rounding)
+    found, span = found * separated.any(), _null_space(rows[~separated])
+    room = 0.5 / np.abs(rows[separated] @ span / slack[separated, None]).max(axis=0, initial=tie)
+    nearby = found[:, None] + np.hstack([span * room, -span * room])
+    return basis @ found, basis @ span, basis @ nearby
 
 
-def infinite_coefficients(
-    constraints: Separation, parameters: ParameterMap, space: Subspace, theta: Floats
-) -> tuple[list[int], bool]:
-    """The positions of a smallest set of parameters that must be infinite, and whether that is all of the set.
+def _on_surface(span: Floats, claimed: Floats, least: float, conditions: Floats) -> Floats:
+    """Projections on the cone, as columns: of minus each row of `claimed` that can be negative, and of random ones.
 
-    There are none if no direction separates rows.
+    By Farkas's lemma a row is a positive combination of the conditions, or its residual from the nearest such
+    combination is a direction in the cone along which it is negative.
     """
-    cone = _Cone(constraints, len(theta))
-    direction = cone.direction(space := replace(space, origin=space.origin * 0))
-    if direction is None:
-        return [], True
-    jacobian = parameters.jacobian(theta)
-    jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), TINY)
-    # Hold each at zero if the rows stay separated, the smallest first. Bisection lets many go at once.
-    groups = [[int(position) for position in np.argsort(np.abs(jacobian @ theta)) if jacobian[position].any()]]
-    needed: list[int] = []
-    while groups and (len(needed) < MOST_NAMED or len(theta) <= _NARROW):
-        group = groups.pop()
-        without = space.where(jacobian[group], np.zeros(len(group)))
-        unused = np.abs(jacobian[group] @ direction).max() <= constraints.tie * np.abs(direction).max()
-        simpler = direction if unused else cone.direction(without, direction) if without.size else None
-        if simpler is not None:
-            space, direction = without, simpler
-        elif len(group) == 1:
-            needed += group
-        else:
-            groups += [group[len(group) // 2 :], group[: len(group) // 2]]
-    return sorted(needed), not groups
+    from scipy.optimize import nnls
+
+    def distinct_directions(vectors: Floats) -> Floats:
+        vectors = vectors[np.abs(vectors).max(axis=1, initial=0) > least]
+        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors[np.unique(vectors.round(10), axis=0, return_index=True)[1]]
+
+    rows, found = distinct_directions(conditions @ span), np.empty((span.shape[1], 0))
+    random = np.random.default_rng(0).normal(size=(_RANDOM_RAYS * (span.shape[1] > 1), span.shape[1]))
+    for k, target in enumerate(np.vstack([random, -random, distinct_directions(claimed @ span)])):
+        if k < 2 * len(random) or ((rows @ target).max() < 1 - tol.PARALLEL and (target @ found >= -least).all()):
+            residual = nnls(rows.T, target, maxiter=30 * len(rows))[0] @ rows - target
+            if (size := np.linalg.norm(residual)) > tol.IN_CONE:
+                found = np.column_stack([found, residual / size])
+    return span @ found
 
 
 def _null_space(rows: Floats) -> Floats:
     sizes, vectors = np.linalg.eigh(rows.T @ rows)
-    return vectors[:, sizes <= tol.NULL_EIGENVALUE * sizes.max()]
+    return vectors[:, sizes <= tol.NULL_EIGENVALUE * max(sizes.max(), 1.0)]
 
 
 def _most_separating(rows: Floats, slack: float) -> Floats:

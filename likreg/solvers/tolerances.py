@@ -68,6 +68,11 @@ INNER_DECREMENT = 1e-3  # relative to a barrier's strength or a shortfall's unit
 # Separation
 
 NULL_EIGENVALUE = 1e-13  # of the conditions' Gram matrix, relative to the largest: rounding, with room for many rows
+TIE_MARGIN = 10.0  # a condition counts as strictly met at this many times the rounding of a tie
+PARALLEL = 1e-14  # one less the cosine between two conditions that differ only by rounding
+IN_CONE = 1e-7  # the distance of a unit vector from a cone that it lies in, as non-negative least squares finds it
+# Steps along a direction of recession. Tails as heavy as the Cauchy's need the last; beyond it, other rows lose digits.
+RECESSION_LENGTHS = (0.0, 2.0, 5.0, 10.0, 20.0, AT_LIMIT, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7)
 
 # The augmented Lagrangian, whose constraints are measured in standard errors
 

@@ -217,6 +217,16 @@ def has_run_off(case, error):
     return (case.x @ params[:width]).max() > 30 and best_nearby(case, params) < 1e-3
 
 
+def judge_limit(case, fit):
+    """A limiting fit is right if SciPy gives its log-likelihood at the far point, and finds none higher nearby."""
+    params = fit._estimate.likelihood.parameters.natural(fit._estimate.theta)
+    if not (is_separated(case) or case.family.startswith(("zero", "hurdle"))):
+        return "there is no separation"
+    if not case.family.startswith("quasi") and not abs(loglik(case, params) - fit.loglik) < 1e-5:
+        return f"the log-likelihood is {loglik(case, params)}, not {fit.loglik}"
+    return None if (gain := best_nearby(case, params)) < 1e-5 else f"a nearby point is {gain} higher"
+
+
 def judge_error(case, error):
     """A ConvergenceError is right where the search ended on a path to infinity, or on a flat ridge."""
     params, width = error.partial.params.to_numpy(), case.x.shape[1]
@@ -255,6 +265,8 @@ def judge(seed):
             fit = case.fit()
         except lr.ConvergenceError as error:
             return "separation" if isinstance(error, lr.SeparationError) else "no maximum", judge_failure(case, error)
+    if any(warning.category is lr.SeparationWarning for warning in caught):
+        return "partial separation", judge_limit(case, fit)
     if is_separated(case):
         return "maximum", "the data are separated"
     if any("boundary" in str(warning.message) for warning in caught):

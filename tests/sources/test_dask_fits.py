@@ -129,13 +129,12 @@ def test_a_user_family_and_its_profile(scheduler):
     assert_allclose(got.confint(method="profile"), want.confint(method="profile"), rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("formula", "family", "infinite"),
-    [("I(x + z > 1.5) ~ x + z + y", "binomial", "Intercept, x, z"), ("I(k * (g != 'd')) ~ x + g", "poisson", "g[T.d]")],
-)
-def test_separation_is_proved_where_the_rows_live(scheduler, formula, family, infinite):
-    with pytest.raises(lr.SeparationError, match=re.escape(f"infinite for {infinite}: ")):
-        lr.fit(formula, spread(TABLE), family=family)
+def test_separation_is_proved_where_the_rows_live(scheduler):
+    with pytest.raises(lr.SeparationError, match="infinite for Intercept, x, z: "):
+        lr.fit("I(x + z > 1.5) ~ x + z + y", spread(TABLE), family="binomial")
+    with pytest.warns(lr.SeparationWarning, match=re.escape("g[T.d] = -inf")):
+        fit = lr.fit("I(k * (g != 'd')) ~ x + g", spread(TABLE), family="poisson")
+    assert_allclose(fit.coef[:-1], lr.fit("k ~ x + g", TABLE[TABLE.g != "d"], family="poisson").coef, rtol=1e-7)
 
 
 def test_messages_count_the_rows_at_fault_and_name_a_few(scheduler):

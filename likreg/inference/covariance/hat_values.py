@@ -47,7 +47,7 @@ def highest_leverage(estimate: Estimate) -> float:
 
 def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
     """h_i = trace(W_i Z_i I^-1 Z_i'), where I = sum_i Z_i' W_i Z_i is the main coefficients' information."""
-    likelihood, space = estimate.likelihood.as_regression("Leverage"), estimate.space
+    likelihood, space = estimate.likelihood.as_regression("Leverage"), estimate.finite_space
     main = likelihood.predictors.with_cut_points
     free = space.basis[: main.size, space.kept < main.size]
     if estimate.is_linear and estimate.optimum.space.size == space.size:

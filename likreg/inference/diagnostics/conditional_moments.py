@@ -32,7 +32,7 @@ def partialled(estimate: Estimate, columns: ByRow, weights: ByRow | None = None)
         return main.gram(rows, each), main.cross(rows, each, extra), extra.gram(each)
 
     gram, crossed, raw = total(estimate, products)
-    free = estimate.space.basis[main.span]
+    free = estimate.finite_space.basis[main.span]
     free = free[:, free.any(axis=0)]
     return raw, raw - crossed.T @ free @ np.linalg.solve(free.T @ gram @ free, free.T @ crossed)
 

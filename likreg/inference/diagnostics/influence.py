@@ -86,5 +86,6 @@ def variance_inflation(estimate: Estimate) -> pd.DataFrame:
         own = (term.columns.start <= column[used]) & (column[used] < term.columns.stop)
         factors[k] = np.exp(sum(ScaledSymmetric(matrix[own][:, own]).logdet for matrix in (covariance, inverse)))
         factors[k], sizes[k] = np.inf if parameters.aliased[term.columns].any() else factors[k], own.sum()
+    factors[(sizes == 0) & np.isfinite(factors) & bool(estimate.separations)] = np.nan
     table = {"vif": factors, "df": sizes, "se_factor": factors ** (0.5 / np.maximum(sizes, 1))}
     return pd.DataFrame(table, [term.label for term in design.terms])

@@ -20,6 +20,7 @@ from likreg.numerics.arrays import Array, Floats
 
 _STEP = 5e-5  # of a predictor's scale: small, yet large enough to take a difference of differences
 _LEAST_STEP = 1e-12  # of |eta|, so that adding the step is not lost to rounding
+_SAME = 1e-6  # the change that is left in a limit, as far out as the heaviest tails are followed
 OfPredictors = Callable[[Sequence[Array]], Floats]
 
 
@@ -38,6 +39,7 @@ class FittedModel:
             limit itself, which theta only approaches.
         scales: For each predictor, the standard error that one observation would give. It sizes finite differences.
         aliasings: By formula, which combinations of its columns are estimable. Formulas of full rank are left out.
+        steps: Under separation, steps from theta to other points with the same likelihood, (m, size).
         columns: The names of the data's columns that the family reads, by its keyword.
         residual_variance: RSS / (n - p) in the normal linear model; None in any other.
         widening: sqrt(n / (n - p)) if a continuous response's spread was estimated beside p coefficients, which
@@ -51,6 +53,7 @@ class FittedModel:
     constants: Mapping[int, float]
     scales: tuple[float, ...]
     aliasings: Mapping[int, Aliasing]
+    steps: Floats
     columns: Mapping[str, str]
     residual_variance: float | None
     widening: float
@@ -59,9 +62,9 @@ class FittedModel:
     def family(self) -> Family:
         return self.predictors.family
 
-    def etas(self, rows: Rows) -> list[Floats]:
-        """Each predictor, with a value for every row."""
-        return [np.broadcast_to(np.asarray(eta), len(rows)) for eta in self.predictors.at(rows, self.theta)]
+    def etas(self, rows: Rows, step: Array = 0.0) -> list[Floats]:
+        """Each predictor, with a value for every row, at theta or a step from it."""
+        return [np.broadcast_to(np.asarray(eta), len(rows)) for eta in self.predictors.at(rows, self.theta + step)]
 
     def values(self, rows: Rows, etas: Sequence[Array]) -> dict[str, Array]:
         """The keyword arguments of the family's functions. A column that new rows lack is NaN."""
@@ -69,11 +72,16 @@ class FittedModel:
         return self.family.values(etas, {key: np.asarray(column) for key, column in rows.columns.items()} | absent)
 
     def estimable(self, rows: Rows, only: int | None = None) -> Array:
-        """Which rows have predictors (or `only` that one) that no aliased coefficient could change."""
+        """Which rows have predictors (or `only` that one) that no aliased or undetermined coefficient could change."""
         known = np.ones(len(rows), dtype=bool)
         for formula, aliased in self.aliasings.items():
             if only is None or formula == self.predictors.each[only].formula:
                 known &= aliased.is_estimable(np.asarray(rows.matrices[formula].to_array()))
+        each = [only] if only is not None or self.family.mean else range(len(self.predictors.each))
+        for quantity in (Quantity(self, k) for k in each if len(self.steps)):
+            at_theta = quantity.at(rows, self.etas(rows))
+            for step in self.steps:
+                known &= is_same(quantity.at(rows, self.etas(rows, step)), at_theta).reshape(len(rows), -1).all(axis=1)
         return known
 
     def gradient(self, function: OfPredictors, etas: Sequence[Floats]) -> Floats:
@@ -154,6 +162,14 @@ class Quantity:
             raise DataError(f"The mean of {family.name} needs the column {listing(map(repr, absent))} in the new rows.")
         return mean if mean.ndim else np.full(len(rows), mean)
 
+    def is_at_limit(self, rows: Rows) -> Array:
+        """Where separation puts it at an end of its domain, so that it has no Wald interval."""
+        steps, link = self.model.steps, self.domain.link
+        if not len(steps):
+            return False
+        here, further = (link.forward(self.at(rows, self.model.etas(rows, step))) for step in (0.0, steps[0]))
+        return ~(np.abs(further - here) < np.sqrt(_SAME) * (1 + np.abs(here)))
+
     def gradient(self, rows: Rows, etas: Sequence[Floats]) -> Floats:
         """The derivative in each predictor, along a new first axis."""
         if self.predictor is None:
@@ -161,6 +177,11 @@ class Quantity:
         gradient = np.zeros((len(etas), len(rows)))
         gradient[self.predictor] = self.model.family.parameters[self.predictor].link.slope(etas[self.predictor])
         return gradient
+
+
+def is_same(moved: Floats, at_theta: Floats) -> Array:
+    """Whether one of the model's `steps` leaves a value as it was. A NaN, from 0 / 0 so far out, shows nothing."""
+    return np.isclose(moved, at_theta, _SAME, _SAME) | np.isnan(moved)
 
 
 def fitted_model(estimate: Estimate, purpose: str) -> FittedModel:
@@ -181,6 +202,7 @@ def fitted_model(estimate: Estimate, purpose: str) -> FittedModel:
         {k: values[parameters.labels[parameters.rows[k].start]] for k, p in enumerate(each) if p.formula is None},
         scales,
         aliasings(regression),
+        np.vstack([np.empty((0, len(theta))), *(boundary.steps for boundary in estimate.separations)]),
         columns,
         np.exp(2 * estimate.theta[-1]) * estimate.dispersion_ratio if estimate.is_linear else None,
         np.sqrt(estimate.nobs / estimate.df_resid) if is_biased else 1.0,

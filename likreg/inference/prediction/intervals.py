@@ -15,7 +15,7 @@ from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.inference.prediction.predict import ByRow, by_row, require_distribution, where_estimable
 from likreg.inference.wald import critical_value
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
 from likreg.sources.model_data import ModelData
 
 _CERTAIN = 1 - 1e-9  # a cdf this near one has no usable normal score, so the point before it is used
@@ -61,7 +61,7 @@ def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
         centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
         if link.name == "inverse":  # an end that passes the pole is infinite
             ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)
-        return np.column_stack([centre, ends.min(axis=0), ends.max(axis=0)])
+        return _with_ends(centre, ends, quantity.is_at_limit(rows))
 
     return function
 
@@ -78,9 +78,14 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByR
         centre = link.forward(mean)
         ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
         ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
-        return np.column_stack([mean, ends.min(axis=0), ends.max(axis=0)])
+        return _with_ends(mean, ends, quantity.is_at_limit(rows))
 
     return function
+
+
+def _with_ends(centre: Floats, ends: Floats, unknown: Array) -> Floats:
+    ends = np.where(unknown, np.nan, ends)
+    return np.column_stack([centre, ends.min(axis=0), ends.max(axis=0)])
 
 
 def _linear_prediction(model: FittedModel, matrix: Floats, critical: float, s2: float) -> ByRow:

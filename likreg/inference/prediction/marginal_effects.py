@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from likreg.design.matrix import Matrix
 from likreg.errors import warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
-from likreg.inference.prediction.fitted_model import FittedModel, Quantity
+from likreg.inference.prediction.fitted_model import FittedModel, Quantity, is_same
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
 
@@ -36,14 +36,18 @@ def effects(
 
     increments_of = encoder.increments(regression.source.rows)
 
-    def per_block(rows: Rows, etas: list[Array]) -> Floats:
+    def per_block(quantity: Quantity, rows: Rows, etas: list[Array]) -> Floats:
         """A row for each effect, with its summed value and then its gradient in the coefficients."""
         block = _BlockEffects(quantity, rows, [np.broadcast_to(np.asarray(eta), len(rows)) for eta in etas])
         increments = increments_of(rows)
         sums = [row for focal in found for row in block.of_variable(focal, increments(focal))]
         return np.vstack([block.blank()[:0], *sums])
 
-    means = regression.sum(model.theta, per_block) / estimate.nobs
+    def means_at(theta: Floats) -> Floats:
+        moved = replace(quantity, model=replace(model, theta=theta))
+        return regression.sum(theta, partial(per_block, moved)) / estimate.nobs
+
+    means = means_at(model.theta)
     values, of_constant, *gradients = np.split(means, np.cumsum([1, 1, *(len(p.transform) for p in each)])[:-1], axis=1)
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = pd.Index(labels, dtype=str)
@@ -51,6 +55,8 @@ def effects(
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
+    for step in model.steps:
+        values = np.where(is_same(means_at(model.theta + step)[:, 0], values), values, np.nan)
     pairs = list(zip(each, gradients, strict=True))
     for predictor, gradient in pairs:
         if predictor.formula is not None and (aliasing := model.aliasings.get(predictor.formula)):

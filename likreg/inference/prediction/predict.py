@@ -101,6 +101,6 @@ def as_pandas(values: Floats, index: pd.Index, names: Any) -> Any:
 
 def where_estimable(function: ByRow, model: FittedModel, only: int | None = None) -> ByRow:
     """`function`, with NaN at the rows that are not `FittedModel.estimable`."""
-    if not model.aliasings:
+    if not (model.aliasings or len(model.steps)):
         return function
     return lambda rows: np.where(model.estimable(rows, only), function(rows).T, np.nan).T

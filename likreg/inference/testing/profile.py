@@ -53,7 +53,9 @@ class Profile:
         row: a, (size,), if t = a' theta; None if t is not linear in theta.
         error: The standard error of t.
         max_step: The longest safe step in t, which is finite if the parameter has a boundary.
+        space: The values of theta over which l is maximised.
         maximum: The profile at t_hat.
+        first: The point from which the profile is followed: `maximum`, unless separation makes t_hat infinite.
     """
 
     def __init__(self, fits: RestrictedFits, label: str) -> None:
@@ -73,7 +75,22 @@ class Profile:
         self.error = np.sqrt(variance * fits.dispersion)
         is_bounded = segment.has_boundary and (pin is not None or self.link.name != "identity")
         self.max_step = MAX_LINK_STEP * (1 if pin is None else np.abs(row).max()) if is_bounded else np.inf
-        self.maximum = Point(float(t), estimate.optimum, 0.0, covariance / variance if variance else np.zeros(len(row)))
+        self.space, optimum = fits.free_beside(row[None])
+        self.maximum = Point(float(t), optimum, 0.0, covariance / variance if variance else np.zeros(len(row)))
+        self.first = self.maximum
+        if self.row is not None and any(boundary.separated is not None for boundary in optimum.boundaries):
+            self.first = self._away_from_separation(self.row)
+
+    def _away_from_separation(self, row: Floats) -> Point:
+        """The profile at an ordinary t. Whatever separation is left there is the same at every t, so it is held."""
+        likelihood, start = self.fits.likelihood, self.fits.estimate.interior_start()
+        optimum = maximise(likelihood, start, self.space.holding(row, start), supremum=True)
+        for boundary in optimum.boundaries:
+            if boundary.separated is not None:
+                self.space = self.space.holding(boundary.held, optimum.theta)
+        t, self.error = float(row @ start), float(np.linalg.norm(row))
+        space = self.space.where(row, np.array([t]))
+        return self._point(t, optimum.theta, optimum.value, likelihood.evaluate(optimum.theta), space)
 
     def at(self, t: float, near: Point) -> Point:
         """The profile at `t`, started from a point nearby moved along its tangent."""
@@ -81,7 +98,7 @@ class Profile:
         if self.row is None:
             held = holding(fits.estimate, {self.label: float(self.link.inverse(t))})
             return Point(t, fits.under(held, last), np.nan, near.tangent)
-        space, max_step = fits.estimate.space.where(self.row, np.array([t])), likelihood.parameters.max_step
+        space, max_step = self.space.where(self.row, np.array([t])), likelihood.parameters.max_step
         start = off_boundaries(likelihood, last.theta, last.boundaries)
         start = space.embed((start + np.clip(near.tangent * (t - near.t), -max_step, max_step))[space.kept])
         if not last.boundaries and (polished := polish(likelihood, start, space)) is not None:
@@ -94,7 +111,7 @@ class Profile:
     def _point(self, t: float, theta: Floats, value: float, at: Evaluation, space: Subspace) -> Point:
         """A point with its tangent. The profile's derivative is the constraint's Lagrange multiplier."""
         assert self.row is not None
-        basis = self.fits.estimate.space.basis
+        basis = self.space.basis
         across = basis @ (self.row @ basis)
         tangent = across / (self.row @ across)
         free = space.reduce(at._replace(score=-at.information @ tangent))
@@ -108,7 +125,7 @@ class Profile:
         is_rising = side * point.derivative * self.error > _RISING * fits.dispersion
         if is_rising or fits.higher_maximum(best.theta, best.value):
             with contextlib.suppress(ConvergenceError):
-                best = maximise(fits.likelihood, best.theta, fits.estimate.space)
+                best = maximise(fits.likelihood, best.theta, self.space)
         return fits.higher_maximum(best.theta, best.value)
 
     def end(self, side: int, critical: float, from_boundary: bool) -> float:
@@ -118,9 +135,11 @@ class Profile:
         """
         fits, centre = self.fits, self.maximum.t
         inside, outside, failed = 0.0, np.inf, False  # distances from the estimate
-        near, previous, flat = self.maximum, (0.0, 0.0), 0
+        near, previous, flat = self.first, (0.0, 0.0), 0
         scale = min(self.max_step, self.error if self.error and not from_boundary else 1.0 + abs(centre))
         distance = min(critical * scale, self.max_step)
+        if self.first is not self.maximum:
+            scale, distance = self.error, max(side * (self.first.t - centre), self.error)
         for _ in range(100):
             try:
                 point = self.at(centre + side * distance, near)
@@ -198,7 +217,7 @@ def profile_curve(estimate: Estimate, label: str, values: Sequence[float] | Floa
     """`profile_loglik` at each value of one parameter, each started from its neighbour."""
     profile = Profile(RestrictedFits(estimate), label)
     places = np.asarray(profile.link.forward(np.asarray(values, float)))
-    logliks, near = np.full(len(places), -np.inf), {True: profile.maximum, False: profile.maximum}
+    logliks, near = np.full(len(places), -np.inf), {True: profile.first, False: profile.first}
     for k in np.argsort(np.abs(places - profile.maximum.t))[: np.isfinite(places).sum()]:
         above = bool(places[k] > profile.maximum.t)
         try:

@@ -27,6 +27,7 @@ _ROUNDING = 1e-12  # and by this much of its size, which its sum may lose
 _AT_LIMIT, _LIMIT_ROUNDING = 1e-4, 1e-14  # a change that small, absolute plus relative, ends the walk to a boundary
 _NEARLY_AT_LIMIT = 1e-2  # once changes are smaller, one that fails to shrink is the density's rounding
 _REDUNDANT = 1e-15  # an eigenvalue of the constraints' correlation below this is rounding
+_ORTHOGONAL = 1e-10  # a smaller cosine between a constraint and a direction of recession is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,25 @@ class RestrictedFits:
             f"{{{start}}}. Refit with these as start=."
         )
 
+    def free_beside(self, rows: Floats) -> tuple[Subspace, Optimum]:
+        """The space to constrain by `rows @ theta`, and the maximum on it.
+
+        Constraints that are orthogonal to a separation leave it in place, so it need not be found again.
+        """
+        estimate, sizes = self.estimate, np.abs(rows).max(axis=1, keepdims=True)
+        if any((np.abs(rows @ each.held.T) > _ORTHOGONAL * sizes).any() for each in estimate.separations):
+            return estimate.space, estimate.optimum
+        others = tuple(each for each in estimate.optimum.boundaries if each.separated is None)
+        return estimate.finite_space, replace(estimate.optimum, boundaries=others)
+
     def under(self, hypothesis: Hypothesis, near: Optimum | None = None) -> Optimum:
         """The supremum where the hypothesis holds, sought from the estimate or from another optimum."""
         parameters, estimate = self.likelihood.parameters, self.estimate
-        near = near or estimate.optimum
+        free, maximum = self.free_beside(hypothesis.stacked()[0] @ parameters.jacobian(np.zeros(parameters.size)))
+        near = near or maximum
         start = off_boundaries(self.likelihood, near.theta, near.boundaries)
+        if any(boundary.separated is not None for boundary in near.boundaries):  # no nearby point need be any good
+            start = estimate.interior_start()
         linear, nonlinear, outward = _by_kind(self.likelihood, hypothesis)
 
         def solve(space: Subspace, theta: Floats) -> Optimum:
@@ -90,17 +105,17 @@ class RestrictedFits:
         targets = np.array([target for _, target in linear])
         shift = self._shift(rows, targets - rows @ start)
         try:
-            optimum = solve(estimate.space.where(rows, targets), start + shift)
+            optimum = solve(free.where(rows, targets), start + shift)
         except ConvergenceError:  # the guess may be impossible, or too far out, so go there in steps
             theta = start
             for share in np.arange(1, 9) / 8:
-                space = estimate.space.where(rows, targets * share + rows @ start * (1 - share))
+                space = free.where(rows, targets * share + rows @ start * (1 - share))
                 optimum = solve(space, theta + shift / 8)
                 theta = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries)
         if not outward:
             return optimum
 
-        if (limit := self._limit(solve, estimate.space.where(rows, targets), np.array(outward), optimum)) is not None:
+        if (limit := self._limit(solve, free.where(rows, targets), np.array(outward), optimum)) is not None:
             return limit
         named = listing(f"{parameters.labels[k]} = {hypothesis.pins[k]:g}" for k in hypothesis.on_boundary)
         raise DataError(f"The likelihood has no finite limit at {named}, so the data rule it out without a test.")
@@ -154,8 +169,8 @@ def _by_kind(
 
 def off_boundaries(likelihood: Likelihood, theta: Floats, boundaries: Sequence[Boundary]) -> Floats:
     """theta moved back from these boundaries, where the likelihood is too flat for a solver to leave them."""
-    has_boundary = likelihood.parameters.has_boundary
     for boundary in boundaries:
-        far = boundary.held.T @ (boundary.held @ (theta * has_boundary)) * has_boundary
+        unbounded = likelihood.parameters.has_boundary | (boundary.separated is not None)
+        far = boundary.held.T @ (boundary.held @ (theta * unbounded)) * unbounded
         theta = theta - far * max(0.0, 1 - MAX_LINK_STEP / max(np.abs(far).max(), 1.0))
     return theta

@@ -102,9 +102,10 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, wi
     """
     covariance.require_model_based("A score test")
     fits, restricted = _restricted(estimate, hypothesis)
-    theta, space, df = restricted.theta, estimate.space, hypothesis.df
+    theta, df = restricted.theta, hypothesis.df
     jacobian = estimate.likelihood.parameters.jacobian(theta)
     rows = hypothesis.stacked()[0] @ jacobian
+    space = fits.free_beside(rows)[0]
     if within is not None:
         space, df = space.holding(within.stacked()[0] @ jacobian, theta), df - within.df
     others = np.eye(len(theta))[estimate.main_size :]
