@@ -77,8 +77,8 @@ def poly(total: ColumnSum, degree: Any = 1, raw: Any = False) -> Transform:
     degree = _whole(degree, "the degree", 1, MAX_DEGREE)
     if raw:
         return RawPolynomial(degree)
-    n, lowest = total(lambda x, freq: (freq.sum(), [np.unique(x)[: degree + 1]]))
-    if (n_distinct := len(np.unique(np.concatenate(lowest)))) <= degree:
+    n, n_distinct = _count_distinct(total, degree + 1)
+    if n_distinct <= degree:
         raise DataError(f"the degree must be less than the number of distinct values, {n_distinct}")
     center = mean(total).value
 
@@ -105,7 +105,7 @@ def bs(
 ) -> Spline:
     """B-splines, with inner knots at quantiles unless they are given."""
     degree = _whole(degree, "the degree", 1, MAX_DEGREE)
-    knots = _knots(total, degree, degree + bool(intercept), df, knots, boundary_knots)
+    knots = _knots(total, degree, degree + 1, intercept, df, knots, boundary_knots)
     return Spline(knots, np.eye(len(knots) - degree - 1)[:, int(not intercept) :], degree, False)
 
 
@@ -115,7 +115,7 @@ def ns(
     """Natural cubic splines: the combinations of B-splines with no curvature at the boundary knots."""
     from scipy.interpolate import BSpline
 
-    knots = _knots(total, 3, 1 + bool(intercept), df, knots, boundary_knots)
+    knots = _knots(total, 3, 2, intercept, df, knots, boundary_knots)
     columns = np.eye(len(knots) - 4)[:, int(not intercept) :]
     curvature_at_ends = BSpline(knots, columns, 3)(knots[[0, -1]], nu=2)
     return Spline(knots, columns @ np.linalg.qr(curvature_at_ends.T, mode="complete").Q[:, 2:], 3, True)
@@ -130,8 +130,9 @@ def _recurrence(steps: Steps, u: Floats) -> list[Floats]:
     return columns[1:]
 
 
-def _knots(total: ColumnSum, degree: int, fewest: int, df: Any, knots: Any, boundary: Any) -> Floats:
-    """All knots, the boundary ones repeated. `fewest` is the basis's width without inner knots."""
+def _knots(total: ColumnSum, degree: int, order: int, intercept: Any, df: Any, knots: Any, boundary: Any) -> Floats:
+    """All knots, the boundary ones repeated. `order` is the basis's width with an intercept and no inner knots."""
+    fewest = order - (not intercept)
     ends = total(lambda x, _: Range.of(x)) if boundary is None else Range.of(np.asarray(boundary, dtype=float))
     low, high = ends.low, ends.high
     if knots is None:
@@ -139,14 +140,41 @@ def _knots(total: ColumnSum, degree: int, fewest: int, df: Any, knots: Any, boun
         knots = distributed_quantiles(total, np.linspace(0, 1, n_inner + 2)[1:-1], low, high) if n_inner else []
         if np.isnan(knots).any():
             raise DataError("no value lies between the boundary knots")
+        if n_inner and (knots[0] == low or knots[-1] == high or (knots[degree:] == knots[:-degree]).any()):
+            if (n_distinct := _count_distinct(total, n_inner + degree + 1)[1]) < (needed := n_inner + order):
+                raise DataError(f"df={df:g} needs {needed} distinct values, but there are {n_distinct}. Lower df")
+            knots = _untied(total, knots, low, high)
     inner = np.sort(np.asarray(knots, dtype=float).ravel())
     _whole(len(inner), "the number of knots", 0, MAX_SPLINE_WIDTH - fewest)
     if not (-np.inf < low < high < np.inf and np.all((low < inner) & (inner < high))):
-        raise DataError(
-            f"the knots {inner.tolist()} must lie strictly between {low:g} and {high:g}. "
-            "Where many values are tied, lower df or choose knots=c(...)"
-        )
+        raise DataError(f"the knots {inner.tolist()} must lie strictly between {low:g} and {high:g}")
     return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
+
+
+def _untied(total: ColumnSum, knots: Floats, low: float, high: float) -> Floats:
+    """As many distinct knots strictly between the ends, for quantiles that fell on an end or on each other."""
+    kept = np.unique(knots[(low < knots) & (knots < high)])
+    if len(kept):  # R's rule: a knot on an end moves an eighth of the way to the next knot
+        moved = np.unique(np.clip(knots, low + (kept[0] - low) / 8, high - (high - kept[-1]) / 8))
+        if len(moved) == len(knots):
+            return moved
+
+    def of_other_values(function: Callable[[Floats, Floats], Any]) -> Any:
+        taken = [low, *kept, high]
+        return total(lambda x, freq: function(x, freq * ~np.isin(x, taken)))
+
+    while n_left := len(knots) - len(kept):
+        more = distributed_quantiles(of_other_values, np.linspace(0, 1, n_left + 2)[1:-1], low, high, interpolate=False)
+        if np.isnan(more).any():
+            raise DataError("too few distinct values lie between the boundary knots. Lower df")
+        kept = np.union1d(kept, more)
+    return kept
+
+
+def _count_distinct(total: ColumnSum, enough: int) -> tuple[float, int]:
+    """The number of observations, and that of distinct values, which is exact up to `enough`."""
+    n, lowest = total(lambda x, freq: (freq.sum(), [np.unique(x)[:enough]]))
+    return n, len(np.unique(np.concatenate(lowest)))
 
 
 def _whole(value: Any, name: str, low: int, high: int) -> int:

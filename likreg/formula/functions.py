@@ -87,7 +87,7 @@ NUMERIC |= dict.fromkeys(["as.numeric", "offset"], lambda x: x)
 
 
 def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: Any = False) -> Factor:
-    """Any factor keeps its order, so `ordered` changes nothing."""
+    """Listing the `levels` orders them. `ordered` changes nothing, as alone it would take the alphabet for an order."""
     x = replace(as_factor(x), guessed=False)
     if levels is None and labels is None:
         return x
@@ -97,7 +97,7 @@ def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: Any = False
     names = _as_levels(labels) if isinstance(labels, tuple) else levels if labels is None else ()
     if len(names) != len(levels):
         raise DataError("give each level a label of its own")
-    return Factor(x.coded_as(levels, "the column"), names, declared=True)
+    return Factor(x.coded_as(levels, "the column"), names, declared=True, ordered=True)
 
 
 def _as_levels(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -107,7 +107,7 @@ def _as_levels(values: tuple[Any, ...]) -> tuple[Any, ...]:
 def _relevel(x: Any, ref: Any) -> Factor:
     if not isinstance(ref, str | float | bool):
         raise DataError("the reference must be one level")
-    return replace(x := _factor(x), first=(ref, *x.first))
+    return replace(x := _factor(x), first=(ref, *x.first), ordered=False)
 
 
 FACTORS: dict[str, Callable[..., Factor]] = dict.fromkeys(["factor", "as.factor", "C", "ordered"], _factor)

@@ -142,9 +142,4 @@ class Response:
             )
         if len(levels) < 2:
             raise DataError(f"The response {label} has only one level, {shown}, in the rows used.")
-        if self.kind == "ordered" and counts.guessed:
-            raise DataError(
-                f"The response {label} is plain text, which has no order. Make it an ordered categorical column, or "
-                f"list its levels from lowest to highest: factor({label}, levels=c({shown}))."
-            )
-        return replace(self, levels=levels)
+        return replace(self, levels=counts.ascending(label) if self.kind == "ordered" else levels)

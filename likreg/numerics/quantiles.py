@@ -24,7 +24,9 @@ def sample_quantiles(values: Floats, counts: Floats, shares: Any) -> Floats:
     return np.interp(np.multiply(shares, ends[-1] - 1), places, values[order].repeat(2))
 
 
-def distributed_quantiles(total: ColumnSum, shares: Floats, low: float = -np.inf, high: float = np.inf) -> Floats:
+def distributed_quantiles(
+    total: ColumnSum, shares: Floats, low: float = -np.inf, high: float = np.inf, *, interpolate: bool = True
+) -> Floats:
     """R's quantiles, exactly, of a partitioned column's values from `low` to `high`. NaN if it has none.
 
     This is radix selection: each pass counts the values below some candidates, so no row leaves its partition.
@@ -49,4 +51,4 @@ def distributed_quantiles(total: ColumnSum, shares: Floats, low: float = -np.inf
         wanted = np.concatenate([np.floor(rank), np.ceil(rank)])
         keys = candidates[np.arange(len(keys)), (below <= wanted[:, None]).sum(axis=1) - 1]
     lower, upper = np.where(keys < _SIGN, ~keys, keys ^ _SIGN).view(np.float64).reshape(2, -1)
-    return lower + (rank % 1) * (upper - lower)
+    return lower + (rank % 1) * (upper - lower) if interpolate else lower

@@ -27,6 +27,7 @@ class Factor:
         declared: Whether their order is the user's.
         guessed: Whether this is plain text, which nobody has called a factor.
         first: The levels that `relevel` moved to the front.
+        ordered: Whether they run from lowest to highest, as numbers and ordered categoricals do.
     """
 
     codes: NDArray[np.integer]
@@ -34,6 +35,7 @@ class Factor:
     declared: bool = False
     guessed: bool = False
     first: tuple[Any, ...] = ()
+    ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -99,7 +101,8 @@ def read_column(column: Any, name: str) -> tuple[Any, Mask | None]:
     array = column.array if isinstance(column, pd.Series | pd.Index) else column
     if isinstance(dtype, pd.CategoricalDtype):
         is_text = isinstance(array, CodedText)
-        return Factor(array.codes, _levels(dtype.categories), not is_text, is_text), array.codes < 0
+        factor = Factor(array.codes, _levels(dtype.categories), not is_text, is_text, ordered=bool(dtype.ordered))
+        return factor, array.codes < 0
     if isinstance(dtype, pd.StringDtype) or dtype.kind in "UT":
         return _text(array)
     if isinstance(dtype, pd.SparseDtype):
@@ -170,9 +173,9 @@ def as_factor(value: Any) -> Factor:
     if isinstance(value, Factor):
         return value
     if value.dtype.kind == "b":
-        return Factor(value.view(np.int8), (False, True))
+        return Factor(value.view(np.int8), (False, True), ordered=True)
     codes, levels = pd.factorize(np.asarray(value))
-    return Factor(codes, _levels(pd.Index(levels) if value.dtype.kind in "Mm" else levels))
+    return Factor(codes, _levels(pd.Index(levels) if value.dtype.kind in "Mm" else levels), ordered=True)
 
 
 def as_number(value: Any, label: str) -> Floats:

@@ -19,7 +19,7 @@ class LevelCounts:
     Attributes:
         counts: The number of rows at each level that is present.
         orders: Each declared order of the levels. Partitions may differ.
-        guessed, first: As in `Factor`.
+        guessed, first, ordered: As in `Factor`.
         limited_as: The factor's label, if sums are to refuse too many levels. Set by `require_few`.
     """
 
@@ -27,16 +27,19 @@ class LevelCounts:
     orders: tuple[tuple[Any, ...], ...]
     guessed: bool
     first: tuple[Any, ...]
+    ordered: bool
     limited_as: str | None = None
 
     @classmethod
     def of(cls, factor: Factor) -> LevelCounts:
-        return cls(factor.counts(), (factor.levels,) if factor.declared else (), factor.guessed, factor.first)
+        orders = (factor.levels,) if factor.declared else ()
+        return cls(factor.counts(), orders, factor.guessed, factor.first, factor.ordered)
 
     def __add__(self, other: LevelCounts) -> LevelCounts:
         counts = Counter(self.counts)
         counts.update(other.counts)
-        both = replace(self, counts=counts, orders=tuple(dict.fromkeys(self.orders + other.orders)))
+        orders = tuple(dict.fromkeys(self.orders + other.orders))
+        both = replace(self, counts=counts, orders=orders, ordered=self.ordered and other.ordered)
         return both if self.limited_as is None else both.require_few(self.limited_as)
 
     def require_few(self, label: str) -> LevelCounts:
@@ -53,6 +56,20 @@ class LevelCounts:
         """Refuse plain text that is really numbers or dates."""
         if self.guessed:
             refuse_mistyped_text(self.counts, label)
+
+    def ascending(self, label: str) -> tuple[Any, ...]:
+        """The levels present, from lowest to highest. Refused unless they are numbers or the user has ordered them."""
+        fullest = max(self.orders, key=len, default=_sorted(self.counts))
+        if not self.ordered:
+            problem = "is plain text, which has no order" if self.guessed else "is a factor whose levels have no order"
+        elif any([level for level in fullest if level in order] != list(order) for order in self.orders):
+            problem = "has other levels, or another order, in some partitions"
+        else:
+            return tuple(level for level in fullest if level in self.counts)
+        raise DataError(
+            f"The response {label} {problem}. Make it an ordered categorical column, or list its levels from lowest to "
+            f"highest, as in factor(y, levels=c('low', 'high')). They are {listing(map(repr, self.counts), most=10)}."
+        )
 
     def levels(self, label: str) -> tuple[Any, ...]:
         """The levels present: in their declared order, else sorted, and with the reference first."""

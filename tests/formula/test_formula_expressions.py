@@ -134,7 +134,7 @@ def test_names_that_could_collide(table):
         ("y ~ poly(x, 2.5)", "whole number"),
         ("y ~ poly(k %% 3, 3)", "distinct values, 3"),
         ("y ~ scale(0*x + 0.1)", "constant"),
-        ("y ~ ns(pmax(k, 9), 4)", "tied"),
+        ("y ~ ns(k %% 3, 4)", "needs 5 distinct values, but there are 3"),
         ("y ~ relevel(g, 'A')", "no row in use has the level 'A'"),
         ("y ~ relevel(g, b)", "Text goes in quotes"),
         ("y ~ factor(g, levels=c('a', 'b'))", "unknown level 'c'"),
@@ -283,7 +283,7 @@ def test_weights_that_cannot_mean_what_they_seem(table):
         ("binary", [0.5, 0, 1], None, [0.5, 0, 1]),
         ("nominal", ["c", "a", "b"], ("a", "b", "c"), [2, 0, 1]),
         ("ordered", [10.0, 9.0, 2.0], (2, 9, 10), [2, 1, 0]),
-        ("ordered", pd.Categorical(["hi", "lo", "hi"], ["lo", "hi"]), ("lo", "hi"), [1, 0, 1]),
+        ("ordered", pd.Categorical(["hi", "lo", "hi"], ["lo", "hi"], True), ("lo", "hi"), [1, 0, 1]),
     ],
 )
 def test_responses(kind, values, levels, y):
