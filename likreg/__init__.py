@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures.thread  # noqa: F401  (pandas needs it, and it cannot load once the main thread has ended)
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
 import functools
 import os
 import threading
@@ -16,9 +17,7 @@ Item = TypeVar("Item")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(_CORES, 8)  # beyond this the interpreter's lock is the limit
-_cores_claimed, _limit_lock = threading.Lock(), threading.Lock()
-_limit: Any = None
-_n_limiting = 0
+_cores_claimed, _blas_limited = threading.Lock(), threading.Lock()
 # Few sizes, since JAX compiles for each. No longer, since JAX hands a column over 100 kB to another thread to copy.
 BLOCK_SIZES = (512, 4096, 12288)
 
@@ -33,17 +32,14 @@ def _blas() -> Any:
 @contextlib.contextmanager
 def quiet_blas() -> Iterator[None]:
     """Keep BLAS to one thread. Its own would compete with ours, and keep spinning after each call."""
-    global _limit, _n_limiting
-    with _limit_lock:
-        _limit = _limit if _n_limiting else _blas().limit(limits=1)
-        _n_limiting += 1
-    try:
+    if not _blas_limited.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1):  # only the thread that set OpenBLAS's limit can lift it
+            yield
     finally:
-        with _limit_lock:
-            _n_limiting -= 1
-            if not _n_limiting:
-                _limit.restore_original_limits()
+        _blas_limited.release()
 
 
 def quiet_blas_for(n_rows: int) -> contextlib.AbstractContextManager[None]:
@@ -80,7 +76,10 @@ def in_parallel(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]
             finally:
                 collections.deque(queue, maxlen=0)  # after an error, the others stop too
 
-        others = [_pool(os.getpid()).submit(work) for _ in range(THREADS - 1)]
+        others = []
+        with contextlib.suppress(RuntimeError):  # once the main thread has ended, the pool takes no work
+            for _ in range(THREADS - 1):
+                others.append(_pool(os.getpid()).submit(contextvars.copy_context().run, work))
         try:
             work()
         finally:
