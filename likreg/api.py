@@ -11,10 +11,12 @@ from likreg.estimation.options import by_label, moved_to
 from likreg.families import Family, resolve
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
+from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
 
 
+@operation
 def fit(
     formula: Any,
     data: Any,
@@ -55,6 +57,7 @@ def fit(
     return Fit((Firth() if firth else MaximumLikelihood()).fit(likelihood, theta, fixed))
 
 
+@operation
 def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> Fit:
     """Fit a linear model by least squares, in closed form. Its `params["sigma"]` is S = sqrt(RSS / (n - p)).
 
@@ -100,6 +103,7 @@ def mle(
     return Fit(MaximumLikelihood().fit(likelihood, likelihood.parameters.working(natural), fixed))
 
 
+@operation
 def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> MleVsOls:
     """Fit a normal linear model twice, independently: by Newton's method on the likelihood, and by QR.
 

@@ -56,6 +56,14 @@ class Rows:
             at(self.paired),
         )
 
+    def verified(self) -> Rows:
+        """These rows, unless they rest on a matrix of the user's that has changed since the fit."""
+        if (watch := self.matrices[0].watch) is not None:
+            watch.verify()
+        if self.paired is not None:
+            self.paired.verified()
+        return self
+
     @property
     def counts(self) -> Array:
         """How many observations each row stands for."""

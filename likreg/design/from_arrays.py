@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,11 +19,14 @@ from likreg.formula.parser import name_node
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
 from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
+from likreg.numerics.checksums import Watch, checksum
 from likreg.tables.columns import as_number, read_column
+from likreg.tables.fitted import COPIED_CELLS, FittedTable
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, by_chunks, no_rows, read_columns, select
 from likreg.tables.table import Table, as_column, is_table
 
 _COPY_BYTES = 32 << 20  # a smaller X is copied, so that the user may change theirs
+_CHANGED = "X was changed after the fit, which uses so large a matrix in place. Fit again, or fit X.copy()."
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +88,8 @@ def read_arrays(
     freq: Any,
 ) -> tuple[ArrayEncoder, Rows, Frame]:
     """The rows of X and y that are complete and have weight."""
-    table = None if isinstance(X, np.ndarray) or not is_table(X) else Table(X)
-    X = _matrix(X, table)
+    table = None if isinstance(X, np.ndarray) or not is_table(X) else FittedTable(X)
+    given, X = X, _matrix(X, table)
     named = table is not None and not all(isinstance(key, int) for key in table.keys.values())
     labels = table.names if table is not None and named else _numbered(X.shape[1])
     label = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
@@ -101,13 +103,19 @@ def read_arrays(
 
     variables, missing = read_columns(columns, len(X))
     frame = Frame({**variables, "X": X}, np.arange(len(X)), table)
-    is_finite, intercept = _scan(X)
+    is_finite, intercept, checksums = _scan(X)
     if not is_finite:
         missing["X"] = np.isnan(X).any(axis=1)
     frame = select(frame, missing, None if weights is None else WEIGHTS, None if freq is None else FREQ)
     frame = response.informative(frame)
     if not len(frame):
         raise no_rows(frame.n_dropped, missing)
+    watch = None
+    if len(frame) == len(X) and (X is given or not X.flags.owndata):
+        watch = Watch(functools.partial(_has_checksums, X, checksums), _CHANGED)
+    if table is not None:
+        table.hold(())  # X holds the numbers, so its table is read again only for cluster labels
+        table.used = table.names
     if len(frame) < len(X) or not is_finite:
         X, intercept = frame.variables["X"], _require_finite(frame, labels)
 
@@ -115,7 +123,7 @@ def read_arrays(
     y, columns = response.encode(frame, {})
     if weights is not None:
         columns["weights"] = np.array(frame.number(WEIGHTS))
-    rows = Rows(y, (Matrix(X),), (None,), columns, frame.freq, frame.position, table)
+    rows = Rows(y, (Matrix(X, watch=watch),), (None,), columns, frame.freq, frame.position, table)
     design, weighted = _design(labels, intercept if may_have_intercept else None), "weights" in columns
     return ArrayEncoder(response, (design,), named, weighted, weighted or freq is not None), rows, frame
 
@@ -124,9 +132,10 @@ def aligned(values: Any, name: str, n_rows: int, table: Table | None, widths: tu
     """An array with a value for each row of the table, in its order. It may have as many columns as one of `widths`."""
     if isinstance(values, str):
         raise DataError(f"With a design matrix, give {name} as an array, not as the name {values!r}.")
-    labels = None if table is None else table.labels
+    labels: Any = None if table is None else table.labels
     has_index = isinstance(values, pd.Series | pd.DataFrame) and len(values) == n_rows
-    if labels is not None and has_index and not values.index.equals(labels) and values.index.isin(labels).all():
+    differs = labels is not None and has_index and not values.index.equals(labels)
+    if differs and values.index.isin(labels).all() and values.index.tolist() != list(labels):  # categories may differ
         raise DataError(
             f"{name} has the table's row labels in another order. Match them with .reindex(table.index), "
             "or pass .to_numpy() to go by position."
@@ -144,7 +153,7 @@ def _matrix(X: Any, table: Table | None, names: tuple[str, ...] | None = None) -
     if table is not None:
         names = names or table.names
         if isinstance(X, pd.DataFrame) and names == tuple(X.columns) and set(X.dtypes) == {np.dtype(np.float64)}:
-            return table.data.to_numpy()
+            return np.array(table.data.to_numpy(), copy=True if table.n_rows * len(names) <= COPIED_CELLS else None)
         matrix = np.empty((table.n_rows, len(names)), order="F")
         for j, name in enumerate(names):
             values, missing = read_column(table.column(name), name)
@@ -163,27 +172,31 @@ def _matrix(X: Any, table: Table | None, names: tuple[str, ...] | None = None) -
     return np.array(given, dtype=np.float64, copy=True if given.nbytes <= _COPY_BYTES else None)
 
 
-def _scan(X: Floats) -> tuple[bool, int | None]:
-    """In one pass, whether X is surely finite, and its first constant column that is not zero."""
+def _scan(X: Floats) -> tuple[bool, int | None, tuple[bytes, ...]]:
+    """In one pass, whether X is surely finite, its first constant column that is not zero, and its checksums."""
     if X.shape[1] > MAX_COLUMNS:
         raise DataError(f"X has {X.shape[1]:,} columns, past the limit of {MAX_COLUMNS:,}.")
     if not X.size:
-        return True, None
+        return True, None, ()
     first, last = X[0].tolist(), X[-1].tolist()
     candidates = [j for j, value in enumerate(first) if value == last[j] != 0]
 
-    def scan_chunk(rows: slice) -> tuple[bool, set[int]]:
+    def scan_chunk(rows: slice) -> tuple[bytes, bool, set[int]]:
         block = X[rows]
-        finite = math.isfinite(np.einsum("ij->", block))
-        return finite, {j for j in candidates if block[-1, j] == first[j] and (block[:, j] == first[j]).all()}
+        sums, finite = checksum(block)
+        return sums, finite, {j for j in candidates if block[-1, j] == first[j] and (block[:, j] == first[j]).all()}
 
-    finite, constant = zip(*by_chunks(scan_chunk, len(X)), strict=True)
-    return all(finite), min(set.intersection(*constant), default=None)
+    checksums, finite, constant = zip(*by_chunks(scan_chunk, len(X)), strict=True)
+    return all(finite), min(set.intersection(*constant), default=None), checksums
+
+
+def _has_checksums(X: Floats, checksums: tuple[bytes, ...]) -> bool:
+    return tuple(by_chunks(lambda rows: checksum(X[rows])[0], len(X))) == checksums
 
 
 def _require_finite(frame: Frame, labels: tuple[str, ...]) -> int | None:
     """Refuse an infinite value in the rows kept, and return their constant column."""
-    is_finite, intercept = _scan(frame.variables["X"])
+    is_finite, intercept, _ = _scan(frame.variables["X"])
     if not is_finite:
         for label, column in zip(labels, frame.variables["X"].T, strict=True):
             frame.require_finite(column, label)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.checksums import Watch
 
 _MAX_CACHED_WIDTH = 64  # every block keeps its X'X, so it must be small beside the rows
 _MIN_CACHED_ROWS = 1000  # with fewer, testing the weights costs as much as the product
@@ -46,10 +47,12 @@ class Matrix:
     Attributes:
         dense: Shape (n, d), in NumPy or on a JAX device. These fill, in order, the columns that the indicators leave.
         indicators: The terms that are stored as one code a row, in place of their dummy columns.
+        watch: The test that `dense` is unchanged, where it is the user's own array. A slice has none.
     """
 
     dense: Array
     indicators: tuple[Indicator, ...] = ()
+    watch: Watch | None = None
 
     def __len__(self) -> int:
         return len(self.dense)

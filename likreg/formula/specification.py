@@ -66,7 +66,7 @@ class Specification:
     def model_frame(self, table: Table, arrays: Mapping[str, Any]) -> tuple[Frame, dict[str, Mask]]:
         """The rows to fit, and where each column was missing. `arrays` holds weights that are not columns."""
         columns = {name: arrays[name] if name in arrays else table.column(name) for name in self.variables}
-        variables, missing = read_columns(columns, table.n_rows)
+        variables, missing = read_columns(columns, table.n_rows, table.checksums)
         frame = select(Frame(variables, np.arange(table.n_rows), table), missing, self.weights, self.freq)
         return self.response.informative(frame), missing
 

@@ -13,6 +13,7 @@ from likreg.inference.testing.likelihood_ratio import compare_nested
 from likreg.inference.wald import Test
 from likreg.likelihood.pairing import pair, point_masses
 from likreg.likelihood.protocol import Likelihood
+from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.report import STAR_CODES, Report, as_csv, latex_text, markdown_text, significant, stars
 
@@ -73,6 +74,7 @@ class Comparison:
         return as_csv(rows.assign(covariance=rows.fit.map(self._statistics.loc["Covariance"])))
 
 
+@operation
 def lr_test(small: Fit, large: Fit) -> Test:
     """Test a fit against a larger one that contains it, on the same rows.
 
@@ -94,6 +96,7 @@ def lr_test(small: Fit, large: Fit) -> Test:
     return compare_nested(small._estimate, large._estimate)
 
 
+@operation
 def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
     """Set fits side by side. Likelihoods and information criteria are shown only if they can be compared.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from likreg.inference.testing import anova, hypothesis, tests
 from likreg.inference.testing.profile import profile_intervals
 from likreg.inference.wald import Test, wald_table
 from likreg.numerics.arrays import Floats
+from likreg.numerics.checksums import operations
 from likreg.results.diagnostics import Checks, report_checks
 from likreg.results.interop import reduced
 from likreg.results.report import Printed, Report
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 _ENDS = ["conf_low", "conf_high"]
 
 
+@operations
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Printed):
     """What `fit`, `ols` and `mle` return: an estimate, and the covariance under which it is reported.
@@ -467,7 +470,14 @@ class Fit(Printed):
     # The protocols of pickle and maketables
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduced(self, self._estimate)
+        by = None if self._chosen is None else self._chosen.options.get("by")
+        ways = by if isinstance(by, tuple) else [by]
+        return reduced(self, self._estimate, [way for way in ways if isinstance(way, str)])
+
+    def __deepcopy__(self, memo: Any = None) -> Fit:
+        return replace(self)  # it is immutable, and a pickle would lose the table's other columns
+
+    __copy__ = __deepcopy__
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
@@ -482,10 +492,12 @@ class Fit(Printed):
         return ["N", "r2" if self._estimate.is_linear else "ll" if hasattr(self, "loglik") else "deviance", "se_type"]
 
     def __maketables_stat__(self, key: str) -> Any:
+        if key == "se_type":  # maketables gives LaTeX the same text as HTML and Word, unescaped
+            return re.sub(r"[&%$#_{}~^\\<>|]", " ", self._covariance.label.replace("S^2 = ", ""))
         names = {"N": "nobs", "ll": "loglik", "adj_r2": "r2_adj"}
         names |= {name: name for name in ("aic", "bic", "r2", "deviance", "null_deviance", "df_resid")}
         try:
-            return getattr(self, names[key]) if key in names else self._covariance.label if key == "se_type" else None
+            return getattr(self, names[key]) if key in names else None
         except LikregError:
             return None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import pickle
 import sys
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
@@ -12,17 +13,19 @@ import likreg
 from likreg.errors import LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.numerics.arrays import float64
+from likreg.tables.fitted import also_pickling
 
 
-def reduced(result: Any, estimate: Estimate) -> tuple[Any, ...]:
-    """The `__reduce__` of a dataclass that holds `estimate`.
+def reduced(result: Any, estimate: Estimate, columns: Iterable[str] = ()) -> tuple[Any, ...]:
+    """The `__reduce__` of a dataclass that holds `estimate`. Of its table, the model's columns and these are kept.
 
     cloudpickle saves the functions that pickle cannot name: lambdas, and those of a script or a notebook.
     """
     import cloudpickle
 
     try:
-        state = cloudpickle.dumps((type(result), *(getattr(result, field.name) for field in fields(result))))
+        with also_pickling(columns):
+            state = cloudpickle.dumps((type(result), *(getattr(result, field.name) for field in fields(result))))
     except (TypeError, pickle.PicklingError) as error:
         raise LikregError(
             f"The fit cannot be pickled, as its likelihood or table holds an object that cannot: {error}"

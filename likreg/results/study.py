@@ -12,6 +12,7 @@ import pandas as pd
 from likreg.errors import DataError, listing, require_choice
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Floats
+from likreg.numerics.checksums import operation
 from likreg.resampling.draws import require_reps
 from likreg.resampling.monte_carlo import on_responses, on_tables
 from likreg.resampling.performance import performance
@@ -101,6 +102,7 @@ class Study:
         return self.table()[["truth", "bias", "sd", "rmse", "mean_std_error", "coverage", "rejection", "failed"]]
 
 
+@operation
 def study(
     fits: Mapping[str, Fit],
     responses: Any,

@@ -16,6 +16,7 @@ from likreg.families import Family, resolve
 from likreg.formula.parser import Node, deparse
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
+from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.report import Printed, Report
 from likreg.selection import search as subsets
@@ -57,6 +58,7 @@ class Selection(Printed):
         return Report((f"{title}\n\nThe best model with each number of terms:", shown.rename_axis(None), caution))
 
 
+@operation
 def best_subset(
     formula: str | list[str],
     data: Any,

@@ -29,7 +29,7 @@ class DeviceSource(MemorySource):
     device: Any = None
 
     @functools.cached_property
-    def blocks(self) -> list[Rows]:
+    def _cut(self) -> list[Rows]:
         return [self._moved(block) for block in cut(self.rows, self.block_size)]
 
     def _moved(self, rows: Rows) -> Rows:
@@ -51,7 +51,7 @@ class DeviceSource(MemorySource):
         return np.concatenate([self._on_device(per_block, block) for block in self.blocks])
 
     def sample(self, size: int) -> DeviceSource:
-        return self if self.n_rows <= size else replace(self, rows=subsampled(self.rows, size))
+        return self if self.n_rows <= size else replace(self, rows=subsampled(self.rows.verified(), size))
 
 
 def find_device(device: Any) -> Any:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.numerics.threads import BLOCK_SIZES, THREADS, in_parallel
@@ -23,7 +22,6 @@ _COMPACT_BLOCK = 65_536  # rows, for a design that is mostly codes: every block 
 _MANY_DUMMIES, _FEW_DENSE = 100, 16  # columns of such a design
 _PILOT = 8192  # rows that are enough to locate an upper quantile of the response
 _RUNS_PER_THREAD = 8  # enough to balance the threads, and few enough that their partial sums take little memory
-_WATCHED_ROWS = 64  # compared before each pass, to notice a change to the user's matrix
 
 
 def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
@@ -87,23 +85,13 @@ class MemorySource:
         return len(self.rows)
 
     @functools.cached_property
-    def _cut(self) -> tuple[list[Rows], bytes]:
-        return cut(self.rows, self.block_size), self._fingerprint()
-
-    def _fingerprint(self) -> bytes:
-        """A few rows of a long matrix, which may still be the user's own."""
-        return (
-            self.rows.matrices[0].dense[:: self.n_rows // _WATCHED_ROWS].tobytes()
-            if self.n_rows > BLOCK_SIZES[0]
-            else b""
-        )
+    def _cut(self) -> list[Rows]:
+        return cut(self.rows, self.block_size)
 
     @property
     def blocks(self) -> list[Rows]:
-        blocks, fingerprint = self._cut
-        if fingerprint != self._fingerprint():
-            raise DataError("X was changed after the fit, which uses so large a matrix in place. Fit X.copy() instead.")
-        return blocks
+        self.rows.verified()
+        return self._cut
 
     def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:
         blocks = self.blocks
@@ -120,7 +108,7 @@ class MemorySource:
         return np.concatenate(in_parallel(per_block, self.blocks))
 
     def sample(self, size: int) -> MemorySource:
-        return self if self.n_rows <= size else MemorySource(subsampled(self.rows, size), self.block_size)
+        return self if self.n_rows <= size else MemorySource(subsampled(self.rows.verified(), size), self.block_size)
 
     def gathered(self, per_block: Callable[[Rows], T]) -> T:
-        return per_block(self.rows)
+        return per_block(self.rows.verified())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +18,9 @@ from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
 from likreg.sources.memory import MemorySource
 from likreg.sources.protocol import Source
+from likreg.tables.fitted import FittedTable
 from likreg.tables.model_frame import FREQ, WEIGHTS, no_rows
-from likreg.tables.table import IN_MEMORY_ONLY, Table, is_dask
+from likreg.tables.table import IN_MEMORY_ONLY, is_dask
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +54,9 @@ class ModelData:
         """All of them, which is refused on Dask."""
         if self.source.rows is None:
             raise DataError(IN_MEMORY_ONLY)
-        return self.source.rows
+        return self.source.rows.verified()
 
-    @functools.cached_property
+    @property
     def index(self) -> pd.Index:
         """The rows used, by the table's index or else by position."""
         rows = self.rows
@@ -98,7 +98,7 @@ def from_formulas(
     """
     if isinstance(formulas, str) or not formulas or not all(isinstance(formula, str) for formula in formulas):
         raise DataError("Formulas are strings, as in ['y ~ x', 'sigma ~ z'].")
-    table = None if is_dask(data) else Table(data)
+    table = None if is_dask(data) else FittedTable(data)
     given = {WEIGHTS: weights, FREQ: freq_weights}
     arrays = {name: values for name, values in given.items() if not isinstance(values, str | None)}
     weights, freq = (name if name in arrays else values for name, values in given.items())
@@ -110,11 +110,14 @@ def from_formulas(
     return ModelData(spec.formulas, spec.targets, encoded[0].response, encoded[0].designs, weighted, *encoded)
 
 
-def _in_memory(spec: Specification, table: Table, arrays: Mapping[str, Any]) -> tuple[FormulaEncoder, Source, int, int]:
+def _in_memory(
+    spec: Specification, table: FittedTable, arrays: Mapping[str, Any]
+) -> tuple[FormulaEncoder, Source, int, int]:
     arrays = {name: aligned(values, name.strip("()"), table.n_rows, table) for name, values in arrays.items()}
     frame, missing = spec.model_frame(table, arrays)
     if not len(frame):
         raise no_rows(frame.n_dropped, missing)
+    table.hold(spec.variables)
     encoder = learn_encoder(spec, lambda function: function(frame))
     return encoder, MemorySource(encoder.rows(frame)), frame.nobs, frame.n_dropped
 

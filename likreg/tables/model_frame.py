@@ -10,14 +10,14 @@ import numpy as np
 
 from likreg.errors import DataError, listing
 from likreg.numerics.arrays import Floats
+from likreg.numerics.checksums import CHUNK, checksum
 from likreg.numerics.threads import in_parallel
-from likreg.tables.columns import Mask, as_number, pick, read_column
+from likreg.tables.columns import Factor, Mask, as_number, pick, read_column
 from likreg.tables.table import Table, row_labels
 
 T = TypeVar("T")
 
 WEIGHTS, FREQ = "(weights)", "(freq_weights)"  # names for those given as arrays
-_CHUNK = 16_384  # rows: 128 kB a column, so that several stay in a core's cache
 
 
 @dataclass(eq=False)
@@ -77,26 +77,31 @@ class Frame:
 
 def by_chunks(function: Callable[[slice], T], n_rows: int) -> list[T]:
     """`function` on runs of rows short enough to stay in cache, however the columns are laid out."""
-    if n_rows <= _CHUNK:
+    if n_rows <= CHUNK:
         return [function(slice(None))]
-    return in_parallel(function, [slice(start, start + _CHUNK) for start in range(0, n_rows, _CHUNK)])
+    return in_parallel(function, [slice(start, start + CHUNK) for start in range(0, n_rows, CHUNK)])
 
 
-def read_columns(columns: Mapping[str, Any], n_rows: int) -> tuple[dict[str, Any], dict[str, Mask]]:
-    """The values of each column, and masks for those that may have missing ones."""
-    apply: Any = map if n_rows <= _CHUNK else in_parallel
+def read_columns(
+    columns: Mapping[str, Any], n_rows: int, checksums: dict[str, list[bytes]] | None = None
+) -> tuple[dict[str, Any], dict[str, Mask]]:
+    """The values of each column, and masks for those that may have missing ones. `checksums` is filled on the way."""
+    apply: Any = map if n_rows <= CHUNK else in_parallel
     results = apply(lambda name: read_column(columns[name], name), list(columns))
-    variables, missing, floats = {}, {}, []
+    variables, missing, summed = {}, {}, {}
     for name, (values, mask) in zip(columns, results, strict=True):
-        variables[name] = values
+        variables[name], numbers = values, values.codes if isinstance(values, Factor) else values
         if mask is not None:
             missing[name] = mask
-        elif values.dtype.kind == "f" and n_rows:
-            floats.append(name)
-    for lowest in by_chunks(lambda rows: [variables[name][rows].min() for name in floats], n_rows):
-        for name, low in zip(floats, lowest, strict=True):
-            if low != low and name not in missing:  # a NaN spreads to the minimum, which needs no mask
-                missing[name] = np.isnan(variables[name])
+        if checksums is not None or numbers.dtype.kind == "f":
+            summed[name] = numbers
+    chunks = by_chunks(lambda rows: [checksum(numbers[rows]) for numbers in summed.values()], n_rows)
+    for name, of_column in zip(summed, zip(*chunks, strict=True), strict=True):
+        sums, finite = zip(*of_column, strict=True)
+        if not all(finite):  # a NaN spreads to the sum, which needs no mask
+            missing[name] = np.isnan(variables[name])
+        if checksums is not None:
+            checksums[name] = list(sums)
     return variables, missing
 
 

@@ -20,7 +20,7 @@ IN_MEMORY_ONLY = (
 
 
 class Table:
-    """A snapshot of a table in memory: later changes to the user's table do not reach it.
+    """A table in memory, which later assignments to the user's table do not reach.
 
     Attributes:
         data: A pandas, polars or Arrow table, or a dict of arrays.
@@ -28,7 +28,10 @@ class Table:
         n_rows: Its length.
         keys: The key in `data` of each column, by its name as text.
         repeated: The names of more than one column, which are refused only if they are used.
+        checksums: Where a model that reads the columns is to leave their checksums, if anywhere.
     """
+
+    checksums: dict[str, list[bytes]] | None = None
 
     def __init__(self, data: Any) -> None:
         self.labels: pd.Index | None = None
@@ -107,7 +110,7 @@ def _from_polars(series: Any) -> Any:
         is_enum, is_text = series.dtype == polars.Enum, series.dtype == polars.String
         levels = series.dtype.categories if is_enum else series.drop_nulls().unique().cast(polars.String).sort()
         codes = series.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return (CodedText if is_text else pd.Categorical).from_codes(codes, levels.to_list())
+        return (CodedText if is_text else pd.Categorical).from_codes(codes, levels.to_list(), ordered=is_enum)
     if series.dtype.is_integer() and series.has_nulls():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     return series.to_numpy()

@@ -101,4 +101,4 @@ def test_a_pickle_of_an_earlier_release_names_both_versions(name):
 
 def test_what_cannot_be_pickled_is_named():
     with pytest.raises(lr.LikregError, match="lock"):
-        pickle.dumps(lr.ols(FORMULA, CREDIT.assign(lock=threading.Lock())))
+        pickle.dumps(lr.ols(FORMULA, CREDIT.set_axis([threading.Lock()] * 400)))

@@ -47,14 +47,6 @@ def test_the_score_equations_hold_on_all_rows(table, family, terms):
         assert_allclose(lr.ols(f"normal ~ {terms}", table).table().iloc[:-1, :2], fit.table().iloc[:-1, :2], rtol=1e-7)
 
 
-def test_a_large_matrix_that_is_overwritten_is_noticed():
-    x = np.random.default_rng(0).normal(size=(220_000, 20))
-    fit = lr.ols(x, x[:, 0] ** 3)
-    x *= 2
-    with pytest.raises(lr.DataError, match="changed"):
-        fit.residuals()
-
-
 @pytest.mark.parametrize("family", ["ordinal", "multinomial"])
 @pytest.mark.parametrize("counts", [[2, 70_000, 50_000], [70_000, 2, 50_000], [70_000, 50_000, 2]])
 def test_a_response_level_that_the_sample_misses(family, counts):

@@ -12,10 +12,11 @@ import pytest
 import tqdm
 from numpy.testing import assert_allclose
 
-from likreg import DataError, mle
+from likreg import DataError, mle, ols
 from likreg.design import contrasts as design
 from likreg.design.block import raw_column
 from likreg.inference.prediction.predict import by_row
+from likreg.numerics.checksums import operation
 from likreg.sources.dask.partitions import Partitions
 from likreg.sources.model_data import from_formulas
 
@@ -80,6 +81,7 @@ def test_categories_keep_their_order_unless_partitions_sorted_their_own(table):
     assert from_formulas(["y ~ g"], unknown).designs[0].variables["g"] == ("a", "b", "c", "d")
 
 
+@operation  # as in a fit, which does not verify its own readings
 def test_only_needed_columns_are_read(table, tmp_path):
     log = tmp_path / "reads"
 
@@ -145,3 +147,17 @@ def test_progress_is_shown_only_to_someone_watching(table, monkeypatch):
         screen.isatty = lambda watched=watched: watched
         assert source.sum(len) == 1480
         assert ("7/7" in screen.getvalue()) == watched
+
+
+@pytest.mark.parametrize("names", [["y", "x"], ["y", "x", "z", "g", "k"]])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ 1"])
+def test_predictions_line_up_with_the_columns_of_a_parquet_folder(table, tmp_path, names, formula):
+    table = table[names].dropna()
+    for k in range(5):
+        table[300 * k : 300 * (k + 1)].to_parquet(tmp_path / f"{k}.parquet", index=False)
+    lazy, fit = dd.read_parquet(tmp_path), ols(formula, table)
+    some = lazy[lazy.x > 0]
+    assert_allclose((lazy.y - fit.predict(lazy)).compute(), fit.residuals())
+    assert_allclose((some.y - fit.predict(some)).compute(), fit.residuals()[table.x > 0])
+    assert_allclose(lazy.assign(p=fit.predict(lazy)).p.compute(), fit.predict())
+    assert_allclose((fit.predict_interval(lazy).iloc[:, 0] * lazy.x).compute(), fit.predict() * table.x)

@@ -14,7 +14,8 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import scores_of
 from likreg.likelihood.observations import ScoreBlock, group_adder
 from likreg.numerics.arrays import Array, Floats
-from likreg.tables.table import as_column, row_labels
+from likreg.tables.fitted import alone
+from likreg.tables.table import row_labels
 
 _UNMERGED_CELLS = 1 << 22  # 32 MB of sums may wait, since regrouping after every block would take quadratic time
 _DENSE_CELLS = 1 << 23  # up to 64 MB, a dense cross-product is worth its memory
@@ -29,10 +30,16 @@ def groupings(by: Any) -> tuple[Any, ...]:
     elif isinstance(by, np.ndarray) and by.ndim == 2:
         by = list(by.T)
     several = isinstance(by, list | tuple) and len(by) <= 2 and all(isinstance(x, str) or np.ndim(x) for x in by)
-    ways = [way if isinstance(way, str) else as_column(way).copy() for way in (by if several else [by])]
+    ways = [way if isinstance(way, str) else _copied(way) for way in (by if several else [by])]
     if not ways or any(not isinstance(way, str) and way.ndim != 1 for way in ways):
         raise DataError("Clusters need by=: a column's name, two names, or one label per row, as in by='firm'.")
     return tuple(ways)
+
+
+def _copied(labels: Any) -> Any:
+    """A Series keeps its index, which is checked against the table's."""
+    copy = alone(labels)
+    return pd.Series(copy, alone(labels.index), dtype=copy.dtype, copy=False) if isinstance(labels, pd.Series) else copy
 
 
 def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> tuple[list[tuple[Floats, int]], int]:

@@ -146,7 +146,7 @@ class Regression(Likelihood):
                 "Simulation and the bootstrap need the rows in memory, but those of a Dask DataFrame stay on their "
                 "workers. Use with_cov('HC1') or with_cov('cluster', by=...), or fit table.sample(frac=0.01).compute()."
             )
-        return self.source.rows
+        return self.source.rows.verified()
 
     def pointwise(self, theta: Floats) -> Floats:
         kernel = self.kernel

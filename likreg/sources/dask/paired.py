@@ -21,6 +21,8 @@ def lined_up(source: Source, other: Source, block_size: int) -> Source:
     if isinstance(source, DaskSource) and isinstance(other, DaskSource):
         table = source.partitions.data
         if tokenize(table) == tokenize(other.partitions.data):
+            source.verify()
+            other.verify()
             both = Partitions(table, source.encoder.spec, extra=other.encoder.spec.variables)
             return DaskSource.of(both, source.encoder, other.encoder)
     return _Paired(source.n_rows, block_size, (source, other))

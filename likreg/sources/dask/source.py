@@ -69,6 +69,9 @@ class OnWorkers:
     def lengths(self) -> list[int]:
         raise NotImplementedError
 
+    def verify(self) -> None:
+        """Refuse to compute `lazy_parts` from a table that has changed."""
+
     def _read_too(self, unread: ColumnNotRead) -> None:
         raise DataError(IN_MEMORY_ONLY)
 
@@ -130,6 +133,7 @@ class OnWorkers:
     def gathered(self, per_block: Callable[[Rows], T]) -> T:
         if self.n_rows > _MAX_GATHERED:
             raise DataError(f"This needs all rows on one worker, and the limit for that is {_MAX_GATHERED:,} rows.")
+        self.verify()
         return self.sample(self.n_rows).gathered(per_block)
 
 
@@ -206,6 +210,8 @@ class DaskSource(OnWorkers):
         return self.partitions.map(encode)
 
     def parts(self) -> list[Any]:
+        if self.rereads or not (self.cache and self.cache.is_ready):
+            self.partitions.verify()
         if self.rereads:
             return self.lazy_parts()
         self.cache = self.cache or Persisted(self.lazy_parts())
@@ -214,6 +220,12 @@ class DaskSource(OnWorkers):
     def lengths(self) -> list[int]:
         return self.partitions.lengths()
 
+    def verify(self) -> None:
+        self.partitions.verify()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": None, "_samples": {}}  # their tasks may hold cluster labels
+
     def _read_too(self, unread: ColumnNotRead) -> None:
-        self.partitions.extra += unread.args
+        self.partitions.read_too(*unread.args)
         self.cache = None
