@@ -156,3 +156,14 @@ def test_the_test_of_a_term_inside_an_interaction_says_where_it_holds():
     assert "a is inside a:b, a:x, so this holds at the reference level, b = k, x = 0." in repr(fit.test("a"))
     assert "reference level, a = p" in fit.test("x", "lr").note
     assert not fit.test("b, a:b").note and not fit.test("c").note
+
+
+def test_an_infinite_coefficient_costs_its_term_only_the_wald_test():
+    data = DATA.assign(count=DATA["count"].where(DATA.a != "r", 0))
+    with pytest.warns(lr.SeparationWarning):
+        fit = lr.fit("count ~ a + x", data, "poisson")
+    rest, wald = lr.fit("count ~ a + x", data[data.a != "r"], "poisson"), fit.anova("wald")
+    assert np.isnan(wald.p_value["a"]) and "No test of a." in repr(wald)
+    for method in ("wald", "lr", "score"):
+        assert fit.anova(method).statistic["x"] == pytest.approx(rest.anova(method).statistic["x"], rel=1e-5)
+    assert fit.anova().statistic["a"] == pytest.approx(2 * (fit.loglik - lr.fit("count ~ x", data, "poisson").loglik))
