@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.numerics.arrays import Array, is_jax
+from likreg.numerics.arrays import Array, float64, is_jax
 
 
 def on_floats(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -21,7 +21,7 @@ def on_floats(function: Callable[..., Array]) -> Callable[..., Array]:
         positional, named = [_floats(arg) for arg in args], {name: _floats(arg) for name, arg in kwargs.items()}
         if is_jax(*args, *kwargs.values()):
             return function(*map(_on_device, positional), **{name: _on_device(arg) for name, arg in named.items()})
-        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        with float64(), jax.ensure_compile_time_eval():
             return np.array(compiled(*positional, **named))[()]
 
     return call

@@ -22,7 +22,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, labels_by_position, numbered_rows
 from likreg.likelihood.parameters import Linked, Ordered, ParameterMap, Segment, Simplex
 from likreg.likelihood.protocol import Likelihood
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.table import as_columns
 
@@ -91,7 +91,7 @@ class UserDefined(Likelihood):
         """The derivatives along the columns of `directions`."""
 
         def by(mode: Callable[..., Any]) -> Evaluation:
-            with jax.enable_x64(True):
+            with float64():
                 value, score, information = explained(lambda: mode(theta, self.arrays, self.counts, directions))
                 return Evaluation(float(value), np.asarray(score), np.asarray(information))
 
@@ -111,12 +111,12 @@ class UserDefined(Likelihood):
 
     def pointwise(self, theta: Floats) -> Floats:
         self._require_terms()
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(self.program.pointwise(theta, self.arrays))
 
     def row_scores(self, theta: Floats) -> Floats:
         self._require_terms()
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(self.program.scores(theta, self.arrays))
 
     def _require_terms(self) -> int:
@@ -156,7 +156,7 @@ class UserDefined(Likelihood):
         return of_user_defined(self, start) if same_program and self.nobs <= batch.MOST_ROWS else None
 
     def prepared(self, start: Floats, fixed: Collection[str]) -> UserDefined:
-        with jax.enable_x64(True):
+        with float64():
             self.program.terms.check_indices(start, self.arrays)
         return self
 
@@ -197,7 +197,7 @@ def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
 
         return Program(Traced(terms, theta, arrays))
 
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with float64(), np.errstate(all="ignore"):
         arrays = [jnp.asarray(leaves[k]) for k in numeric]
         others = [leaf for k, leaf in enumerate(leaves) if k not in numeric]
         shape = layout, tree, tuple(numeric), tuple(array.shape for array in arrays)

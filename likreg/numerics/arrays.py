@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import sys
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[Any]  # of float64
 Array: TypeAlias = Any  # a NumPy array, a number, a JAX array or a tracer
+_device: contextvars.ContextVar[Any] = contextvars.ContextVar("device", default="cpu")
 
 
 def is_jax(*values: Array) -> bool:
@@ -24,7 +27,18 @@ def namespace(*values: Array) -> Any:
     return sys.modules["jax.numpy"] if is_jax(*values) else np
 
 
-def float64() -> contextlib.AbstractContextManager[Any]:
-    """A context in which JAX, if it is loaded, computes in double precision. It holds for this thread only."""
-    jax = sys.modules.get("jax")
-    return contextlib.nullcontext() if jax is None else jax.enable_x64(True)
+@contextlib.contextmanager
+def float64(device: Any = None) -> Iterator[None]:
+    """A context in which JAX, if it is loaded, computes in double precision. It holds for this thread only.
+
+    Work runs on `device`, else on that of an enclosing context, else on the CPU: never on JAX's own default.
+    """
+    if (jax := sys.modules.get("jax")) is None:
+        yield
+        return
+    token = _device.set(device := device or _device.get())
+    try:
+        with jax.enable_x64(True), jax.default_device(device):  # noqa: TID251
+            yield
+    finally:
+        _device.reset(token)

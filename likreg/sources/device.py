@@ -12,7 +12,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import DataError, require_choice
-from likreg.numerics.arrays import Array
+from likreg.numerics.arrays import Array, float64
 from likreg.numerics.reductions import Merge, add
 from likreg.sources.memory import MemorySource, cut, subsampled
 from likreg.sources.protocol import Source
@@ -33,7 +33,7 @@ class DeviceSource(MemorySource):
         return [self._moved(block) for block in cut(self.rows, self.block_size)]
 
     def _moved(self, rows: Rows) -> Rows:
-        with jax.enable_x64(True):
+        with float64():
             numbers = (rows.y, [matrix.dense for matrix in rows.matrices], rows.offsets, dict(rows.columns), rows.freq)
             y, dense, offsets, columns, freq = jax.device_put(numbers, self.device)
         matrices = tuple(replace(matrix, dense=moved) for matrix, moved in zip(rows.matrices, dense, strict=True))
@@ -41,7 +41,7 @@ class DeviceSource(MemorySource):
 
     def _on_device(self, per_block: Callable[[Rows], T], rows: Rows) -> T:
         """Results come back as NumPy arrays, since JAX's would lose their precision outside this context."""
-        with jax.enable_x64(True), jax.default_device(self.device):
+        with float64(self.device):
             return jax.tree.map(lambda leaf: np.array(leaf) if isinstance(leaf, jax.Array) else leaf, per_block(rows))
 
     def sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> T:

@@ -1,6 +1,9 @@
 """device= runs the same engine on JAX arrays. A CPU device stands in for a GPU."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -91,3 +94,29 @@ def test_an_unknown_device():
 def test_no_gpu():
     with pytest.raises(lr.DataError, match="finds no GPU"):
         lr.fit("Balance ~ Limit", CREDIT, device="gpu")
+
+
+def test_work_stays_off_the_default_device_unless_it_is_asked_for():
+    code = """if True:
+        import jax, jax.numpy as jnp, numpy as np
+        from jax._src import compiler
+        import likreg as lr
+
+        other, used, compile_for = jax.devices("cpu")[1], set(), compiler.compile_or_get_cached
+        jax.config.update("jax_default_device", other)
+
+        def recorded(backend, computation, devices, *args, **kwargs):
+            used.update(device.id for device in devices.flat)
+            return compile_for(backend, computation, devices, *args, **kwargs)
+
+        compiler.compile_or_get_cached = recorded
+        table = {"y": np.arange(30) % 4, "x": np.arange(30.0)}
+        fit = lr.fit("y ~ x", table, "poisson")
+        fit.derive(lambda p: jnp.exp(p["x"])), fit.bootstrap(20, seed=1), lr.dist.normal.logpdf(0.0, 0.0, 1.0)
+        lr.mle(lambda p, y: -((y - p["a"]) ** 2), {"a": 0.0}, table["x"]).with_cov("HC0")
+        assert used == {0}, used
+        assert jax.config.jax_default_device is other and not jax.config.jax_enable_x64
+        lr.fit("y ~ x", table, "poisson", device=other)
+        assert used == {0, 1}, used"""
+    environment = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)

@@ -16,7 +16,7 @@ import numpy as np
 from likreg.families.combinators.common import Bounds
 from likreg.families.family import Family, FamilyFunction
 from likreg.families.support import unweighted
-from likreg.numerics.arrays import Array, is_jax
+from likreg.numerics.arrays import Array, float64, is_jax
 
 _NODES = np.linspace(-5, 5, 161)  # the outermost lie exp(±sinh 5) = 1e±32 scales from the centre
 _MISSING_MASS = 1e-9  # a sum may stop once no more probability than this is left to find,
@@ -28,7 +28,7 @@ def moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, values: dict[s
     if is_jax(*values.values()):
         return _moments(base, logpdf, bounds, values)
     arrays = {k: np.array(v, float) for k, v in values.items() if not (k == "weights" and unweighted(v))}
-    with jax.enable_x64(True):
+    with float64():
         # Traced afresh and reused by its text, so that an edit to a user's function is never missed.
         program = jax.jit(lambda arrays: _moments(base, logpdf, bounds, arrays), keep_unused=True).lower(arrays)
         mean, variance = _compiled(_Program(program.as_text(), tuple(sorted(arrays)), program))(arrays)

@@ -15,7 +15,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.wald import wald_table
 from likreg.likelihood.autodiff.tracing import explained
-from likreg.numerics.arrays import Array
+from likreg.numerics.arrays import Array, float64
 
 
 class _Values(dict[str, Array]):
@@ -53,7 +53,7 @@ def delta_method(
             raise DataError("The function given to derive must return a number, an array or a dict of them.")
         return jnp.concatenate([array.ravel() for array in arrays.values()])
 
-    with jax.enable_x64(True):
+    with float64():
         values, pullback = explained(lambda: jax.vjp(flat, jnp.asarray(estimate.values)), "The function")
         jacobian = np.asarray(jax.vmap(pullback)(jnp.eye(len(values)))[0])
         # Reverse mode lets one result's NaN spoil the others, and at a limit 1 / theta has a zero gradient.

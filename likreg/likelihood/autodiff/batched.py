@@ -15,7 +15,7 @@ from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.user_defined import UserDefined
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats, float64
 
 _CACHE_CELLS = 2**18  # replicates x rows in one compiled call
 _DEVICE_CELLS = 2**20
@@ -46,7 +46,7 @@ def of_regression(likelihood: Regression, batched: BatchedDesign) -> EvaluateBat
         "offsets": [None if offset is None else padded(offset) for offset in batched.offsets],
         "sums": [padded(block, "constant") for block in (np.ones((n, 1)), *batched.designs, *batched.products)],
     }
-    with jax.enable_x64(True):
+    with float64():
         constants = jax.device_put(constants, device)
     lanes = _lanes(width, size, _CACHE_CELLS if device is None or device.platform == "cpu" else _DEVICE_CELLS)
 
@@ -85,7 +85,7 @@ def _sums(kernel: Kernel, valued: bool, theta: Array, y: Array, counts: Array, c
 def of_user_defined(likelihood: UserDefined, theta: Floats) -> EvaluateBatch:
     """A response stands for the whole of `data`, and a count for how often a term counts."""
     program, size = likelihood.program, len(theta)
-    with jax.enable_x64(True):
+    with float64():
         is_sound = np.isfinite(program.preferred(theta, likelihood.arrays, 1.0)[2]).all()
     mode = program.preferred if is_sound else program.forward
 
@@ -118,7 +118,7 @@ def _in_lanes(
     """`call` on `lanes` replicates at a time. The last call is filled with repeats, so that all have one shape."""
     results, n = [], varying.shape[1]
     block = _aligned(lanes, width)
-    with jax.enable_x64(True):
+    with float64():
         for first in range(0, len(which), lanes):
             part = np.minimum(np.arange(first, first + lanes), len(which) - 1)
             chosen = which[part]

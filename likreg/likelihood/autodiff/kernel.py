@@ -14,7 +14,7 @@ from likreg.errors import LikregError
 from likreg.families.family import Family
 from likreg.likelihood.autodiff.cache import reused
 from likreg.likelihood.autodiff.tracing import Traced, explained
-from likreg.numerics.arrays import Array
+from likreg.numerics.arrays import Array, float64
 
 RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
 Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
@@ -63,7 +63,7 @@ class Kernel:
         self.size = size
         block = jax.ShapeDtypeStruct((size,), np.float64)
         etas = tuple(block if varies else jax.ShapeDtypeStruct((), np.float64) for varies in varying)
-        with jax.enable_x64(True):
+        with float64():
             self.logpdf = Traced(logpdf, block, etas, dict.fromkeys(columns, block))
         self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=_COMPILER)
         places = np.zeros((len(varying),) * 2, dtype=np.intp)
@@ -89,7 +89,7 @@ class Kernel:
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
     ) -> list[Array]:
         """The value (order 0), gradient (1) and Hessian (2) of each row, with rows along the last axis."""
-        with jax.enable_x64(True):
+        with float64():
             terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
             terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]
             results = []
@@ -100,7 +100,7 @@ class Kernel:
 
     def check(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> None:
         """Refuse a log-density that indexes out of range on these rows."""
-        with jax.enable_x64(True):
+        with float64():
             self.logpdf.check_indices(*self._padded(y, etas, columns))
 
     def _padded(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> tuple[Any, ...]:
