@@ -144,7 +144,9 @@ def _kind(column: Any) -> str:
 
 
 def _may_label(column: Any) -> bool:
-    """Whether a column may name groups, which one that starts with a fraction hardly does."""
+    """Whether a column is quick to read and may name groups, which one that starts with a fraction hardly does."""
+    if _kind(column) == "O":
+        return isinstance(column.dtype, pd.CategoricalDtype)
     return _kind(column) != "f" or not float(read_column(as_column(column[:1]), "")[0][0]) % 1 > 0
 
 
