@@ -11,6 +11,10 @@ import numpy as np
 
 from likreg.numerics.arrays import Array, float64, is_jax
 
+# JAX reuses the trace of a jitted helper or a loop's body only under the same value of this. A user's function is
+# traced under a new one. The functions here cannot change, so they go back to the default and keep their traces.
+trace_context = jax.make_user_context(None)
+
 
 def on_floats(function: Callable[..., Array]) -> Callable[..., Array]:
     """Hand `function` JAX floats. If the caller gave no JAX value, compute in float64 and return NumPy."""
@@ -20,8 +24,9 @@ def on_floats(function: Callable[..., Array]) -> Callable[..., Array]:
     def call(*args: Array, **kwargs: Array) -> Array:
         positional, named = [_floats(arg) for arg in args], {name: _floats(arg) for name, arg in kwargs.items()}
         if is_jax(*args, *kwargs.values()):
-            return function(*map(_on_device, positional), **{name: _on_device(arg) for name, arg in named.items()})
-        with float64(), jax.ensure_compile_time_eval():
+            with trace_context(None):
+                return function(*map(_on_device, positional), **{name: _on_device(arg) for name, arg in named.items()})
+        with float64(), trace_context(None), jax.ensure_compile_time_eval():
             return np.array(compiled(*positional, **named))[()]
 
     return call

@@ -1,7 +1,8 @@
 """Logarithms that survive the tails.
 
 At a predictor of 40 a logistic probability rounds to one, and log(1 - p) is lost. So a link remembers, for each value
-it returns, how to get log(p) and log(1 - p) from the predictor, and `log` and `log1m` look there first.
+it returns, how to get log(p) and log(1 - p) from the predictor, and `log` and `log1m` look there first. Inside a jitted
+helper or a `vmap` they cannot find it, so `likreg.tracing.replay` looks again in the traced program.
 """
 
 from __future__ import annotations
@@ -34,6 +35,10 @@ def remember(value: Array, log: Callable[[], Array], log1m: Callable[[], Array])
     return value
 
 
+def is_remembered(value: Array) -> bool:
+    return id(value) in _remembered
+
+
 @on_floats
 def log(x: Array) -> Array:
     """log(x), exact even where x has underflowed if x is a parameter as its link gave it.
@@ -59,7 +64,13 @@ def log1m(x: Array) -> Array:
     -1e-20
     """
     record = _remembered.get(id(x))
-    return record[2]() if record else log1p(-x)
+    return record[2]() if record else plain_log1m(x)
+
+
+@jax.jit
+def plain_log1m(x: Array) -> Array:
+    """It is jitted so as to stand in a traced program under its name."""
+    return log1p(-x)
 
 
 @on_floats

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import uuid
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from likreg.errors import DataError, LikregError, listing, require_choice, sugge
 from likreg.families.derived import complete
 from likreg.families.family import CategoricalFamily, Family, FamilyFunction, Parameter
 from likreg.families.links import LINKS, Domain, Link, as_domain
-from likreg.families.signatures import adapt, adapt_sampler, adapt_start
+from likreg.families.one_row import OneRow
+from likreg.families.signatures import adapt, adapt_row, adapt_sampler, adapt_start, is_built_in
 from likreg.families.support import is_count
 from likreg.numerics.arrays import Array
 
@@ -28,6 +30,8 @@ def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Fam
     Give each parameter's domain by its name: "real", "positive", "unit" or (low, high). The first parameter takes the
     main formula. Keyword-only arguments are columns of the data, and one named `weights` receives the precision
     weights. All else is optional. Each function asks by name for the parameters and columns that it uses.
+
+    The density, `mean`, `variance`, `logzero` and the cdfs see one row, so y and each parameter are single numbers.
 
     Args:
         mean, variance: Functions of the parameters.
@@ -88,6 +92,10 @@ def categorical(
         def without_levels(y: Array, **values: Array) -> Array:
             raise LikregError(f"{make.__name__} has no density until it has levels: call its for_levels first.")
 
+        def by_levels(levels: tuple[Any, ...], link: Link) -> Family:
+            made = make(levels, link)
+            return replace(made, mean=replace(made.mean, by_level=True)) if isinstance(made.mean, OneRow) else made
+
         return CategoricalFamily(
             name=make.__name__,
             key=uuid.uuid4().hex,
@@ -97,7 +105,8 @@ def categorical(
             intercept=intercept,
             absorption=absorption,
             links=tuple(links),
-            by_levels=make,
+            by_levels=by_levels,
+            has_user_code=not is_built_in(make),
             level_link=LINKS[links[0]],
         )
 
@@ -130,7 +139,8 @@ def _build(logpdf: Callable[..., Array], spec: dict[str, Any]) -> Family:
         key=uuid.uuid4().hex,  # a family that is defined again is another family
         parameters=parameters,
         links=links or tuple(LINKS),
-        logpdf=adapt(logpdf, name, "y", names + columns),
+        has_user_code=not all(is_built_in(each) for each in (logpdf, *spec.values()) if callable(each)),
+        logpdf=adapt_row(logpdf, name, "y", names + columns),
         columns={column: column for column in columns if column != "weights"},
         takes_weights="weights" in columns,
         as_counts=None if "discrete" in spec else lambda: _build(logpdf, spec | {"discrete": True}),
@@ -143,14 +153,16 @@ def _adapted(key: str, options: dict[str, Any], parameters: list[str], columns: 
     function = options[key]
     match key:
         case "mean" | "variance" | "logzero":
-            return adapt(function, key, None, parameters + columns)
+            return adapt_row(function, key, None, parameters + columns)
+        case "cdf" | "logcdf" | "logsf":
+            return adapt_row(function, key, "y", parameters + columns, parameters)
         case "margins":
             return adapt(function, key, "y", columns)
         case "start":
             return adapt_start(function, parameters, columns)
         case "sample" if not options.get("vectorised"):
             return adapt_sampler(function, parameters, columns)
-    return adapt(function, key, {"quantile": "q", "sample": "rng"}.get(key, "y"), parameters + columns, parameters)
+    return adapt(function, key, "q" if key == "quantile" else "rng", parameters + columns, parameters)
 
 
 def _parameter_names(name: str, positional: list[str], domains: Collection[str], open_ended: bool) -> list[str]:

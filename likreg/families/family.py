@@ -145,6 +145,7 @@ class Family(Distribution, Support, GlmTraits):
         margins: (y) -> separation constraints, (n, m, K). Row i's likelihood never falls as its predictors move in the
             direction d if and only if `margins(y)[i] @ d >= 0` (Albert and Anderson, 1984). None: found numerically.
         intercept: Whether the main formula has an intercept.
+        has_user_code: Whether any function is a user's. Such a one can change, so a fit freezes the family.
     """
 
     name: str
@@ -157,6 +158,7 @@ class Family(Distribution, Support, GlmTraits):
     start: FamilyFunction | None = None
     margins: FamilyFunction | None = None
     intercept: bool = True
+    has_user_code: bool = False
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
@@ -265,5 +267,12 @@ class CategoricalFamily(Family):
         if len(levels) < 2:
             raise DataError(f"{self.name} needs a response with two levels or more, not {list(levels)}.")
         made = self.by_levels(tuple(levels), self.level_link)
-        taken = {each.name for each in fields(Family)} - {"name", "key", "response", "intercept", "links"}
+        taken = {each.name for each in fields(Family)} - {
+            "name",
+            "key",
+            "response",
+            "intercept",
+            "links",
+            "has_user_code",
+        }
         return replace(self, levels=tuple(levels), **{name: getattr(made, name) for name in taken})

@@ -16,12 +16,16 @@ _SUM_TOLERANCE = 1e-6  # leaves room for a heavy tail beyond the last count
 _INTEGRAL_TOLERANCE = 1e-3  # the trapezoid rule is rough where a density jumps
 
 
-@functools.lru_cache(maxsize=256)
 def detect_counts(family: Family) -> Family:
     """The family with `discrete=True` if its density sums to one over 0, 1, 2, ..., and otherwise as it is."""
-    if family.as_counts and all(abs(_density(family, _COUNTS, eta).sum() - 1) < _SUM_TOLERANCE for eta in _PREDICTORS):
+    if family.as_counts and _sums_to_one(family):
         return replace(family.as_counts(), key=family.key, parameters=family.parameters)
     return family
+
+
+@functools.lru_cache(maxsize=256)
+def _sums_to_one(family: Family) -> bool:
+    return all(abs(_density(family, _COUNTS, eta).sum() - 1) < _SUM_TOLERANCE for eta in _PREDICTORS)
 
 
 def is_ambiguous_at_zero(family: Family) -> bool:
@@ -55,6 +59,6 @@ def _density(family: Family, y: Floats, eta: float = _PREDICTORS[1]) -> Floats:
     try:
         with np.errstate(all="ignore"):
             density = np.exp(family.logpdf(y, **values, **dict.fromkeys(family.columns, np.ones_like(y))))
-    except (IndexError, TypeError, ValueError):  # it looks y up in a table, or reads an array of the data's length
+    except (IndexError, TypeError, ValueError):  # it looks y up in a table
         return np.full(len(y), np.nan)
     return np.where(np.isfinite(density), density, 0.0)

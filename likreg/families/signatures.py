@@ -5,14 +5,31 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from likreg.errors import DataError, listing, require_choice, suggestion
 from likreg.families.family import FamilyFunction
+from likreg.families.one_row import OneRow
 from likreg.families.support import shape_of
 from likreg.numerics.arrays import Array, Floats, float64, is_jax
+
+
+def adapt_row(
+    function: Callable[..., Any], title: str, first: str | None, known: Sequence[str], needed: Collection[str] = ()
+) -> FamilyFunction:
+    """`adapt` for a function of one row. A built-in one is written for arrays too, and is called as it is."""
+    if is_built_in(function):
+        return adapt(function, title, first, known, needed)
+    subject = f"The log-density of {title}" if first and not needed else f"{title}="
+    return OneRow(function, subject, _asked(function, title, first, known, needed))
+
+
+def is_built_in(function: Any) -> bool:
+    """Whether this is a function of a built-in family, which reads nothing that can change."""
+    return isinstance(function, FunctionType) and function.__globals__.get("__package__") == "likreg.families.builtin"
 
 
 def adapt(

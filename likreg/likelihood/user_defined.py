@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,7 @@ from likreg.design.block import Rows
 from likreg.errors import SHOWN, DataError, FirstFew, LikregError, require_choice
 from likreg.families.links import as_domain
 from likreg.likelihood import batch
-from likreg.likelihood.autodiff.cache import reused
-from likreg.likelihood.autodiff.tracing import Traced, explained
+from likreg.likelihood.autodiff.tracing import Traced
 from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
@@ -25,12 +24,15 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.table import as_columns
+from likreg.tracing.advice import explained
+from likreg.tracing.program import Program, reused
+from likreg.tracing.snapshot import snapshot
 
 Loglik = Callable[[dict[str, Array], Any], Array]
 Layout = tuple[tuple[str, tuple[int, ...], Any], ...]  # each parameter's name, shape and domain
 
 
-class Program:
+class Derivatives:
     """A traced `terms(theta, arrays)`, and its derivatives, compiled when first used."""
 
     def __init__(self, terms: Traced) -> None:
@@ -50,11 +52,16 @@ class Program:
 
             return jax.jit(evaluate)
 
+        def scores_in_reverse(theta: Array, arrays: list[Array]) -> Array:
+            """Differentiating the pullback takes a pass for each parameter, where `jacrev` takes one for each term."""
+            values, pullback = jax.vjp(lambda at: terms(at, arrays), theta)
+            return jax.jacrev(pullback)(values)[0].T
+
         self.terms = terms
         self.pointwise = jax.jit(terms.__call__)
-        self.scores = jax.jit(jax.jacfwd(terms.__call__))
         # Reverse mode is the cheaper, but cannot pass through a while loop unless a custom rule hides it.
         has_rule = any(name.startswith("custom_vjp") for name in terms.primitives)
+        self.scores = jax.jit(scores_in_reverse if has_rule else jax.jacfwd(terms.__call__))
         self.forward = over(jax.jacfwd)
         self.preferred = self.forward if "while" in terms.primitives and not has_rule else over(jax.grad)
 
@@ -64,17 +71,18 @@ class UserDefined(Likelihood):
     """l(theta) = sum_i w_i loglik(params, data)[i].
 
     Attributes:
-        loglik, layout, data: What the user gave.
-        program: `loglik` as JAX traced it, with `arrays` as its arguments.
+        traced: `loglik` as JAX traced it, with the parameters and `arrays` as its arguments.
+        layout, data: What the user gave.
+        program: `traced` as a function of theta, with its derivatives.
         n_terms: How many values it returns; None if it returns only their sum.
         counts: The frequencies w_i, or 1.
     """
 
-    loglik: Loglik
+    traced: Program
     layout: Layout
     data: Any
     parameters: ParameterMap
-    program: Program
+    program: Derivatives
     n_terms: int | None
     nobs: int
     arrays: Sequence[Array] = ()
@@ -82,7 +90,7 @@ class UserDefined(Likelihood):
     counts: Array = 1.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return user_defined, (self.loglik, self.layout, self.data)
+        return _of_program, (self.traced, self.layout, self.data)
 
     def evaluate(self, theta: Floats) -> Evaluation:
         return self._along(theta, np.eye(len(theta)))
@@ -138,7 +146,10 @@ class UserDefined(Likelihood):
         return self.with_data(y)
 
     def with_data(self, data: Any) -> UserDefined:
-        return user_defined(self.loglik, self.layout, data)
+        data, call = _as_arrays(data), cast(_Call, self.traced.copy)
+        if call.takes(data) and self.traced.arguments[1] == _shapes(data):
+            return _of_program(self.traced, self.layout, data)
+        return user_defined(call.loglik, self.layout, data)
 
     def support(self) -> tuple[Callable[[Floats], Array], str]:
         if getattr(self.data, "shape", None) != (self.nobs,):
@@ -173,44 +184,83 @@ def layout_of(start: Mapping[str, Any], constraints: Mapping[str, Any]) -> tuple
     return layout, np.concatenate([value.ravel() for value in values.values()])
 
 
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """`loglik` as a function of the parameters and of the data's arrays.
+
+    Attributes:
+        tree: The containers of the data.
+        leaves: What they hold, with None in place of each array that is an argument.
+    """
+
+    loglik: Loglik
+    names: tuple[str, ...]
+    tree: Any
+    leaves: list[Any]
+
+    def __call__(self, values: list[Array], arrays: list[Array]) -> Array:
+        given = iter(arrays)
+        data = jax.tree.unflatten(self.tree, [next(given) if leaf is None else leaf for leaf in self.leaves])
+        return self.loglik(dict(zip(self.names, values, strict=True)), data)
+
+    def takes(self, data: Any) -> bool:
+        """Whether `data` differ only in the arguments."""
+        leaves, tree = jax.tree.flatten(data)
+        return tree == self.tree and all(
+            _is_numeric(new) if old is None else np.isscalar(new) and type(new) is type(old) and new == old
+            for old, new in zip(self.leaves, leaves, strict=True)
+        )
+
+
 def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
     """Trace `loglik`, with the data as arguments, so that other data of the same shape need no compiling."""
-    parameters = ParameterMap([_segment(*entry) for entry in layout], shapes={name: shape for name, shape, _ in layout})
     data = _as_arrays(data)
     leaves, tree = jax.tree.flatten(data)
-    numeric = [k for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray) and leaf.dtype == np.float64]
-    theta = jax.ShapeDtypeStruct((parameters.size,), np.float64)
+    arguments = [jax.ShapeDtypeStruct(shape, np.float64) for _, shape, _ in layout], _shapes(data)
 
-    def program(arguments: list[int]) -> Program:
-        def terms(theta: Array, arrays: list[Array]) -> Array:
-            given = dict(zip(arguments, arrays, strict=False))
-            named = {}
-            for (name, shape, _), segment, span in zip(layout, parameters.segments, parameters.spans, strict=True):
-                # Shaping first lets a link remember the exact logs of the very value that the user gets.
-                own = theta[span].reshape(shape) if isinstance(segment, Linked) else theta[span]
-                named[name] = segment.natural(own)
-            result = jnp.asarray(
-                loglik(named, jax.tree.unflatten(tree, [given.get(k, leaf) for k, leaf in enumerate(leaves)]))
-            )
-            _refuse_broadcast(result.shape)
-            return result.sum(axis=tuple(range(1, result.ndim)))
+    def traced(leaves: list[Any]) -> Program:
+        call = _Call(loglik, tuple(name for name, _, _ in layout), tree, leaves)
+        return Program(call, snapshot(call), arguments)
 
-        return Program(Traced(terms, theta, arrays))
-
-    with float64(), np.errstate(all="ignore"):
-        arrays = [jnp.asarray(leaves[k]) for k in numeric]
-        others = [leaf for k, leaf in enumerate(leaves) if k not in numeric]
-        shape = layout, tree, tuple(numeric), tuple(array.shape for array in arrays)
+    def program() -> Program:
         try:
-            built = reused((loglik, others), shape, lambda: program(numeric))
-        except (LikregError, TypeError):  # NumPy on the data alone is fine, with the data as constants
-            built = program([])
-        returned = jax.eval_shape(built.pointwise, theta, arrays).shape
-    n_terms = returned[0] if returned else None
+            return traced([None if _is_numeric(leaf) else leaf for leaf in leaves])
+        except (TypeError, IndexError):  # JAX's errors for a traced value where only a plain one will do
+            return traced(leaves)  # NumPy on the data alone is fine: they become constants
+
+    with np.errstate(all="ignore"):
+        return _of_program(explained(program), layout, data)
+
+
+def _is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype == np.float64
+
+
+def _shapes(data: Any) -> list[jax.ShapeDtypeStruct]:
+    return [jax.ShapeDtypeStruct(leaf.shape, np.float64) for leaf in jax.tree.leaves(data) if _is_numeric(leaf)]
+
+
+def _of_program(traced: Program, layout: Layout, data: Any) -> UserDefined:
+    parameters = ParameterMap([_segment(*entry) for entry in layout], shapes={name: shape for name, shape, _ in layout})
+
+    def terms(theta: Array, arrays: list[Array]) -> Array:
+        # Shaping first lets a link remember the exact logs of the very value that the user gets.
+        values = [
+            segment.natural(theta[span].reshape(shape) if isinstance(segment, Linked) else theta[span])
+            for (_, shape, _), segment, span in zip(layout, parameters.segments, parameters.spans, strict=True)
+        ]
+        return jnp.sum(traced(values, arrays), axis=tuple(range(1, len(traced.shape))))
+
+    _refuse_broadcast(traced.shape)
+    with float64():
+        arrays = [jnp.asarray(leaf) for leaf in jax.tree.leaves(data) if _is_numeric(leaf)]
+        theta = jax.ShapeDtypeStruct((parameters.size,), np.float64)
+        built = reused((traced.key, layout), lambda: Derivatives(Traced(terms, theta, arrays)))
+    n_terms = traced.shape[0] if traced.shape else None
     nobs = max((len(array) for array in arrays if array.ndim), default=1) if n_terms is None else n_terms
     if nobs == 0:
         raise DataError("There are no observations.")
-    return UserDefined(loglik, layout, data, parameters, built, n_terms, nobs, arrays, n_terms is not None)
+    return UserDefined(traced, layout, data, parameters, built, n_terms, nobs, arrays, n_terms is not None)
 
 
 def _refuse_broadcast(shape: tuple[int, ...]) -> None:

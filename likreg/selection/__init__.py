@@ -91,7 +91,7 @@ def best_subset(
         raise DataError(f"{family.name} has no likelihood, so no AIC or BIC. Select with a family that has one.")
     with warnings.catch_warnings(action="ignore", category=LikregWarning):  # only the chosen model's matter
         full = model_of(formula, data, family, weights, freq_weights)
-        models = _Submodels(full, family, data, [weights, freq_weights])
+        models = _Submodels(full, full.requested, data, [weights, freq_weights])
         penalties = {"aic": 2.0, "bic": float(np.log(full.nobs))}
         leaders = models.search(penalties[criterion])
     best = [leaders.models[size] for size in sorted(leaders.models)]

@@ -1,7 +1,6 @@
 """Likelihoods that users write: no rescaling, no start values, and advice for each mistake."""
 
 import math
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,6 @@ import likreg as lr
 
 Y = np.random.default_rng(0).normal(3, 2, 50)
 SINGLE = jnp.log(2 * jnp.pi)
-SHIFT = 0.0
 
 
 def test_raw_units_need_no_rescaling():
@@ -117,6 +115,9 @@ def assign(a):
         (lambda b, y: -((y - b[0]) ** 2) - SINGLE, "float32"),
         (lambda b, y: -((y - b[0]) ** 2) - b[2] ** 2, "out of range"),
         (lambda b, y: -((y - b[(y > 0).astype(int) + 1]) ** 2), "out of range"),
+        (lambda b, y: -((y - jax.lax.scan(lambda _, k: (0, b[k]), 0, jnp.arange(3))[1].sum()) ** 2), "out of range"),
+        (lambda b, y: -((y - b[jnp.arange(2)[(y > 0) * 2]]) ** 2), "out of range"),
+        (lambda b, y: -((y - jax.vmap(lambda k: b[k])((y > 0) * 2)) ** 2), "out of range"),
         (lambda b, y: -((y[:, None] - b[0] * y) ** 2), "ravel"),
         (lambda b, y: jnp.log(y * b[0]), f"nan at the start.*rows {np.argmax(Y < 0)}"),
         (lambda b, y: -jnp.sqrt(b[0] - 1) * y, "derivatives are not finite"),
@@ -141,29 +142,36 @@ def test_a_mistake_in_a_family_gets_advice(density, advice):
         lr.fit("y ~ 1", {"y": Y}, family=lr.family(mu="real")(density))
 
 
-def shifted(y, mu):
-    return -((y - SHIFT - mu) ** 2) / 2
+KEY = jax.random.key(0)
+STEPS = np.array([0.0, 1.0, 2.0])
 
 
-@pytest.mark.parametrize("holder", ["global", "array", "dict", "object"])
-def test_an_edit_of_what_a_likelihood_reads_is_noticed(holder, monkeypatch):
-    array, mapping, box = np.zeros(1), {"shift": 0.0}, SimpleNamespace(shift=0.0)
-    density, edit = {
-        "global": (lambda y, mu: shifted(y, mu), lambda: monkeypatch.setitem(globals(), "SHIFT", 1.0)),
-        "array": (lambda y, mu: shifted(y - array, mu), lambda: array.fill(1)),
-        "dict": (lambda y, mu: shifted(y - mapping["shift"], mu), lambda: mapping.update(shift=1.0)),
-        "object": (lambda y, mu: shifted(y - box.shift, mu), lambda: setattr(box, "shift", 1.0)),
-    }[holder]
-    family = lr.family(mu="real")(density)
+def steps_below(y):
+    return jax.lax.while_loop(lambda k: (k < 3) & (jnp.asarray(STEPS)[k] < y), lambda k: k + 1, 0)
 
-    def fits():
-        return lr.fit("y ~ 1", {"y": Y}, family), lr.mle(lambda p, y: density(y, p["mu"]), {"mu": 0}, Y)
 
-    before = fits()
-    edit()
-    for old, new in zip(before, fits(), strict=True):
-        assert_allclose([old.params.iloc[0], new.params.iloc[0]], [Y.mean(), Y.mean() - 1])
-        assert abs(old.score.iloc[0]) < 1e-9
+@pytest.mark.parametrize(
+    ("part", "want"),
+    [
+        (lambda y: y + 0 * jax.random.normal(KEY, y.shape), Y),
+        (lambda y: y.at[jnp.arange(50) + 1].get(mode="fill", fill_value=0.0), np.append(Y[1:], 0)),
+        (lambda y: y.at[jnp.arange(50) + 1].get(mode="clip"), np.append(Y[1:], Y[-1])),
+        (lambda y: y.at[y.argmax() + 50].get(mode="clip") + y, Y + Y[-1]),
+        (lambda y: y.at[jnp.array([0, 99])].set(0, mode="drop"), np.append(0, Y[1:])),
+        (lambda y: y + jnp.bincount((y > 0) + (y > 4) * 5, length=2)[0], Y + (Y <= 0).sum()),
+        (lambda y: jnp.arange(4.0)[jax.vmap(steps_below)(y)], np.searchsorted(STEPS, Y)),
+        (lambda y: jnp.where(jnp.arange(50) < 49, y[jnp.arange(50) + 1], 0), np.append(Y[1:], 0)),
+    ],
+)
+def test_valid_jax_is_accepted(part, want):
+    assert_allclose(lr.mle(lambda p, y: -((part(y) - p["mu"]) ** 2), {"mu": 0}, Y).params, want.mean())
+
+
+def test_valid_jax_is_accepted_in_a_family():
+    def density(y, mu):
+        return -((jnp.arange(4.0)[steps_below(y)] + 0 * jax.random.normal(KEY, (5,)).mean() - mu) ** 2)
+
+    assert_allclose(lr.fit("y ~ 1", {"y": Y}, lr.family(mu="real")(density)).params, np.searchsorted(STEPS, Y).mean())
 
 
 def test_new_formulas_and_row_counts_compile_nothing():

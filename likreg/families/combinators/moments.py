@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +14,10 @@ import numpy as np
 
 from likreg.families.combinators.common import Bounds
 from likreg.families.family import Family, FamilyFunction
-from likreg.families.support import unweighted
+from likreg.families.one_row import varying
 from likreg.numerics.arrays import Array, float64, is_jax
+from likreg.tracing.program import Program, reused
+from likreg.tracing.snapshot import snapshot
 
 _NODES = np.linspace(-5, 5, 161)  # the outermost lie exp(±sinh 5) = 1e±32 scales from the centre
 _MISSING_MASS = 1e-9  # a sum may stop once no more probability than this is left to find,
@@ -25,35 +26,27 @@ _LAST_TERM = 1e-17  # and its last term was lost in rounding
 
 def moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
     """The mean and variance of the density `logpdf` within `bounds`. Those of `base` centre and scale the nodes."""
+    latent = base.require("mean", "The mean")(**values), base.variance(**values) if base.variance else np.nan
+    names = varying(values)
+    row = functools.partial(_moments, base, logpdf, bounds, names)
+    arguments = *latent, *(values[name] for name in names)
     if is_jax(*values.values()):
-        return _moments(base, logpdf, bounds, values)
-    arrays = {k: np.array(v, float) for k, v in values.items() if not (k == "weights" and unweighted(v))}
-    with float64():
-        # Traced afresh and reused by its text, so that an edit to a user's function is never missed.
-        program = jax.jit(lambda arrays: _moments(base, logpdf, bounds, arrays), keep_unused=True).lower(arrays)
-        mean, variance = _compiled(_Program(program.as_text(), tuple(sorted(arrays)), program))(arrays)
-    return np.asarray(mean), np.asarray(variance)
+        both = row(*arguments)
+    else:
+        arrays = [np.array(each, float) for each in arguments]
+        shapes = [jax.ShapeDtypeStruct(each.shape, np.float64) for each in arrays]
+        program = Program(row, snapshot(row) if base.has_user_code else row, shapes)
+        with float64():
+            both = np.asarray(reused((program.key, "moments"), lambda: jax.jit(program.__call__))(*arrays))
+    return both[0], both[1]
 
 
-@dataclass(frozen=True)
-class _Program:
-    """A traced computation, equal to any other with the same text and argument names."""
-
-    text: str
-    names: tuple[str, ...]
-    lowered: jax.stages.Lowered = field(compare=False)
-
-
-@functools.lru_cache(maxsize=32)
-def _compiled(program: _Program) -> jax.stages.Compiled:
-    return program.lowered.compile()
-
-
-def _moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, values: dict[str, Array]) -> tuple[Array, Array]:
+def _moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, names: tuple[str, ...], *arguments: Array) -> Array:
+    """The arguments are the mean and variance of `base`, and then the values of `names`."""
+    latent, latent_variance, *given = arguments
+    values = dict(zip(names, given, strict=True))
     low, high = bounds.of(values)
     shape = jnp.broadcast_shapes(*map(jnp.shape, values.values()))
-    latent = base.require("mean", "The mean")(**values)
-    latent_variance = base.variance(**values) if base.variance else jnp.nan
     low, high = jnp.maximum(low, base.span.low), jnp.minimum(high, base.span.high)
     centre = jnp.broadcast_to(jnp.clip(latent, low, high), shape)
     rough = jnp.abs(latent) + jnp.abs(jnp.where(jnp.isfinite(low), low, high))
@@ -71,7 +64,7 @@ def _moments(base: Family, logpdf: FamilyFunction, bounds: Bounds, values: dict[
     else:
         total, first, second = _integrated(terms, centre, scale, low, high)
     is_infinite = (jnp.isinf(low) | jnp.isinf(high)) & (latent_variance == jnp.inf)
-    return centre + first / total, jnp.where(is_infinite, jnp.inf, second / total - (first / total) ** 2)
+    return jnp.stack([centre + first / total, jnp.where(is_infinite, jnp.inf, second / total - (first / total) ** 2)])
 
 
 def _integrated(terms: Callable[[Array, Array], Array], centre: Array, scale: Array, low: Array, high: Array) -> Array:

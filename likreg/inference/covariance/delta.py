@@ -14,8 +14,8 @@ from likreg.errors import DataError, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.wald import wald_table
-from likreg.likelihood.autodiff.tracing import explained
 from likreg.numerics.arrays import Array, float64
+from likreg.tracing.advice import explained
 
 
 class _Values(dict[str, Array]):

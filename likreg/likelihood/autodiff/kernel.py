@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -10,11 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.errors import LikregError
 from likreg.families.family import Family
-from likreg.likelihood.autodiff.cache import reused
-from likreg.likelihood.autodiff.tracing import Traced, explained
+from likreg.families.freezing import TracedDensity, by_position
+from likreg.likelihood.autodiff.tracing import Traced
 from likreg.numerics.arrays import Array, float64
+from likreg.tracing.advice import explained
+from likreg.tracing.program import Program, reused
 
 RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
 Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
@@ -73,6 +75,12 @@ class Kernel:
     def __reduce__(self) -> tuple[Any, ...]:
         return kernel_for, self.signature
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kernel) and self._compiled is other._compiled
+
+    def __hash__(self) -> int:
+        return id(self._compiled)
+
     def terms(
         self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
     ) -> list[Array]:
@@ -122,8 +130,27 @@ def kernel_for(
     family: Family, varying: tuple[bool, ...], columns: tuple[str, ...], size: int, derive: Derive | None = None
 ) -> Kernel:
     """The kernel for these shapes, compiled once for as long as the log-density is unchanged."""
-    shape = family.parameters, family.takes_weights, varying, columns, size, derive
-    return reused(family.logpdf, shape, lambda: Kernel(family, varying, columns, size, derive))
+    signature = family, varying, columns, size, derive
+    key = _identity(family, derive), family.parameters, family.takes_weights, *signature[1:]
+    kernel = reused(key, lambda: Kernel(*signature))
+    if family.has_user_code:  # it may have its log-density in common with another, and nothing else
+        shared, kernel = kernel, object.__new__(Kernel)
+        vars(kernel).update(vars(shared), signature=signature)
+    return kernel
+
+
+def _identity(family: Family, derive: Derive | None) -> Hashable:
+    """What two families have in common if they can share a kernel."""
+    density, variance = family.logpdf, family.variance
+    if not family.has_user_code:
+        return family, getattr(density, "__code__", density)
+    if not isinstance(density, TracedDensity):
+        return density
+    if derive is None or family.dispersion is None or variance is None:
+        return density.program.key, density.names
+    row = functools.partial(by_position, lambda _, /, **values: variance(**values), density.names)
+    program = explained(lambda: Program(row, row, density.program.arguments), "variance=")  # a deviance reads it too
+    return density.program.key, density.names, family.dispersion, program.key
 
 
 def deviance_of(family: Family, logpdf: RowFunction) -> RowFunction:
@@ -146,8 +173,6 @@ def deviance_of(family: Family, logpdf: RowFunction) -> RowFunction:
 def _through_links(family: Family) -> RowFunction:
     def logpdf(y: Array, etas: tuple[Array, ...], columns: dict[str, Array]) -> Array:
         density = family.logpdf(y, **family.values(etas, columns))
-        if jnp.shape(density) != y.shape:
-            raise LikregError(f"The log-density of {family.name} must return one value per row: do not sum it.")
         for parameter, eta in zip(family.parameters, etas, strict=True):
             low, high = parameter.link.limits(parameter.domain)
             if np.isfinite([low, high]).any():

@@ -9,6 +9,7 @@ import numpy as np
 
 from likreg.errors import DataError, LikregError, listing, require_choice, warn
 from likreg.families.family import Family
+from likreg.families.freezing import frozen
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.regression.intercepts import absorption_of, centred_preconditioner, centrings
 from likreg.likelihood.regression.model import Regression
@@ -75,6 +76,7 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
     require_support(data, family)
+    requested, family = frozen(requested, family, data.weighted)
     others = [parameter.name for parameter in family.parameters if not parameter.main]
     for target in data.targets:
         require_choice(f"parameter of {family.name} to model", target, others)

@@ -1,0 +1,62 @@
+"""A family as it is when a fit begins, so that no later change to what its functions read reaches that fit."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from likreg.families.family import Family, FamilyFunction
+from likreg.families.one_row import not_one_row, varying
+from likreg.numerics.arrays import Array, is_jax
+from likreg.tracing.advice import explained
+from likreg.tracing.snapshot import snapshot
+
+if TYPE_CHECKING:
+    from likreg.tracing.program import Program
+
+
+@dataclass(frozen=True, eq=False)
+class TracedDensity:
+    """A log-density that JAX computes by its traced program.
+
+    Attributes:
+        function: A snapshot of it, for NumPy's arrays.
+        program: It, for one row, as a function of y and then of `names`.
+        names: The parameters and columns.
+    """
+
+    function: FamilyFunction
+    program: Program
+    names: tuple[str, ...]
+
+    def __call__(self, y: Array, /, **values: Array) -> Array:
+        from likreg.tracing.rows import over_rows
+
+        if is_jax(y, *values.values()) and set(varying(values)) == set(self.names):
+            return over_rows(self.program, y, *(values[name] for name in self.names))
+        return self.function(y, **values)
+
+
+def frozen(requested: Family, family: Family, weighted: bool) -> tuple[Family, Family]:
+    """Snapshots of a family as it was given and as it was matched to the response, with the log-density traced."""
+    if not requested.has_user_code:
+        return requested, family
+    names = (*(parameter.name for parameter in family.parameters), *family.columns, *["weights"] * weighted)
+    if isinstance(family.logpdf, TracedDensity) and family.logpdf.names == names:
+        return requested, family
+    from likreg.tracing.program import SCALAR, Program
+    from likreg.tracing.rows import reduces_rows
+
+    live, (requested, family) = family, snapshot((requested, family))
+    now, copy = (functools.partial(by_position, each.logpdf, names) for each in (live, family))
+    program = explained(lambda: Program(now, copy, [SCALAR] * (1 + len(names))))
+    if reduces_rows(program.jaxpr):
+        raise not_one_row(f"The log-density of {family.name}")
+    density = TracedDensity(family.logpdf, program, names)
+    is_same = requested.logpdf is family.logpdf
+    return replace(requested, logpdf=density) if is_same else requested, replace(family, logpdf=density)
+
+
+def by_position(function: FamilyFunction, names: tuple[str, ...], y: Array, *values: Array) -> Array:
+    return function(y, **{"weights": 1.0} | dict(zip(names, values, strict=True)))
