@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
-from likreg.errors import DataError
+from likreg.errors import DataError, noting
 from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
 from likreg.estimation.options import by_label, moved_to
 from likreg.families import Family, resolve
@@ -51,10 +51,11 @@ def fit(
     """
     family, any_fixed = resolve(family).with_link(link), isinstance(fixed, Sized) and len(fixed) > 0
     likelihood = model_of(formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed)
-    theta, parameters = likelihood.start(), likelihood.parameters
-    if start is not None:
-        theta = moved_to(parameters, theta, by_label(parameters, start, "start"))
-    return Fit((Firth() if firth else MaximumLikelihood()).fit(likelihood, theta, fixed))
+    with noting(likelihood.data.dropped):
+        theta, parameters = likelihood.start(), likelihood.parameters
+        if start is not None:
+            theta = moved_to(parameters, theta, by_label(parameters, start, "start"))
+        return Fit((Firth() if firth else MaximumLikelihood()).fit(likelihood, theta, fixed))
 
 
 @operation
@@ -70,7 +71,9 @@ def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = Non
     >>> print(round(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).r2, 4))
     0.8123
     """
-    return Fit(LeastSquares().fit(_linear_model(formula, data, weights, freq_weights)))
+    likelihood = _linear_model(formula, data, weights, freq_weights)
+    with noting(likelihood.data.dropped):
+        return Fit(LeastSquares().fit(likelihood))
 
 
 def mle(

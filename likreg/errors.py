@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
@@ -68,6 +69,16 @@ def warn(message: str, category: type[LikregWarning] = LikregWarning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(message, category, stacklevel=depth)
+
+
+@contextlib.contextmanager
+def noting(sentence: str | Callable[[], str]) -> Iterator[None]:
+    """Add a sentence to the message of any `DataError` or `ConvergenceError` that is raised inside."""
+    try:
+        yield
+    except (DataError, ConvergenceError) as error:
+        error.args = (f"{error} {sentence if isinstance(sentence, str) else sentence()}".strip(),)
+        raise
 
 
 SHOWN = 5  # items that a message names

@@ -14,7 +14,7 @@ from likreg.design.block import Rows
 from likreg.design.contrasts import Design, Part, Term, require_distinct
 from likreg.design.derivatives import BlockIncrements, Increment
 from likreg.design.matrix import Matrix
-from likreg.errors import DataError
+from likreg.errors import DataError, noting
 from likreg.formula.parser import name_node
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
 from likreg.limits import MAX_COLUMNS
@@ -22,7 +22,7 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import Watch, checksum
 from likreg.tables.columns import as_number, read_column
 from likreg.tables.fitted import COPIED_CELLS, FittedTable
-from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, by_chunks, no_rows, read_columns, select
+from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, by_chunks, dropped_rows, no_rows, read_columns, select
 from likreg.tables.table import Table, as_column, is_table
 
 _COPY_BYTES = 32 << 20  # a smaller X is copied, so that the user may change theirs
@@ -86,7 +86,7 @@ def read_arrays(
     may_have_intercept: bool,
     weights: Any,
     freq: Any,
-) -> tuple[ArrayEncoder, Rows, Frame]:
+) -> tuple[ArrayEncoder, Rows, Frame, str]:
     """The rows of X and y that are complete and have weight."""
     table = None if isinstance(X, np.ndarray) or not is_table(X) else FittedTable(X)
     given, X = X, _matrix(X, table)
@@ -119,13 +119,14 @@ def read_arrays(
     if len(frame) < len(X) or not is_finite:
         X, intercept = frame.variables["X"], _require_finite(frame, labels)
 
-    response = response.with_levels(response.level_counts(frame, {}))
+    with noting(dropped := dropped_rows(frame.n_dropped, missing)):
+        response = response.with_levels(response.level_counts(frame, {}))
     y, columns = response.encode(frame, {})
     if weights is not None:
         columns["weights"] = np.array(frame.number(WEIGHTS))
     rows = Rows(y, (Matrix(X, watch=watch),), (None,), columns, frame.freq, frame.position, table)
     design, weighted = _design(labels, intercept if may_have_intercept else None), "weights" in columns
-    return ArrayEncoder(response, (design,), named, weighted, weighted or freq is not None), rows, frame
+    return ArrayEncoder(response, (design,), named, weighted, weighted or freq is not None), rows, frame, dropped
 
 
 def aligned(values: Any, name: str, n_rows: int, table: Table | None, widths: tuple[int, ...] = ()) -> Any:

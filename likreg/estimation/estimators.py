@@ -19,6 +19,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.batched import batched_design
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.batched_newton import Maxima, batched_newton
+from likreg.solvers.failures import refuse_wrong_sign
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
 
@@ -78,7 +79,11 @@ class MaximumLikelihood(Estimator):
         held = by_label(likelihood.parameters, fixed, "fixed")
         likelihood = likelihood.prepared(start, held)
         space = subspace_holding(likelihood.parameters, start, held)
-        optimum = maximise(self.objective(likelihood), start, space)
+        try:
+            optimum = maximise(self.objective(likelihood), start, space)
+        except ConvergenceError as error:
+            refuse_wrong_sign(likelihood, start, space, error)
+            raise
         for boundary in optimum.boundaries:
             if boundary.separated is None:
                 warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")

@@ -8,12 +8,17 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import ConvergenceError, SeparationError, listing
-from likreg.likelihood.constraints import Restricted
+from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
-from likreg.solvers.newton import NewtonResult, Status
+from likreg.solvers.newton import NewtonResult, Status, newton
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import MOST_NAMED
+
+_BESIDE = 1e-4  # in working coordinates: near a point, yet far enough that a 0/0 formula keeps some digits
+_SIGN_ITERATIONS = 200  # ample for a healthy likelihood, and a limit on what the check adds to a failure
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,13 @@ def is_exact(theta: Array, information: Array, nobs: float) -> Array:
 def bad_start(objective: Restricted, theta: Floats, value: float) -> ConvergenceError:
     partial = _partial(objective, theta, value)
     start = listing((f"{label} = {number:g}" for label, number in partial.params.items()), most=8)
+    if not np.isfinite(value) and (point := _undefined_at(objective.likelihood, partial.theta)):
+        return ConvergenceError(
+            f"The log-likelihood is {value} at exactly {point}, and finite on both sides, so its formula is probably "
+            "0/0 there, as Box-Cox's is at a power of 0. Start, fix or test at a value beside it, such as one that is "
+            "1e-5 larger, or write the formula near that point as a series, under jnp.where.",
+            partial,
+        )
     if np.isfinite(value):
         what = "derivatives are not finite at the start"
         advice = "Guard the argument of sqrt, log or a power with jnp.where, or give another start."
@@ -58,6 +70,50 @@ def bad_start(objective: Restricted, theta: Floats, value: float) -> Convergence
     where = objective.likelihood.impossible(objective.space.embed(theta))
     rows = f", in rows {where}" if where else ""
     return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
+
+
+def _undefined_at(likelihood: Likelihood, theta: Floats) -> str:
+    """The parameter and its value, if the likelihood is finite as soon as that one moves either way; else empty."""
+    every = moving = np.arange(len(theta))
+
+    def is_finite_beside(coordinates: Array) -> bool:
+        step = _BESIDE * np.isin(every, coordinates)
+        return all(np.isfinite(likelihood.evaluate(beside).value) for beside in (theta + step, theta - step))
+
+    if not is_finite_beside(every):
+        return ""
+    while len(moving) > 1 and (halves := list(filter(is_finite_beside, np.array_split(moving, 2)))):
+        moving = halves[0]  # by halves, since there may be thousands
+    parameters = likelihood.parameters
+    moved = np.flatnonzero(np.abs(parameters.jacobian(theta)[:, moving]).sum(axis=1))
+    return listing(f"{parameters.labels[k]} = {parameters.natural(theta)[k] + 0:g}" for k in moved)
+
+
+class _Negated(Likelihood):
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.parameters, self.nobs = likelihood, likelihood.parameters, likelihood.nobs
+
+    def evaluate(self, theta: Floats) -> Evaluation:
+        return self.likelihood.evaluate(theta).times(-1)
+
+
+@np.errstate(all="ignore")
+def refuse_wrong_sign(likelihood: Likelihood, start: Floats, space: Subspace, error: ConvergenceError) -> None:
+    """For a user's function with no maximum: raise if it has a minimum, as a negative log-likelihood has."""
+    if not space.size or (likelihood.family is not None and not likelihood.family.has_user_code):
+        return
+    negated = Restricted(_Negated(likelihood), space)
+    for theta in (start[space.kept], np.zeros(space.size)):  # a start that was searched for has the wrong sign too
+        if not (at := negated.evaluate(theta)).finite:
+            continue
+        if (last := newton(negated, theta, at, iterations=_SIGN_ITERATIONS)).status is Status.MAXIMUM:
+            partial = _partial(negated, last.iterate.theta, -last.iterate.at.value)
+            where = listing((f"{label} = {number:g}" for label, number in partial.params.items()), most=8)
+            raise ConvergenceError(
+                f"The function has a minimum ({where}), so it is probably the negative log-likelihood, as a minimiser "
+                f"takes it. likreg maximises: remove the minus sign. If the sign is right: {error}",
+                error.partial,
+            ) from None
 
 
 def separation(objective: Restricted, iterate: Quadratic, labels: list[str]) -> SeparationError:

@@ -13,13 +13,13 @@ from likreg.design.contrasts import Design
 from likreg.design.encoder import FormulaEncoder, learn_encoder
 from likreg.design.from_arrays import aligned, read_arrays
 from likreg.design.protocol import Encoder
-from likreg.errors import DataError
+from likreg.errors import DataError, noting
 from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
 from likreg.sources.memory import MemorySource
 from likreg.sources.protocol import Source
 from likreg.tables.fitted import FittedTable
-from likreg.tables.model_frame import FREQ, WEIGHTS, no_rows
+from likreg.tables.model_frame import FREQ, WEIGHTS, dropped_rows, no_rows
 from likreg.tables.table import IN_MEMORY_ONLY, is_dask
 
 
@@ -37,6 +37,7 @@ class ModelData:
         source: Where the encoded rows live.
         nobs: The number of observations, which is the sum of the frequencies.
         n_dropped: How many rows were left out for a missing value.
+        dropped: A sentence that says so, and for which columns, to add to a failure. Empty if there are none.
     """
 
     formulas: tuple[str, ...]
@@ -48,6 +49,7 @@ class ModelData:
     source: Source
     nobs: int
     n_dropped: int
+    dropped: str = ""
 
     @property
     def rows(self) -> Rows:
@@ -112,25 +114,28 @@ def from_formulas(
 
 def _in_memory(
     spec: Specification, table: FittedTable, arrays: Mapping[str, Any]
-) -> tuple[FormulaEncoder, Source, int, int]:
+) -> tuple[FormulaEncoder, Source, int, int, str]:
     arrays = {name: aligned(values, name.strip("()"), table.n_rows, table) for name, values in arrays.items()}
     frame, missing = spec.model_frame(table, arrays)
     if not len(frame):
         raise no_rows(frame.n_dropped, missing)
     table.hold(spec.variables)
-    encoder = learn_encoder(spec, lambda function: function(frame))
-    return encoder, MemorySource(encoder.rows(frame)), frame.nobs, frame.n_dropped
+    with noting(dropped := dropped_rows(frame.n_dropped, missing)):
+        encoder = learn_encoder(spec, lambda function: function(frame))
+    return encoder, MemorySource(encoder.rows(frame)), frame.nobs, frame.n_dropped, dropped
 
 
-def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple[FormulaEncoder, Source, int, int]:
+def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple[FormulaEncoder, Source, int, int, str]:
     from likreg.sources.dask.partitions import Partitions
     from likreg.sources.dask.source import DaskSource
 
     if arrays:
         raise DataError("With a Dask DataFrame, weights and freq_weights are names of its columns, not arrays.")
     partitions = Partitions(data.copy(), spec)  # assigning a column changes a Dask DataFrame in place
-    encoder = learn_encoder(spec, partitions.sum)
-    return encoder, DaskSource.of(partitions, encoder), partitions.tally["nobs"], partitions.tally["n_dropped"]
+    with noting(lambda: partitions.dropped):
+        encoder = learn_encoder(spec, partitions.sum)
+    source = DaskSource.of(partitions, encoder)
+    return encoder, source, partitions.tally["nobs"], partitions.tally["n_dropped"], partitions.dropped
 
 
 def from_arrays(
@@ -153,6 +158,6 @@ def from_arrays(
         raise DataError(
             f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."
         )
-    encoder, rows, frame = read_arrays(X, y, response, response_columns, intercept, weights, freq_weights)
-    encoded = encoder, MemorySource(rows), frame.nobs, frame.n_dropped
+    encoder, rows, frame, dropped = read_arrays(X, y, response, response_columns, intercept, weights, freq_weights)
+    encoded = encoder, MemorySource(rows), frame.nobs, frame.n_dropped, dropped
     return ModelData((), (), encoder.response, encoder.designs, encoder.weighted, *encoded)

@@ -136,6 +136,17 @@ def no_rows(n_dropped: int, missing: Mapping[str, Mask | int]) -> DataError:
     """The error for a model with nothing left to fit, given which or how many values each column misses."""
     if not n_dropped:
         return DataError("There are no rows to fit: the table is empty, or every weight is zero.")
-    missing = {name: int(np.sum(mask)) for name, mask in missing.items()}
-    counts = listing(f"{name!r} misses {n:,}" for name, n in sorted(missing.items(), key=lambda item: -item[1]) if n)
-    return DataError(f"There are no rows to fit: every row has a missing value ({counts}).")
+    return DataError(f"There are no rows to fit: every row has a missing value ({_counted(missing)}).")
+
+
+def dropped_rows(n_dropped: int, missing: Mapping[str, Mask | int]) -> str:
+    """What to add to a failure, which a lost level or lost events may have caused. Empty if no row was dropped."""
+    if not n_dropped:
+        return ""
+    rows = "1 row was" if n_dropped == 1 else f"{n_dropped:,} rows were"
+    return f"Before the fit, {rows} dropped for missing values ({_counted(missing)})."
+
+
+def _counted(missing: Mapping[str, Mask | int]) -> str:
+    counts = sorted(((name, int(np.sum(mask))) for name, mask in missing.items()), key=lambda item: -item[1])
+    return listing(f"{name!r} misses {n:,}" for name, n in counts if n)

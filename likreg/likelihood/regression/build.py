@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.errors import DataError, LikregError, listing, require_choice, warn
+from likreg.errors import DataError, LikregError, listing, noting, require_choice, warn
 from likreg.families.family import Family
 from likreg.families.freezing import frozen
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
@@ -50,7 +50,8 @@ def model_of(
         from likreg.sources.device import on_device
 
         model = replace(model, source=on_device(model.source, device))
-    return regression(_in_blocks_for_its_levels(model), family, any_fixed)
+    with noting(model.dropped):
+        return regression(_in_blocks_for_its_levels(model), family, any_fixed)
 
 
 def rebuilt(original: Regression, new: Any) -> Regression:
@@ -116,7 +117,8 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
     parameters = ParameterMap(segments, [k for k, formula in enumerate(formulas) if formula == 0], centring=of_labels)
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
-        warn(f"No coefficient is estimated for {names}: each is a linear combination of the columns before it.")
+        aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it."
+        warn(f"{aliased} {data.dropped}".strip())
 
     each = tuple(
         Constant(parameter, span) if k is None else Linear(parameter, span, k, intercepts[k], preconditioners[k])

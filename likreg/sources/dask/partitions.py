@@ -24,7 +24,7 @@ from likreg.numerics.threads import claimed_cores
 from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree_reduce
 from likreg.tables.columns import Factor, as_number
 from likreg.tables.fitted import not_pickled, pickled_columns
-from likreg.tables.model_frame import Frame, no_rows
+from likreg.tables.model_frame import Frame, dropped_rows, no_rows
 from likreg.tables.table import Table, require_columns
 
 T = TypeVar("T")
@@ -77,6 +77,7 @@ class Partitions:
         extra: Other columns to read, such as cluster labels.
         tally: `nobs` and `n_dropped`, counted by the last `sum`.
         is_loaded: Whether it came from a pickle, so that `data` has only the columns in use.
+        dropped: A sentence on the rows that it dropped, to add to a failure.
     """
 
     data: Any
@@ -84,6 +85,7 @@ class Partitions:
     extra: tuple[str, ...] = ()
     tally: Counter[str] = field(default_factory=Counter)
     is_loaded: bool = False
+    dropped: str = ""
     _fingerprint: Floats | None = None  # of the first reading
     # By `extra`, since the columns read decide which partitions Dask joins.
     _lengths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)
@@ -160,6 +162,7 @@ class Partitions:
             self._first_reading = small
         if total is None:
             raise no_rows(self.tally["n_dropped"], n_missing)
+        self.dropped = dropped_rows(self.tally["n_dropped"], n_missing)
         return total
 
     def lengths(self) -> list[int]:
