@@ -18,7 +18,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from likreg.dist.calling import trace_context
 from likreg.errors import LikregError
-from likreg.numerics.arrays import Array
+from likreg.numerics.arrays import Array, float64
 from likreg.tracing.replay import is_plain_index, replay
 from likreg.tracing.snapshot import is_library_file
 
@@ -59,7 +59,7 @@ class Program:
 
     def __init__(self, function: Callable[..., Any], copy: Callable[..., Any], arguments: Sequence[Any]) -> None:
         self.copy, self.arguments = copy, arguments
-        with jax.enable_x64(True), trace_context(object()):
+        with float64(), trace_context(object()):
             traced = trace(function, *arguments)
             if is_single_precision(traced):  # JAX may hold a float32 copy of a float64 array, from an earlier use
                 traced = trace(function := copy, *arguments)
@@ -69,7 +69,7 @@ class Program:
             """The same program from the copy, so that its arrays, callbacks and derivative rules are its own."""
             if function is copy:
                 return traced
-            with jax.enable_x64(True):
+            with float64():
                 again = trace(copy, *arguments)
             return again if _Digest(again).value == _Digest(traced).value else traced
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats, float64
 from likreg.tracing.program import SCALAR, Program, constants, equations, reused, trace
 from likreg.tracing.replay import replay
 
@@ -39,7 +39,7 @@ def in_blocks(program: Program, *columns: Floats) -> Floats:
     """The program's result for each row of these NumPy vectors."""
     n, compiled = len(columns[0]), reused((program.key, "rows"), lambda: jax.jit(jax.vmap(program.__call__)))
     size, parts = _BLOCKS[n > 4 * _BLOCKS[0]], [np.empty((0, *program.shape))]
-    with jax.enable_x64(True), jax.core.eval_context():
+    with float64(), jax.core.eval_context():
         for first in range(0, n, size):
             rows = np.minimum(np.arange(first, first + size), n - 1)
             parts.append(compiled(*(column[rows] for column in columns)))
@@ -77,7 +77,7 @@ def counts_rows(function: Callable[..., Array], count: int) -> bool:
 
 def _traced_or_none(function: Callable[..., Array], arguments: list[Any]) -> Any:
     try:
-        with jax.enable_x64(True):
+        with float64():
             return trace(function, *arguments)
     except Exception:  # whatever is wrong shows when the function is used
         return None
