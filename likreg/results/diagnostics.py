@@ -18,10 +18,11 @@ class Checks(Report):
     table: pd.DataFrame
 
 
-def report_checks(table: pd.DataFrame, level: float) -> Checks:
-    """The specification tests in `table`, each read at the significance level `level`."""
+def report_checks(table: pd.DataFrame, notes: list[str], level: float) -> Checks:
+    """The specification tests in `table`, each read at the significance level `level`, and then the `notes`."""
     if table.empty:
-        return Checks(("No check applies: the fit is exact, or its family lacks a mean, variance and cdf.",), table)
+        none = "No check applies: the fit is exact, or its family lacks a mean, variance and cdf."
+        return Checks(tuple(notes or [none]), table)
     cells = {
         "Test": table.test,
         "Statistic": table.statistic.map(significant),
@@ -31,6 +32,7 @@ def report_checks(table: pd.DataFrame, level: float) -> Checks:
     }
     lines = [
         *(f"{str(name).capitalize()}. {reading}" for name, reading in table.reading.items()),
+        *notes,
         f"Each is read at p < {level}. With many rows, even a harmless departure shows: see plot('diagnostics').",
     ]
     return Checks((pd.DataFrame(cells), *(f"\n{textwrap.fill(line, 100)}" for line in lines)), table)

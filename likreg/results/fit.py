@@ -388,9 +388,10 @@ class Fit(Printed):
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).check().table.test.tolist()
         ['RESET', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
         """
-        from likreg.inference.diagnostics.specification_tests import LEVEL, check_assumptions
+        from likreg.inference.diagnostics.findings import LEVEL
+        from likreg.inference.diagnostics.specification_tests import check_assumptions
 
-        return report_checks(check_assumptions(self._estimate, self._model), LEVEL)
+        return report_checks(*check_assumptions(self._estimate, self._model), LEVEL)
 
     def model_matrix(self, parameter: str | None = None) -> pd.DataFrame:
         """The design matrix X, at the rows used.
