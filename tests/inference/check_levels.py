@@ -165,4 +165,4 @@ def report(name, replicates):
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or FAMILIES:
-        print(f"\n{name}\n{report(name, int(sys.argv[1]) if sys.argv[1:] else 200)}", flush=True)
+        print(f"\n{name}\n{report(name, int(sys.argv[1]) if sys.argv[1:] else 100)}", flush=True)

@@ -27,7 +27,7 @@ def alarms(fits, test):
     return np.mean([fit.check().table.p_value[test] < 0.05 for fit in fits])
 
 
-@pytest.mark.parametrize("name", ["normal", "poisson", "grouped_binomial", "multinomial"])
+@pytest.mark.parametrize("name", ["normal", "poisson", "grouped_binomial", "ordinal"])
 def test_level_with_many_coefficients(name):
     assert rejections(name, "none", 50, 10, 40).max() <= 0.15
 
@@ -134,3 +134,10 @@ def test_a_failure_points_to_the_one_that_may_cause_it():
     x = rng.normal(size=300)
     fit = lr.fit("y ~ x", {"x": x, "y": rng.poisson(np.exp(2 - x**2 / 2 + x))}, "poisson")
     assert "linearity first" in fit.check().table.reading["overdispersion"]
+
+
+def test_strong_overdispersion_is_no_excess_of_zeros():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    samples = ({"x": x, "y": rng.negative_binomial(1, 1 / (1 + np.exp(1.5 + 0.6 * x)))} for _ in range(40))
+    assert alarms((lr.fit("y ~ x", data, "poisson") for data in samples), "excess zeros") <= 0.1

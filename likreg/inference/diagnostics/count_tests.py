@@ -26,11 +26,19 @@ _NO_SKEW = 1e8  # degrees of freedom at which a chi-square is normal
 
 
 class _Dispersion(NamedTuple):
-    """A test of overdispersion, Pearson's statistic over its df, and the squared CV of a rate that would explain it."""
+    """What was found of overdispersion.
+
+    Attributes:
+        test: The one-sided test.
+        ratio: Pearson's statistic over its degrees of freedom.
+        mixing: What would explain it: a rate's squared CV, or the correlation between trials. 0 if unknown.
+        mixing_error: The standard error of that.
+    """
 
     test: Test
     ratio: float
     mixing: float = 0.0
+    mixing_error: float = 0.0
 
 
 def count_findings(estimate: Estimate, model: FittedModel) -> dict[str, Finding | None]:
@@ -44,7 +52,7 @@ def count_findings(estimate: Estimate, model: FittedModel) -> dict[str, Finding 
         dispersion = _by_cumulants(estimate, model) or _by_empirical_moments(estimate, model)
     return {
         "overdispersion": dispersion and _overdispersion(dispersion),
-        "excess zeros": _excess_zeros(estimate, model, dispersion.mixing if dispersion else 0.0),
+        "excess zeros": _excess_zeros(estimate, model, *(dispersion[2:] if dispersion else (0.0, 0.0))),
     }
 
 
@@ -91,30 +99,41 @@ def _by_cumulants(estimate: Estimate, model: FittedModel) -> _Dispersion | None:
         bend = model.gradient(lambda moved: slopes(list(moved))[:, 1], etas)[0] / slope
         residual, information = (np.asarray(rows.y) - mean) / np.sqrt(variance), slope**2 / variance
         score = residual * slope / np.sqrt(variance)
-        actual = score if is_glm else np.asarray(kernel(rows.y, etas, rows.columns, orders=(1,))[0])[0]
+        actual = (
+            score
+            if is_glm
+            else np.asarray(kernel(rows.y, model.predictors.at(rows, estimate.theta), rows.columns, orders=(1,))[0])[0]
+        )
         hat = np.clip(information * main.quadratic_forms(rows, covariance), 0, 1)
         # Small counts say little about dispersion, and at full weight their rare large terms would drown the rest.
         weight, skewness = np.minimum(variance * _trials(rows) ** 2, 1), rise / np.sqrt(variance)
         spread = np.maximum(2 + bend, 0)
+        excess = weight * (residual**2 - 1 - skewness * residual + hat * spread / 2)
+        by_mixing = weight * (1 - hat) * _mixed(model, rows, mean) / variance
         terms = [
-            weight * (residual**2 - 1 - skewness * residual + hat * spread / 2),
+            excess,
             weight**2 * (1 - hat) * spread,
             weight**3 * (1 - hat) * spread * 2 * (skewness**2 + 2 + 2 * bend),
-            weight * (1 - hat) * _mixed(model, rows, mean) / variance,
+            by_mixing,
             weight**2,
             residual**2,
             (actual - score) ** 2,
             information,
+            excess**2,
+            -2 * excess * by_mixing,
+            by_mixing**2,
         ]
         return np.nan_to_num(terms, posinf=0, neginf=0) @ rows.counts  # a row that is fitted exactly adds nothing
 
-    excess, second, third, by_mixing, scale, pearson, mismatch, information = total(estimate, sums)
+    excess, second, third, by_mixing, scale, pearson, mismatch, information, *squares = total(estimate, sums)
     if mismatch > _SAME_SCORE * information:
         return None
     z = excess / np.sqrt(second) if second > _LEAST_SPREAD * scale else np.nan
     df = min(8 * second**3 / third**2, _NO_SKEW) if third > 0 else _NO_SKEW
     p_value = np.maximum(special.chdtrc(df, np.maximum(df + z * np.sqrt(2 * df), 0)), special.ndtr(-z))
-    return _Dispersion(Test("Pearson, z", z, np.nan, float(p_value)), pearson / estimate.df_resid, excess / by_mixing)
+    mixing = excess / by_mixing
+    error = np.sqrt(np.polynomial.polynomial.polyval(mixing, squares)) / by_mixing
+    return _Dispersion(Test("Pearson, z", z, np.nan, float(p_value)), pearson / estimate.df_resid, mixing, error)
 
 
 def _mixed(model: FittedModel, rows: Rows, mean: Floats) -> Floats:
@@ -137,7 +156,7 @@ def _by_empirical_moments(estimate: Estimate, model: FittedModel) -> _Dispersion
     return _Dispersion(test, (sums.score[0] + estimate.nobs) / estimate.df_resid)
 
 
-def _excess_zeros(estimate: Estimate, model: FittedModel, mixing: float) -> Finding | None:
+def _excess_zeros(estimate: Estimate, model: FittedModel, mixing: float, error: float) -> Finding | None:
     """A test of the count of zeros against the model's, and against what overdispersion alone would give."""
     family, cdf = model.family, model.family.cdf
     if not (cdf and family.span.low == 0) or any(p.label == "zero" for p in family.parameters):  # it fits them itself
@@ -148,10 +167,12 @@ def _excess_zeros(estimate: Estimate, model: FittedModel, mixing: float) -> Find
 
     def counts(rows: Rows) -> Floats:
         p = p_zero(rows)
-        mixed = np.fmax(p, _mixed_p_zero(model, rows, mixing)) if mixing > 0 else p
-        return rows.counts @ np.column_stack([np.asarray(rows.y) == 0, p, p * (1 - p), mixed, mixed * (1 - mixed)])
+        mixed, more = (np.fmax(p, _mixed_p_zero(model, rows, m)) if mixing > 0 else p for m in (mixing, mixing + error))
+        return rows.counts @ np.column_stack(
+            [np.asarray(rows.y) == 0, p, p * (1 - p), mixed, mixed * (1 - mixed), more]
+        )
 
-    seen, expected, binomial, if_mixed, mixed_binomial = total(estimate, counts)
+    seen, expected, binomial, if_mixed, mixed_binomial, if_more = total(estimate, counts)
     sums = efficient_moments(
         estimate,
         lambda rows, _: ((np.asarray(rows.y) == 0) - p_zero(rows))[:, None],
@@ -170,7 +191,7 @@ def _excess_zeros(estimate: Estimate, model: FittedModel, mixing: float) -> Find
     test = plain = against("Count of zeros, z", expected, sums.score[0] / np.sqrt(variance))
     counted = f"{seen:,.0f} zeros against {expected:,.1f} expected"
     if mixing > 0:
-        z = (seen - if_mixed) / np.sqrt(mixed_binomial)
+        z = (seen - if_mixed) / np.sqrt(mixed_binomial + (if_more - if_mixed) ** 2)
         test = confirmed(plain, lambda: against("Count of zeros, robust z", if_mixed, z))
     verdict = "no sign of an excess" if test is plain else f"overdispersion alone would give {if_mixed:,.1f}"
     proviso = "" if mixing else ", after ruling out overdispersion"

@@ -17,7 +17,7 @@ from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.predict import ByRow
 from likreg.inference.wald import Test, chi_square_or_f
 from likreg.likelihood.regression.fisher import glm_weights
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
 
 _CONSTANT = 1e-10  # of a predictor's mean: with a smaller spread it is constant, and has no curvature to test
 # A wrong mean distorts every residual, and a changing spread gives them heavy tails. No test can tell these apart.
@@ -80,8 +80,8 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
         z = (linear(rows) - centre) / np.where(spread > 0, spread, 1)
         return np.hstack([z * z, z * z * z])
 
-    def information(rows: Rows) -> Floats:
-        hessian = np.asarray(regression.kernel(rows.y, model.etas(rows), rows.columns, orders=(2,))[0])
+    def information(rows: Rows, etas: list[Array]) -> Floats:
+        hessian = np.asarray(regression.kernel(rows.y, etas, rows.columns, orders=(2,))[0])
         added = powers(rows)
         return -np.einsum("n,nj,nk,jkn->jk", rows.counts, added, added, hessian[np.ix_(main * 2, main * 2)])
 
@@ -95,7 +95,7 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
         )
         variance, raw = sums.variance * estimate.nobs / estimate.df_resid, sums.raw  # fitting shrinks the scores
         if family.levels:  # probabilities fix their own variance, so the information serves, and has more power
-            raw = total(estimate, information)
+            raw = regression.sum(theta, information)
             variance = raw - sums.explained
         test = chi_square_or_f("RESET", *quadratic_form(sums.score, variance, raw))
     failed = "The relation is curved in a way that the formula misses. Try a transform, a spline or an interaction."
