@@ -141,3 +141,11 @@ def test_strong_overdispersion_is_no_excess_of_zeros():
     x = rng.normal(size=2000)
     samples = ({"x": x, "y": rng.negative_binomial(1, 1 / (1 + np.exp(1.5 + 0.6 * x)))} for _ in range(40))
     assert alarms((lr.fit("y ~ x", data, "poisson") for data in samples), "excess zeros") <= 0.1
+
+
+@pytest.mark.filterwarnings("ignore::likreg.LikregWarning")
+def test_an_empty_cell_does_not_hide_overdispersion():
+    rng, g = np.random.default_rng(0), np.arange(120) % 4
+    data = pd.DataFrame({"g": g, "x": rng.normal(size=120), "y": rng.negative_binomial(3, 0.4, 120) * (g > 0)})
+    whole, rest = (lr.fit("y ~ x + factor(g)", rows, "poisson").check().table for rows in (data, data[g > 0]))
+    assert whole.statistic["overdispersion"] == pytest.approx(rest.statistic["overdispersion"], rel=1e-4)
