@@ -101,7 +101,10 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
     failed = "The relation is curved in a way that the formula misses. Try a transform, a spline or an interaction."
     if not (estimate.is_glm or family.levels):
         failed += " In this family a spread that the model has wrong can also cause it."
-    return Finding(test, "No sign of curvature that the formula misses.", failed) if test.df else None
+    passed = "No sign of curvature that the formula misses."
+    if test.name != "RESET":
+        passed = "The classical test finds curvature, but a wrong variance could explain that. See plot('residuals')."
+    return Finding(test, passed, failed) if test.df else None
 
 
 def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test:
