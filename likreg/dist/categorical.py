@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.logs import log1p
+from likreg.dist.logs import log1p, sharpened
 from likreg.numerics.arrays import Array
 
 
@@ -26,6 +26,7 @@ def logpdf(y: Array, *logits: Array) -> Array:
     own: Array = jnp.inf
     for k, logit in enumerate(logits):
         own = jnp.where(y == k, logit, own)
-    lead = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits) - own)  # taken out so that nothing overflows
-    against = sum(jnp.where(y == k, 0.0, jnp.exp(logit - own - lead)) for k, logit in enumerate(logits))
+    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits))  # taken out so that nothing overflows
+    lead, level = top - jax.lax.stop_gradient(own), sharpened(own, top)
+    against = sum(jnp.where(y == k, 0.0, jnp.exp(logit - level)) for k, logit in enumerate(logits))
     return jnp.where(own == jnp.inf, -jnp.inf, -lead - log1p(jnp.exp(-lead) - 1 + against))

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import gamma_tails, within
-from likreg.dist.logs import Tails, log
+from likreg.dist.logs import Tails, log, sharpened
+from likreg.dist.quotients import reciprocal
 from likreg.dist.stirling import gamma_kernel
 from likreg.numerics.arrays import Array
 
@@ -29,8 +30,10 @@ def logpdf(y: Array, mu: Array, shape: Array) -> Array:
     """
     outside = y <= 0
     y = jnp.where(outside, 1.0, y)
-    log_y = jnp.log(y)
-    return jnp.where(outside, -jnp.inf, gamma_kernel(shape, log(shape), (y - mu) / mu, log_y - log(mu)) - log_y)
+    log_y, log_mu = jnp.log(y), log(mu)
+    inverse = reciprocal(mu, log_mu)
+    excess = sharpened(y * inverse, (y - mu) * inverse)
+    return jnp.where(outside, -jnp.inf, gamma_kernel(shape, log(shape), excess, log_y - log_mu) - log_y)
 
 
 @on_floats

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from likreg.dist.calling import on_floats
 from likreg.dist.incomplete import within
 from likreg.dist.logs import LOG_SQRT_2PI, Tails, log, log1mexp, log1p
+from likreg.dist.quotients import reciprocal
 from likreg.dist.sigmoids import normal_hazard, normal_tails
 from likreg.numerics.arrays import Array
 
@@ -25,7 +26,8 @@ def logpdf(y: Array, mu: Array, phi: Array) -> Array:
     """
     outside = y <= 0
     y = jnp.where(outside, 1.0, y)
-    value = -((y / mu - 1) ** 2) / y * (0.5 / phi) - 1.5 * jnp.log(y) - (log(phi) / 2 + LOG_SQRT_2PI)
+    excess = y * reciprocal(mu, log(mu)) - 1
+    value = -excess * (excess / y * (0.5 / phi)) - 1.5 * jnp.log(y) - (log(phi) / 2 + LOG_SQRT_2PI)
     return jnp.where(outside, -jnp.inf, value)
 
 

@@ -18,6 +18,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from likreg.dist.calling import on_floats
+from likreg.dist.quotients import divide_change
 from likreg.numerics.arrays import Array
 
 Tails: TypeAlias = tuple[Array, Array]  # log(p) and log(1 - p)
@@ -91,14 +92,7 @@ def _log1mexp(x: Array) -> Array:
     return jnp.where(x > -math.log(2), jnp.log(-jnp.expm1(x)), log1p(-jnp.exp(x)))
 
 
-@jax.custom_jvp
-def _odds(x: Array) -> Array:
-    """p / (1 - p) for p = exp(x)."""
-    return -jnp.exp(x) / jnp.expm1(x)
-
-
-_log1mexp.defjvps(lambda dx, _, x: -_odds(x) * dx)
-_odds.defjvps(lambda dx, odds, x: (odds * dx) * (1 + odds))
+_log1mexp.defjvps(lambda dx, _, x: jnp.exp(x) * divide_change(dx, jnp.expm1(x)))
 
 
 @jax.custom_jvp
@@ -107,7 +101,7 @@ def log1p(x: Array) -> Array:
     return jnp.where(jnp.abs(x) < SERIES_RADIUS, x + log1pmx_series(x), jnp.log(1 + x))
 
 
-log1p.defjvps(lambda dx, _, x: dx / (1 + x))
+log1p.defjvps(lambda dx, _, x: divide_change(dx, 1 + x))
 
 
 @jax.custom_jvp

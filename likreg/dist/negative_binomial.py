@@ -35,7 +35,7 @@ def logpdf(y: Array, mu: Array, theta: Array) -> Array:
     # sum is cancelled analytically.
     a, b = residual * inverse, -residual / count
     small_a, small_b = jnp.abs(a) < SERIES_RADIUS, (jnp.abs(b) < SERIES_RADIUS) & (y > 0)
-    first = jnp.where(small_a, log1pmx_series(a), jnp.log((y + theta) / (mu + theta)))
+    first = jnp.where(small_a, log1pmx_series(a), -jnp.log((mu + theta) / (y + theta)))
     second = jnp.where(small_b, log1pmx_series(b), log(mu) - log_count + jnp.where(small_a, first + a, first))
     core = theta * first + jnp.where(small_a == small_b, 0.0, jnp.where(small_a, residual, -residual))
     stirling = (remainder(y + theta) - remainder(theta)) - log1p(y * inverse) / 2

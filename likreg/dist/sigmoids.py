@@ -100,8 +100,10 @@ def extreme_value_tails(x: Array) -> Tails:
 
 def cauchy_tails(x: Array) -> Tails:
     """Both log tails of F(x) = 1/2 + arctan(x) / π."""
-    smaller = jnp.arctan2(1.0, jnp.where(x < 0, -x, x)) / math.pi
-    return _by_sign(x, jnp.log(smaller), log1p(-smaller))
+    t = jnp.where(x < 0, -x, x)
+    smaller, far = jnp.arctan2(1.0, t) / math.pi, t > 1e9  # there the tail is 1 / (π t), whose derivatives underflow
+    log_smaller = jnp.where(far, -1.0, 1.0) * jnp.log(jnp.where(far, math.pi * t, smaller))
+    return _by_sign(x, log_smaller, log1p(-smaller))
 
 
 def _by_sign(x: Array, of_smaller: Array, of_larger: Array) -> tuple[Array, Array]:

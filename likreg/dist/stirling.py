@@ -49,16 +49,17 @@ def _remainder_slope(x: Array) -> Array:
     return square * polynomial(square, [-b / k for k, b in _BERNOULLI.items()]) + jnp.where(small, shift, 0.0)
 
 
-def _remainder_curvature(x: Array) -> Array:
+def _remainder_slope_change(dx: Array, _: Array, x: Array) -> Array:
     small, z = _shifted(x)
-    squares = sum(((2 * x + 7) ** 2 - 2 * pair) / (pair * pair) for pair in _pairs(x))
-    shift = squares - _SHIFT * (x * z + x + _SHIFT / 2) / (x * z) ** 2
-    square = 1 / (z * z)
-    return square * polynomial(square, list(_BERNOULLI.values())) / z + jnp.where(small, shift, 0.0)
+    square, inverse = 1 / (z * z), 1 / x
+    squares = 1 / (x + 7) ** 2 + sum(((2 * x + 7) ** 2 - 2 * pair) / (pair * pair) for pair in _pairs(x)[1:])
+    # Near zero 1 / x² overflows, and dx / x² need not.
+    shift = squares * dx + (inverse * dx) * (inverse * (1 - _SHIFT * (x * z + x + _SHIFT / 2) * square))
+    return square * polynomial(square, list(_BERNOULLI.values())) / z * dx + jnp.where(small, shift, 0.0)
 
 
 remainder.defjvps(lambda dx, _, x: _remainder_slope(x) * dx)
-_remainder_slope.defjvps(lambda dx, _, x: _remainder_curvature(x) * dx)
+_remainder_slope.defjvps(_remainder_slope_change)
 
 
 def _shifted(x: Array) -> tuple[Array, Array]:
@@ -108,5 +109,13 @@ def beta_kernel(total: Array, log_mean: Tails, log_x: Tails) -> Array:
     near = jnp.abs(gap) < SERIES_RADIUS * jnp.minimum(mean, rest)
     divergence = mean * jnp.where(near, log1pmx_series(gap / mean), log_x[0] - log_mean[0])
     divergence += rest * jnp.where(near, log1pmx_series(-gap / rest), log_x[1] - log_mean[1])
-    remainders = remainder(total) - remainder(total * mean) - remainder(total * rest)
-    return total * divergence + (log_mean[0] + log_mean[1] + log(total)) / 2 - LOG_SQRT_2PI + remainders
+    log_total = log(total)
+    remainders = remainder(total) - _at_shape(total * mean, log_total + log_mean[0])
+    remainders -= _at_shape(total * rest, log_total + log_mean[1])
+    return total * divergence + (log_mean[0] + log_mean[1] + log_total) / 2 - LOG_SQRT_2PI + remainders
+
+
+def _at_shape(x: Array, log_x: Array) -> Array:
+    """`remainder` of an x that may have underflowed."""
+    tiny = x < 1e-30
+    return jnp.where(tiny, -log_x / 2 - LOG_SQRT_2PI, remainder(jnp.where(tiny, 1.0, x)))

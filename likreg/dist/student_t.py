@@ -27,9 +27,12 @@ def logpdf(y: Array, mu: Array, sigma: Array, df: Array) -> Array:
     half, inverse = df / 2, 1 / df
     upper, lower = remainder(jnp.stack([half + 0.5, half]))  # one call compiles faster than two
     constant = half * log1pmx(inverse, log1p(inverse)) + (upper - lower) - LOG_SQRT_2PI
-    square = ((y - mu) * (1 / sigma)) ** 2
+    z = (y - mu) * (1 / sigma)
+    root = jnp.abs(z) * jnp.sqrt(inverse)
+    far = root > 1e17  # there log(1 + root²) is 2 log(1 + root) to rounding, and the square may overflow
+    square = jnp.where(far, 0.0, z) ** 2
     ratio = square * inverse
-    near, spread = ratio < SERIES_RADIUS, log1p(ratio)
+    near, spread = ~far & (ratio < SERIES_RADIUS), jnp.where(far, 2.0, 1.0) * log1p(jnp.where(far, root, ratio))
     fall = jnp.where(near, square / 2 + half * log1pmx_series(ratio), half * spread)
     return constant - log(sigma) - fall - spread / 2
 

@@ -57,6 +57,20 @@ def _exp(eta: Array) -> Array:
     return dist.logs.remember(namespace(eta).exp(eta), lambda: eta, lambda: dist.log1mexp(eta))
 
 
+def _power(inverse: Map, exponent: float) -> Map:
+    """The inverse link mu = eta^exponent, with its exact log."""
+
+    def remembering(eta: Array) -> Array:
+        mu = inverse(eta)
+        if not is_jax(eta):
+            return mu
+        return dist.logs.remember(
+            mu, lambda: exponent * namespace(eta).log(eta), lambda: dist.logs.log1p(-inverse(eta))
+        )
+
+    return remembering
+
+
 def _probability_link(name: str, quantile: Map, cdf: Map, density: Map, tails: str) -> Link:
     """The link whose inverse is a distribution function. `tails` names its logs in `dist.sigmoids`."""
 
@@ -91,11 +105,17 @@ LINKS: dict[str, Link] = {
         Link("identity", lambda mu: mu, lambda eta: eta, lambda eta: namespace(eta).ones_like(eta)),
         Link("log", np.log, _exp, lambda eta: namespace(eta).exp(eta), _NAMED["positive"]),
         Link("sqrt", np.sqrt, lambda eta: eta * eta, lambda eta: 2 * eta, _NAMED["positive"]),
-        Link("inverse", lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / (eta * eta), _NAMED["positive"]),
+        Link(
+            "inverse",
+            lambda mu: 1 / mu,
+            _power(lambda eta: 1 / eta, -1),
+            lambda eta: -1 / (eta * eta),
+            _NAMED["positive"],
+        ),
         Link(
             "inverse_square",
             lambda mu: 1 / (mu * mu),
-            lambda eta: 1 / namespace(eta).sqrt(eta),
+            _power(lambda eta: 1 / namespace(eta).sqrt(eta), -0.5),
             lambda eta: -0.5 / (eta * namespace(eta).sqrt(eta)),
             _NAMED["positive"],
         ),

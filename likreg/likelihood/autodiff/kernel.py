@@ -160,11 +160,12 @@ def deviance_of(family: Family, logpdf: RowFunction) -> RowFunction:
         values = family.values(etas, columns)
         mean = family.parameters[0]
         # A hair inside the mean's domain, since a plainly written y * log(mu) is NaN at y = mu = 0.
-        saturated = jnp.clip(y, mean.domain.low + 1e-150, np.nextafter(mean.domain.high, -np.inf))
+        saturated = jnp.clip(y, mean.domain.low + 1e-300, np.nextafter(mean.domain.high, -np.inf))
         shortfall = family.logpdf(y, **values | {mean.name: saturated}) - family.logpdf(y, **values)
         if family.dispersion is None:
             return 2 * shortfall
         variance = family.require("variance", "a deviance")
+        values[mean.name] = mean.domain.link.inverse(0.0)  # the ratio is the same at any mean, and here is in range
         return 2 * shortfall * variance(**values) / variance(**values | {family.dispersion: 1.0})
 
     return deviance

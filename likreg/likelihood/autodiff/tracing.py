@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from likreg.errors import LikregError
+from likreg.likelihood.autodiff.overflow import without_overflow
 from likreg.tracing.advice import explained
 from likreg.tracing.program import equations, is_single_precision, trace
 from likreg.tracing.replay import is_plain_index, replay
@@ -28,11 +29,12 @@ class Traced:
                 "(np.log(2 * np.pi), np.array) rather than jnp outside the function, and cast integers and booleans "
                 "with .astype(float) before taking logs."
             )
+        self._safer = without_overflow(self._program)
         self.primitives = {equation.primitive.name for equation in equations(self._program)}
         self.indexes = any(map(is_plain_index, equations(self._program)))
 
     def __call__(self, *arguments: Any) -> Any:
-        return jax.core.eval_jaxpr(self._program.jaxpr, self._program.consts, *jax.tree.leaves(arguments))[0]
+        return jax.core.eval_jaxpr(self._safer.jaxpr, self._safer.consts, *jax.tree.leaves(arguments))[0]
 
     def check_indices(self, *arguments: Any) -> None:
         """Refuse a result that depends on an index out of range, which JAX would silently clamp."""
