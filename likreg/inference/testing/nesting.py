@@ -18,6 +18,8 @@ from likreg.likelihood.parameters import Coefficients, ParameterMap
 from likreg.numerics.arrays import Array, Floats
 
 _FAR = (35.0, 20.0, 17.0, 14.0)  # on a link's scale; a user's density may lose its digits before the limit
+# Large counts need more: theta must dwarf the counts, and the log-odds of an extra zero must pass -mu.
+_FURTHER = (100.0, -100.0, 1e30, -1e30)
 _MATCH = 1e-5  # of each log-likelihood: what is left of a limit at the nearest of those points
 _RTOL, _ATOL = 1e-7, 1e-9  # what translating a point between two models' coordinates may lose to rounding
 _FLAT = 1e-3  # a coordinate in which no observation's score is larger has reached its limit
@@ -77,10 +79,13 @@ class _Search:
     def boundary_count(self, small: Pointwise, large: Pointwise) -> int | None:
         """How many extra parameters are on a boundary at a matching point; None if none is found."""
         wanted, parameters, space = small(self.point, 0), self.parameters, self.space
+        allowed = _MATCH * (1 + np.abs(wanted))
         for candidate in self._candidates(large, wanted):
             point = space.embed(candidate[space.kept])
-            if (np.abs(large(point, 0) - wanted) <= _MATCH * (1 + np.abs(wanted))).all():
-                flat = self.extra & parameters.has_boundary & (np.abs(large(point, 1)).max(axis=0) < _FLAT)
+            if (np.abs(large(point, 0) - wanted) <= allowed).all():
+                # Near a limit, a score is about as large as what is left of the log-likelihood.
+                excess = np.abs(large(point, 1)) - 10 * allowed[:, None]
+                flat = self.extra & parameters.has_boundary & (excess.max(axis=0) < _FLAT)
                 return sum(
                     int(flat[span].all() if isinstance(segment, Coefficients) else flat[span].sum())
                     for segment, span in zip(parameters.segments, parameters.spans, strict=True)
@@ -95,8 +100,9 @@ class _Search:
         space, outward = self.space, self.outward
         plain = np.where(self.extra & self.parameters.has_boundary, 0, self.start)
         if len(outward) <= 3:
-            for far, signs in itertools.product(_FAR, itertools.product((1, -1), repeat=len(outward))):
-                yield plain + far * np.array(signs) @ np.reshape(outward, (-1, len(plain)))
+            for distances in (*((far, -far) for far in _FAR), _FURTHER):
+                for each in itertools.product(distances, repeat=len(outward)):
+                    yield plain + np.array(each) @ np.reshape(outward, (-1, len(plain)))
 
         def fitted(theta: Floats, basis: Floats) -> Iterator[Floats]:
             if basis.size and np.isfinite(large(theta, 0) - wanted).all():

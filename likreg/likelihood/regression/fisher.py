@@ -14,8 +14,9 @@ from scipy import special
 
 from likreg.design.block import Rows
 from likreg.errors import LikregError, NoExpectation
+from likreg.families.expectations import over_counts, standardised
 from likreg.families.family import Family
-from likreg.families.support import at_rows, count
+from likreg.families.support import at_rows
 from likreg.numerics.arrays import Array, Floats
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 RowWeights = Callable[[Rows, list[Array]], Floats]
 
 _PURPOSE = "the expected information"
-_MOST_TERMS = 200_000  # of one row's sum over a discrete support
 _NODES = np.linspace(-7.5, 7.5, 51)  # normal scores, on which the trapezoid rule converges geometrically
 _TAIL = 1e-15  # the probability that is left out at either end, which is below rounding
 _LOST_MASS = 1e-6  # with more probability than this unaccounted for, the result is refused
@@ -58,9 +58,9 @@ def has_glm_weights(family: Family) -> bool:
 def glm_weights(family: Family, rows: Rows, etas: list[Array]) -> Floats:
     """The information of each row about its mean's predictor: R's working weights over the dispersion."""
     etas = [np.asarray(eta) for eta in etas]
-    variance = family.require("variance", _PURPOSE)(**family.values(etas, rows.columns))
-    weights = np.where(variance > 0, family.parameters[0].link.slope(etas[0]) ** 2 / variance, 0.0)
-    return np.broadcast_to(weights, len(rows))
+    slope = family.parameters[0].link.slope(etas[0])
+    weights = standardised(family, slope, family.values(etas, rows.columns), _PURPOSE) ** 2
+    return np.broadcast_to(np.where(weights < np.inf, weights, 0.0), len(rows))  # a mean on its edge has no variance
 
 
 def row_information(likelihood: Regression) -> RowWeights:
@@ -102,10 +102,10 @@ class _Conditionals:
         values = self.family.values(self.etas, self.columns)
         return np.broadcast_to(getattr(self.family, name)(np.broadcast_to(first, self.n), **values), self.n)
 
-    def at(self, y: Floats, rows: Any = slice(None)) -> list[Floats]:
+    def at(self, y: Floats, rows: Any = slice(None), orders: tuple[int, ...] = (0, 1, 2)) -> list[Floats]:
         """The log-density, score and Hessian of these rows, had their responses been y."""
         etas = [eta[rows] if eta.ndim else eta for eta in self.etas]
-        return self.kernel(np.array(y, float), etas, at_rows(self.columns, rows))
+        return self.kernel(np.array(y, float), etas, at_rows(self.columns, rows), orders)
 
     def require(self, lost_mass: Floats, reason: str) -> None:
         """Refuse an expectation that has missed some of a row's probability."""
@@ -121,33 +121,18 @@ def _weighted_squares(gradient: Floats, probability: Array) -> Floats:
 
 
 def _summed(conditionals: _Conditionals) -> Floats:
-    """The score's variance, summed upward over each row's support until no probability is left."""
-    family, k = conditionals.family, len(conditionals.etas)
-    trials = np.broadcast_to(conditionals.columns.get("weights", 1.0), conditionals.n)
-    # A sum starts at a far quantile, unless the least count is likely enough in every row to start there.
-    by_quantile = family.levels is None and family.quantile is not None
-    if by_quantile and family.cdf is not None and np.isfinite(family.span.low):  # quantiles are slow
-        by_quantile = not (conditionals.call("cdf", family.span.low) > 1e-30).all()
-    first = count(conditionals.call("quantile", _TAIL) if by_quantile else family.span.low, trials)
-    total, mass, active, done = np.zeros((k, k, conditionals.n)), np.zeros(conditionals.n), np.arange(conditionals.n), 0
-    while len(active) and done < _MOST_TERMS:
-        run = conditionals.kernel.size // len(active)  # as rows finish, the others take longer strides
-        rows = np.repeat(active, run)
-        y = (first[active, None] + done + np.arange(run)).ravel() / trials[rows]
-        value, gradient, _ = conditionals.at(y, rows)
-        probability = np.where((y <= family.span.high) & ~np.isnan(value), np.exp(value), 0)
-        if family.censored_value:  # all the counts beyond a censoring bound are one outcome
-            columns, previous = at_rows(conditionals.columns, rows), family.below(y, trials[rows])
-            repeated = family.censored_value(y, **columns) == family.censored_value(previous, **columns)
-            probability[repeated & (y > first[rows] / trials[rows])] = 0
-        total[..., active] += _weighted_squares(gradient, probability).reshape(k, k, -1, run).sum(axis=-1)
-        mass[active] += probability.reshape(-1, run).sum(axis=-1)
-        last, left = slice(run - 1, None, run), 1 - mass[active]
-        # Rounding may keep the mass from reaching one, so terms that have become negligible also end a sum.
-        finished = (left < 1e-13) | ((left < 1e-7) & (probability[last] < 1e-16)) | (y[last] >= family.span.high)
-        active, done = active[~finished], done + run
-    conditionals.require(np.abs(mass - 1), f"its probabilities do not sum to one within {_MOST_TERMS:,} terms")
-    return total
+    """The score's variance, summed over each row's counts."""
+    family, k, n = conditionals.family, len(conditionals.etas), conditionals.n
+    values = family.values(conditionals.etas, conditionals.columns)
+
+    def terms(y: Floats, rows: Array) -> tuple[Floats, Floats]:
+        # Small counts take so few terms that the Hessian costs less than compiling a kernel without it.
+        value, gradient, *_ = conditionals.at(y, rows, (0, 1) if y.max() > 1e4 else (0, 1, 2))
+        return value, (gradient * gradient[:, None]).reshape(k * k, -1)
+
+    total = over_counts(family, values, n, terms, conditionals.kernel.size)
+    conditionals.require(np.isnan(total), "its probabilities do not sum to one, or its score is not finite")
+    return total.reshape(k, k, n)
 
 
 def _integrated(conditionals: _Conditionals) -> Floats:
