@@ -57,6 +57,7 @@ class Distribution:
         cdf: (y, ...) -> P(Y <= y), for any real y.
         logcdf: (y, ...) -> log P(Y <= y).
         logsf: (y, ...) -> log P(Y > y).
+        uncensored: (y, ...) -> log f(y) for a y between the censoring bounds, which spares computing the tails.
         logzero: (...) -> log P(Y = 0), where that is simpler than the log-density at 0.
         quantile: (q, ...) -> the least y with P(Y <= y) >= q.
         sample: (rng, ...) -> one draw per row.
@@ -68,6 +69,7 @@ class Distribution:
     cdf: FamilyFunction | None = None
     logcdf: FamilyFunction | None = None
     logsf: FamilyFunction | None = None
+    uncensored: FamilyFunction | None = None
     logzero: FamilyFunction | None = None
     quantile: FamilyFunction | None = None
     sample: FamilyFunction | None = None
@@ -86,6 +88,7 @@ class Support:
         as_counts: If `discrete` was not declared, builds the same family with `discrete=True`.
         atom: (y, ...) -> whether y is a point mass of a family that is otherwise continuous.
         censored_value: (y, ...) -> the bound where y is censored, and y elsewhere. None without censoring.
+        censoring: The `Bounds` of each censoring that the response has been through.
     """
 
     response: str = "numeric"
@@ -96,6 +99,7 @@ class Support:
     as_counts: Callable[[], Family] | None = None
     atom: FamilyFunction | None = None
     censored_value: FamilyFunction | None = None
+    censoring: tuple[Any, ...] = ()
 
     def in_support(self, y: Array, columns: Mapping[str, Array]) -> Array:
         """Whether each y is a possible value."""

@@ -276,3 +276,4 @@ class Description(NamedTuple):
     n_dropped: int = 0  # rows with a missing value
     event: str = ""  # what a binary model gives the probability of, as in "default = Yes"
     reference_levels: tuple[str, ...] = ()  # as in "student = No"
+    censored: tuple[str, ...] = ()  # for each bound, as in "90 at left=0"

@@ -303,21 +303,30 @@ class Fit(Printed):
 
     # Prediction
 
-    def predict(self, new: Any = None, *, parameter: str | None = None, quantile: Any = None) -> Any:
+    def predict(
+        self, new: Any = None, *, parameter: str | None = None, quantile: Any = None, observed: bool = False
+    ) -> Any:
         """Each row's mean. A row that is incomplete, or that an aliased design cannot estimate, gets NaN.
 
         Args:
             new: A table or, for a fit to arrays, a matrix; by default, the rows fitted. Dask gets a lazy result.
             parameter: A parameter of the family, to predict in place of the mean.
             quantile: One probability or several, whose quantiles are predicted in place of the mean.
+            observed: Under censoring, use the mean of what is observed in place of the latent mean.
 
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict({"Limit": [5000, None]}).round(1).tolist()
         [565.4, nan]
         """
-        return predict(self._model, new, parameter, quantile, self._fitted_rows)
+        return predict(self._model, new, parameter, quantile, self._fitted_rows, observed)
 
     def predict_interval(
-        self, new: Any = None, kind: str = "confidence", level: float = 0.95, *, parameter: str | None = None
+        self,
+        new: Any = None,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        parameter: str | None = None,
+        observed: bool = False,
     ) -> Any:
         """Each row's prediction, with an interval.
 
@@ -326,14 +335,15 @@ class Fit(Printed):
             kind: "confidence", for the mean, or "prediction", for a new response.
             level: The interval's coverage.
             parameter: A parameter of the family, for a confidence interval in place of the mean's.
+            observed: Under censoring, use the mean of what is observed in place of the latent mean.
 
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict_interval({"Limit": [5000]}, "prediction").round(1)
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        return predict_interval(self._model, self._covariance, new, kind, level, parameter, self._fitted_rows)
+        return predict_interval(self._model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed)
 
-    def effects(self, level: float = 0.95, *, parameter: str | None = None) -> pd.DataFrame:
+    def effects(self, level: float = 0.95, *, parameter: str | None = None, observed: bool = False) -> pd.DataFrame:
         """Each variable's average marginal effect on the mean, through every term that it enters.
 
         A number's effect is a derivative. A factor's is the change from its first level to each other one.
@@ -341,6 +351,7 @@ class Fit(Printed):
         Args:
             level: The confidence level.
             parameter: A parameter of the family, to use in place of the mean.
+            observed: Under censoring, use the mean of what is observed in place of the latent mean.
 
         >>> fit = lr.fit("default ~ I(balance / 1000) + student", lr.datasets.default(), family="binomial")
         >>> fit.effects().estimate.round(5).to_dict()
@@ -348,7 +359,7 @@ class Fit(Printed):
         """
         from likreg.inference.prediction.marginal_effects import effects
 
-        return effects(self._estimate, self._model, self._covariance, level, parameter)
+        return effects(self._estimate, self._model, self._covariance, level, parameter, observed)
 
     # Diagnostics
 

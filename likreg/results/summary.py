@@ -54,6 +54,7 @@ def _heading(estimate: Estimate, model: Description) -> str:
         f"{method}: {model.family} family, {model.link} link" if model.family else method,
         *(f"Formula: {formula}" for formula in model.formulas),
         f"Observations: {estimate.nobs}{dropped if model.n_dropped else ''}",
+        f"Censored: {', '.join(model.censored)}" if model.censored else "",
         model.event and f"Modelled: P({model.event})",
     ]
     return "\n".join(filter(None, lines))

@@ -182,7 +182,8 @@ def scale_of(family, k, eta):
     parameter = family.parameters[k]
     if family.levels or parameter.link.name in ("log", "logit"):
         return 1
-    return abs(eta) if abs(eta) > 1e3 or (abs(eta) < 1e-3 and parameter.domain.low == 0) else 1
+    is_location = parameter.link.name == "identity" and parameter.domain.low < 0
+    return abs(eta) if abs(eta) > 1e3 or (abs(eta) < 1e-3 and not is_location) else 1
 
 
 def digits_lost(eta, link):

@@ -78,6 +78,7 @@ def test_other_point_masses_cannot_be_compared(response, one, other, reason):
         ("share", "beta", "gamma"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The bound left=-1 censors no row")
 def test_the_same_point_masses_can(response, one, other):
     comparison = compared(response, one, other)
     assert len(comparison.notes) == 1 and "AIC" in comparison._statistics.index

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
     """The family of a response that is censored at `left` where y <= left, and at `right` where y >= right.
 
     Such rows contribute P(Y <= left) or P(Y >= right) in place of the density, as in the tobit model (Tobin, 1958).
-    The mean and variance stay those of the latent, uncensored response.
+    The mean and variance stay those of the latent, uncensored response, and so do a fit's predictions and effects
+    unless you give them `observed=True`.
 
     Args:
         family: The name of a family, or a family that has a cdf.
-        left: The lower bound: a number or the name of a column, which may be infinite.
+        left: The lower bound: a number or the name of a column, which may be infinite. It is never a 0/1 flag.
         right: The upper bound, likewise.
 
     >>> tobit = lr.censored("normal", left=0)
@@ -78,7 +80,22 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
         sample=clipped(base.sample),
         start=lambda y, /, **columns: start_on(base, censored_value(y, **columns), True, columns),
         censored_value=censored_value,
+        censoring=(*base.censoring, bounds),
+        uncensored=base.logpdf if base.atom is None else None,
         atom=atom,
         support=support,
         support_text=f"{base.support_text}; a censored row needs left < right and a bound that can be reached",
+    )
+
+
+def as_observed(family: Family) -> Family:
+    """The family with the mean and variance of what is observed, in which a censored response lies on its bound."""
+    if not family.censoring:
+        return family
+    from likreg.families.combinators.moments import observed_moments  # which imports JAX
+
+    return replace(
+        family,
+        mean=lambda **values: observed_moments(family, values)[0],
+        variance=lambda **values: observed_moments(family, values)[1],
     )

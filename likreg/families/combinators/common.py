@@ -31,7 +31,7 @@ def base_family(family: str | Family, combinator: str) -> Family:
 
 def modified(base: Family, name: str, key: Hashable, **fields: Any) -> Family:
     """`base` with these fields replaced. It is no longer a GLM, and every field that it keeps must still be true."""
-    dropped: dict[str, Any] = asdict(GlmTraits()) | dict.fromkeys(["margins", "logzero", "as_counts"])
+    dropped: dict[str, Any] = asdict(GlmTraits()) | dict.fromkeys(["margins", "logzero", "as_counts", "uncensored"])
     return replace(base, name=name, key=(key, base.key), **dropped | fields)
 
 

@@ -74,9 +74,9 @@ def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> 
 
     def moment(order: int) -> FamilyFunction | None:
         def of_seen(**values: Array) -> Array:
-            from likreg.families.combinators.moments import moments  # which imports JAX
+            from likreg.families.combinators.moments import truncated_moments  # which imports JAX
 
-            return moments(base, seen.logpdf, bounds, values)[order]
+            return truncated_moments(base, replace(seen, quantile=quantile), bounds, values)[order]
 
         return of_seen if base.mean and (base.discrete or base.atom is None) else None
 

@@ -11,6 +11,8 @@ from likreg.design.block import Rows
 from likreg.errors import DataError, LikregError, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import pearson_dispersion, require_glm, unit_deviances
+from likreg.families.combinators.censoring import as_observed
+from likreg.families.expectations import standardised
 from likreg.families.family import Family
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.prediction.fitted_model import FittedModel
@@ -36,9 +38,10 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
     """The kinds that need no leverage, as a function of a block."""
     if kind == "quantile":
         return _quantile_residuals(estimate, model, seed)
-    family, levels = model.family, model.family.levels
+    family, levels = as_observed(model.family), model.family.levels
     mean = family.require("mean", f"A {kind} residual")
-    variance = family.require("variance", "A Pearson residual") if kind == "pearson" and not levels else None
+    if kind == "pearson" and not levels:
+        family.require("variance", "A Pearson residual")
     deviances, theta = unit_deviances(estimate) if kind == "deviance" else None, estimate.theta
     unit_dispersion = {family.dispersion: 1.0} if estimate.has_dispersion and family.dispersion else {}
 
@@ -50,8 +53,9 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
             return np.copysign(np.sqrt(deviances(rows, model.predictors.at(rows, theta))), raw)
         if kind == "response":
             return raw
-        spread = np.sqrt(variance(**values | unit_dispersion) if variance else fitted * (1 - fitted))
-        return np.where(raw == 0, 0, raw / spread)
+        if levels:
+            return np.where(raw == 0, 0, raw / np.sqrt(fitted * (1 - fitted)))
+        return standardised(family, raw, values | unit_dispersion, "A Pearson residual")
 
     return function
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from likreg.design.block import Rows
 from likreg.design.protocol import Encoder
 from likreg.errors import DataError, listing, require_choice
 from likreg.estimation.estimate import Estimate
+from likreg.families.combinators.censoring import as_observed
 from likreg.families.family import Family
 from likreg.families.links import Domain
 from likreg.likelihood.regression.estimability import Aliasing, aliasings
@@ -115,15 +116,22 @@ class FittedModel:
         columns = np.pad(predictor.columns(rows), ((0, 0), (predictor.span.start - used.start, 0))) + origin[used]
         return self.etas(rows)[k] + origin @ self.theta, np.einsum("ij,ij->i", columns @ matrix[used, used], columns)
 
-    def quantity(self, parameter: str | None, purpose: str) -> Quantity:
-        """The mean, or one of the family's parameters."""
+    def quantity(self, parameter: str | None, purpose: str, observed: bool = False) -> Quantity:
+        """The mean, or one of the family's parameters. Under censoring the mean is latent, unless `observed`."""
         parameters = self.family.parameters
+        if observed and parameter is not None:
+            raise DataError("observed=True is about the mean of the response. Give it or parameter=, not both.")
+        if observed and self.family.censoring:
+            predictors = replace(self.predictors, family=as_observed(self.family))
+            return Quantity(replace(self, predictors=predictors), None, observed=True)
         if parameter is not None:
             labels = [p.label for p in parameters]
             require_choice(f"parameter of {self.family.name}", parameter, labels)
             return Quantity(self, labels.index(parameter))
-        self.family.require("mean", f"{purpose}, unless you give parameter=,")
-        return Quantity(self, self.family.mean_parameter)
+        others = "parameter= or observed=True" if self.family.censoring else "parameter="
+        self.family.require("mean", f"{purpose}, unless you give {others},")
+        latent = f"latent {self.encoder.response.label}" if self.family.censoring else None
+        return Quantity(self, self.family.mean_parameter, latent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,10 +143,14 @@ class Quantity:
     Attributes:
         model: The fitted model.
         predictor: The k for which the quantity is link_k^-1(eta_k); None if it is a mean that is any other function.
+        latent: The name by which results say that it is the latent mean of a censored response; else None.
+        observed: Whether it is the mean of a censored response as that is observed.
     """
 
     model: FittedModel
     predictor: int | None
+    latent: str | None = None
+    observed: bool = False
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
@@ -149,6 +161,9 @@ class Quantity:
         family = self.model.family
         if self.predictor is not None:
             return family.parameters[self.predictor].domain
+        if self.observed and family.censored_value:  # a bound that is a column is no limit for all rows
+            ends = np.array([family.span.low, family.span.high])
+            return Domain(*family.censored_value(ends, **dict.fromkeys(family.columns, ends)).tolist())
         return Domain(0.0, 1.0) if self.levels else family.span
 
     def at(self, rows: Rows, etas: Sequence[Array]) -> Floats:

@@ -30,23 +30,31 @@ def predict_interval(
     level: float = 0.95,
     parameter: str | None = None,
     fitted: ModelData | None = None,
+    observed: bool = False,
 ) -> Any:
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
     critical = critical_value(level, covariance.df)
     if kind == "confidence":
-        quantity = model.quantity(parameter, "A confidence interval")
+        quantity = model.quantity(parameter, "A confidence interval", observed)
         matrix = covariance.matrix * model.error_factors * model.error_factors[:, None]
-        names = pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else ENDS
+        names = (
+            pd.MultiIndex.from_product([ENDS, quantity.levels])
+            if quantity.levels
+            else pd.Index(ENDS, name=quantity.latent)
+        )
         function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
         return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
+    has_mean = model.family.mean or (observed and model.family.censoring)
+    mean = model.quantity(None, "A prediction", observed) if has_mean else None
+    names = pd.Index(ENDS, name="latent estimate, observed limits" if mean and mean.latent else None)
     if model.residual_variance is not None:
         function = _linear_prediction(model, covariance.matrix, critical, model.residual_variance)
     else:
-        function = _any_prediction(model, covariance.matrix, critical_value(level) * model.widening)
-    return by_row(model.encoder, new, where_estimable(function, model), ENDS, fitted, need_columns=True)
+        function = _any_prediction(model, mean, covariance.matrix, critical_value(level) * model.widening)
+    return by_row(model.encoder, new, where_estimable(function, model), names, fitted, need_columns=True)
 
 
 def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
@@ -99,7 +107,7 @@ def _linear_prediction(model: FittedModel, matrix: Floats, critical: float, s2: 
     return function
 
 
-def _any_prediction(model: FittedModel, matrix: Floats, critical: float) -> ByRow:
+def _any_prediction(model: FittedModel, mean: Quantity | None, matrix: Floats, critical: float) -> ByRow:
     """Each end lies `critical` standard deviations out, jointly in the new response's normal score and the estimates.
 
     The distance is shared between the two in proportion to how much each moves that end. This is the first-order
@@ -107,7 +115,6 @@ def _any_prediction(model: FittedModel, matrix: Floats, critical: float) -> ByRo
     """
     family = model.family
     cdf = require_distribution(model, "cdf", "A prediction interval")
-    mean = model.quantity(None, "A prediction") if family.mean else None
     is_shape = np.array([not p.main and p.link.name != "identity" for p in family.parameters])[:, None]
 
     def end(rows: Rows, etas: list[Floats], covariances: Floats, z: float) -> Floats:

@@ -21,10 +21,16 @@ from likreg.numerics.arrays import Array, Floats
 
 
 def effects(
-    estimate: Estimate, model: FittedModel, covariance: Covariance, level: float, parameter: str | None
+    estimate: Estimate,
+    model: FittedModel,
+    covariance: Covariance,
+    level: float,
+    parameter: str | None,
+    observed: bool = False,
 ) -> pd.DataFrame:
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
-    regression, quantity = estimate.likelihood.as_regression("An effect"), model.quantity(parameter, "An effect")
+    regression = estimate.likelihood.as_regression("An effect")
+    quantity = model.quantity(parameter, "An effect", observed)
     critical_value(level)
     encoder, each = model.encoder, model.predictors.each
     found = focal_variables(encoder.designs)
@@ -44,13 +50,13 @@ def effects(
         return np.vstack([block.blank()[:0], *sums])
 
     def means_at(theta: Floats) -> Floats:
-        moved = replace(quantity, model=replace(model, theta=theta))
+        moved = replace(quantity, model=replace(quantity.model, theta=theta))
         return regression.sum(theta, partial(per_block, moved)) / estimate.nobs
 
     means = means_at(model.theta)
     values, of_constant, *gradients = np.split(means, np.cumsum([1, 1, *(len(p.transform) for p in each)])[:-1], axis=1)
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
-    index = pd.Index(labels, dtype=str)
+    index = pd.Index(labels, dtype=str, name=quantity.latent)
     if quantity.levels:
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:

@@ -23,7 +23,12 @@ ByRow = Callable[[Rows], Floats]
 
 
 def predict(
-    model: FittedModel, new: Any, parameter: str | None = None, quantile: Any = None, fitted: ModelData | None = None
+    model: FittedModel,
+    new: Any,
+    parameter: str | None = None,
+    quantile: Any = None,
+    fitted: ModelData | None = None,
+    observed: bool = False,
 ) -> Any:
     """The mean, a parameter or quantiles of the response: at the rows of `new` or, if that is None, of `fitted`."""
     names: Any = parameter or model.encoder.response.label
@@ -33,8 +38,8 @@ def predict(
         function = where_estimable(_quantiles(model, quantile), model)
         names = list(quantile) if np.ndim(quantile) == 1 else names
         return by_row(model.encoder, new, function, names, fitted, need_columns=True)
-    quantity = model.quantity(parameter, "A prediction")
-    names = list(quantity.levels) if quantity.levels else names
+    quantity = model.quantity(parameter, "A prediction", observed)
+    names = list(quantity.levels) if quantity.levels else quantity.latent or names
     if quantity.predictor is not None and quantity.predictor in model.constants:
         value = model.constants[quantity.predictor]
         return by_row(model.encoder, new, lambda rows: np.full(len(rows), value), names, fitted)

@@ -15,7 +15,7 @@ from likreg.likelihood.regression.intercepts import absorption_of, centred_preco
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import find_preconditioner, matrix_of, sample_of
 from likreg.likelihood.regression.predictors import Constant, Linear, Predictors
-from likreg.likelihood.regression.support import for_response, require_support
+from likreg.likelihood.regression.support import for_response, require_response
 from likreg.limits import MAX_PARAMETERS, MAX_SPARSE_LEVELS
 from likreg.numerics.threads import BLOCK_SIZES, quiet_blas_for
 from likreg.sources.model_data import ModelData, from_arrays, from_formulas
@@ -76,7 +76,7 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
     # Ask for the subsample first, so that on Dask the pass that checks the response also draws it.
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
-    require_support(data, family)
+    censored = require_response(data, family)
     requested, family = frozen(requested, family, data.weighted)
     others = [parameter.name for parameter in family.parameters if not parameter.main]
     for target in data.targets:
@@ -99,7 +99,7 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
         preconditioners = [
             find_preconditioner(data.source, subsample, matrix_of(k))
             if k or absorption is None
-            else centred_preconditioner(data.source, subsample, any_fixed)
+            else centred_preconditioner(data.source, subsample, any_fixed, censored)
             for k in range(len(data.designs))
         ]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
@@ -125,4 +125,4 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
         for parameter, span, k in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
     predictors = Predictors(family, each, of_predictors)
-    return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed)
+    return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed, censored)

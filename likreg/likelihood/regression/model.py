@@ -10,6 +10,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import FirstFew, LikregError
+from likreg.families.expectations import standardised
 from likreg.families.family import Family
 from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.constraints import Subspace
@@ -50,6 +51,7 @@ class Regression(Likelihood):
         source: The rows that are summed over: those of `data`, or a sample of them.
         sample: A sample of `source`, or all of it if it is small.
         has_fixed: Whether parameters will be held, which can identify columns that are otherwise aliased.
+        censored: How many observations of `data` each bound censors, in words.
     """
 
     data: ModelData
@@ -60,6 +62,7 @@ class Regression(Likelihood):
     source: Source
     sample: Source
     has_fixed: bool = False
+    censored: tuple[str, ...] = ()
     dispersion: float = 1.0
     _compiled: list[Kernel] = field(default_factory=list, repr=False)  # shared with samples and replicates
 
@@ -274,6 +277,5 @@ class Regression(Likelihood):
 
 def pearson_terms(family: Family, y: Array, values: dict[str, Array]) -> Floats:
     """Each row's squared residual over its variance."""
-    mean, variance = (family.require(name, "Pearson's statistic") for name in ("mean", "variance"))
-    squares = (y - mean(**values)) ** 2
-    return np.where(squares > 0, squares / variance(**values), 0)
+    purpose = "Pearson's statistic"
+    return standardised(family, y - family.require("mean", purpose)(**values), values, purpose) ** 2

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, FirstFew
+from likreg.errors import DataError, FirstFew, warn
 from likreg.families.family import Family
 from likreg.families.links import as_domain
+from likreg.numerics.arrays import Floats
 from likreg.sources.model_data import ModelData
 from likreg.tables.table import row_labels
 
@@ -30,7 +31,53 @@ def for_response(data: ModelData, family: Family) -> Family:
     return positive if negative < _NEARLY_POSITIVE * whole else family
 
 
-def require_support(data: ModelData, family: Family) -> None:
+def require_response(data: ModelData, family: Family) -> tuple[str, ...]:
+    """Refuse a response or bounds that make no sense, and say how many observations each censoring bound censors."""
+    sides = [(side, getattr(bounds, side)) for bounds in family.censoring for side in ("left", "right")]
+    bounds = [(side, bound) for side, bound in sides if isinstance(bound, str) or np.isfinite(bound)]
+    counts = [_censored_count(data, family, *each) for each in bounds]
+    _require_support(data, family)
+    names = [f"{side}={bound if isinstance(bound, str) else format(bound, '.15g')}" for side, bound in bounds]
+    for name, (side, bound), count in zip(names, bounds, counts, strict=True):
+        beyond = f"{data.response.label} {'<=' if side == 'left' else '>='} {name.partition('=')[2]}"
+        if count == data.nobs:
+            flag = f" {_bound_from_flag(data, side)}" if isinstance(bound, str) else ""
+            raise DataError(
+                f"The bound {name} censors every row, since {beyond} in all of them, so nothing can be estimated. "
+                f"Check its side and its units.{flag}"
+            )
+        if count == 0:
+            warn(f"The bound {name} censors no row, since none has {beyond}. Check its side, units and rounding.")
+    return tuple(f"{count} at {name}" for name, count in zip(names, counts, strict=True))
+
+
+def _censored_count(data: ModelData, family: Family, side: str, bound: float | str) -> int:
+    """The observations at or beyond a bound. A column of zeros and ones must behave as a bound, and not as a flag."""
+    censored_value, sign = family.require("censored_value", "Censoring"), -1 if side == "left" else 1
+
+    def per_block(rows: Rows) -> Floats:
+        y, columns = np.asarray(rows.y), {name: np.asarray(column) for name, column in rows.columns.items()}
+        at = columns[f"bound {bound}"] if isinstance(bound, str) else np.full(len(y), bound)
+        censored = (censored_value(y, **columns) == at) & (sign * y >= sign * at)
+        kinds = [censored, sign * y > sign * at, at == 0, at == 1, censored & (at == 0), censored & (at == 1)]
+        return np.stack(kinds) @ np.asarray(rows.counts, dtype=float)
+
+    count, past, zeros, ones, on_zero, on_one = np.rint(data.source.sum(per_block))
+    if zeros and ones and zeros + ones == data.nobs and (past or not (on_zero and on_one)):
+        raise DataError(
+            f"{side}={bound} holds only 0 and 1, so it looks like a flag, but a censoring bound is the value at which "
+            f"{data.response.label} is censored. {_bound_from_flag(data, side)} If the bounds really are 0 and 1, "
+            "set each censored response equal to its bound."
+        )
+    return int(count)
+
+
+def _bound_from_flag(data: ModelData, side: str) -> str:
+    none, label = "-np.inf" if side == "left" else "np.inf", data.response.label
+    return f"If a flag marks the censored rows, give {side}= a column made by np.where(is_censored, {label}, {none})."
+
+
+def _require_support(data: ModelData, family: Family) -> None:
     """Name the first rows that lie outside the family's support."""
     if data.weighted and not family.takes_weights:
         raise DataError(

@@ -109,5 +109,12 @@ def describe(likelihood: Regression) -> Description:
         if levels and f"{name}[T.{levels[-1]}]" in design.labels
     }
     return Description(
-        response.label, family.name, family.link_name, formulas, data.n_dropped, event, tuple(references.values())
+        response.label,
+        family.name,
+        family.link_name,
+        formulas,
+        data.n_dropped,
+        event,
+        tuple(references.values()),
+        likelihood.censored,
     )
