@@ -19,7 +19,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.batched import batched_design
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.batched_newton import Maxima, batched_newton
-from likreg.solvers.failures import refuse_wrong_sign
+from likreg.solvers.failures import wrong_sign
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
 
@@ -82,15 +82,20 @@ class MaximumLikelihood(Estimator):
         try:
             optimum = maximise(self.objective(likelihood), start, space)
         except ConvergenceError as error:
-            refuse_wrong_sign(likelihood, start, space, error)
+            if cause := wrong_sign(likelihood, start, space):
+                raise ConvergenceError(f"{cause} If the sign is right: {error}", error.partial) from None
             raise
+        # A convex function that is bounded is highest in a corner, where no parameter is left free.
+        if not optimum.space.size and (cause := wrong_sign(likelihood, start, space)):
+            warn(cause)
         for boundary in optimum.boundaries:
             if boundary.separated is None:
                 warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
             else:
                 warn(
                     f"Some rows are predicted perfectly (separation): {boundary.description}. These have no standard "
-                    "error, and the rest is the limiting model's inference. LR tests and profiles still apply.",
+                    "error, and the rest is the limiting model's inference. LR tests and profiles still apply. "
+                    f"{likelihood.describe().dropped}".strip(),
                     SeparationWarning,
                 )
         return Estimate(likelihood, self, space, optimum, held)

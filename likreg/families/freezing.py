@@ -58,5 +58,11 @@ def frozen(requested: Family, family: Family, weighted: bool) -> tuple[Family, F
     return replace(requested, logpdf=density) if is_same else requested, replace(family, logpdf=density)
 
 
+def same_density(one: Family, other: Family) -> bool:
+    """Whether two fits have one family, and nothing that its log-density reads changed between them."""
+    keys = [each.logpdf.program.key if isinstance(each.logpdf, TracedDensity) else None for each in (one, other)]
+    return one == other and keys[0] == keys[1]
+
+
 def by_position(function: FamilyFunction, names: tuple[str, ...], y: Array, *values: Array) -> Array:
     return function(y, **{"weights": 1.0} | dict(zip(names, values, strict=True)))

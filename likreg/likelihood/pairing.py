@@ -11,6 +11,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import LikregError
+from likreg.families.freezing import same_density
 from likreg.families.probing import with_known_atoms
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.column_space import ColumnSpace
@@ -141,7 +142,7 @@ class _Regressions(Pairing):
 
     @property
     def same_density(self) -> bool:
-        return self.small.family == self.large.family
+        return same_density(self.small.family, self.large.family)
 
     def _other_difference(self) -> str | None:
         one, other = self.small, self.large

@@ -277,3 +277,4 @@ class Description(NamedTuple):
     event: str = ""  # what a binary model gives the probability of, as in "default = Yes"
     reference_levels: tuple[str, ...] = ()  # as in "student = No"
     censored: tuple[str, ...] = ()  # for each bound, as in "90 at left=0"
+    dropped: str = ""  # a sentence on the dropped rows and their columns, to add to a warning

@@ -98,22 +98,22 @@ class _Negated(Likelihood):
 
 
 @np.errstate(all="ignore")
-def refuse_wrong_sign(likelihood: Likelihood, start: Floats, space: Subspace, error: ConvergenceError) -> None:
-    """For a user's function with no maximum: raise if it has a minimum, as a negative log-likelihood has."""
+def wrong_sign(likelihood: Likelihood, start: Floats, space: Subspace) -> str:
+    """What to say if a user's function has a minimum, as a negative log-likelihood has; otherwise empty."""
     if not space.size or (likelihood.family is not None and not likelihood.family.has_user_code):
-        return
+        return ""
     negated = Restricted(_Negated(likelihood), space)
     for theta in (start[space.kept], np.zeros(space.size)):  # a start that was searched for has the wrong sign too
         if not (at := negated.evaluate(theta)).finite:
             continue
         if (last := newton(negated, theta, at, iterations=_SIGN_ITERATIONS)).status is Status.MAXIMUM:
-            partial = _partial(negated, last.iterate.theta, -last.iterate.at.value)
-            where = listing((f"{label} = {number:g}" for label, number in partial.params.items()), most=8)
-            raise ConvergenceError(
+            params = _partial(negated, last.iterate.theta, np.nan).params
+            where = listing((f"{label} = {number:g}" for label, number in params.items()), most=8)
+            return (
                 f"The function has a minimum ({where}), so it is probably the negative log-likelihood, as a minimiser "
-                f"takes it. likreg maximises: remove the minus sign. If the sign is right: {error}",
-                error.partial,
-            ) from None
+                "takes it. likreg maximises: remove the minus sign."
+            )
+    return ""
 
 
 def separation(objective: Restricted, iterate: Quadratic, labels: list[str]) -> SeparationError:

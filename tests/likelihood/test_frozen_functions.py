@@ -253,6 +253,15 @@ def test_a_frozen_family_is_still_the_same_family():
     assert lr.lr_test(small, large).statistic == pytest.approx(2 * (large.loglik - small.loglik))
 
 
+def test_fits_on_either_side_of_a_change_are_not_taken_for_nested(monkeypatch):
+    family = lr.family(mu="real")(lambda y, mu: lr.dist.student_t.logpdf(y, mu, 2.0, 30 - 27 * SHIFT))
+    table = {"y": Y, "x": np.arange(50.0)}
+    small = lr.fit("y ~ 1", table, family)
+    set_global(monkeypatch)
+    with pytest.raises(lr.LikregError, match="nested"):
+        lr.lr_test(small, lr.fit("y ~ x", table, family))
+
+
 def test_a_deviance_follows_its_own_variance():
     def fit(power):
         options = {"glm": True, "dispersion": "s", "mean": lambda mu: mu, "variance": lambda s: s**power}

@@ -111,6 +111,7 @@ def assign(a):
         (lambda b, y: math.log(b[0]) * y, "jax.numpy"),
         (lambda b, y: (y * b[0])[y > b[1]], "jnp.where"),
         (lambda b, y: assign(b)[0] * y, r"\.at\["),
+        (lambda b, y: None, "returns None"),
         (lambda b, y: b[y] * y, r"astype\(int\)"),
         (lambda b, y: -((y - b[0]) ** 2) - SINGLE, "float32"),
         (lambda b, y: -((y - b[0]) ** 2) - b[2] ** 2, "out of range"),

@@ -31,6 +31,15 @@ def test_a_negative_log_likelihood(response, domains, logpdf):
         lr.mle(lambda p, y: -logpdf(y, **p).sum(), dict.fromkeys(domains, 0.9), DATA[response], constraints=domains)
 
 
+def test_a_negative_log_likelihood_that_is_bounded():
+    def mixture(p, x):
+        return -jnp.log(p["w"] * jnp.exp(normal(x, -0.5)) + (1 - p["w"]) * jnp.exp(normal(x, 0.5)))
+
+    with pytest.warns(lr.LikregWarning, match="negative log-likelihood|boundary") as caught:
+        lr.mle(mixture, {"w": 0.5}, X, constraints={"w": "unit"})
+    assert "negative log-likelihood" in str(caught[0].message)
+
+
 def box_cox(y, mu, sigma, shape):
     return normal((y**shape - 1) / shape, mu, sigma) + (shape - 1) * jnp.log(y)
 
@@ -75,3 +84,10 @@ def test_dropped_rows_are_named_for_arrays_and_for_an_aliased_column():
         lr.fit(np.c_[np.ones(80), x], DATA.event, "binomial")
     with pytest.warns(lr.LikregWarning, match="estimated for event.*rows were dropped.*'x' misses"):
         lr.ols("y ~ x + event", DATA.assign(x=x))
+
+
+def test_dropped_rows_are_named_when_they_took_a_levels_events():
+    table = DATA.assign(g=np.arange(80) % 2)
+    table = table.assign(x=table.x.mask((table.g == 1) & (table.event == 1)))
+    with pytest.warns(lr.SeparationWarning, match="rows were dropped.*'x' misses"):
+        lr.fit("event ~ x + g", table, "binomial")

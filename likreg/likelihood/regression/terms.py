@@ -117,4 +117,5 @@ def describe(likelihood: Regression) -> Description:
         event,
         tuple(references.values()),
         likelihood.censored,
+        data.dropped,
     )
