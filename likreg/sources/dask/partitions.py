@@ -104,7 +104,7 @@ class Partitions:
     def __reduce__(self) -> tuple[Any, ...]:
         kept = self._only(pickled_columns(self.spec.variables))  # its tasks, unlike itself, hold no other column
         data = dd.from_delayed(kept.to_delayed(), make_meta(kept), verify_meta=False)
-        return Partitions, (data, self.spec, (), self.tally, True, self._fingerprint)
+        return Partitions, (data, self.spec, (), self.tally, True, self.dropped, self._fingerprint)
 
     def read_too(self, name: str) -> None:
         names = dict.fromkeys(map(str, self.data.columns))
