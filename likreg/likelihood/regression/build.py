@@ -99,7 +99,7 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
         preconditioners = [
             find_preconditioner(data.source, subsample, matrix_of(k))
             if k or absorption is None
-            else centred_preconditioner(data.source, subsample, any_fixed, censored)
+            else centred_preconditioner(data.source, subsample, any_fixed)
             for k in range(len(data.designs))
         ]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
