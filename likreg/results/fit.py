@@ -397,7 +397,7 @@ class Fit(Printed):
         """Tests of the assumptions that this model makes, with a plain reading of each.
 
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).check().table.test.tolist()
-        ['RESET, robust', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
+        ['RESET', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
         """
         from likreg.inference.diagnostics.findings import LEVEL
         from likreg.inference.diagnostics.specification_tests import check_assumptions

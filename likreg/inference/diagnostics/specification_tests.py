@@ -129,22 +129,19 @@ def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test
         return test  # the mean of a yes or no fixes its variance
 
     def robust() -> Test:
-        """The Wald test with HC3 errors, on as many degrees of freedom as there are rows that decide it."""
+        """Wooldridge's (1991) score test, whose variance comes from the fit's own residuals, adjusted for leverage."""
         main, (sizes, directions) = regression.predictors.of_formula(0), np.linalg.eigh(left[:-1, :-1])
         whiten = directions[:, -df:] / np.sqrt(sizes[-df:])
         effects = left[-1, :-1] @ whiten
 
-        def sums(rows: Rows) -> tuple[Floats, Floats]:
+        def outer_product(rows: Rows) -> Floats:
             each = weights(rows)
             own = (columns(rows) - main.jvp(rows, coefficients)) * np.sqrt(each)[:, None]
-            new = own[:, :-1] @ whiten
-            share = (new**2).sum(axis=1)
-            deleted = (own[:, -1] - new @ effects) / (1 - share - each * main.quadratic_forms(rows, inverse))
-            return Matrix(new).gram(rows.counts * np.nan_to_num(deleted**2, posinf=0)), rows.counts @ share**2
+            squares = own[:, -1] ** 2 / (1 - each * main.quadratic_forms(rows, inverse))
+            return Matrix(own[:, :-1] @ whiten).gram(rows.counts * np.nan_to_num(squares, posinf=0))
 
-        variance, concentration = total(estimate, sums)
-        statistic = quadratic_form(effects, variance, variance)[0]
-        return chi_square_or_f("RESET, robust", statistic, df, min(df**2 / float(concentration), rest))
+        variance = total(estimate, outer_product)
+        return chi_square_or_f("RESET, robust", quadratic_form(effects, variance, variance)[0], df)
 
     return confirmed(test, robust)
 
