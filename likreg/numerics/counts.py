@@ -75,13 +75,15 @@ def expectation(terms: Terms, first: Floats, last: Floats, size: int) -> Floats:
         mass[rows] += np.where(taken, gained, 0)
         slack[rows] += np.where(taken, gained * noise, 0)
         start[rows] += taken * length
-        # What spoilt a run may lie in its second half, so the next is no longer. A level stretch is crossed in leaps.
-        growth = np.where(shortened[rows], 0, np.where(np.ptp(logs, axis=1) < 0.01, 4, 1))
+        # What spoilt a run may lie in its second half, so the next is no longer. A level or dead stretch takes leaps.
+        is_dead = (probability.max(axis=1) * length < _NEGLIGIBLE) & (logs[:, 1:] <= logs[:, :-1]).all(axis=1)
+        growth = np.where(shortened[rows], 0, np.where(is_dead | (np.ptp(logs, axis=1) < 0.01), 4, 1))
         level[rows] += np.where(taken, growth, -1)
         shortened[rows] = ~taken
         runs[rows] += 1
         left, has_faded = 1 - mass[rows], probability[:, -8:].max(axis=1) * length < _NEGLIGIBLE
         spent = taken & ((np.abs(left) < 100 * _NEGLIGIBLE) | (left < slack[rows]) & has_faded)
+        spent |= ~(left > -10 * slack[rows])  # past one, these are no probabilities
         goes_on = ~spent & (start[rows] <= last[rows]) & (level[rows] < _LEVELS) & (runs[rows] < _MOST_RUNS)
         queue = np.concatenate([queue, rows[goes_on]])
     return np.where(np.abs(mass - 1) < 10 * slack, total / mass, np.nan)

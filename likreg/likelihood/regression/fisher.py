@@ -5,9 +5,10 @@ With score s_i in its K predictors, row i has the information E[s_i s_i'], which
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -97,12 +98,20 @@ class _Conditionals:
     columns: Mapping[str, Array]
     n: int
 
-    def call(self, name: str, first: Array) -> Array:
-        """The family's cdf or quantile function at `first`, for each row."""
-        values = self.family.values(self.etas, self.columns)
-        return np.broadcast_to(getattr(self.family, name)(np.broadcast_to(first, self.n), **values), self.n)
+    def at_quantiles(self, q: Iterable[Array]) -> Iterator[list[Floats]]:
+        """For each probability, of all rows or of each: `at` its quantile, and whether that is a point mass.
 
-    def at(self, y: Floats, rows: Any = slice(None), orders: tuple[int, ...] = (0, 1, 2)) -> list[Floats]:
+        A quantile may cost 64 calls of a cdf, and a kernel costs as much on few rows as on many, so they share calls.
+        """
+        remaining, quantile = iter(q), self.family.require("quantile", _PURPOSE)
+        values = self.family.values(self.etas, self.columns)
+        while some := list(itertools.islice(remaining, max(self.kernel.size // self.n, 1))):
+            rows = np.tile(np.arange(self.n), len(some))
+            y = quantile(np.concatenate([np.broadcast_to(each, self.n) for each in some]), **at_rows(values, rows))
+            found = [*self.at(y, rows), np.broadcast_to(self.family.is_atom(y, at_rows(self.columns, rows)), len(y))]
+            yield from ([part[..., k : k + self.n] for part in found] for k in range(0, len(y), self.n))
+
+    def at(self, y: Floats, rows: Array, orders: tuple[int, ...] = (0, 1, 2)) -> list[Floats]:
         """The log-density, score and Hessian of these rows, had their responses been y."""
         etas = [eta[rows] if eta.ndim else eta for eta in self.etas]
         return self.kernel(np.array(y, float), etas, at_rows(self.columns, rows), orders)
@@ -141,17 +150,15 @@ def _integrated(conditionals: _Conditionals) -> Floats:
     if family.atom is None and (exact := _interpolated(conditionals)) is not None:
         return exact
     total, ends = np.zeros((k, k, conditionals.n)), [np.zeros(conditionals.n), np.zeros(conditionals.n)]
-    for side, q in enumerate([] if family.atom is None else [_TAIL, 1 - _TAIL]):
-        y = conditionals.call("quantile", q)
-        value, gradient, _ = conditionals.at(y)
-        ends[side] = np.where(family.is_atom(y, conditionals.columns) & (ends[0] < 1 - 1e-14), np.exp(value), 0)
+    tails = conditionals.at_quantiles([] if family.atom is None else [_TAIL, 1 - _TAIL])
+    for side, (value, gradient, _, is_atom) in enumerate(tails):
+        ends[side] = np.where(is_atom & (ends[0] < 1 - 1e-14), np.exp(value), 0)
         total += _weighted_squares(gradient, ends[side])
     between, lost = np.maximum(1 - ends[0] - ends[1], 0), np.zeros(conditionals.n)
     density = np.exp(-(_NODES**2) / 2)
-    for node, share in zip(_NODES, density / density.sum(), strict=True):
-        y = conditionals.call("quantile", ends[0] + between * special.ndtr(node))
-        gradient = conditionals.at(y)[1]
-        unusable = ~np.isfinite(gradient).all(axis=0) | family.is_atom(y, conditionals.columns)
+    nodes = conditionals.at_quantiles(ends[0] + between * special.ndtr(node) for node in _NODES)
+    for (_, gradient, _, is_atom), share in zip(nodes, density / density.sum(), strict=True):
+        unusable = ~np.isfinite(gradient).all(axis=0) | is_atom
         total += _weighted_squares(gradient, np.where(unusable, 0, share * between))
         lost += unusable * share * between
     conditionals.require(lost, "it has a point mass inside its range, or quantiles at which its score is not finite")
@@ -165,7 +172,7 @@ def _interpolated(conditionals: _Conditionals) -> Floats | None:
     from two sets of K + 1 responses, and accepted if they agree.
     """
     k = len(conditionals.etas)
-    points = [conditionals.at(conditionals.call("quantile", q)) for q in np.linspace(0.07, 0.9, k + 2)]
+    points = list(conditionals.at_quantiles(np.linspace(0.07, 0.9, k + 2)))
     gradients, hessians = (np.stack([point[order] for point in points]) for order in (1, 2))
     answers = []
     for some in (slice(1, None), slice(-1)):
