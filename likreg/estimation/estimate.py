@@ -17,6 +17,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.maximise import Optimum
+from likreg.solvers.search import Search
 
 if TYPE_CHECKING:
     from likreg.estimation.estimators import Estimator
@@ -40,6 +41,7 @@ class Estimate:
         optimum: The maximum of `objective`, which is the likelihood with any penalty of the estimator's.
         fixed: The values that the user held, by label.
         known_deviance: The deviance, if the estimator came by it on the way. It spares a pass over the rows.
+        search: How `optimum` was found; None for a closed form.
     """
 
     likelihood: Likelihood
@@ -48,6 +50,7 @@ class Estimate:
     optimum: Optimum
     fixed: Mapping[str, float] = field(default_factory=dict)
     known_deviance: float | None = None
+    search: Search | None = None
 
     @property
     def theta(self) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.errors import ConvergenceError, DataError, SeparationError, SeparationWarning, warn
+from likreg.errors import ConvergenceError, DataError, SeparationError, SeparationWarning, listing, warn
 from likreg.estimation.estimate import Estimate, Reported
 from likreg.estimation.options import by_label, subspace_holding
 from likreg.likelihood.batch import Batch
@@ -22,8 +22,10 @@ from likreg.solvers.batched_newton import Maxima, batched_newton
 from likreg.solvers.failures import wrong_sign
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
+from likreg.solvers.search import search
 
 FitBatch = Callable[[Batch], Maxima]
+_AT_LIMIT = 1e-6  # a row is on a link's limit once it has this share of its slack at the start
 
 
 class Estimator(ABC):
@@ -80,15 +82,15 @@ class MaximumLikelihood(Estimator):
         likelihood = likelihood.prepared(start, held)
         space = subspace_holding(likelihood.parameters, start, held)
         try:
-            optimum = maximise(self.objective(likelihood), start, space)
+            found = search(self.objective(likelihood), start, space)
         except ConvergenceError as error:
             if cause := wrong_sign(likelihood, start, space):
                 raise ConvergenceError(f"{cause} If the sign is right: {error}", error.partial) from None
             raise
         # A convex function that is bounded is highest in a corner, where no parameter is left free.
-        if not optimum.space.size and (cause := wrong_sign(likelihood, start, space)):
+        if not found.optimum.space.size and (cause := wrong_sign(likelihood, start, space)):
             warn(cause)
-        for boundary in optimum.boundaries:
+        for boundary in found.optimum.boundaries:
             if boundary.separated is None:
                 warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
             else:
@@ -98,7 +100,13 @@ class MaximumLikelihood(Estimator):
                     f"{likelihood.describe().dropped}".strip(),
                     SeparationWarning,
                 )
-        return Estimate(likelihood, self, space, optimum, held)
+        if (plateau := found.plateau) is not None:
+            warn(
+                "The estimate is the highest maximum that was found, but the log-likelihood is higher by "
+                f"{plateau.loglik - found.optimum.value:.3g} where it levels off with no maximum, near "
+                f"{listing((f'{label} = {value:.4g}' for label, value in plateau.params.items()), most=20)}."
+            )
+        return Estimate(likelihood, self, space, found.optimum, held, search=found)
 
     def fit_like(self, estimate: Estimate, likelihood: Likelihood) -> Estimate:
         start = likelihood.start()
@@ -126,6 +134,25 @@ class Firth(MaximumLikelihood):
     title = "Maximum likelihood with Firth's penalty"
     label = "Firth"
     penalty = "firth=True"
+
+    def fit(
+        self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
+    ) -> Estimate:
+        try:
+            return super().fit(likelihood, start, fixed)
+        except ConvergenceError as error:
+            limits, inside = likelihood.inequalities(), likelihood.start()
+            if limits is None or inside is None or error.partial is None:
+                raise
+            theta = error.partial.theta
+            held, rows = limits.active(theta + _AT_LIMIT * (inside - theta), theta)
+            if not held.size:
+                raise
+            raise ConvergenceError(
+                f"No maximum was found: under this link, Firth's penalty grows without limit as {rows}. "
+                "Use the family's default link, or leave out firth=True.",
+                error.partial,
+            ) from None
 
     def objective(self, likelihood: Likelihood) -> Likelihood:
         from likreg.likelihood.regression.firth import JeffreysPrior

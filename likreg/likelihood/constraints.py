@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -82,7 +82,23 @@ class Subspace:
         # A fixed coordinate may have no finite derivatives, so leave it out rather than multiply it by zero.
         moving = np.flatnonzero(self.basis.any(axis=1))
         basis = self.basis[moving]
-        return Evaluation(full.value, full.score[moving] @ basis, basis.T @ full.information[moving][:, moving] @ basis)
+        information = basis.T @ full.information[moving][:, moving] @ basis
+        return full._replace(score=full.score[moving] @ basis, information=information)
+
+
+@dataclass(eq=False)
+class Path:
+    """What the solvers have met on one objective.
+
+    Attributes:
+        iterations: Newton steps, from all starts.
+        has_convex_row: Whether some iterate had one: see `Evaluation`.
+        is_concave: Whether no iterate had negative curvature.
+    """
+
+    iterations: int = 0
+    has_convex_row: bool = False
+    is_concave: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +108,12 @@ class Restricted:
     Attributes:
         likelihood: l, and its dispersion.
         space: The subspace. Every argument and result of a method is in its free coordinates.
+        path: The solvers' record, which copies made by `replace` share.
     """
 
     likelihood: Likelihood
     space: Subspace
+    path: Path = field(default_factory=Path)
 
     @property
     def nobs(self) -> int:

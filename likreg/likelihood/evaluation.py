@@ -15,15 +15,17 @@ class Evaluation(NamedTuple):
         value: l(theta).
         score: The gradient, (size,).
         information: Minus the Hessian, (size, size).
+        has_convex_row: Whether some row's log-density is known to curve upwards in a main predictor there.
     """
 
     value: float
     score: Floats
     information: Floats
+    has_convex_row: bool = False
 
     @property
     def finite(self) -> bool:
         return math.isfinite(self.value + self.information.sum() + sum(self.score.tolist()))
 
     def times(self, factor: float) -> Evaluation:
-        return Evaluation(self.value * factor, self.score * factor, self.information * factor)
+        return Evaluation(self.value * factor, self.score * factor, self.information * factor, self.has_convex_row)

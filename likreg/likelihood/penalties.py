@@ -7,6 +7,7 @@ from typing import Any
 
 from likreg.design.block import Rows
 from likreg.errors import FirstFew
+from likreg.families.family import Family
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.protocol import Inequalities, Likelihood, Subsample
@@ -75,5 +76,15 @@ class Penalised(Likelihood):
             return None
         return sample._replace(likelihood=Penalised(sample.likelihood, self.penalty), information_is_cheap=False)
 
+    def random_rows(self, size: int, seed: int) -> Likelihood | None:
+        return self.base.random_rows(size, seed)
+
+    def central_rows(self) -> Likelihood | None:
+        return self.base.central_rows()
+
     def inequalities(self) -> Inequalities | None:
         return self.base.inequalities()
+
+    @property
+    def family(self) -> Family | None:
+        return self.base.family

@@ -154,6 +154,19 @@ class Likelihood(ABC):
         """A cheap stand-in whose maximum is a warm start; None if the data are small."""
         return None
 
+    @property
+    def is_unimodal(self) -> bool:
+        """Whether it is known beforehand that any local maximum is the highest."""
+        return False
+
+    def random_rows(self, size: int, seed: int) -> Likelihood | None:
+        """On `size` random observations, whose fit is another start; None if it has no cheap subsets."""
+        return None
+
+    def central_rows(self) -> Likelihood | None:
+        """Without the observations of high leverage, whose fit is another start; None if it has no design."""
+        return None
+
     def inequalities(self) -> Inequalities | None:
         """The limits on theta outside which the likelihood is undefined; None if there are none."""
         return None

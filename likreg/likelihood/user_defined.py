@@ -97,10 +97,12 @@ class UserDefined(Likelihood):
 
     def _along(self, theta: Floats, directions: Floats) -> Evaluation:
         """The derivatives along the columns of `directions`."""
+        # With a count for each term from the first, subsets of the terms need no second compilation.
+        counts = self.counts * np.ones(self.nobs) if self._has_subsets and not np.ndim(self.counts) else self.counts
 
         def by(mode: Callable[..., Any]) -> Evaluation:
             with float64():
-                value, score, information = explained(lambda: mode(theta, self.arrays, self.counts, directions))
+                value, score, information = explained(lambda: mode(theta, self.arrays, counts, directions))
                 return Evaluation(float(value), np.asarray(score), np.asarray(information))
 
         at = by(self.program.preferred)
@@ -165,6 +167,16 @@ class UserDefined(Likelihood):
         # A function that holds its data as constants is compiled anew for other data.
         same_program = example.responses is None or self.with_data(example.responses[0]).program is self.program
         return of_user_defined(self, start) if same_program and self.nobs <= batch.MOST_ROWS else None
+
+    @property
+    def _has_subsets(self) -> bool:
+        return self.n_terms is not None and self.n_terms <= batch.MOST_ROWS
+
+    def random_rows(self, size: int, seed: int) -> UserDefined | None:
+        if not self._has_subsets:
+            return None
+        counts = self.rows().counts
+        return self.with_counts(1.0 * np.random.default_rng(seed).multinomial(size, counts / counts.sum()))
 
     def prepared(self, start: Floats, fixed: Collection[str]) -> UserDefined:
         with float64():

@@ -19,9 +19,11 @@ from likreg.numerics.progress import progress
 from likreg.numerics.threads import in_parallel
 from likreg.resampling.standard_errors import batched_errors
 from likreg.solvers.maximise import Optimum
+from likreg.solvers.search import highest
 
 BATCH_CELLS = 2**20  # replicates x rows held at once, by each thread
 _ALONE = 16  # replicates in a batch, where each is fitted alone
+_PILOT = 12  # replicates that are searched for other maxima, to see whether all must be
 
 
 class Refits(NamedTuple):
@@ -66,6 +68,8 @@ def refit(
     """Fit the replicates that `batches(start, stop)` makes. Standard errors are found only if `cov` is given."""
     first = batches(0, 1)
     refitter = _Refitter(estimate, cov, first)
+    if estimate.search is not None and estimate.search.starts > 1:
+        refitter.pilot(batches(0, min(reps, _PILOT)))
     most = max(1, BATCH_CELLS // max(first.varying.shape[1], len(estimate.theta) ** 2))
     most = most if refitter.fit_batch else min(most, _ALONE)
     cuts = np.linspace(0, reps, -(-reps // most) + 1).astype(int).tolist()
@@ -79,6 +83,19 @@ class _Refitter:
         self.estimate, self.cov, self.start = estimate, cov, estimate.interior_start()
         self.fit_batch = estimate.estimator.batched(estimate, self.start, example) if estimate.space.size else None
         self.errors = None if cov is None or self.fit_batch is None else batched_errors(estimate, cov)
+        self.searches = False
+
+    @np.errstate(all="ignore")
+    def pilot(self, batch: Batch) -> None:
+        """Search every replicate, one at a time, if further starts find a higher maximum in any of these."""
+        refitted = (self._alone(batch[k], None) for k in range(len(batch)))
+        if any(each is not None and self._searched(each) is not each for each in refitted):
+            self.together, self.searches = None, True
+
+    def _searched(self, refitted: Estimate) -> Estimate:
+        assert self.estimate.search is not None
+        optimum = highest(refitted.objective, refitted.optimum, refitted.space, self.estimate.search.path)
+        return refitted if optimum is refitted.optimum else replace(refitted, optimum=optimum)
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
@@ -114,6 +131,7 @@ class _Refitter:
         if known is not None:
             return replace(estimate, likelihood=likelihood, optimum=known, known_deviance=None)
         try:
-            return estimate.estimator.refit(estimate, likelihood, self.start)
+            refitted = estimate.estimator.refit(estimate, likelihood, self.start)
         except ConvergenceError:
             return None
+        return self._searched(refitted) if self.searches else refitted

@@ -20,7 +20,7 @@ from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.report import Printed, Report
 from likreg.selection import search as subsets
-from likreg.solvers.maximise import maximise
+from likreg.solvers.search import search as highest_maximum
 from likreg.tables.table import as_column, is_dask
 
 _TIE = 1e-9  # for each observation: an aliased term changes a criterion by no more, and the smaller model wins
@@ -156,7 +156,7 @@ class _Submodels:
     def _refit(self, mask: int) -> subsets.Candidate:
         model = self.regression(mask)
         try:
-            optimum = maximise(model, model.start(), supremum=True)
+            optimum = highest_maximum(model, model.start(), supremum=True).optimum
         except ConvergenceError as error:
             raise type(error)(f"In the subset {model.data.formulas[0]}: {error}", error.partial) from None
         return subsets.Candidate(mask, optimum.value, model.parameters.size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,12 @@ import numpy as np
 from likreg.errors import listing
 from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.parameters import ParameterMap
+from likreg.likelihood.parameters import MAX_LINK_STEP, ParameterMap
 from likreg.likelihood.penalties import Penalised, Penalty
 from likreg.likelihood.protocol import Inequalities, Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
-from likreg.solvers.newton import newton
+from likreg.solvers.newton import newton, rounding
 from likreg.solvers.quadratic import Quadratic
 
 
@@ -30,6 +30,7 @@ class Boundary(NamedTuple):
         separated: Under separation, which labels have no finite estimate; otherwise None.
         steps: Under separation, steps from theta to other points with the same likelihood, as rows. The first leads
             further out. What changes along them is not determined by the data.
+        ridge: If other parameters move on the way out, how theta moves for each unit of `held @ theta`, (size,).
     """
 
     theta: Floats
@@ -38,6 +39,7 @@ class Boundary(NamedTuple):
     description: str
     separated: Array = None
     steps: Array = ()
+    ridge: Floats | None = None
 
 
 def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
@@ -74,9 +76,48 @@ def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     held = np.zeros((len(flat), len(theta)))
     held[:, space.kept[among]] = np.where(np.abs(flat) > tol.ZERO_LOADING, flat, 0)
     limits = parameters.limit(theta, step)
+    return Boundary(theta, held, limits, _description(parameters, theta, step, limits))
+
+
+def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | None:
+    """A boundary that is approached only as other parameters move too, found by walking out along its profile."""
+    parameters, space = objective.likelihood.parameters, objective.space
+    drift = space.basis @ iterate.newton * parameters.has_boundary
+    longest = np.abs(drift).max()
+    if iterate.decrement >= tol.CLOSE or not longest**2 > tol.UNDETERMINED * iterate.decrement:
+        return None
+    span = next(span for span in parameters.spans if np.abs(drift[span]).max(initial=0) == longest)
+    held = np.zeros(len(drift))
+    held[span] = np.where(np.abs(drift[span]) > tol.INVOLVED * longest, drift[span], 0)
+    held /= np.linalg.norm(held)
+    theta, at, gain = space.embed(iterate.theta), iterate.at, np.inf
+    stride, noise = space.basis @ iterate.newton * MAX_LINK_STEP / longest, rounding(objective, iterate)
+    for _ in range(int(tol.AT_LIMIT / MAX_LINK_STEP)):
+        rest = replace(objective, space=space.holding(held, theta + stride))
+        free = (theta + stride)[rest.space.kept]
+        if free.size and (first := rest.evaluate(free)).finite:
+            free = newton(rest, free, first, iterations=20).iterate.theta
+        further = rest.space.embed(free)
+        there = objective.evaluate(further[space.kept])
+        # A fall is a maximum on the way or, once the gains have died out, a density that has run out of digits.
+        if not (there.finite and -noise <= there.value - at.value <= gain + noise):
+            break
+        if there.information.trace() > 2 * at.information.trace() + 1:  # the limit has a kink, and so no information
+            return None
+        theta, stride, at, gain = further, further - theta, there, there.value - at.value
+    if not gain < max(tol.SUPREMUM, noise):
+        return None
+    moves = np.abs(stride[space.kept]) * np.sqrt(np.abs(at.information.diagonal())) > tol.INVOLVED
+    stride = np.where((np.abs(space.basis) @ moves > 0) | (held != 0), stride, 0)
+    limits = parameters.limit(theta, stride)
+    description = _description(parameters, theta, stride, limits)
+    return Boundary(theta, held[None], limits, description, ridge=stride / (held @ stride))
+
+
+def _description(parameters: ParameterMap, theta: Floats, step: Floats, limits: Floats) -> str:
     named = [f"{label} = {end:g}" for label, end in zip(parameters.labels, limits, strict=True) if not np.isnan(end)]
     tied = [label for label, row in zip(parameters.labels, parameters.jacobian(theta), strict=True) if row @ step]
-    return Boundary(theta, held, limits, listing(named) or f"{tied[0]} ties with the value before it")
+    return listing(named) or f"{tied[0]} ties with the value before it"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 3. If it does not converge, test for separation. Raise it if it leaves nothing to estimate.
 4. Look for a boundary: separation, a parameter going to the limit of its domain, or an active inequality constraint.
    Hold the model there, and go back to step 2 with the other parameters.
-5. Run Newton's method for longer, since the maximum may be finite but far out.
+5. Step past what may be an inflection point, or run Newton's method for longer, since the maximum may be far out.
 6. Go back to step 2 with other dampings and starts. If all fail, raise the most telling failure.
 """
 
@@ -25,8 +25,8 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
-from likreg.solvers.boundaries import Boundary, at_inequalities, at_infinity, feasible_point
-from likreg.solvers.newton import NewtonResult, Status, newton
+from likreg.solvers.boundaries import Boundary, along_ridge, at_inequalities, at_infinity, feasible_point
+from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection
 from likreg.solvers.separation import Cone, at_separation
 from likreg.solvers.warm_start import warm_start
 
@@ -64,7 +64,7 @@ def maximise(
     """
     objective = Restricted(likelihood, Subspace.whole(len(start)) if space is None else space)
     with quiet_blas_for(likelihood.nobs):
-        return _from_any_start(objective, start[objective.space.kept], supremum)
+        return from_any_start(objective, start[objective.space.kept], supremum)
 
 
 class _Failure(NamedTuple):
@@ -73,7 +73,16 @@ class _Failure(NamedTuple):
     error: ConvergenceError
 
 
-def _from_any_start(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
+def from_one_start(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
+    """`from_any_start` without its step 6."""
+    outcome = _solve(objective, *next(_starts(objective, start)), supremum)
+    if isinstance(outcome, _Failure):
+        raise outcome.error
+    return outcome
+
+
+def from_any_start(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
+    """`maximise`, from a start in the objective's free coordinates."""
     failed: list[_Failure] = []
     for theta, at, damping in _starts(objective, start):
         outcome = _solve(objective, theta, at, damping, supremum)
@@ -117,6 +126,8 @@ def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float,
         return Optimum(space.embed(first), at.value * likelihood.dispersion, at.information, space)
     inequalities = likelihood.inequalities()
     last = newton(objective, first, at, damping=damping, iterations=1000 if inequalities is None else 40)
+    if last.status is Status.MAXIMUM and last.iterate.least_pivot < tol.UNIDENTIFIED:  # it may have started on one
+        last = past_inflection(objective, last.iterate) or last
     if (outcome := _conclusion(objective, last)) is not None:
         return outcome
 
@@ -124,6 +135,10 @@ def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float,
         return outcome
     if (outcome := _on_boundary(objective, at_infinity(objective, last.iterate), supremum)) is not None:
         return outcome
+    if (outcome := _on_boundary(objective, along_ridge(objective, last.iterate), supremum)) is not None:
+        return outcome
+    if last.status is Status.FLAT and (beyond := past_inflection(objective, last.iterate)) is not None:
+        return _solve(objective, beyond.iterate.theta, beyond.iterate.at, 0.0, supremum)
     theta, at, diverging = last.iterate.theta, last.iterate.at, _diverging(objective, last)
     if inequalities is not None:
         boundary = at_inequalities(objective, inequalities, first)
@@ -159,7 +174,7 @@ def _on_boundary(objective: Restricted, boundary: Boundary | None, supremum: boo
     space = objective.space
     if boundary is None or (held := space.holding(boundary.held, boundary.theta)).size == space.size:
         return None
-    limiting, theta = Restricted(objective.likelihood, held), boundary.theta[held.kept]
+    limiting, theta = replace(objective, space=held), boundary.theta[held.kept]
     outcome = _solve(limiting, theta, limiting.evaluate(theta), 0.0, supremum)
     return outcome if isinstance(outcome, _Failure) else replace(outcome, boundaries=(boundary, *outcome.boundaries))
 

@@ -58,7 +58,11 @@ def newton(
     most_unsteady = tol.PATIENT_STEPS if patient else tol.UNSTEADY_STEPS
     # `change` is the pivots' over the last Newton step, and `unsteady` counts the steps in a row with a large one.
     here, change, unsteady = Quadratic(theta, at), np.inf, 0
+    path = objective.path
     for _ in range(iterations):
+        path.iterations += 1
+        path.has_convex_row |= bool(here.at.has_convex_row)
+        path.is_concave &= here.negative_curvature is None
         if here.decrement < good_enough and here.negative_curvature is None:
             return NewtonResult(here, Status.MAXIMUM)
         stationary, flat = here.decrement <= tolerance, here.decrement < tol.FLAT
@@ -80,7 +84,7 @@ def newton(
             if steady and trial.decrement > here.decrement / 4 and _is_rounding(objective, here):
                 return _converged(here)
             converging = steady and trial.decrement <= here.decrement / 4
-            if converging or trial.at.value >= here.at.value - _rounding(objective, here):
+            if converging or trial.at.value >= here.at.value - rounding(objective, here):
                 here, damping = trial, 0.0
                 continue
         moved, damping = _damped_step(objective, here, damping)
@@ -88,6 +92,20 @@ def newton(
             return NewtonResult(here, Status.FLAT if flat and not here.well_conditioned else Status.STALLED)
         here, change = moved, np.inf
     return NewtonResult(here, Status.EXHAUSTED)
+
+
+def past_inflection(objective: Restricted, here: Quadratic) -> NewtonResult | None:
+    """Newton's method again from each side of a point that is flat in some direction; None unless it ends higher.
+
+    Towards an inflection point each step goes half of the way, so four times the step goes past it.
+    """
+    weakest = here.eigen[1][:, np.abs(here.eigen[0]).argmin()] / here.scale
+    for side in (1, -1):
+        if (trial := _moved(objective, here, 4 * here.newton + side * weakest)) is not None:
+            beyond = newton(objective, trial.theta, trial.at, iterations=50)
+            if beyond.iterate.at.value > here.at.value + 10 * (here.decrement + rounding(objective, here)) + tol.HIGHER:
+                return beyond
+    return None
 
 
 def polish(likelihood: Likelihood, theta: Floats, space: Subspace) -> tuple[Floats, float, Evaluation] | None:
@@ -116,7 +134,7 @@ def _converged(here: Quadratic) -> NewtonResult:
     return NewtonResult(here, Status.MAXIMUM if here.identified else Status.FLAT)
 
 
-def _rounding(objective: Restricted, here: Quadratic) -> float:
+def rounding(objective: Restricted, here: Quadratic) -> float:
     """A bound on the value's rounding error, from its own last digits and from those of theta in each row."""
     return 8 * tol.EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
 
@@ -159,7 +177,7 @@ def _off_saddle(objective: Restricted, here: Quadratic) -> Quadratic | None:
     for length in 0.25 ** np.arange(12):
         for side in (1, -1):
             trial = _moved(objective, here, side * length * direction)
-            if trial is not None and trial.at.value > here.at.value + _rounding(objective, here):
+            if trial is not None and trial.at.value > here.at.value + rounding(objective, here):
                 return trial
     return None
 

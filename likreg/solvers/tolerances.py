@@ -58,12 +58,21 @@ EXACT_FIT = 1e-2  # if theta's last digit changes the log-likelihood this much p
 # Boundaries, on a log or logit scale
 
 DRIFTING = 0.05  # on the way to a boundary Newton's steps are about 1, and near a maximum far shorter than this
+UNDETERMINED = 25.0  # a variance beyond which the data cannot tell a parameter from its limit
 FAR_OUT = 20.0  # a variance of exp(-20) at which the likelihood still rises steeply means that it is unbounded
 AT_LIMIT = 35.0  # a parameter of exp(35) = 1e15 gives its limiting model to the last digit
 VANISHED = 1e-8  # an eigenvalue of the unscaled information at the limit, in a direction that no longer matters
 ZERO_LOADING = 1e-6  # an entry of such an eigenvector that is only rounding
 BARRIERS = 10.0 ** -np.arange(1, 10)  # strengths. The last costs 1e-9 of log-likelihood per constraint.
 INNER_DECREMENT = 1e-3  # relative to a barrier's strength or a shortfall's unit: these solves only give the next start
+
+# The search for other maxima
+
+HIGHER = 1e-6  # a maximum must be higher by this to replace another: far more than two solves of one maximum differ
+SAME_MAXIMUM = 0.02  # a trial stops at half this decrement, and has met a known maximum if its value is this near
+PROBE = 2.0  # standard errors from a maximum, at which the quadratic model is tested
+QUADRATIC = 2.0  # the factor by which the fall there may differ from that model's
+SPIKE = 0.1  # the share of a parameter's information that is left without the few rows on which a spike rests
 
 # Separation
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from likreg.likelihood.constraints import Restricted
@@ -16,7 +18,7 @@ from likreg.solvers.quadratic import Quadratic
 def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple[Floats, Evaluation] | None:
     """Fit a subsample, then correct its estimate by passes that mostly compute only the score; None if that fails."""
     likelihood, space = objective.likelihood, objective.space
-    on_sample = Restricted(sample.likelihood, space)
+    on_sample = replace(objective, likelihood=sample.likelihood)
     if not (first := on_sample.evaluate(start)).finite:
         return None
 

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
+from stress_nonconcave import frontier
 
 import likreg as lr
 
@@ -68,3 +70,60 @@ def test_a_probability_of_one_under_the_log_link():
     assert_allclose(
         [fit.coef["x"], fit.se["x"], fit.loglik], [*limiting.table().iloc[0, :2], limiting.loglik], rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("formulas", [[], ["su ~ 1"]])
+def test_a_frontier_with_the_wrong_skew_is_the_normal_model(unit, formulas):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=80)
+    table = {"x": x, "y": unit * (x + rng.gamma(8, size=80))}
+    with pytest.warns(lr.LikregWarning, match="boundary: su(.Intercept = -inf| = 0)"):
+        fit = lr.fit(["y ~ x", *formulas], table, frontier)
+    want = lr.fit("y ~ x", table).with_cov("observed")
+    assert_allclose(fit.table().iloc[:3, :2], want.table().iloc[:, :2], rtol=1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_a_truncated_negative_binomial_becomes_logarithmic(has_zeros):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=300)
+    y = np.ceil(np.exp(rng.normal(0.4 * x - 0.3, 1.4))) * (np.arange(300) >= 50 * has_zeros)
+    family = lr.hurdle("negative_binomial") if has_zeros else lr.truncated("negative_binomial", left=0)
+    with pytest.warns(lr.LikregWarning, match="boundary: Intercept = -inf, theta = 0"):
+        fit = lr.fit("y ~ x", {"x": x, "y": y}, family)
+
+    @lr.family(p="unit")
+    def logarithmic(y, p):
+        return y * jnp.log(p) - jnp.log(-y * jnp.log1p(-p))
+
+    want = lr.fit("y ~ x", {"x": x[y > 0], "y": y[y > 0]}, logarithmic)
+    assert_allclose(fit.table().loc["x"], want.table().loc["x"], rtol=1e-6, equal_nan=False)
+    assert_allclose(
+        fit.predict()[y > 0] * 300 / (y > 0).sum(),
+        -(p := special.expit(want.coef @ [x**0, x]))[y > 0] / ((1 - p) * np.log1p(-p))[y > 0],
+        rtol=1e-6,
+    )
+    ends = fit.confint("profile")
+    assert ends.loc["theta"].iloc[0] == 0 < ends.loc["theta"].iloc[1] < 1 and np.isfinite(ends.iloc[:2, 1]).all()
+    assert_allclose(ends.loc["x"], want.confint("profile").loc["x"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("counts", [[0, 3, 5], [5, 3, 0], [0, 3, 0, 4], [0, 9], [9, 0], [0, 4000, 6000]])
+def test_the_profile_of_a_simplex_weight_on_its_boundary(counts):
+    start = {"w": np.full(len(counts), 1 / len(counts))}
+    with pytest.warns(lr.LikregWarning, match="boundary"):
+        fit = lr.mle(lambda p, n: n * jnp.log(p["w"]), start, counts, constraints={"w": "simplex"})
+    ends, rest = fit.confint("profile").to_numpy(), np.exp(-stats.chi2.ppf(0.95, 1) / 2 / sum(counts))
+    for count, row in zip(counts, ends, strict=True):
+        if count in (0, sum(counts)):  # the likelihood is (1 - w)^n, or w^n
+            assert_allclose(row, [rest, 1] if count else [0, 1 - rest], rtol=1e-5, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "y"),
+    [("poisson", "identity", [0, 0, 0, 1, 2, 5, 4, 7]), ("binomial", "log", [0, 0, 1, 0, 1, 1, 1, 1])],
+)
+def test_firths_penalty_is_unbounded_at_a_links_limit(family, link, y):
+    with pytest.raises(lr.ConvergenceError, match="Firth's penalty grows without limit as rows [07] "):
+        lr.fit("y ~ x", {"x": range(8), "y": y}, family, link=link, firth=True)

@@ -29,7 +29,7 @@ _RISING = 1e-3  # an outward derivative above this is more than the solver's err
 _FLAT = 1e-8  # a root that changes less in two successive steps has levelled off, so the end is the domain's
 _FAILURE_BRACKET, _JUMP_BRACKET = 1e-7, 1e-9  # how closely a failure of the solver, or a jump, is located
 _FARTHEST = 1e9  # an end beyond this is infinite
-_LINK_LIMIT = 40  # stands for an infinite t: a logit this large is a probability of one in float64
+_LINK_LIMIT = 20  # stands for an infinite t: a weight of 2e-9 changes no likelihood, and one less it still has digits
 
 
 class Point(NamedTuple):
@@ -108,6 +108,13 @@ class Profile:
             return self._point(t, optimum.theta, optimum.value, likelihood.evaluate(optimum.theta), space)
         return Point(t, optimum, np.nan, near.tangent)
 
+    def on_highest_ridge(self, point: Point) -> Point:
+        """The point itself, unless the maximum that was followed to it has been overtaken by another."""
+        if self.row is None:
+            return point
+        highest = self.fits.highest(point.optimum, self.space.where(self.row, np.array([point.t])))
+        return point if highest is point.optimum else self.at(point.t, point._replace(optimum=highest))
+
     def _point(self, t: float, theta: Floats, value: float, at: Evaluation, space: Subspace) -> Point:
         """A point with its tangent. The profile's derivative is the constraint's Lagrange multiplier."""
         assert self.row is not None
@@ -143,6 +150,8 @@ class Profile:
         for _ in range(100):
             try:
                 point = self.at(centre + side * distance, near)
+                if fits.lr_statistic(point.optimum.value) > (critical - _ROOT_NEWTON) ** 2:
+                    point = self.on_highest_ridge(point)
             except ConvergenceError as error:
                 if distance - inside < _FAILURE_BRACKET * scale:
                     failed = error.partial is None or np.isfinite(error.partial.loglik)
@@ -221,7 +230,7 @@ def profile_curve(estimate: Estimate, label: str, values: Sequence[float] | Floa
     for k in np.argsort(np.abs(places - profile.maximum.t))[: np.isfinite(places).sum()]:
         above = bool(places[k] > profile.maximum.t)
         try:
-            near[above] = profile.at(places[k], near[above])
+            near[above] = profile.on_highest_ridge(profile.at(places[k], near[above]))
             logliks[k] = _scaled_loglik(profile.fits, near[above].optimum)
         except ConvergenceError:
             logliks[k] = profile_loglik(estimate, {label: values[k]})

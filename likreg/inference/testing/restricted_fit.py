@@ -21,6 +21,7 @@ from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers.augmented_lagrangian import maximise_given
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.maximise import Optimum, maximise
+from likreg.solvers.search import highest
 
 _HIGHER = 1e-6  # a log-likelihood must exceed the maximum by more than the solver's tolerance to count as higher
 _ROUNDING = 1e-12  # and by this much of its size, which its sum may lose
@@ -83,6 +84,13 @@ class RestrictedFits:
         others = tuple(each for each in estimate.optimum.boundaries if each.separated is None)
         return estimate.finite_space, replace(estimate.optimum, boundaries=others)
 
+    def highest(self, optimum: Optimum, space: Subspace) -> Optimum:
+        """A supremum over `space`, or a higher one from further starts if the likelihood may have several ridges."""
+        search = self.estimate.search
+        if search is None or (search.starts == 1 and not self.estimate.is_penalised):
+            return optimum
+        return highest(self.likelihood, optimum, space, search.path, supremum=True)
+
     def under(self, hypothesis: Hypothesis, near: Optimum | None = None) -> Optimum:
         """The supremum where the hypothesis holds, sought from the estimate or from another optimum."""
         parameters, estimate = self.likelihood.parameters, self.estimate
@@ -113,7 +121,7 @@ class RestrictedFits:
                 optimum = solve(space, theta + shift / 8)
                 theta = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries)
         if not outward:
-            return optimum
+            return optimum if nonlinear else self.highest(optimum, free.where(rows, targets))
 
         if (limit := self._limit(solve, free.where(rows, targets), np.array(outward), optimum)) is not None:
             return limit
@@ -171,6 +179,8 @@ def off_boundaries(likelihood: Likelihood, theta: Floats, boundaries: Sequence[B
     """theta moved back from these boundaries, where the likelihood is too flat for a solver to leave them."""
     for boundary in boundaries:
         unbounded = likelihood.parameters.has_boundary | (boundary.separated is not None)
-        far = boundary.held.T @ (boundary.held @ (theta * unbounded)) * unbounded
-        theta = theta - far * max(0.0, 1 - MAX_LINK_STEP / max(np.abs(far).max(), 1.0))
+        reached = boundary.held @ (theta * unbounded)
+        far = boundary.held.T @ reached * unbounded
+        way = far if boundary.ridge is None else boundary.ridge * reached
+        theta = theta - way * max(0.0, 1 - MAX_LINK_STEP / max(np.abs(far).max(), 1.0))
     return theta

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -18,13 +19,12 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm, Subsample
-from likreg.likelihood.regression import estimability, fisher, replicates, terms
+from likreg.likelihood.regression import concavity, estimability, fisher, replicates, start_values, terms
 from likreg.likelihood.regression.batched import batched_design
 from likreg.likelihood.regression.clusters import cluster_labels, n_nested
 from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
 from likreg.likelihood.regression.predictors import Predictors, PredictorScores
 from likreg.likelihood.regression.separation import SeparationConstraints
-from likreg.likelihood.regression.start_values import constant_start
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.model_data import ModelData
 from likreg.sources.protocol import Source
@@ -102,10 +102,12 @@ class Regression(Likelihood):
     def assemble(self, theta: Floats, derivatives: OfBlock[Sequence[Array]]) -> Evaluation:
         """The sum of any function of the etas, given each row's value (n,), gradient (K, n) and Hessian (K, K, n)."""
         predictors = self.predictors
+        watched = [] if self.is_unimodal else [k for k, p in enumerate(predictors.each) if p.parameter.main]
 
         def partial_sums(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
             value, gradient, hessian = derivatives(rows, etas)
-            return rows.total(value), predictors.score(rows, gradient), predictors.curvature(rows, -hessian)
+            convex = any(concavity.has_convex_row(hessian[k, k]) for k in watched)
+            return rows.total(value), predictors.score(rows, gradient), predictors.curvature(rows, -hessian), convex
 
         return Evaluation(*self.sum(theta, partial_sums))
 
@@ -224,7 +226,7 @@ class Regression(Likelihood):
     # Hooks for the solvers
 
     def start(self) -> Floats:
-        return constant_start(self)
+        return start_values.constant_start(self)
 
     def prepared(self, start: Floats, fixed: Collection[str]) -> Regression:
         if fixed and self.parameters.aliased.any():
@@ -245,6 +247,16 @@ class Regression(Likelihood):
             information_is_cheap=sum(each.n_dense for each in preconditioners) <= _NARROW,
             passes_are_costly=self.source.rereads,
         )
+
+    @cached_property
+    def is_unimodal(self) -> bool:
+        return self.is_glm and concavity.is_concave_glm(self.family)
+
+    def random_rows(self, size: int, seed: int) -> Regression:
+        return start_values.on_chosen(self, partial(start_values.random_rows, size, seed))
+
+    def central_rows(self) -> Regression:
+        return start_values.on_chosen(self, start_values.central_rows)
 
     def inequalities(self) -> LinkLimits | None:
         return link_limits(self)

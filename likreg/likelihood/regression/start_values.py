@@ -1,21 +1,26 @@
-"""Where a regression starts: every parameter at one constant, so that no user has to supply a value."""
+"""Where a regression starts: every parameter at one constant, and then at the fits to subsets of the rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from likreg.design.block import Rows
 from likreg.families.family import Parameter
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.threads import quiet_blas_for
+from likreg.sources.memory import MemorySource
+from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
 
 _NEARLY_AS_GOOD = 0.05  # in log-likelihood per row: within this of the best candidate, the simpler one is preferred
+_CENTRAL = 0.6  # the share of rows kept, so that a cluster of a third of them is left out
+_PILOT = 512  # rows that are enough for the columns' medians
 
 
 def constant_start(likelihood: Regression) -> Floats:
@@ -83,3 +88,40 @@ def _search(options: list[list[float]], mean_loglik: Callable[[list[float]], flo
         logliks[~np.isfinite(logliks)] = -np.inf
         constants[k] = options[k][np.argmax(logliks >= logliks.max() - _NEARLY_AS_GOOD)]
     return constants
+
+
+def random_rows(size: int, seed: int, rows: Rows) -> Rows:
+    """`size` observations, drawn with replacement."""
+    ends = np.cumsum(np.asarray(rows.counts))
+    return replace(rows[np.searchsorted(ends, np.random.default_rng(seed).random(size) * ends[-1])], freq=None)
+
+
+def central_rows(rows: Rows) -> Rows:
+    """The rows nearest to the columns' medians, in median absolute deviations, which far rows cannot inflate."""
+    dense = np.hstack([np.asarray(matrix.dense) for matrix in rows.matrices])
+    every = slice(None, None, -(-len(dense) // _PILOT))
+    deviations = np.abs(dense - np.median(dense[every], axis=0))
+    spreads = np.median(deviations[every], axis=0)
+    distances = deviations**2 @ np.where(spreads > 0, spreads, np.inf) ** -2.0
+    return rows[np.flatnonzero(distances <= np.quantile(distances[every], _CENTRAL))]
+
+
+def on_chosen(likelihood: Regression, choose: Callable[[Rows], Rows]) -> Regression:
+    """The likelihood of the rows that `choose` takes from the sample. It serves for `evaluate` alone."""
+    sample: Any = likelihood.sample
+    if sample.rows is None:
+        return likelihood.on(cast(Source, _ChosenOnWorker(sample, choose)))
+    with float64():
+        return likelihood.on(replace(sample, rows=choose(sample.rows)))
+
+
+@dataclass(frozen=True, eq=False)
+class _ChosenOnWorker:
+    """Sums over some rows of a sample that must stay on its worker."""
+
+    sample: Source
+    choose: Callable[[Rows], Rows]
+
+    def sum(self, per_block: Callable[[Rows], Any]) -> Any:
+        choose, size = self.choose, self.sample.block_size
+        return self.sample.gathered(lambda rows: MemorySource(choose(rows), size).sum(per_block))
