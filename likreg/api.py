@@ -27,6 +27,7 @@ def fit(
     freq_weights: Any = None,
     fixed: Mapping[str, float] | None = None,
     start: Mapping[str, float] | None = None,
+    starts: int = 0,
     firth: bool = False,
     device: Any = None,
 ) -> Fit:
@@ -41,6 +42,7 @@ def fit(
         freq_weights: How often each row is repeated, as a column's name or an array.
         fixed: Values at which to hold parameters, by label.
         start: Starting values, by label.
+        starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
         firth: Penalise a binomial or Poisson likelihood by Jeffreys's prior (Firth, 1993), for finite estimates.
         device: A JAX device, or a name such as "gpu", to hold the rows.
 
@@ -55,7 +57,7 @@ def fit(
         theta, parameters = likelihood.start(), likelihood.parameters
         if start is not None:
             theta = moved_to(parameters, theta, by_label(parameters, start, "start"))
-        return Fit((Firth() if firth else MaximumLikelihood()).fit(likelihood, theta, fixed))
+        return Fit((Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed))
 
 
 @operation
@@ -83,6 +85,7 @@ def mle(
     *,
     constraints: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
+    starts: int = 0,
 ) -> Fit:
     """Maximise any log-likelihood.
 
@@ -92,6 +95,7 @@ def mle(
         data: What `loglik` is given as its second argument.
         constraints: Domains, by name: "real", "positive", "unit", (low, high), "simplex" or "ordered".
         fixed: Values at which to hold parameters, by name or label.
+        starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
 
     >>> counts = [5, 0, 1, 1, 0, 3, 2, 3, 4, 1]
     >>> lr.mle(lambda p, y: lr.dist.poisson.logpdf(y, p["rate"]), {"rate": 1.0}, counts,
@@ -103,7 +107,7 @@ def mle(
 
     layout, natural = layout_of(start, constraints or {})
     likelihood = user_defined(loglik, layout, data)
-    return Fit(MaximumLikelihood().fit(likelihood, likelihood.parameters.working(natural), fixed))
+    return Fit(MaximumLikelihood(starts).fit(likelihood, likelihood.parameters.working(natural), fixed))
 
 
 @operation

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from likreg.solvers.maximise import maximise
 from likreg.solvers.search import search
 
 FitBatch = Callable[[Batch], Maxima]
+_MOST_STARTS = 100_000  # minutes of work, even on small data
 _AT_LIMIT = 1e-6  # a row is on a link's limit once it has this share of its slack at the start
 
 
@@ -71,7 +73,16 @@ class Estimator(ABC):
 
 
 class MaximumLikelihood(Estimator):
+    """The highest maximum found from the starts that the likelihood's shape calls for, and from `starts` more."""
+
     title = "Maximum likelihood"
+
+    def __init__(self, starts: int = 0) -> None:
+        if isinstance(starts, bool) or not isinstance(starts, Integral) or not 0 <= starts <= _MOST_STARTS:
+            raise DataError(
+                f"starts must be a whole number from 0 to {_MOST_STARTS:,}, not {starts!r}. Start values go in start=."
+            )
+        self.starts: int = int(starts)
 
     def fit(
         self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
@@ -82,7 +93,7 @@ class MaximumLikelihood(Estimator):
         likelihood = likelihood.prepared(start, held)
         space = subspace_holding(likelihood.parameters, start, held)
         try:
-            found = search(self.objective(likelihood), start, space)
+            found = search(self.objective(likelihood), start, space, self.starts)
         except ConvergenceError as error:
             if cause := wrong_sign(likelihood, start, space):
                 raise ConvergenceError(f"{cause} If the sign is right: {error}", error.partial) from None

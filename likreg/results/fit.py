@@ -25,6 +25,7 @@ from likreg.inference.testing.profile import profile_intervals
 from likreg.inference.wald import Test, wald_table
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import operations
+from likreg.results.convergence import Convergence
 from likreg.results.diagnostics import Checks, report_checks
 from likreg.results.interop import reduced
 from likreg.results.report import Printed, Report
@@ -150,6 +151,15 @@ class Fit(Printed):
     def information(self) -> pd.DataFrame:
         """The observed information, on the scale of `params`."""
         return self._square(natural_scale.information(self._estimate))
+
+    @property
+    def convergence(self) -> Convergence:
+        """The `iterations` taken, the `starts` tried, and the other `maxima` that they met.
+
+        >>> lr.fit("Cards ~ Age", lr.datasets.credit(), "poisson", starts=3).convergence.starts
+        4
+        """
+        return Convergence.of(self._estimate)
 
     # Goodness of fit, in GLMs and the linear model
 
