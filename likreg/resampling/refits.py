@@ -18,6 +18,7 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.progress import progress
 from likreg.numerics.threads import in_parallel
 from likreg.resampling.standard_errors import batched_errors
+from likreg.solvers.batched_newton import Maxima
 from likreg.solvers.maximise import Optimum
 from likreg.solvers.search import highest
 
@@ -88,14 +89,17 @@ class _Refitter:
     @np.errstate(all="ignore")
     def pilot(self, batch: Batch) -> None:
         """Search every replicate, one at a time, if further starts find a higher maximum in any of these."""
-        refitted = (self._alone(batch[k], None) for k in range(len(batch)))
+        maxima = None if self.fit_batch is None else self.fit_batch(batch)
+        refitted = (self._alone(batch[k], self._known(maxima, k)) for k in range(len(batch)))
         if any(each is not None and self._searched(each) is not each for each in refitted):
-            self.together, self.searches = None, True
+            self.fit_batch, self.searches = None, True
 
     def _searched(self, refitted: Estimate) -> Estimate:
         assert self.estimate.search is not None
-        optimum = highest(refitted.objective, refitted.optimum, refitted.space, self.estimate.search.path)
-        return refitted if optimum is refitted.optimum else replace(refitted, optimum=optimum)
+        if np.isnan((found := refitted.optimum).value):
+            found = replace(found, value=refitted.objective.evaluate(found.theta).value)
+        optimum = highest(refitted.objective, found, refitted.space, self.estimate.search.path)
+        return refitted if optimum is found else replace(refitted, optimum=optimum)
 
     @np.errstate(all="ignore")
     def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
@@ -113,13 +117,16 @@ class _Refitter:
                 refits.errors[which], refits.df[which] = self.errors(some, theta, maxima.inverse[which]), cov.df
             advance(len(theta))
         for k in np.flatnonzero(refits.failed).tolist():
-            known = None
-            if maxima is not None and maxima.converged[k]:
-                known = Optimum(maxima.theta[k], np.nan, maxima.information[k], estimate.space)
-            if (refitted := self._alone(batch[k], known)) is not None:
+            if (refitted := self._alone(batch[k], self._known(maxima, k))) is not None:
                 refits.enter(k, refitted, cov)
             advance(1)
         return refits
+
+    def _known(self, maxima: Maxima | None, k: int) -> Optimum | None:
+        """A replicate's maximum, without its value, if the batch found it."""
+        if maxima is None or not maxima.converged[k]:
+            return None
+        return Optimum(maxima.theta[k], np.nan, maxima.information[k], self.estimate.space)
 
     def _alone(self, replicate: Batch, known: Optimum | None) -> Estimate | None:
         """One replicate's estimate, as a single fit finds it unless its maximum is `known`; None if it has none."""

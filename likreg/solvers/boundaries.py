@@ -18,6 +18,8 @@ from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import newton, rounding
 from likreg.solvers.quadratic import Quadratic
 
+_STRIDES = int(tol.AT_LIMIT / MAX_LINK_STEP)  # of a walk to a boundary
+
 
 class Boundary(NamedTuple):
     """A boundary of the parameter space, on which the limiting model has `held @ theta` fixed.
@@ -79,8 +81,11 @@ def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     return Boundary(theta, held, limits, _description(parameters, theta, step, limits))
 
 
-def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | None:
-    """A boundary that is approached only as other parameters move too, found by walking out along its profile."""
+def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | Quadratic | None:
+    """A boundary that is approached only as other parameters move too, found by walking out along its profile.
+
+    Very near a boundary all is flat, and Newton's step is rounding. A walk inwards may then give a higher point.
+    """
     parameters, space = objective.likelihood.parameters, objective.space
     drift = space.basis @ iterate.newton * parameters.has_boundary
     longest = np.abs(drift).max()
@@ -90,28 +95,51 @@ def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     held = np.zeros(len(drift))
     held[span] = np.where(np.abs(drift[span]) > tol.INVOLVED * longest, drift[span], 0)
     held /= np.linalg.norm(held)
-    theta, at, gain = space.embed(iterate.theta), iterate.at, np.inf
     stride, noise = space.basis @ iterate.newton * MAX_LINK_STEP / longest, rounding(objective, iterate)
-    for _ in range(int(tol.AT_LIMIT / MAX_LINK_STEP)):
+
+    walk = _walk(objective, iterate, held, stride, noise)
+    gains = np.diff([point.at.value for point in walk])
+    # Once gains have shrunk, one that grows is from a density that has run out of digits.
+    if gains.size > 1 and gains[0] > max(gains[1], tol.CLEAR_GAIN * noise):
+        count = 1 + int(np.cumprod(np.diff(gains) <= noise).sum())
+        if gains[count - 1] > max(tol.SUPREMUM, noise):
+            return None
+        walk = walk[: count + 1]
+    else:
+        walks = walk, _walk(objective, iterate, held, -stride, noise)
+        if (
+            top := max((each[-1] for each in walks), key=lambda end: end.at.value)
+        ).at.value > iterate.at.value + tol.HIGHER:
+            return top
+        if sum(len(each) > _STRIDES for each in walks) != 1:
+            return None
+        walk = max(walks, key=len)
+    before, last = walk[-2:]
+    if last.at.information.trace() > 2 * before.at.information.trace() + 1:  # a limit with a kink has no information
+        return None
+    theta, step = space.embed(last.theta), last.theta - before.theta
+    moves = np.abs(step) * np.sqrt(np.abs(last.at.information.diagonal())) > tol.INVOLVED
+    stride = np.where((np.abs(space.basis) @ moves > 0) | (held != 0), space.basis @ step, 0)
+    limits = parameters.limit(theta, stride)
+    description = _description(parameters, theta, stride, limits)
+    return Boundary(theta, held[None], limits, description, ridge=stride / (held @ stride))
+
+
+def _walk(objective: Restricted, iterate: Quadratic, held: Floats, stride: Floats, noise: float) -> list[Quadratic]:
+    """The iterate, and then maxima with `held @ theta` one more stride away, for as long as they do not fall."""
+    space, points = objective.space, [iterate]
+    for _ in range(_STRIDES):
+        theta = space.embed(points[-1].theta)
         rest = replace(objective, space=space.holding(held, theta + stride))
         free = (theta + stride)[rest.space.kept]
         if free.size and (first := rest.evaluate(free)).finite:
             free = newton(rest, free, first, iterations=20).iterate.theta
         further = rest.space.embed(free)
-        there = objective.evaluate(further[space.kept])
-        # A fall is a maximum on the way or, once the gains have died out, a density that has run out of digits.
-        if not (there.finite and -noise <= there.value - at.value <= gain + noise):
+        if not (at := objective.evaluate(further[space.kept])).finite or at.value < points[-1].at.value - noise:
             break
-        if there.information.trace() > 2 * at.information.trace() + 1:  # the limit has a kink, and so no information
-            return None
-        theta, stride, at, gain = further, further - theta, there, there.value - at.value
-    if not gain < max(tol.SUPREMUM, noise):
-        return None
-    moves = np.abs(stride[space.kept]) * np.sqrt(np.abs(at.information.diagonal())) > tol.INVOLVED
-    stride = np.where((np.abs(space.basis) @ moves > 0) | (held != 0), stride, 0)
-    limits = parameters.limit(theta, stride)
-    description = _description(parameters, theta, stride, limits)
-    return Boundary(theta, held[None], limits, description, ridge=stride / (held @ stride))
+        points.append(Quadratic(further[space.kept], at))
+        stride = further - theta
+    return points
 
 
 def _description(parameters: ParameterMap, theta: Floats, step: Floats, limits: Floats) -> str:

@@ -26,7 +26,8 @@ from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary, along_ridge, at_inequalities, at_infinity, feasible_point
-from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection
+from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection, rounding
+from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import Cone, at_separation
 from likreg.solvers.warm_start import warm_start
 
@@ -133,10 +134,13 @@ def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float,
 
     if (outcome := _on_boundary(objective, _separation(objective, last, supremum), supremum)) is not None:
         return outcome
-    if (outcome := _on_boundary(objective, at_infinity(objective, last.iterate), supremum)) is not None:
-        return outcome
-    if (outcome := _on_boundary(objective, along_ridge(objective, last.iterate), supremum)) is not None:
-        return outcome
+    # Where the gain is lost in rounding, Newton's step may point the wrong way, and only the walk looks both ways.
+    is_lost = last.iterate.decrement < tol.CLEAR_GAIN * rounding(objective, last.iterate)
+    for find in (along_ridge, at_infinity) if is_lost else (at_infinity, along_ridge):
+        if isinstance(found := find(objective, last.iterate), Quadratic):
+            return _solve(objective, found.theta, found.at, 0.0, supremum)
+        if (outcome := _on_boundary(objective, found, supremum)) is not None:
+            return outcome
     if last.status is Status.FLAT and (beyond := past_inflection(objective, last.iterate)) is not None:
         return _solve(objective, beyond.iterate.theta, beyond.iterate.at, 0.0, supremum)
     theta, at, diverging = last.iterate.theta, last.iterate.at, _diverging(objective, last)

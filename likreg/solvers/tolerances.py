@@ -59,6 +59,7 @@ EXACT_FIT = 1e-2  # if theta's last digit changes the log-likelihood this much p
 
 DRIFTING = 0.05  # on the way to a boundary Newton's steps are about 1, and near a maximum far shorter than this
 UNDETERMINED = 25.0  # a variance beyond which the data cannot tell a parameter from its limit
+CLEAR_GAIN = 100.0  # times the value's rounding: a gain that shows which way the likelihood rises
 FAR_OUT = 20.0  # a variance of exp(-20) at which the likelihood still rises steeply means that it is unbounded
 AT_LIMIT = 35.0  # a parameter of exp(35) = 1e15 gives its limiting model to the last digit
 VANISHED = 1e-8  # an eigenvalue of the unscaled information at the limit, in a direction that no longer matters

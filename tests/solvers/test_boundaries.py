@@ -127,3 +127,11 @@ def test_the_profile_of_a_simplex_weight_on_its_boundary(counts):
 def test_firths_penalty_is_unbounded_at_a_links_limit(family, link, y):
     with pytest.raises(lr.ConvergenceError, match="Firth's penalty grows without limit as rows [07] "):
         lr.fit("y ~ x", {"x": range(8), "y": y}, family, link=link, firth=True)
+
+
+def test_a_frontier_leaves_a_start_on_its_boundary():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=80)
+    y = x - rng.gamma(8, size=80)
+    fits = [lr.fit("y ~ x", {"x": x, "y": y * unit}, frontier).params / unit for unit in (1, 1e6, 1e9)]
+    assert_allclose(fits[1:], [fits[0]] * 2, rtol=1e-6)
