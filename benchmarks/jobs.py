@@ -20,6 +20,7 @@ import polars
 import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy.optimize import curve_fit
 
 import likreg as lr
 
@@ -203,6 +204,58 @@ def study() -> Job:
     return Job(50, own, ways)
 
 
+def _enzyme(dose: Any, top: float, half: float) -> Any:
+    return top * dose / (half + dose)
+
+
+def _decay(time: Any, floor: float, size: float, rate: float) -> Any:
+    return floor + size * np.exp(-rate * time)
+
+
+def _logistic(dose: Any, low: float, high: float, half: float, slope: float) -> Any:
+    return low + (high - low) / (1 + (half / dose) ** slope)
+
+
+CURVES: dict[str, Any] = {  # the formula, SciPy's function, the true values and the start
+    "Michaelis-Menten": ("top * x / (half + x)", _enzyme, [200, 0.7], {"top": 150, "half": 1}),
+    "decay": ("floor + size * exp(-rate * x)", _decay, [20, 150, 0.8], {"floor": 0, "size": 100, "rate": 0.5}),
+    "logistic": (
+        "low + (high - low) / (1 + (half / x)^slope)",
+        _logistic,
+        [20, 200, 1.5, 2],
+        {"low": 0, "high": 150, "half": 1, "slope": 1},
+    ),
+}
+
+
+def _curve_fit(function: Any, x: Any, y: Any, start: Any) -> Any:
+    values, covariance = curve_fit(function, x, y, start)
+    return np.array([values, np.sqrt(covariance.diagonal())])
+
+
+def nonlinear(curve: str) -> Job:
+    (formula, function, truth, start), rng = CURVES[curve], np.random.default_rng(0)
+    x = rng.uniform(0.05, 6, 100_000)
+    table = {"x": x, "y": rng.normal(function(x, *truth), 8)}
+    ways = {"SciPy curve_fit": lambda: _curve_fit(function, x, table["y"], list(start.values()))}
+    return Job(2, lambda: peers.likreg(lr.ols(f"y ~ {formula}", table, start=start)), ways)
+
+
+def nonlinear_study(curve: str) -> Job:
+    """The loop starts each fit where likreg does, at the pilot's estimate."""
+    (formula, function, truth, start), x = CURVES[curve], np.geomspace(0.05, 6, 24)
+    responses = np.random.default_rng(0).normal(function(x, *truth), 4, (5000, len(x)))
+    fit = lr.ols(f"y ~ {formula}", {"x": x, "y": responses[0]}, start=start)
+    pilot = fit.coef.to_numpy()
+
+    def own() -> Any:
+        table = lr.study({"NLS": fit}, responses, truth=dict(zip(start, truth, strict=True))).table()
+        return np.array([table.bias + truth, table.mean_std_error])
+
+    ways = {"SciPy curve_fit": lambda: np.mean([_curve_fit(function, x, y, pilot) for y in responses], axis=0)}
+    return Job(20, own, ways)
+
+
 def bootstrap() -> Job:
     x, eta = designs.design(1000, 8)
     y = designs.response("binomial", eta)
@@ -250,4 +303,6 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Profile intervals, logit 10,000 x 10": profiles,
         "Study, 5,000 Poisson fits 400 x 4": study,
         "Bootstrap, 2,000 logit refits 1,000 x 8": bootstrap,
+        **{f"Nonlinear least squares 100,000, {name}": functools.partial(nonlinear, name) for name in CURVES},
+        **{f"Study, 5,000 nonlinear fits of 24, {name}": functools.partial(nonlinear_study, name) for name in CURVES},
     }.items()

@@ -7,13 +7,18 @@ from typing import Any
 
 from likreg.errors import DataError, noting
 from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
+from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to
 from likreg.families import Family, resolve
 from likreg.likelihood.regression.build import model_of
+from likreg.likelihood.regression.curves import start_of
 from likreg.likelihood.regression.model import Regression
+from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
+
+_SAME_MAXIMUM = 1e-6  # of the log-likelihood
 
 
 @operation
@@ -41,7 +46,7 @@ def fit(
         weights: Precision weights or a binomial's trials, as a column's name or an array.
         freq_weights: How often each row is repeated, as a column's name or an array.
         fixed: Values at which to hold parameters, by label.
-        start: Starting values, by label.
+        start: Starting values, by label. Names that the main formula uses, and are not columns, make it nonlinear.
         starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
         firth: Penalise a binomial or Poisson likelihood by Jeffreys's prior (Firth, 1993), for finite estimates.
         device: A JAX device, or a name such as "gpu", to hold the rows.
@@ -52,30 +57,36 @@ def fit(
     dtype: float64
     """
     family, any_fixed = resolve(family).with_link(link), isinstance(fixed, Sized) and len(fixed) > 0
-    likelihood = model_of(formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed)
+    likelihood = model_of(
+        formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed, start=start, fixed=fixed
+    )
+    if likelihood.data.curve and link is not None and family.parameters[0].link.name != "identity":
+        raise DataError(
+            f"A nonlinear formula gives {family.parameters[0].label} itself, so it takes no link. Write the inverse "
+            "link in the formula, as in exp(...) or plogis(...)."
+        )
     with noting(likelihood.data.dropped):
-        theta, parameters = likelihood.start(), likelihood.parameters
-        if start is not None:
-            theta = moved_to(parameters, theta, by_label(parameters, start, "start"))
+        theta = _started(likelihood, likelihood.start(), start)
         return Fit((Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed))
 
 
 @operation
-def ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> Fit:
-    """Fit a linear model by least squares, in closed form. Its `params["sigma"]` is S = sqrt(RSS / (n - p)).
+def ols(
+    formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None, start: Mapping[str, float] | None = None
+) -> Fit:
+    """Fit by least squares, in closed form if the model is linear. Its `params["sigma"]` is S = sqrt(RSS / (n - p)).
 
     Args:
-        formula: One formula, or a design matrix.
+        formula: A formula, or a design matrix. Later formulas in a list model a nonlinear one's parameters.
         data: A table or, with a design matrix, the response.
         weights: Precision weights, as a column's name or an array.
         freq_weights: How often each row is repeated, as a column's name or an array.
+        start: A starting value for each parameter of a nonlinear formula, by name.
 
     >>> print(round(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).r2, 4))
     0.8123
     """
-    likelihood = _linear_model(formula, data, weights, freq_weights)
-    with noting(likelihood.data.dropped):
-        return Fit(LeastSquares().fit(likelihood))
+    return _least_squares(_normal_model(formula, data, weights, freq_weights, start), start)
 
 
 def mle(
@@ -111,25 +122,48 @@ def mle(
 
 
 @operation
-def mle_vs_ols(formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None) -> MleVsOls:
-    """Fit a normal linear model twice, independently: by Newton's method on the likelihood, and by QR.
+def mle_vs_ols(
+    formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None, start: Mapping[str, float] | None = None
+) -> MleVsOls:
+    """Fit a normal model twice: by Newton's method on the likelihood, and by least squares (QR or Gauss-Newton).
 
     Args:
-        formula: One formula, or a design matrix.
+        formula: A formula, or a design matrix. Later formulas in a list model a nonlinear one's parameters.
         data: A table or, with a design matrix, the response.
         weights: Precision weights, as a column's name or an array.
         freq_weights: How often each row is repeated, as a column's name or an array.
+        start: A starting value for each parameter of a nonlinear formula, by name.
 
     >>> report = lr.mle_vs_ols("Balance ~ Limit + Student", lr.datasets.credit())
     >>> print(round(report.sigma2_mle / report.s2, 6))
     0.9925
     """
-    likelihood = _linear_model(formula, data, weights, freq_weights)
-    return MleVsOls(Fit(MaximumLikelihood().fit(likelihood)), Fit(LeastSquares().fit(likelihood)))
+    likelihood = _normal_model(formula, data, weights, freq_weights, start)
+    ml = Fit(MaximumLikelihood().fit(likelihood, _started(likelihood, likelihood.start(), start)))
+    ls = _least_squares(likelihood, start)
+    if likelihood.data.curve and ls.loglik < ml.loglik - _SAME_MAXIMUM:  # least squares met only a local minimum
+        ls = _least_squares(likelihood, ml.coef.dropna())
+    return MleVsOls(ml, ls)
 
 
-def _linear_model(formula: Any, data: Any, weights: Any, freq_weights: Any) -> Regression:
-    likelihood = model_of(formula, data, resolve("normal"), weights, freq_weights)
-    if likelihood.data.targets:
-        raise DataError("Least squares takes one formula. To model sigma, use lr.fit.")
+def _normal_model(formula: Any, data: Any, weights: Any, freq_weights: Any, start: Any) -> Regression:
+    likelihood = model_of(formula, data, resolve("normal"), weights, freq_weights, start=start)
+    if likelihood.predictors.each[-1].formula is not None:
+        raise DataError("Least squares takes one formula for the mean. To model sigma, use lr.fit.")
     return likelihood
+
+
+def _least_squares(likelihood: Regression, start: Any) -> Fit:
+    with noting(likelihood.data.dropped):
+        if likelihood.data.curve:
+            return Fit(NonlinearLeastSquares().fit(likelihood, _started(likelihood, start_of(likelihood), start)))
+        by_label(likelihood.parameters, start, "start")  # the closed form needs none, but a wrong label is an error
+        return Fit(LeastSquares().fit(likelihood))
+
+
+def _started(likelihood: Regression, theta: Floats, start: Any) -> Floats:
+    """`theta`, moved to the values of `start`. It already has those of a nonlinear formula's own parameters."""
+    if curve := likelihood.data.curve:
+        start = {label: value for label, value in start.items() if label not in curve.names} or None
+    parameters = likelihood.parameters
+    return theta if start is None else moved_to(parameters, theta, by_label(parameters, start, "start"))

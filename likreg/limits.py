@@ -16,3 +16,4 @@ MAX_DEGREE = 25  # of a polynomial or a spline
 MAX_SPLINE_WIDTH = 200  # columns of one spline
 MAX_REFITS = 10_000_000  # in one bootstrap or study
 MAX_DRAWN = 4_000_000_000  # responses from one simulation, or 32 GB
+MAX_CURVE_PARAMETERS = 50  # named in a nonlinear formula: each row has a Hessian in all of them

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from collections.abc import Sequence
 
 from likreg import __version__
@@ -50,7 +51,23 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COLUMN", help="precision weights, or the trials of a binomial proportion")
     add("--freq-weights", metavar="COLUMN", help="how many times each row counts")
     add("--firth", action="store_true", help="Firth's penalty, which keeps estimates finite under separation")
-    add("--ols", action="store_true", help="closed-form least squares in place of maximum likelihood")
+    add("--ols", action="store_true", help="least squares in place of maximum likelihood")
+    add(
+        "--start",
+        action="extend",
+        nargs="+",
+        type=_start_values,
+        metavar="NAME=VALUE",
+        help="the parameters of a nonlinear formula, as in Vm=200 K=0.1",
+    )
+
+
+def _start_values(text: str) -> list[tuple[str, float]]:
+    pairs = [part.rpartition("=") for part in text.split(",") if part.strip()]
+    with contextlib.suppress(ValueError):
+        if all(name.strip() for name, _, _ in pairs):
+            return [(name.strip(), float(value)) for name, _, value in pairs]
+    raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, as in Vm=200 K=0.1, after the formulas")
 
 
 def _inference(parser: argparse.ArgumentParser) -> None:
@@ -101,8 +118,8 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--lags is for --cov HAC"
     if options.cov == "HAC" and options.lags is None:
         return "--cov HAC needs --lags N"
-    is_linear = options.family == "normal" and options.link in (None, "identity") and len(options.formulas) == 1
-    if (options.ols or options.compare_ols) and (options.firth or not is_linear):
+    is_normal = options.family == "normal" and options.link in (None, "identity") and not options.firth
+    if (options.ols or options.compare_ols) and not (is_normal and (options.start or len(options.formulas) == 1)):
         return "--ols and --compare-ols are for the normal family, with the identity link and one formula"
     if options.predict and options.compare_ols and not options.json:
         return "--predict prints CSV, so it goes with --compare-ols only under --json"

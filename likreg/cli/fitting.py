@@ -18,6 +18,7 @@ import likreg as lr
 from likreg.cli.files import FileOptions, Use, Uses, read_table
 from likreg.errors import require_choice
 from likreg.formula.functions import FACTORS
+from likreg.formula.nonlinear import curve_parameters
 from likreg.formula.parser import Node, parse
 from likreg.results.report import as_csv
 
@@ -28,14 +29,19 @@ def run(options: Namespace) -> None:
     if options.plot:
         require_choice("kind of image", Path(options.plot).suffix.lower(), _IMAGES)
     formulas, uses = _formulas_and_uses(options)
+    start = {name: value for pairs in options.start or () for name, value in pairs}
+    parameters = curve_parameters([parse(formula) for formula in formulas], (), list(start), ())
+    uses = {name: use for name, use in uses.items() if name not in parameters}
     table = read_table(options.file, uses, _file_options(options))
-    weights = {"weights": options.weights, "freq_weights": options.freq_weights}
+    if columns := [name for name in parameters if name in table.columns]:
+        raise lr.DataError(f"--start names the parameters of a nonlinear formula, and {columns[0]!r} is a column.")
+    shared = {"weights": options.weights, "freq_weights": options.freq_weights, "start": start or None}
     with _offering_codes(table):
-        comparison = lr.mle_vs_ols(formulas, table, **weights) if options.compare_ols else None
+        comparison = lr.mle_vs_ols(formulas, table, **shared) if options.compare_ols else None
         if options.ols:
-            fit = lr.ols(formulas, table, **weights)
+            fit = lr.ols(formulas, table, **shared)
         else:
-            fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **weights)
+            fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **shared)
     fit = _with_covariance(fit, options)
     predictions = _predictions(fit, table, uses, options) if options.predict else None
     if options.plot:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from likreg.errors import Unavailable
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import Coefficients
@@ -194,6 +195,32 @@ class Estimate:
         """In all working coordinates, with zeros in the directions that are held."""
         return self.likelihood.inverse_information(self.theta, self.optimum.space, self.information)
 
+    # A nonlinear model, as its tangent at the estimate
+
+    @cached_property
+    def tangent(self) -> Likelihood:
+        """The likelihood, with the gradient of any nonlinear formula as its design."""
+        return self.likelihood.linearised(self.theta)
+
+    @cached_property
+    def _on_tangent(self) -> Estimate:
+        information = self.optimum.space.reduce(self.tangent.evaluate(self.theta)).information
+        return replace(self, likelihood=self.tangent, optimum=replace(self.optimum, information=information))
+
+    @property
+    def linearised(self) -> Estimate:
+        """The estimate of the `tangent`, whose leverages and checks stand for the nonlinear model's."""
+        return self._on_tangent if self.has_curve else self
+
+    @property
+    def has_curve(self) -> bool:
+        return self.tangent is not self.likelihood
+
+    def require_linear_formula(self, what: str, instead: str) -> None:
+        """Refuse what has a meaning only for a linear predictor."""
+        if self.has_curve:
+            raise Unavailable(f"{what} belongs to a linear formula, and this one is nonlinear. {instead}")
+
     # Which classical results apply
 
     @property
@@ -204,19 +231,29 @@ class Estimate:
     def is_glm(self) -> bool:
         return self.likelihood.is_glm
 
+    @property
+    def has_deviance(self) -> bool:
+        """Whether this is a GLM, or would be one but for a nonlinear formula."""
+        return self.tangent.is_glm
+
     @cached_property
     def has_dispersion(self) -> bool:
-        """Whether this is a GLM whose one dispersion is estimated."""
-        if not self.is_glm:
+        """Whether it `has_deviance`, and its one dispersion is estimated."""
+        if not self.has_deviance:
             return False
-        predictors = self.likelihood.as_regression("A dispersion").predictors
+        predictors = self.tangent.as_regression("A dispersion").predictors
         free = [p.parameter.name for p in predictors.each if p.span.start in self.space.kept]
         return self.is_quasi or predictors.family.dispersion in free
 
     @cached_property
     def is_linear(self) -> bool:
         """Whether this is the normal linear model with one estimated sigma."""
-        family = self.likelihood.family
+        return self.is_normal and not self.has_curve
+
+    @cached_property
+    def is_normal(self) -> bool:
+        """Whether this is the normal model, linear or nonlinear, with one estimated sigma."""
+        family = self.tangent.family
         return family is not None and family.gaussian and family.link_name == "identity" and self.has_dispersion
 
     @cached_property
@@ -226,7 +263,7 @@ class Estimate:
             return 1.0
         if self.df_resid <= 0:
             return np.nan
-        if self.is_linear:
+        if self.is_normal:
             return 0.0 if self.is_exact else self.nobs / self.df_resid
         return self.likelihood.as_regression("A dispersion").pearson_statistic(self.theta) / self.df_resid
 

@@ -21,6 +21,7 @@ from likreg.likelihood.regression.batched import batched_design
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.batched_newton import Maxima, batched_newton
 from likreg.solvers.failures import wrong_sign
+from likreg.solvers.gauss_newton import from_least_squares
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
 from likreg.solvers.search import search
@@ -37,12 +38,14 @@ class Estimator(ABC):
         title: How a summary names it.
         label: How a table of fits tells it from maximum likelihood.
         penalty: The option that asks for its penalty, if it has one. Only values under one penalty can be compared.
+        information: How a summary names the information matrix that its estimates have.
         uses_autodiff: Whether it needs JAX.
     """
 
     title: str
     label = ""
     penalty = ""
+    information = "observed information"
     uses_autodiff = True
 
     @abstractmethod
@@ -92,6 +95,7 @@ class MaximumLikelihood(Estimator):
         held = by_label(likelihood.parameters, fixed, "fixed")
         likelihood = likelihood.prepared(start, held)
         space = subspace_holding(likelihood.parameters, start, held)
+        start = from_least_squares(likelihood, start, space)
         try:
             found = search(self.objective(likelihood), start, space, self.starts)
         except ConvergenceError as error:

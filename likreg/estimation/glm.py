@@ -18,23 +18,24 @@ from likreg.numerics.reductions import Range
 from likreg.solvers.maximise import maximise
 
 _SAME_POINT = 1e-12  # estimates that differ by less, relatively, differ by rounding
+_NO_NULL = "A curve need not contain the constant model. Use s2, deviance or aic, or lr_test for nested curves."
 _FAR = 40  # a linear predictor at which a log or logit link's mean is at its limit, to double precision
 
 
 def require_glm(estimate: Estimate, what: str) -> Regression:
-    """The estimate's regression, or a refusal that names `what` if it is no GLM."""
-    if not estimate.is_glm:
+    """The estimate's regression or its tangent, or a refusal that names `what` if it is no GLM."""
+    if not estimate.has_deviance:
         raise Unavailable(
             f"{what} belongs to a GLM in which only the mean has a formula; compare other fits by loglik. "
             "If a family of yours is an exponential family in its mean, add glm=True and variance= to @lr.family."
         )
-    return estimate.likelihood.as_regression(what)
+    return estimate.tangent.as_regression(what)
 
 
 def unit_deviances(estimate: Estimate) -> Callable[[Rows, list[Array]], Floats]:
     """Each row's deviance, as a function for `Regression.block_function`."""
     likelihood = require_glm(estimate, "A deviance")
-    if estimate.is_linear:
+    if estimate.is_normal:
         return lambda rows, etas: np.asarray((rows.y - etas[0]) ** 2 * rows.columns.get("weights", 1.0))
     from likreg.likelihood.autodiff.kernel import deviance_of, kernel_for
 
@@ -64,6 +65,7 @@ def pearson_dispersion(estimate: Estimate) -> float:
 
 def free_intercept(estimate: Estimate) -> int | None:
     """The column that the null model estimates: the intercept's, unless there is none or it is fixed."""
+    estimate.require_linear_formula("A null model, as in R-squared or the overall F test,", _NO_NULL)
     likelihood = require_glm(estimate, "A null model")
     column = likelihood.data.designs[0].intercept
     return None if column is None or likelihood.parameters.labels[column] in estimate.fixed else column

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from likreg.errors import DataError, LikregError, require_choice
 from likreg.families.links import LINKS, Domain, Link
 from likreg.families.support import just_below
+from likreg.formula.nonlinear import Curve
 from likreg.formula.response import SUCCESSES_AND_FAILURES, ResponseColumns
 from likreg.numerics.arrays import Array, is_jax
 
@@ -131,6 +132,14 @@ class GlmTraits:
     gaussian: bool = False
 
 
+class Curved(NamedTuple):
+    """How a nonlinear model's family is made: `curve` is the first parameter of `base`. `start` is by name."""
+
+    curve: Curve
+    base: Family
+    start: Mapping[str, float]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Family(Distribution, Support, GlmTraits):
     """A model for one observation, y_i ~ f(y; theta_1i, ..., theta_Ki) with link_k(theta_ki) = eta_ki.
@@ -150,6 +159,7 @@ class Family(Distribution, Support, GlmTraits):
             direction d if and only if `margins(y)[i] @ d >= 0` (Albert and Anderson, 1984). None: found numerically.
         intercept: Whether the main formula has an intercept.
         has_user_code: Whether any function is a user's. Such a one can change, so a fit freezes the family.
+        curved: In a nonlinear model, the curve whose parameters are the main ones; otherwise None.
     """
 
     name: str
@@ -163,6 +173,7 @@ class Family(Distribution, Support, GlmTraits):
     margins: FamilyFunction | None = None
     intercept: bool = True
     has_user_code: bool = False
+    curved: Curved | None = None
 
     @property
     def levels(self) -> tuple[Any, ...] | None:

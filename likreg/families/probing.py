@@ -37,7 +37,7 @@ def is_ambiguous_at_zero(family: Family) -> bool:
 
 def with_known_atoms(family: Family) -> Family | None:
     """The family, with an `is_atom` that can be trusted. None if it neither says, nor sums or integrates to one."""
-    if (family := detect_counts(family)).as_counts is None:
+    if (family := detect_counts(family.curved.base if family.curved else family)).as_counts is None:
         return family
     ends = (_density(family, _COUNTS, eta)[:2].sum() for eta in _PREDICTORS)
     if family.response == "binary" and all(abs(total - 1) < _SUM_TOLERANCE for total in ends):

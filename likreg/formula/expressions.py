@@ -45,7 +45,7 @@ def check_calls(node: Node, *, may_be_basis: bool = False) -> None:
             )
         if node.value in BASES and not may_be_basis:
             raise DataError(f"{node.label} has several columns, so it can only be a term or part of an interaction.")
-        positional, named = _split(node, node.args)
+        positional, named = split_arguments(node, node.args)
         try:
             _signature(_FUNCTIONS[node.value]).bind(*positional, **named)
         except TypeError as error:
@@ -80,7 +80,7 @@ def _depends_on_rows(node: Node) -> bool:
     return node.kind == "name" and node.value not in CONSTANTS
 
 
-def _split(call: Node, values: Any) -> tuple[list[Any], dict[str, Any]]:
+def split_arguments(call: Node, values: Any) -> tuple[list[Any], dict[str, Any]]:
     """Arguments by position and by keyword, with R's `Boundary.knots` spelt as in Python."""
     pairs = list(zip(call.keywords[-len(values) :], values, strict=True)) if values else []
     return [v for k, v in pairs if k is None], {k.lower().replace(".", "_"): v for k, v in pairs if k is not None}
@@ -114,7 +114,7 @@ def finite_number(node: Node, frame: Frame, state: State) -> Floats:
 
 def learn(call: Node, total: ColumnSum) -> Transform:
     """The transform that `call` stands for, fitted to the column that `total` sums over."""
-    positional, named = _split(call, [_option(arg) for arg in call.args[1:]])
+    positional, named = split_arguments(call, [_option(arg) for arg in call.args[1:]])
     with _naming(call):
         return LEARNERS[call.value](total, *positional, **named)
 
@@ -153,7 +153,7 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
     if function in FACTORS:
         if kind_of(first := _per_row(first, node.args[0], frame)) == "number":
             frame.require_finite(first, node.args[0].label)
-        positional, named = _split(node, [_option(arg) for arg in node.args[1:]])
+        positional, named = split_arguments(node, [_option(arg) for arg in node.args[1:]])
         with _naming(node):
             return FACTORS[function](first, *positional, **named)
     values = [first, *(_value(arg, frame, state) for arg in node.args[1:])]
@@ -162,7 +162,7 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
     numbers = [_operand(value, arg) for value, arg in zip(values, node.args, strict=True)]
     if function is None:
         return OPERATORS[node.kind](*numbers)
-    positional, named = _split(node, numbers)
+    positional, named = split_arguments(node, numbers)
     with _naming(node):
         return NUMERIC[node.value](*positional, **named)
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from likreg.errors import DataError
 from likreg.numerics.arrays import Floats
@@ -74,6 +75,8 @@ NUMERIC: dict[str, Callable[..., Any]] = {
     **{name: _unary(getattr(np, name)) for name in _NUMPY.split()},
     **{prefix + name: _unary(getattr(np, f"arc{name}")) for name in _INVERSES.split() for prefix in ("a", "arc")},
     "log": _log,
+    "plogis": _unary(special.expit),
+    "pnorm": _unary(special.ndtr),
     "round": _round,
     "as.integer": _unary(np.trunc),
     "ceiling": _unary(np.ceil),

@@ -11,6 +11,7 @@ import numpy as np
 
 from likreg.errors import DataError
 from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, options_of
+from likreg.formula.nonlinear import Curve, curve_of, curve_parameters
 from likreg.formula.parser import Node, parse
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
 from likreg.formula.terms import Expansion, expand, is_call
@@ -37,6 +38,7 @@ class Specification:
         design_variables: The columns that each right side reads.
         expressions: Those of all terms, each once.
         transforms: The calls that learn from the data, inner ones first.
+        curve: The main right side, if it is nonlinear. Its expansion then has no terms.
     """
 
     formulas: tuple[str, ...]
@@ -52,6 +54,7 @@ class Specification:
     design_variables: tuple[tuple[str, ...], ...]
     expressions: tuple[Node, ...]
     transforms: tuple[Node, ...]
+    curve: Curve | None = None
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -81,8 +84,10 @@ def specify(
     weights: str | None,
     freq: str | None,
     family_columns: tuple[tuple[str, str], ...],
+    start: tuple[str, ...] = (),
+    fixed: tuple[str, ...] = (),
 ) -> Specification:
-    """Parse and check the formulas against a table with these column `names`."""
+    """Parse and check the formulas against a table with these column `names`. `start` and `fixed` are labels."""
     known = dict.fromkeys(names)
     sides = [parse(formula) for formula in formulas]
     for target, _ in sides[1:]:
@@ -102,6 +107,9 @@ def specify(
 
     columns = dict(family_columns) | ({"weights": weights} if weights else {})
     require_columns([name for name in (*columns.values(), freq) if name and name not in (WEIGHTS, FREQ)], known)
+    curve = None
+    if parameters := curve_parameters(sides, known, start, fixed):
+        curve, sides[0] = curve_of(sides[0][1], parameters, known, start), (left, parse("y ~ 1")[1])
     offsets = [node for _, right in sides for node in right.walk() if is_call(node, "offset")]
     reserved = {*response_variables, *columns.values(), freq, *_variables(offsets, known)}
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
@@ -114,6 +122,7 @@ def specify(
     require_columns([node.value for node in mentioned if node.kind == "name"], known)
 
     used = [(*expansion.expressions, *expansion.offsets) for expansion in expansions]
+    used[0] += () if curve is None else curve.parts
     inner = [part for nodes in [[left], *used] for node in nodes for part in node.walk()]
     return Specification(
         formulas,
@@ -129,6 +138,7 @@ def specify(
         tuple(_variables(nodes, known) for nodes in used),
         tuple(dict.fromkeys(node for expansion in expansions for node in expansion.expressions)),
         tuple(dict.fromkeys(node for node in inner if node.kind == "call" and node.value in LEARNERS)),
+        curve,
     )
 
 

@@ -39,9 +39,9 @@ class GoodnessOfFit:
         return self.estimate.nobs - (glm.free_intercept(self.estimate) is not None)
 
     def rss(self, purpose: str = "A residual sum of squares") -> float:
-        if not self.estimate.is_linear:
+        if not self.estimate.is_normal:
             raise Unavailable(
-                f"{purpose} belongs to the normal linear model with one estimated sigma. Use deviance or loglik."
+                f"{purpose} belongs to the normal model with one estimated sigma. Use deviance or loglik."
             )
         return self.deviance
 
@@ -68,7 +68,7 @@ class GoodnessOfFit:
 
     def residual_quartiles(self) -> Floats | None:
         """The deviance residuals' minimum, quartiles and maximum; None if the rows are not in memory."""
-        regression = self.estimate.likelihood.as_regression("A residual")
+        regression = self.estimate.tangent.as_regression("A residual")
         if regression.source.rows is None:
             return None
         each, link = glm.unit_deviances(self.estimate), regression.family.parameters[0].link

@@ -194,8 +194,11 @@ class _Regressions(Pairing):
     def translate(self, theta: Floats, otherwise: Floats) -> tuple[Floats, Array]:
         point, extra = otherwise.copy(), np.ones(len(otherwise), dtype=bool)
         small, centring = self.small.predictors, self.large.predictors.centring
-        mains = [k for k, p in enumerate(small.each) if p.parameter.main]
-        by_name = {p.parameter.name: k for k, p in enumerate(small.each) if not p.parameter.main}
+        curves = self.small.data.curve, self.large.data.curve  # their parameters correspond by name, if at all
+        mains = [k for k, p in enumerate(small.each) if p.parameter.main and not any(curves)]
+        by_name = {p.parameter.name: k for k, p in enumerate(small.each) if k not in mains}
+        if any(curves) and not all(curves):
+            by_name = {name: k for name, k in by_name.items() if not small.each[k].parameter.main}
         left_over = 0.0  # the constant by which the main predictors differ, which cut points absorb
         for j, space in enumerate(self._column_spaces):
             own, span = space.predictor.parameter, space.predictor.span
@@ -205,6 +208,8 @@ class _Regressions(Pairing):
             relinking = [False] if small.each[k].parameter.link == own.link else [True, False]
             tries = (_matched(space, small.each[k], theta, shift, relink) for relink in relinking)
             if (matched := next((each for each in tries if each is not None), None)) is None:
+                if own.main and curves[0] != curves[1]:
+                    continue
                 raise not_nested(f"the second's terms and offset for {own.label} cannot reproduce the first's")
             point[span], extra[span], left_over = matched[0], False, left_over + matched[1]
         return point, extra

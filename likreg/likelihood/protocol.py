@@ -150,6 +150,10 @@ class Likelihood(ABC):
         """The likelihood to maximise from `start` with these labels held, or a refusal of them."""
         return self
 
+    def squares(self) -> Squares | None:
+        """The RSS of a nonlinear mean, whose minimum is a surer start than a rough one; None if there is none."""
+        return None
+
     def subsample(self) -> Subsample | None:
         """A cheap stand-in whose maximum is a warm start; None if the data are small."""
         return None
@@ -184,8 +188,12 @@ class Likelihood(ABC):
 
     @property
     def is_glm(self) -> bool:
-        """Whether the family is an exponential dispersion family in which only the mean varies by row."""
+        """Whether the family is an exponential dispersion family in which only the mean varies, by a linear formula."""
         return False
+
+    def linearised(self, theta: Floats) -> Likelihood:
+        """With any nonlinear formula's gradient at theta as its design. Values stay exact at every theta."""
+        return self
 
     def as_regression(self, purpose: str) -> Regression:
         """The predictors and rows that predictions and residuals need, or a refusal that names `purpose`."""
@@ -230,6 +238,20 @@ class Subsample(NamedTuple):
     is_representative: bool = True
     information_is_cheap: bool = True
     passes_are_costly: bool = False
+
+
+class Squares(Protocol):
+    """The weighted sum of squared residuals r from a curve, in the main coordinates of theta."""
+
+    @property
+    def linear(self) -> Array:
+        """The coordinates in which the curve is linear, given the others."""
+
+    def evaluate(self, theta: Floats) -> Evaluation:
+        """-r'Wr / 2, J'Wr and J'WJ, for the curve's gradient J."""
+
+    def on_sample(self) -> Squares | None:
+        """A cheap stand-in; None if the data are small."""
 
 
 class Inequalities(Protocol):

@@ -42,7 +42,7 @@ class _Panels:
         """Quantile residuals are normal under any family, where the others form stripes and curves."""
         estimate = self.fit._estimate
         family = estimate.likelihood.as_regression("A residual plot").family
-        usual = estimate.is_linear or (not family.cdf and family.variance and not family.levels)
+        usual = estimate.is_normal or (not family.cdf and family.variance and not family.levels)
         return "standardized" if usual else "quantile"
 
     @cached_property
@@ -66,7 +66,7 @@ class _Panels:
         )
 
     def residuals(self, ax: Axes) -> None:
-        plain = self.fit._estimate.is_linear and not self.variables.data.weighted
+        plain = self.fit._estimate.is_normal and not self.variables.data.weighted
         y = self.fit.residuals().to_numpy() if plain else self.scaled
         ax.axhline(0, color=GREY, linewidth=0.8)
         self._points(ax, self.fitted[0], y, np.abs(y))

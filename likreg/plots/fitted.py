@@ -23,7 +23,7 @@ def fitted(
     fit: Fit, ax: Any, *, x: str | None = None, by: str | None = None, interval: str = "confidence", level: float = 0.95
 ) -> Figure:
     """The response against `x`, with a line and a band for each group of `by`. The rest are held at typical values."""
-    regression = fit._estimate.likelihood.as_regression("A plot of the fit")
+    regression = fit._estimate.tangent.as_regression("A plot of the fit")
     variables, family = Variables(regression.data), regression.family
     if x is None and by is None and not family.levels:
         x = variables.default_x()

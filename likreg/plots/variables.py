@@ -53,6 +53,7 @@ class Variables:
     def default_x(self) -> str | None:
         """The first number that takes more than two values and is no mere offset, or else the first variable."""
         terms = " ".join(term.label for design in self.data.designs for term in design.terms)
+        terms += self.data.formulas[0] if self.data.curve else ""
         numbers = (name for name, levels in self.levels.items() if not levels and name in terms)
         return next((name for name in numbers if self.frame[name].nunique() > 2), next(iter(self.levels), None))
 

@@ -50,7 +50,7 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
     mean = family.require("mean", what)(**values)
     residuals = np.asarray(rows.y) - mean
     # A residual's variance is 1 - h times its error's.
-    one_minus_h = leverage_by_row(estimate)[1] if estimate.is_linear and clusters is None else np.ones(n)
+    one_minus_h = leverage_by_row(estimate)[1] if estimate.is_normal and clusters is None else np.ones(n)
     residuals = np.where(np.isnan(one_minus_h), 0, residuals / np.sqrt(one_minus_h))
     if wild:
         codes = np.arange(n) if clusters is None else clusters

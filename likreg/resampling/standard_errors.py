@@ -47,7 +47,7 @@ def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
 
 def _dispersion_ratios(estimate: Estimate, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
     """Each replicate's `Estimate.dispersion_ratio`, as a column."""
-    if estimate.is_linear or estimate.df_resid <= 0:
+    if estimate.is_normal or estimate.df_resid <= 0:
         return np.array([[estimate.nobs / estimate.df_resid if estimate.df_resid > 0 else np.nan]])
     family = estimate.likelihood.as_regression("A dispersion").family
     terms = pearson_terms(family, batch.responses, family.values(batched.etas(theta), batched.columns))

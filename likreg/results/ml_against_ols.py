@@ -1,4 +1,4 @@
-"""Maximum likelihood beside least squares, for the normal linear model."""
+"""Maximum likelihood beside least squares, for the normal model."""
 
 from __future__ import annotations
 
@@ -43,14 +43,15 @@ class MleVsOls(Printed):
         table, n, df = self.table, self.ols.nobs, self.ols.df_resid
         variances = {"MLE, RSS/n": self.sigma2_mle, "S^2, RSS/(n-p)": self.s2, "Their ratio": self.sigma2_mle / self.s2}
         variances[f"(n-p)/n = {df}/{n}"] = df / n
+        curved = self.ols._estimate.has_curve
         parts = (
-            "Coefficients, by Newton's method on the likelihood and by QR:",
+            f"Coefficients, by Newton's method on the likelihood and by {'Gauss-Newton' if curved else 'QR'}:",
             table[["mle", "ols"]].map(significant, digits=12).rename(columns=str.upper),
             f"Largest difference: {np.abs(table.mle - table.ols).max():.1e}\n\nThe error variance:",
             pd.Series(variances).map(significant, digits=8).to_frame("Value"),
             "\nWald inference (observed information, RSS/n, z):",
             _inference(self.mle.with_cov("observed"), "z"),
-            f"\nExact inference (S^2, t on {df} degrees of freedom):",
+            f"\n{'Linearised' if curved else 'Exact'} inference (S^2, t on {df} degrees of freedom):",
             _inference(self.ols, "t"),
         )
         return Report(parts)

@@ -23,9 +23,9 @@ def summarise(fit: Fit) -> Report:
     estimate, covariance = fit._estimate, fit._covariance
     model = estimate.likelihood.describe()
     parts: list[str | pd.DataFrame] = [_heading(estimate, model)]
-    if estimate.is_glm and (quartiles := fit._goodness.residual_quartiles()) is not None:
+    if estimate.has_deviance and (quartiles := fit._goodness.residual_quartiles()) is not None:
         weighted = estimate.likelihood.as_regression("A residual").data.weighted
-        title = "Deviance residuals" if not estimate.is_linear else "Weighted residuals" if weighted else "Residuals"
+        title = "Deviance residuals" if not estimate.is_normal else "Weighted residuals" if weighted else "Residuals"
         parts += [f"\n{title}:", _quartile_cells(quartiles)]
     table, letter = fit.table(), covariance.reference[0]
     cells = {
@@ -69,19 +69,20 @@ def _quartile_cells(quartiles: Floats) -> pd.DataFrame:
 
 def _against_the_null_model(fit: Fit) -> list[str]:
     estimate, lines = fit._estimate, []
-    if estimate.is_linear:
+    if estimate.is_normal:
         lines.append(f"Residual standard error: {significant(fit.s2**0.5)} on {fit.df_resid} degrees of freedom")
         if estimate.is_exact:
             lines.append("The fit is exact: its residuals are only rounding, so nothing can be tested.")
-        if (test := fit.f_test).df and not np.isnan(test.statistic):
+        if estimate.is_linear and (test := fit.f_test).df and not np.isnan(test.statistic):
             lines.append(f"Multiple R-squared: {fit.r2:.4g},  Adjusted R-squared: {fit.r2_adj:.4g}")
             lines.append(
                 f"F-statistic{' (classical)' * fit._covariance.robust}: {significant(test.statistic)} on {test.df:g} "
                 f"and {fit.df_resid} DF,  p-value: {p_text(test.p_value)}"
             )
-    elif estimate.is_glm:
-        df_null = fit._goodness.df_null
-        lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {df_null} degrees of freedom")
+    elif estimate.has_deviance:
+        if estimate.is_glm:
+            df_null = fit._goodness.df_null
+            lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {df_null} degrees of freedom")
         lines.append(f"Residual deviance: {significant(fit.deviance, 5)} on {fit.df_resid} degrees of freedom")
         if estimate.has_dispersion:
             lines.append(f"Dispersion (Pearson): {significant(pearson_dispersion(estimate), 6)}")

@@ -126,6 +126,22 @@ def separation(objective: Restricted, iterate: Quadratic, labels: list[str]) -> 
     return SeparationError(message, _partial(objective, iterate.theta, iterate.at.value))
 
 
+def no_curve(objective: Restricted, last: NewtonResult) -> ConvergenceError:
+    """Why least squares found no minimum for a curve."""
+    iterate, (values, vectors) = last.iterate, last.iterate.eigen
+    flat = vectors[:, values <= tol.UNIDENTIFIED].T / iterate.scale
+    steps = flat if len(flat) else iterate.newton[None]
+    names = listing({label: None for step in steps for label in moved_by(objective, iterate, step)}, most=20)
+    partial = _partial(objective, iterate.theta, iterate.at.value)
+    where = listing((f"{label} = {number:.3g}" for label, number in partial.params.iloc[:-1].items()), most=8)
+    return ConvergenceError(
+        f"No least sum of squares was found: the data do not determine {names}, or the start is too far off. The "
+        f"search ended at {where}. Check that no parameter is redundant and that the data show the whole curve, or "
+        "try another start.",
+        partial,
+    )
+
+
 def no_maximum(objective: Restricted, last: NewtonResult) -> ConvergenceError:
     iterate, parameters = last.iterate, objective.likelihood.parameters
     theta, has_boundary = iterate.theta, parameters.has_boundary[objective.space.kept]

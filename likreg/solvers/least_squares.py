@@ -22,8 +22,13 @@ _HOUSEHOLDER_WORK = 3e7  # rows x columns^2, beyond which Cholesky QR is worth i
 
 def least_squares(model: Regression) -> tuple[Optimum, float]:
     """The maximum of the normal linear model's likelihood, whose last coordinate is log(sigma), and the RSS."""
-    (coordinates, r, rss), n = _solve(model), model.nobs
-    gram = r.T @ r
+    coordinates, r, rss = _solve(model)
+    return normal_maximum(model, coordinates, r.T @ r, rss)
+
+
+def normal_maximum(model: Regression, coordinates: Floats, gram: Floats, rss: float) -> tuple[Optimum, float]:
+    """`least_squares`, from the coordinates that minimise the RSS and the Gram matrix of the mean's gradient."""
+    n = model.nobs
     if n <= len(gram) or not rss or is_exact(coordinates, gram * (n / rss), n):
         rss = 0.0  # the residuals are only rounding, from which nothing may be inferred
     variance = rss / n or tol.EXACT_VARIANCE

@@ -101,3 +101,12 @@ SINGULAR_RIDGE = 1e-7  # a matrix that this much damping makes definite is singu
 CHOLESKY_CONDITION = 1e10  # up to this, each refinement from a Gram matrix's Cholesky factor gains about six digits
 REFINED = 1e-18  # the share of the RSS that a refinement explains, once it moves the fit by 1e-9 of the residuals
 EXACT_VARIANCE = 1e-200  # stands for the zero variance of an exact fit: the information is finite, and errors are ~0
+
+# Nonlinear least squares, by the share of the RSS that a Gauss-Newton step would explain
+
+FINAL_EXPLAINED = 1e-17  # the step is then 3e-9 of the residuals' length, and one more is taken
+SAMPLE_EXPLAINED = 1e-6  # well within the sampling error of a few thousand rows
+CLOSE_EXPLAINED = 1e-5  # below this, the undamped step is tried first, and judged by what is left to explain
+STALLED_EXPLAINED = 1e-11  # a descent that can go no further is at the minimum, as far as the RSS's rounding shows
+SAME_SQUARES = 1e-7  # two minima whose RSS differ by less, relatively, are one
+LAST_DIGITS = 4 * EPSILON  # the relative rounding of a curve's value

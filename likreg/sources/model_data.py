@@ -14,6 +14,7 @@ from likreg.design.encoder import FormulaEncoder, learn_encoder
 from likreg.design.from_arrays import aligned, read_arrays
 from likreg.design.protocol import Encoder
 from likreg.errors import DataError, noting
+from likreg.formula.nonlinear import Curve
 from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
 from likreg.sources.memory import MemorySource
@@ -52,6 +53,11 @@ class ModelData:
     dropped: str = ""
 
     @property
+    def curve(self) -> Curve | None:
+        """The main formula's right side, if it is nonlinear."""
+        return None if self.encoder.spec is None else self.encoder.spec.curve
+
+    @property
     def rows(self) -> Rows:
         """All of them, which is refused on Dask."""
         if self.source.rows is None:
@@ -81,6 +87,8 @@ def from_formulas(
     weights: Any = None,
     freq_weights: Any = None,
     columns: Mapping[str, str] | None = None,
+    start: tuple[str, ...] = (),
+    fixed: tuple[str, ...] = (),
 ) -> ModelData:
     """Encode a table by formulas.
 
@@ -93,6 +101,7 @@ def from_formulas(
         weights: Precision weights, as a column's name or an array.
         freq_weights: How often each row repeats, likewise.
         columns: The column for each keyword of the family.
+        start, fixed: The labels that have such values. Those that the main formula names make it nonlinear.
 
     >>> data = from_formulas(["Balance ~ Income * Student"], lr.datasets.credit())
     >>> data.designs[0].labels
@@ -106,7 +115,9 @@ def from_formulas(
     weights, freq = (name if name in arrays else values for name, values in given.items())
     names = tuple(map(str, data.columns)) if table is None else table.names
     family_columns = tuple((columns or {}).items())
-    spec = specify(tuple(formulas), names, response, response_columns, intercept, weights, freq, family_columns)
+    spec = specify(
+        tuple(formulas), names, response, response_columns, intercept, weights, freq, family_columns, start, fixed
+    )
     encoded = _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
     weighted = weights is not None or "weights" in spec.response.supplies
     return ModelData(spec.formulas, spec.targets, encoded[0].response, encoded[0].designs, weighted, *encoded)

@@ -234,3 +234,14 @@ def test_a_pipe_without_a_reader_is_no_traceback():
     done = subprocess.run([sys.executable, "-m", "likreg", "--help"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert done.stderr == b""
+
+
+def test_a_nonlinear_formula_takes_its_parameters_from_start(likreg):
+    formulas, start = ["Rating ~ a * Limit^b", "a ~ Student"], {"a": 1, "b": 0.5}
+    want = lr.ols(formulas, CREDIT, start=start)
+    for words in (["--start", "a=1", "b=0.5"], ["--start", "a=1, b=.5"], ["--start", "a=1", "--start", "b=5e-1"]):
+        record = strict(likreg("fit", "credit.csv", *formulas, *words, "--ols", "--json", "--predict", "credit.csv")[1])
+        assert {label: row["estimate"] for label, row in record["params"].items()} == pytest.approx(dict(want.params))
+        assert [row["estimate"] for row in record["predictions"]] == pytest.approx(list(want.predict()))
+    assert "is a column" in likreg("fit", "credit.csv", FORMULA, "--start", "Limit=1")[2]
+    assert likreg("fit", "credit.csv", *formulas, "--start", "a")[0] == 2

@@ -19,12 +19,12 @@ _ON_BOUNDARY = 1e-6  # the same in a fit on a boundary, which the solver only ap
 
 
 def leverages(estimate: Estimate) -> OfBlock[Floats]:
-    """One observation's hat value for each row, as a function for `Regression.per_row`.
+    """One observation's hat value for each row, as a function for the `per_row` of `estimate.tangent`.
 
     It is the row's share of the information about the main formula's coefficients and any cut points, so the values
     sum to their number. For a GLM they are R's. Without an expected information, the observed one stands in.
     """
-    likelihood = estimate.likelihood.as_regression("Leverage")
+    likelihood = (estimate := estimate.linearised).likelihood.as_regression("Leverage")
     if has_glm_weights(family := likelihood.family):
         return _hat_values(estimate, lambda rows, etas: glm_weights(family, rows, etas)[None, None])
     try:
@@ -36,7 +36,7 @@ def leverages(estimate: Estimate) -> OfBlock[Floats]:
 
 def leverage_by_row(estimate: Estimate) -> tuple[Floats, Floats]:
     """Each row's leverage h, and 1 - h, which is NaN for a row that is fitted exactly whatever its response."""
-    h = estimate.likelihood.as_regression("Leverage").per_row(estimate.theta, leverages(estimate))
+    h = estimate.tangent.as_regression("Leverage").per_row(estimate.theta, leverages(estimate))
     return h, np.where(h < highest_leverage(estimate), 1 - h, np.nan)
 
 

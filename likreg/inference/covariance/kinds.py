@@ -73,14 +73,16 @@ def covariance_of(estimate: Estimate, kind: str, **options: Any) -> Covariance:
 
 def observed(estimate: Estimate) -> Covariance:
     """The inverse observed information, uncorrected."""
-    return Covariance("observed", "observed information", estimate.inverse_information)
+    return Covariance("observed", estimate.estimator.information, estimate.inverse_information)
 
 
 def default(estimate: Estimate) -> Covariance:
     """The inverse observed information, with Pearson's dispersion where a GLM has one."""
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
-    label = "observed information, with " + ("S^2 = RSS/(n-p)" if estimate.is_linear else "Pearson's dispersion")
+    label = f"{estimate.estimator.information}, with " + (
+        "S^2 = RSS/(n-p)" if estimate.is_normal else "Pearson's dispersion"
+    )
     return Covariance("default", label, _with_pearson(estimate, estimate.inverse_information), estimate.df_resid)
 
 

@@ -33,9 +33,9 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Floats:
     """The sum of u u' / (1 - h)^power, for HC0 to HC3."""
     if not LEVERAGE_POWERS[kind]:
         return outer_product(estimate) * small_sample_factor(estimate, kind)
-    if not estimate.is_glm:
+    if not estimate.has_deviance:
         raise LikregError(f"{kind} is for linear models and GLMs with one formula. Use 'HC1' for other likelihoods.")
-    hat_values = estimate.likelihood.as_regression(kind).block_function(estimate.theta, leverages(estimate))
+    hat_values = estimate.tangent.as_regression(kind).block_function(estimate.theta, leverages(estimate))
     # `per_block` may be sent to workers, so it must not hold the estimate.
     highest, power = highest_leverage(estimate), LEVERAGE_POWERS[kind]
 

@@ -22,6 +22,7 @@ MAX_PROJECTION_ROWS = 5000  # the matrix then takes 200 MB
 @np.errstate(all="ignore")
 def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
     """Leverage and Cook's (1977) distance, for one observation of each row. Beyond the linear model it is one-step."""
+    estimate = estimate.linearised
     data, (h, rest) = estimate.likelihood.as_regression("Influence").data, leverage_by_row(estimate)
     if estimate.is_glm:
         size = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate) / estimate.rank
@@ -50,6 +51,8 @@ def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:
     formulas = {p.parameter.label: p.formula for p in regression.predictors.each if p.formula is not None}
     if parameter is not None:
         require_choice("parameter with a formula", parameter, formulas)
+    else:
+        estimate.require_linear_formula("A model matrix", "Name a parameter that has a formula of its own.")
     formula, data = 0 if parameter is None else formulas[parameter], regression.data
     values = regression.source.per_row(lambda rows: np.asarray(rows.matrices[formula].to_array()))
     return pd.DataFrame(values, data.index.copy(), list(data.designs[formula].labels), copy=False)
@@ -74,6 +77,7 @@ def projection_matrix(estimate: Estimate) -> pd.DataFrame:
 
 def variance_inflation(estimate: Estimate) -> pd.DataFrame:
     """Fox and Monette's (1992) generalised factor for each term of the main formula, from the information."""
+    estimate.require_linear_formula("Variance inflation", "For how the estimates correlate, see vcov.")
     regression = estimate.likelihood.as_regression("Variance inflation")
     design, parameters = regression.data.designs[0], regression.parameters
     column = estimate.shown[: estimate.n_main] % len(design.labels)  # each level of a response repeats the columns

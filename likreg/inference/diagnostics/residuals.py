@@ -29,7 +29,7 @@ def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) 
     require_choice("kind of residual", kind, KINDS)
     data = estimate.likelihood.as_regression("A residual").data
     if kind in ("standardized", "studentized"):
-        return as_pandas(_leverage_adjusted(estimate, model, kind), data.index, kind)
+        return as_pandas(_leverage_adjusted(estimate.linearised, model, kind), data.index, kind)
     names = list(model.family.levels) if model.family.levels and kind != "quantile" else kind
     return by_row(model.encoder, None, residuals_of_block(estimate, model, kind, seed), names, data)
 
@@ -88,7 +88,7 @@ def _quantile_residuals(estimate: Estimate, model: FittedModel, seed: Any) -> By
     if model.family.response == "nominal":
         raise LikregError("Levels without an order have no quantile residuals. Use residuals(), or plot('fit').")
     model.family.require("cdf", "A quantile residual")
-    if estimate.is_linear:
+    if estimate.is_normal:
         pearson = residuals_of_block(estimate, model, "pearson")
         return lambda rows: pearson(rows) / np.exp(model.theta[-1])
     try:

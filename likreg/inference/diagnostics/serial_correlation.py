@@ -40,7 +40,7 @@ def serial_correlation(estimate: Estimate, model: FittedModel, rows: Rows, resid
 def _robust_test(estimate: Estimate, residuals: Floats) -> Test:
     """A test of neighbours' products that allows for a changing spread, and for the correlation that fitting causes."""
     main = estimate.likelihood.as_regression("A check").predictors.of_formula(0)
-    gram, lagged = total(estimate, lambda b: (main.gram(b), main.cross(b[1:], None, b.matrices[0][:-1])))
+    gram, lagged = total(estimate, lambda b: (main.gram(b), main.cross(b[1:], None, main.matrix(b)[:-1])))
     shared = np.sum(free_inverse(estimate, gram) * (lagged @ main.transform))  # the hat matrix, beside its diagonal
     products = residuals[1:] * residuals[:-1]
     excess = products.sum() + shared * (residuals @ residuals) / estimate.df_resid

@@ -31,6 +31,7 @@ def check_assumptions(estimate: Estimate, model: FittedModel) -> tuple[pd.DataFr
     """A row for each test that suits the model and that its rows can answer, and notes on reading them."""
     findings: dict[str, Finding | str | None] = {}
     if estimate.df_resid > 0 and not estimate.is_exact:
+        estimate = estimate.linearised
         with np.errstate(all="ignore"):
             findings = {
                 "linearity": _linearity(estimate, model),
@@ -58,7 +59,8 @@ def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
     main = [k for k, predictor in enumerate(model.predictors.each) if predictor.parameter.main]
 
     def linear(rows: Rows) -> Floats:
-        return np.column_stack([model.predictors.each[k].jvp(rows, theta) for k in main])
+        each, has_offset = model.predictors.each, rows.offsets[0] is not None
+        return np.column_stack([(each[k].jvp if has_offset else each[k].value)(rows, theta) for k in main])
 
     def summary(rows: Rows) -> Floats:
         values, n = linear(rows), rows.counts.sum()

@@ -16,6 +16,7 @@ from likreg.families.combinators.censoring import as_observed
 from likreg.families.family import Family
 from likreg.families.links import Domain
 from likreg.likelihood.regression.estimability import Aliasing, aliasings
+from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 
@@ -42,9 +43,10 @@ class FittedModel:
         aliasings: By formula, which combinations of its columns are estimable. Formulas of full rank are left out.
         steps: Under separation, steps from theta to other points with the same likelihood, (m, size).
         columns: The names of the data's columns that the family reads, by its keyword.
-        residual_variance: RSS / (n - p) in the normal linear model; None in any other.
+        residual_variance: RSS / (n - p) in the normal model; None in any other.
         widening: sqrt(n / (n - p)) if a continuous response's spread was estimated beside p coefficients, which
             biases it low; otherwise 1.
+        of_curve: In a nonlinear model, the same fit with a predictor for each of the curve's parameters.
     """
 
     encoder: Encoder
@@ -58,10 +60,19 @@ class FittedModel:
     columns: Mapping[str, str]
     residual_variance: float | None
     widening: float
+    of_curve: FittedModel | None = None
 
     @property
     def family(self) -> Family:
         return self.predictors.family
+
+    def having(self, parameter: str | None) -> FittedModel:
+        """The model that has a predictor for `parameter`, if either does."""
+        if parameter is None or self.of_curve is None:
+            return self
+        inner, own = ([p.label for p in model.family.parameters] for model in (self.of_curve, self))
+        require_choice("parameter", parameter, dict.fromkeys(inner + own))
+        return self.of_curve if parameter in inner else self
 
     def etas(self, rows: Rows, step: Array = 0.0) -> list[Floats]:
         """Each predictor, with a value for every row, at theta or a step from it."""
@@ -76,7 +87,7 @@ class FittedModel:
         """Which rows have predictors (or `only` that one) that no aliased or undetermined coefficient could change."""
         known = np.ones(len(rows), dtype=bool)
         for formula, aliased in self.aliasings.items():
-            if only is None or formula == self.predictors.each[only].formula:
+            if only is None or formula in self.predictors.each[only].formulas:
                 known &= aliased.is_estimable(np.asarray(rows.matrices[formula].to_array()))
         each = [only] if only is not None or self.family.mean else range(len(self.predictors.each))
         for quantity in (Quantity(self, k) for k in each if len(self.steps)):
@@ -201,24 +212,41 @@ def is_same(moved: Floats, at_theta: Floats) -> Array:
 
 def fitted_model(estimate: Estimate, purpose: str) -> FittedModel:
     """The part of an estimate that predicts, or a refusal that names `purpose`."""
-    regression, theta = estimate.likelihood.as_regression(purpose), estimate.reported.theta
+    model = _with_predictors(estimate, estimate.likelihood.as_regression(purpose))
+    if not estimate.has_curve:
+        return model
+    tangent = _with_predictors(estimate, estimate.tangent.as_regression(purpose))
+    # One observation's error in the curve, which its own parameters' errors do not give.
+    regression, covariance = estimate.tangent.as_regression(purpose), estimate.inverse_information
+    curve = regression.predictors.of_formula(0)
+    variances = regression.on(regression.sample).sum(
+        estimate.theta, lambda rows, _: rows.total(curve.quadratic_forms(rows, covariance[curve.span, curve.span]))
+    )
+    scales = (float(np.sqrt(variances / max(estimate.rank, 1))) or 1.0, *tangent.scales[1:])
+    return replace(tangent, scales=scales, aliasings=model.aliasings, of_curve=model)
+
+
+def _with_predictors(estimate: Estimate, regression: Regression) -> FittedModel:
+    theta = estimate.reported.theta
     precision = np.zeros(len(theta))
     precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
     scales = tuple(float(precision[p.span].max(initial=0) or 1.0) ** -0.5 for p in regression.predictors.each)
     columns = dict(regression.family.columns) | ({"weights": "weights"} if regression.data.weighted else {})
     parameters, each = regression.parameters, regression.predictors.each
     values = dict(zip(estimate.labels.tolist(), estimate.values, strict=True)) | dict(estimate.fixed)
+    places = zip(parameters.spans, parameters.rows, strict=True)
+    label_at = {span.start: parameters.labels[rows.start] for span, rows in places if span.stop > span.start}
     is_biased = not regression.family.discrete and estimate.n_params > estimate.rank and estimate.df_resid > 0
     return FittedModel(
         regression.data.encoder,
         regression.predictors,
         theta,
         np.ones(len(theta)) * estimate.reported.error_factors,
-        {k: values[parameters.labels[parameters.rows[k].start]] for k, p in enumerate(each) if p.formula is None},
+        {k: values[label_at[p.span.start]] for k, p in enumerate(each) if p.formula is None},
         scales,
         aliasings(regression),
         np.vstack([np.empty((0, len(theta))), *(boundary.steps for boundary in estimate.separations)]),
         columns,
-        np.exp(2 * estimate.theta[-1]) * estimate.dispersion_ratio if estimate.is_linear else None,
+        np.exp(2 * estimate.theta[-1]) * estimate.dispersion_ratio if estimate.is_normal else None,
         np.sqrt(estimate.nobs / estimate.df_resid) if is_biased else 1.0,
     )

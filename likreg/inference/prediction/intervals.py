@@ -34,7 +34,7 @@ def predict_interval(
 ) -> Any:
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    critical = critical_value(level, covariance.df)
+    model, critical = model.having(parameter), critical_value(level, covariance.df)
     if kind == "confidence":
         quantity = model.quantity(parameter, "A confidence interval", observed)
         matrix = covariance.matrix * model.error_factors * model.error_factors[:, None]

@@ -15,6 +15,7 @@ from likreg.design.matrix import Matrix
 from likreg.errors import warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.prediction.curve_effects import curve_effects
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity, is_same
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
@@ -29,9 +30,11 @@ def effects(
     observed: bool = False,
 ) -> pd.DataFrame:
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
-    regression = estimate.likelihood.as_regression("An effect")
+    regression, model = estimate.likelihood.as_regression("An effect"), model.having(parameter)
     quantity = model.quantity(parameter, "An effect", observed)
     critical_value(level)
+    if model.of_curve is not None:
+        return curve_effects(regression, quantity, covariance, level)
     encoder, each = model.encoder, model.predictors.each
     found = focal_variables(encoder.designs)
     if quantity.predictor is not None:

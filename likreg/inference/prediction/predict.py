@@ -31,6 +31,7 @@ def predict(
     observed: bool = False,
 ) -> Any:
     """The mean, a parameter or quantiles of the response: at the rows of `new` or, if that is None, of `fitted`."""
+    model = model.having(parameter)
     names: Any = parameter or model.encoder.response.label
     if quantile is not None:
         if parameter is not None:

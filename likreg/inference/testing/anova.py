@@ -35,6 +35,8 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
         raise DataError("A table of terms needs a regression. For any other likelihood, name the parameters in test().")
     denominator = {"wald": covariance.df, "f": estimate.df_resid}.get(method, np.inf)
     comparisons, terms = _Comparisons(estimate, covariance, method), estimate.likelihood.terms()
+    if not terms:
+        estimate.require_linear_formula("A table of terms", "Use test(), or lr_test for nested curves.")
     rows, untested = [], dict[str, list[str]]()
     for position, (label, term) in enumerate(terms.items(), 1):
         later = (other for other in list(terms)[position:] if terms[other].formula == term.formula)

@@ -141,6 +141,8 @@ def kernel_for(
 
 def _identity(family: Family, derive: Derive | None) -> Hashable:
     """What two families have in common if they can share a kernel."""
+    if family.curved is not None:
+        return family.curved.curve, family.curved.base.parameters, _identity(family.curved.base, derive)
     density, variance = family.logpdf, family.variance
     if not family.has_user_code:
         return family, getattr(density, "__code__", density)

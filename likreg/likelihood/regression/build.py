@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from likreg.errors import DataError, LikregError, listing, noting, require_choice, warn
+from likreg.families.combinators.nonlinear import nonlinear
 from likreg.families.family import Family
 from likreg.families.freezing import frozen
+from likreg.formula.nonlinear import parameter_of
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.regression.intercepts import absorption_of, centred_preconditioner, centrings
 from likreg.likelihood.regression.model import Regression
@@ -30,15 +33,22 @@ def model_of(
     *,
     device: Any = None,
     any_fixed: bool = False,
+    start: Any = None,
+    fixed: Any = None,
 ) -> Regression:
-    """The likelihood of formulas and a table, or of a design matrix and a response."""
+    """The likelihood of formulas and a table, or of a design matrix and a response.
+
+    `start` and `fixed` matter only as they name the parameters of a nonlinear formula.
+    """
     options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
     options |= {"response": family.response, "response_columns": family.response_columns, "intercept": family.intercept}
     formulas = [formula] if isinstance(formula, str) else formula
     by_formula = isinstance(formulas, list | tuple) and any(isinstance(item, str) for item in formulas)
     if not by_formula and isinstance(data, str):
         raise DataError("The formula comes first and the table second, as in lr.fit('y ~ x', table).")
-    model = from_formulas(formulas, data, **options) if by_formula else from_arrays(formula, data, **options)
+    start, fixed = (dict(given.items()) if hasattr(given, "items") else {} for given in (start, fixed))
+    labels: dict[str, Any] = {"start": tuple(map(str, start)), "fixed": tuple(map(str, fixed))}
+    model = from_formulas(formulas, data, **options, **labels) if by_formula else from_arrays(formula, data, **options)
     n_levels = len(model.response.levels or ())
     if family.response == "nominal" and n_levels > max(MAX_SPARSE_LEVELS, model.nobs / 5):
         raise DataError(
@@ -51,7 +61,7 @@ def model_of(
 
         model = replace(model, source=on_device(model.source, device))
     with noting(model.dropped):
-        return regression(_in_blocks_for_its_levels(model), family, any_fixed)
+        return regression(_in_blocks_for_its_levels(model), family, any_fixed, start | fixed)
 
 
 def rebuilt(original: Regression, new: Any) -> Regression:
@@ -59,7 +69,8 @@ def rebuilt(original: Regression, new: Any) -> Regression:
     if original.data.encoder.has_array_weights:
         raise LikregError("The fit's weights are an array, which a new table lacks. Give a column's name instead.")
     formula, data, weights, freq = original.data.encoder.fit_arguments(new)
-    return model_of(formula, data, original.requested, weights, freq, any_fixed=original.has_fixed)
+    start = original.family.curved and original.family.curved.start
+    return model_of(formula, data, original.requested, weights, freq, any_fixed=original.has_fixed, start=start)
 
 
 def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
@@ -71,21 +82,42 @@ def _in_blocks_for_its_levels(model: ModelData) -> ModelData:
     return replace(model, source=replace(source, block_size=min(source.block_size, longest)))
 
 
-def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> Regression:
+def _curve_start(names: tuple[str, ...], targets: tuple[str, ...], given: Mapping[str, Any]) -> dict[str, float]:
+    """A constant for each of a curve's parameters: the value given for it, or for the first of its coefficients."""
+    start = {}
+    for name in names:
+        label = name if name in given else next(k for k in given if parameter_of(str(k), names, targets) == name)
+        try:
+            start[name] = np.asarray(given[label], dtype=float).item()
+        except (TypeError, ValueError):
+            start[name] = np.nan
+        if not np.isfinite(start[name]):
+            raise DataError(
+                f"The value of {label} must be one finite number, not {given[label]!r:.60}. To let it vary by group, "
+                f"add a formula such as '{name} ~ group'."
+            )
+    return start
+
+
+def regression(
+    data: ModelData, requested: Family, any_fixed: bool = False, given: Mapping[str, Any] | None = None
+) -> Regression:
     """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
     # Ask for the subsample first, so that on Dask the pass that checks the response also draws it.
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
     censored = require_response(data, family)
     requested, family = frozen(requested, family, data.weighted)
-    others = [parameter.name for parameter in family.parameters if not parameter.main]
+    others = {parameter.name: parameter for parameter in family.parameters if not parameter.main}
+    if data.curve is not None:
+        family = nonlinear(family, data.curve, _curve_start(data.curve.names, data.targets, given or {}))
+        others |= {parameter.label: parameter for parameter in family.parameters if parameter.main}
     for target in data.targets:
         require_choice(f"parameter of {family.name} to model", target, others)
         if data.targets.count(target) > 1:
             raise DataError(f"There are two formulas for {target}.")
-    formulas = [
-        0 if p.main else 1 + data.targets.index(p.name) if p.name in data.targets else None for p in family.parameters
-    ]
+    modelled = {others[target].name: k for k, target in enumerate(data.targets, 1)}
+    formulas = [0 if p.main and not data.curve else modelled.get(p.name) for p in family.parameters]
     if (size := sum(1 if k is None else len(data.designs[k].labels) for k in formulas)) > MAX_PARAMETERS:
         raise DataError(
             f"The model would have {size:,} parameters, past the limit of {MAX_PARAMETERS:,}. Use fewer columns, or "
@@ -93,7 +125,9 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
         )
     intercepts = [design.intercept for design in data.designs]
     absorption = (
-        None if family.intercept else absorption_of(family, [0 if k is None else intercepts[k] for k in formulas])
+        None
+        if family.intercept or data.curve
+        else absorption_of(family, [0 if k is None else intercepts[k] for k in formulas])
     )
     with quiet_blas_for(data.source.n_rows):
         preconditioners = [
@@ -107,14 +141,14 @@ def regression(data: ModelData, requested: Family, any_fixed: bool = False) -> R
     segments: list[Segment] = []
     for parameter, formula in zip(family.parameters, formulas, strict=True):
         if formula is None:
-            segments.append(Linked([parameter.label], parameter.domain, parameter.link, intercept=0))
+            segments.append(Linked([parameter.label], parameter.domain, parameter.link, None if parameter.main else 0))
         else:
             prefix = f"{parameter.label}." if formula or shared else ""
             labels = [prefix + label for label in data.designs[formula].labels]
             has_boundary = formula > 0 and parameter.link.name != "identity"
             segments.append(Coefficients(labels, preconditioners[formula].transform, has_boundary, intercepts[formula]))
     of_predictors, of_labels = centrings(preconditioners[0], absorption, segments)
-    parameters = ParameterMap(segments, [k for k, formula in enumerate(formulas) if formula == 0], centring=of_labels)
+    parameters = ParameterMap(segments, [k for k, p in enumerate(family.parameters) if p.main], centring=of_labels)
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
         aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it."

@@ -19,7 +19,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm, Subsample
-from likreg.likelihood.regression import concavity, estimability, fisher, replicates, start_values, terms
+from likreg.likelihood.regression import concavity, curves, estimability, fisher, replicates, start_values, terms
 from likreg.likelihood.regression.batched import batched_design
 from likreg.likelihood.regression.clusters import cluster_labels, n_nested
 from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
@@ -128,10 +128,11 @@ class Regression(Likelihood):
         )
 
     def expected_information(self, theta: Floats) -> Floats:
-        return fisher.expected_information(self, theta)
+        return fisher.expected_information(self.linearised(theta), theta)
 
     def main_information(self, theta: Floats) -> Floats | None:
-        return fisher.mean_information(self, theta) if fisher.has_glm_weights(self.family) else None
+        tangent = self.linearised(theta)
+        return fisher.mean_information(tangent, theta) if fisher.has_glm_weights(tangent.family) else None
 
     def pearson_statistic(self, theta: Floats) -> float:
         """The sum of the squared residuals, each over its variance."""
@@ -236,6 +237,10 @@ class Regression(Likelihood):
         dispersion = self.on(self.sample).pearson_statistic(start) / self.nobs
         return replace(self, dispersion=dispersion if 1e-200 < dispersion < np.inf else 1.0)
 
+    def squares(self) -> curves.CurveSquares | None:
+        curved = self.family.curved
+        return curves.squares_of(self) if curved and curved.base.mean_parameter == 0 else None
+
     def subsample(self) -> Subsample | None:
         if not self.is_large:
             return None
@@ -261,8 +266,8 @@ class Regression(Likelihood):
     def inequalities(self) -> LinkLimits | None:
         return link_limits(self)
 
-    def separation(self, theta: Floats) -> SeparationConstraints:
-        return SeparationConstraints(self, theta)
+    def separation(self, theta: Floats) -> SeparationConstraints | None:
+        return None if self.data.curve else SeparationConstraints(self, theta)
 
     # The model's structure
 
@@ -272,7 +277,10 @@ class Regression(Likelihood):
 
     @property
     def is_glm(self) -> bool:
-        return self.family.glm and not self.data.targets
+        return self.family.glm and all(predictor.formula is None for predictor in self.predictors.each[1:])
+
+    def linearised(self, theta: Floats) -> Regression:
+        return curves.linearised(self, theta)
 
     def as_regression(self, purpose: str) -> Regression:
         return self

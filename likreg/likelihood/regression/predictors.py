@@ -38,6 +38,10 @@ class Predictor(Protocol):
         """Which of the rows' matrices is X; None if eta is the same in every row."""
 
     @property
+    def formulas(self) -> tuple[int, ...]:
+        """All the formulas that it depends on."""
+
+    @property
     def transform(self) -> Floats:
         """Its coefficients are `transform @ theta[span]`."""
 
@@ -70,6 +74,7 @@ class Constant:
     parameter: Parameter
     span: slice
     formula = None
+    formulas = ()
     transform = np.ones((1, 1))
 
     def value(self, rows: Rows, theta: Floats) -> Array:
@@ -103,6 +108,10 @@ class Linear:
     formula: int
     intercept: int | None  # its column in X
     preconditioner: Preconditioner
+
+    @property
+    def formulas(self) -> tuple[int, ...]:
+        return (self.formula,)
 
     @property
     def transform(self) -> Floats:

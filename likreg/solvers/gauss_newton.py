@@ -1,0 +1,175 @@
+"""Nonlinear least squares by Gauss-Newton steps, damped as Levenberg (1944) and Marquardt (1963) did.
+
+1. Descend twice from the start: in all the parameters at once, and with the linear ones solved for after each step,
+   which is variable projection (Golub and Pereyra, 1973; Kaufman, 1975). Each survives starts that the other does not.
+2. Unless both reach the same minimum, descend also from the best of many seeded rescalings of the start.
+3. On large data, do all that on a sample, and then descend once on all the rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.protocol import Likelihood, Squares
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.threads import quiet_blas_for
+from likreg.solvers import tolerances as tol
+from likreg.solvers.newton import NewtonResult, Status, newton
+from likreg.solvers.quadratic import Quadratic
+
+_STEPS = 600  # a descent that needs more is crawling along a valley
+_OTHER_STEPS = 12  # enough to shrink a spread by many orders of magnitude
+_FIRST_DAMPING = 1e-3  # Marquardt's
+_DECADES = (1, -1, 2, -2, 3, -3, 4, -4, 6, -6, 9, -9)  # by which a start may be wrong, as when its unit is
+_RANDOM, _RESTARTS = 60, 6  # rescalings of all the parameters at once, and how many of the best are followed
+
+
+@np.errstate(all="ignore")
+def gauss_newton(squares: Squares, start: Floats, space: Subspace, *, roughly: bool = False) -> NewtonResult | None:
+    """The least RSS in the free coordinates of `space`; None if the curve is finite nowhere near the start.
+
+    The iterate's value is -RSS / 2 and its information is J'WJ. With `roughly`, a sample's minimum is enough.
+    """
+    problem, start = _Problem(squares, space), start[space.kept]
+    if (sample := squares.on_sample()) is not None:
+        near = replace(problem, squares=sample, final=tol.SAMPLE_EXPLAINED).search(start)
+        if near is not None and near.status is Status.MAXIMUM:
+            found = near if roughly else problem.descend(near.iterate.theta, False, 0.0)
+            if found is not None and found.status is Status.MAXIMUM:
+                return found
+    return problem.search(start)
+
+
+@np.errstate(all="ignore")
+def from_least_squares(likelihood: Likelihood, start: Floats, space: Subspace) -> Floats:
+    """A better start for a likelihood whose mean is a curve: the least squares fit, unless that is less likely."""
+    size, kept = likelihood.parameters.main_size, space.kept
+    if (squares := likelihood.squares()) is None or not (main := kept < size).any():
+        return start
+    start, sample = space.embed(start[kept]), likelihood.subsample()
+    with quiet_blas_for(likelihood.nobs):
+        of_curve = Subspace(space.origin[:size], space.basis[:size, main], kept[main])
+        if (found := gauss_newton(squares, start[:size], of_curve, roughly=True)) is None:
+            return start
+        best, highest = start, -np.inf
+        fitted = np.append(of_curve.embed(found.iterate.theta), start[size:])
+        for theta in (fitted, start) if found.status is Status.MAXIMUM else (start,):
+            others = space.holding(np.eye(len(theta))[kept[main]], theta)  # such as sigma, given the curve
+            objective = Restricted(likelihood if sample is None else sample.likelihood, others)
+            if not (at := objective.evaluate(theta[others.kept])).finite:
+                continue
+            if others.size:
+                end = newton(objective, theta[others.kept], at, good_enough=1.0, iterations=_OTHER_STEPS).iterate
+                theta, at = others.embed(end.theta), end.at
+            best, highest = (theta, at.value) if at.value > highest else (best, highest)
+    return best
+
+
+def is_only_rounding(here: Quadratic, squares: float) -> bool:
+    """Whether the last digits of the parameters move the curve by as much as this sum of squares."""
+    return bool(squares <= np.sum((tol.LAST_DIGITS * here.theta * np.sqrt(here.at.information.diagonal())) ** 2))
+
+
+class _Point(NamedTuple):
+    theta: Floats
+    at: Evaluation
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """A sum of squares in the free coordinates of `space`. A descent ends at a share `final` to explain."""
+
+    squares: Squares
+    space: Subspace
+    final: float = tol.FINAL_EXPLAINED
+
+    @property
+    def linear(self) -> Array:
+        return self.squares.linear[self.space.kept]
+
+    def search(self, start: Floats) -> NewtonResult | None:
+        ways = [False, True] if self.linear.any() else [False]
+        ends = [end for projects in ways if (end := self.descend(start, projects)) is not None]
+        minima = [end.iterate for end in ends if end.status is Status.MAXIMUM]
+        if len(minima) < len(ways) or self._is_lower(minima[0], minima[-1]) or self._is_lower(minima[-1], minima[0]):
+            ends += [end for theta in self._rescaled(start) if (end := self.descend(theta, True)) is not None]
+        ends.sort(key=lambda end: end.status is not Status.MAXIMUM)
+        best = ends[0] if ends else None
+        for end in ends[1:]:  # of equal minima the first is kept, as it has the labels that the start meant
+            if best is not None and self._is_lower(end.iterate, best.iterate):
+                best = end
+        return best
+
+    def _is_lower(self, one: Quadratic, other: Quadratic) -> bool:
+        gain = one.at.value - other.at.value
+        return gain > max(tol.SAME_SQUARES, 10 * self.final) * -other.at.value and not is_only_rounding(
+            other, gain**2 / -other.at.value
+        )
+
+    def _rescaled(self, start: Floats) -> list[Floats]:
+        """The most promising starts, among those with other sizes or signs of the nonlinear parameters."""
+        bent, rng, sized = ~self.linear, np.random.default_rng(0), np.where(start == 0, 1.0, start)
+        factors = [-1.0, *(10.0**decades for decades in _DECADES)]
+        starts = [np.where(one, sized * factor, start) for one in np.diag(bent)[bent][:10] for factor in factors]
+        starts += [np.where(bent, sized * factor, start) for factor in factors]
+        spreads = np.geomspace(0.1, 3, _RANDOM)[:, None] * rng.normal(size=(_RANDOM, len(start)))
+        points = [self.point(theta, True) for theta in (*starts, *np.where(bent, sized * np.exp(spreads), start))]
+        ranked = sorted((point for point in points if point.at.finite), key=lambda point: -point.at.value)
+        return [point.theta for point in ranked[:_RESTARTS]]
+
+    def point(self, theta: Floats, projects: bool) -> _Point:
+        """The sums at theta or, if it `projects`, with the linear parameters at their best values."""
+        at = self.space.reduce(self.squares.evaluate(self.space.embed(theta)))
+        if not (projects and at.finite and (linear := self.linear).any()):
+            return _Point(theta, at)
+        theta = theta.copy()
+        theta[linear] += Quadratic(theta, Evaluation(0.0, at.score[linear], at.information[linear][:, linear])).newton
+        return self.point(theta, False)
+
+    def descend(self, start: Floats, projects: bool, damping: float = _FIRST_DAMPING) -> NewtonResult | None:
+        if not (first := self.point(start, projects)).at.finite:
+            return None
+        here, sizes = Quadratic(*first), np.zeros(len(start))
+        for _ in range(_STEPS):
+            rss = -2 * here.at.value
+            if here.decrement <= self.final * rss or is_only_rounding(here, here.decrement):
+                return NewtonResult(here, Status.MAXIMUM if here.identified else Status.FLAT)
+            if here.concave and here.decrement < tol.CLOSE_EXPLAINED * rss:  # the RSS may be too rounded to judge by
+                trial = self.point(here.theta + here.newton, False)
+                is_level = trial.at.finite and trial.at.value > here.at.value * (1 + tol.CLOSE_EXPLAINED)
+                if is_level and (moved := Quadratic(*trial)).decrement < here.decrement / 2:
+                    here = moved
+                    continue
+            # A column that has shrunk keeps its damping, so that its parameter does not run off (More, 1978).
+            sizes = np.where(self.linear, 0, here.scale) if projects else np.maximum(sizes, here.scale)
+            further, damping = self._damped_step(here, sizes**2, damping, projects)
+            if further is None:
+                break
+            here = further
+        if not here.identified:
+            return NewtonResult(here, Status.FLAT)
+        is_done = here.decrement < tol.STALLED_EXPLAINED * -2 * here.at.value
+        return NewtonResult(
+            here, Status.MAXIMUM if is_done else Status.STALLED if further is None else Status.EXHAUSTED
+        )
+
+    def _damped_step(
+        self, here: Quadratic, sizes: Floats, damping: float, projects: bool
+    ) -> tuple[Quadratic | None, float]:
+        """Raise the damping until the RSS falls, and set the next damping by the gain ratio (Nielsen, 1999)."""
+        at = here.at
+        for failures in range(16):
+            damped = Evaluation(0.0, at.score, at.information + np.diag(damping * sizes))
+            step = Quadratic(here.theta, damped).newton
+            if not (predicted := here.predicted_increase(step)) > tol.EPSILON * -at.value:
+                break
+            trial = self.point(here.theta + step, projects)
+            if trial.at.finite and (ratio := (trial.at.value - at.value) / predicted) > tol.LEAST_GAIN_RATIO:
+                return Quadratic(*trial), damping * max(0.1, 1 - (2 * min(ratio, 1) - 1) ** 3)
+            damping = (damping or _FIRST_DAMPING) * 2.0 ** (failures + 1)
+        return None, damping
