@@ -185,6 +185,31 @@ def profiles() -> Job:
     return Job(5, own, {"R": in_r} if shutil.which("Rscript") else {})
 
 
+def median(in_r: bool) -> Job:
+    x, eta = designs.design(200_000, 10)
+    y = designs.response("normal", eta)
+    script = """d <- as.matrix(read.csv(commandArgs(TRUE))); x <- d[, -1]; y <- d[, 1]; set.seed(1)
+    run <- function() suppressWarnings(quantreg::rq(y ~ x - 1, method = "pfn")); fit <- run()
+    r <- y - x %*% coef(fit); k <- dnorm(r / 0.05) / 0.05; bread <- solve(crossprod(x * c(k), x))
+    cat(min(replicate(3, system.time(run())[[3]])), sprintf("%.12g", coef(fit)),
+        sqrt(diag(bread %*% crossprod(x) %*% bread) / 4))"""
+
+    def by_rq() -> Timed:
+        """Only the estimate is timed, and not its standard errors."""
+        with tempfile.TemporaryDirectory() as folder:
+            np.savetxt(f"{folder}/data.csv", np.column_stack([y, x]), delimiter=",", header="," * 10, comments="")
+            seconds, *answer = map(
+                float, subprocess.check_output(["Rscript", "-e", script, f"{folder}/data.csv"]).split()
+            )
+        return Timed(np.reshape(answer, (2, -1)), seconds)
+
+    ways: dict[str, Way] = {"statsmodels": lambda: peers.statsmodels(sm.QuantReg(y, x).fit())}
+    if in_r:
+        ways = {"R": by_rq} if shutil.which("Rscript") else {}
+    # Each package estimates the noise's density with a kernel of its own.
+    return Job(1 if in_r else 2, lambda: peers.likreg(lr.fit(x, y, "laplace")), ways, tolerance=0.1)
+
+
 def study() -> Job:
     x, eta = designs.design(400, 4)
     fit = lr.fit(x, designs.response("poisson", eta), "poisson")
@@ -291,6 +316,8 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         yield f"{name}, raw", functools.partial(make, True)
     yield from {
         "Student-t user family 100,000 x 10": user_family,
+        "Median regression 200,000 x 10": lambda: median(False),
+        "Median regression 200,000 x 10, against R": lambda: median(True),
         "User's Poisson 1,000,000 x 20": lambda: twin(1_000_000, 20),
         "User's Poisson 400 x 4": lambda: twin(400, 4),
         "Credit, formula": lambda: credit(False),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from likreg import datasets, dist
     from likreg.api import fit, mle, mle_vs_ols, ols
     from likreg.families import Family, categorical, censored, hurdle, truncated, zero_inflated
+    from likreg.families.builtin.quantiles import quantile
     from likreg.families.decorator import family
     from likreg.results.comparison import compare, lr_test
     from likreg.results.fit import Fit
@@ -29,6 +30,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "api": ("fit", "mle", "mle_vs_ols", "ols"),
     "families": ("Family", "categorical", "censored", "family", "hurdle", "truncated", "zero_inflated"),
+    "families.builtin.quantiles": ("quantile",),
     "results.comparison": ("compare", "lr_test"),
     "results.fit": ("Fit",),
     "selection": ("best_subset",),
@@ -57,6 +59,7 @@ __all__ = [
     "mle",
     "mle_vs_ols",
     "ols",
+    "quantile",
     "study",
     "truncated",
     "zero_inflated",

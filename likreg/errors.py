@@ -41,6 +41,17 @@ class NoExpectation(LikregError):
     """The family lacks what the expected information needs."""
 
 
+class NotSmooth(NoExpectation):
+    """The likelihood has a kink, so its own curvature says nothing of the estimate's precision."""
+
+    @staticmethod
+    def of(what: str) -> NotSmooth:
+        return NotSmooth(
+            f"{what} rests on the curvature of the likelihood. This one has a kink, where that depends on the noise's "
+            "density and not on the family. Use the default covariance with method='wald', or a bootstrap."
+        )
+
+
 class NoTest(LikregError):
     """The method suits the fit, but gives no statistic for this hypothesis."""
 

@@ -14,6 +14,7 @@ MAX_SPARSE_LEVELS = 50  # of an unordered response with under five observations 
 MAX_PARAMETERS = 20_000  # over all formulas and levels
 MAX_DEGREE = 25  # of a polynomial or a spline
 MAX_SPLINE_WIDTH = 200  # columns of one spline
+MAX_KINKED_CELLS = 500_000_000  # rows x coefficients, for a family with a kink: a dense design of 4 GB
 MAX_REFITS = 10_000_000  # in one bootstrap or study
 MAX_DRAWN = 4_000_000_000  # responses from one simulation, or 32 GB
 MAX_CURVE_PARAMETERS = 50  # named in a nonlinear formula: each row has a Hessian in all of them

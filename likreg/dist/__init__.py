@@ -21,6 +21,7 @@ _DISTRIBUTIONS = (
     "inverse_gaussian",
     "negative_binomial",
     "beta",
+    "laplace",
     "categorical",
 )
 _FUNCTIONS = {"log": "logs", "log1m": "logs", "log1mexp": "logs", "lgamma": "stirling"}

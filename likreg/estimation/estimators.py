@@ -105,6 +105,8 @@ class MaximumLikelihood(Estimator):
         # A convex function that is bounded is highest in a corner, where no parameter is left free.
         if not found.optimum.space.size and (cause := wrong_sign(likelihood, start, space)):
             warn(cause)
+        for caveat in found.optimum.caveats:
+            warn(caveat)
         for boundary in found.optimum.boundaries:
             if boundary.separated is None:
                 warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from likreg.errors import DataError, require_choice
+from likreg.families.builtin.quantiles import quantile
 from likreg.families.family import Family
 from likreg.families.probing import detect_counts
 
@@ -28,7 +30,11 @@ def resolve(family: str | Family) -> Family:
     """
     if isinstance(family, Family):
         return detect_counts(family) if family.as_counts and family.cdf else family
+    if family is quantile or (isinstance(family, str) and family == "quantile"):
+        raise DataError("Say which quantile, as in lr.quantile(0.9) or 'quantile(0.9)'.")
     if callable(family):
         raise DataError(f"{getattr(family, '__name__', family)} is not a family yet: decorate it with @lr.family(...).")
-    require_choice("family", family, BUILT_IN, known_as={"gaussian": "normal"})
+    if isinstance(family, str) and (tau := re.fullmatch(r"quantile\((\d*\.?\d+(e-\d+)?)\)", family)):
+        return quantile(float(tau[1]))
+    require_choice("family", family, BUILT_IN, known_as={"gaussian": "normal", "lad": "laplace"})
     return BUILT_IN[family]

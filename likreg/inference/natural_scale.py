@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import kinds
 from likreg.inference.testing.tests import variance_interval
@@ -16,6 +17,8 @@ from likreg.numerics.arrays import Floats
 
 def score(estimate: Estimate) -> Floats:
     """The log-likelihood's gradient in `estimate.values`."""
+    if estimate.likelihood.kinks is not None:
+        raise Unavailable("This likelihood has its maximum at a kink, where it has no gradient.")
     return estimate.likelihood.score(estimate.theta) @ estimate.optimum.space.basis @ _inverse_jacobian(estimate)
 
 

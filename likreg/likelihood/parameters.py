@@ -276,6 +276,12 @@ class ParameterMap:
         pairs = zip(self.segments, self.spans, strict=True)
         return np.concatenate([segment.limit(theta[span], direction[span]) for segment, span in pairs])
 
+    def moved_by(self, steps: Floats) -> list[str]:
+        """The labels of the coefficients that some column of `steps` changes by more than rounding."""
+        jacobian = self.jacobian(np.zeros(self.size))
+        moves = np.abs(jacobian @ steps) > 1e-6 * np.outer(np.abs(jacobian).sum(axis=1), np.abs(steps).max(axis=0))
+        return [label for label, moved in zip(self.labels, moves.any(axis=1), strict=True) if moved]
+
     def position(self, label: str) -> int:
         """Where a label stands, or an error that lists the valid ones."""
         require_choice("parameter", label, self.labels)

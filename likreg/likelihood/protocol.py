@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, FirstFew, LikregError, NoExpectation
+from likreg.errors import DataError, FirstFew, LikregError, NoExpectation, NotSmooth
 from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores, dense_scores, labels_by_position, numbered_rows
@@ -179,6 +179,16 @@ class Likelihood(ABC):
         """The exact conditions for an infinite estimate; None if they are not known."""
         return None
 
+    @property
+    def kinks(self) -> Kinks | None:
+        """The observations' kinks; None if the likelihood is smooth."""
+        return None
+
+    def require_smooth(self, what: str) -> None:
+        """Refuse what rests on the likelihood's own curvature, if that lies in kinks."""
+        if self.kinks is not None:
+            raise NotSmooth.of(what)
+
     # The model's structure
 
     @property
@@ -286,6 +296,44 @@ class Separation(Protocol):
 
     def violated(self, directions: Floats, most: int) -> Remote[Floats]:
         """Rows a: for each column of `directions`, the `most` conditions that it breaks worst."""
+
+
+class Pieces(NamedTuple):
+    """As its predictor moves by m, each row changes as tilt x m - size x |gap - m| does, to first order. Each is (n,).
+
+    Attributes:
+        gaps: From the predictor to the kink.
+        tilts, sizes: Each times the row's frequency. The size is zero in a row without a kink.
+        rounding: By how much one observation's log-likelihood may change within the rounding of its kink's place.
+    """
+
+    gaps: Floats
+    tilts: Floats
+    sizes: Floats
+    rounding: Floats
+
+
+class Kinks(Protocol):
+    """Each observation's log-likelihood has a peak in one predictor, at which its slope falls abruptly."""
+
+    @property
+    def span(self) -> slice:
+        """The working coordinates that move that predictor."""
+
+    def pieces(self, theta: Floats) -> Pieces:
+        """The rows about theta."""
+
+    def design(self, theta: Floats, directions: Floats) -> Floats:
+        """How each row's predictor moves along each column of `directions`, (n, m)."""
+
+    def information(self, theta: Floats) -> Floats:
+        """An estimate of minus the mean score's derivative that holds under any noise, (size, size)."""
+
+    def score_variance(self, theta: Floats) -> Floats:
+        """An estimate of the score's variance that holds under any noise, (size, size)."""
+
+    def caveats(self, theta: Floats, directions: Floats) -> list[str]:
+        """What in the data makes `information` unreliable, if only the columns of `directions` are estimated."""
 
 
 class ModelTerm(NamedTuple):

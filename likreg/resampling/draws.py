@@ -46,6 +46,11 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
             f"{what} adds errors to the fitted mean, which would give responses that {family.name} cannot have. "
             "Use kind='pairs' or kind='parametric'."
         )
+    if likelihood.kinks is not None:
+        raise LikregError(
+            f"{what} draws errors with a mean of zero, but {family.name} has a kink, and so fits a quantile. "
+            "Use kind='pairs'."
+        )
     values = fitted_values(likelihood, estimate.reported.theta)
     mean = family.require("mean", what)(**values)
     residuals = np.asarray(rows.y) - mean

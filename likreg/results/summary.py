@@ -97,4 +97,4 @@ def _notes(estimate: Estimate, model: Description) -> list[str]:
         "Aliased, so not estimated": [parameters.labels[k] for k in np.flatnonzero(parameters.aliased)],
         "On the boundary": [boundary.description for boundary in estimate.optimum.boundaries],
     }
-    return [f"{title}: {', '.join(items)}" for title, items in notes.items() if items]
+    return [f"{title}: {', '.join(items)}" for title, items in notes.items() if items] + [*estimate.optimum.caveats]

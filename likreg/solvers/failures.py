@@ -142,16 +142,24 @@ def no_curve(objective: Restricted, last: NewtonResult) -> ConvergenceError:
     )
 
 
+def unbounded(names: str) -> str:
+    return (
+        f"the likelihood grows without limit as {names} goes to its edge, because the model fits some or all "
+        "rows exactly. Use fewer parameters or hold that one with fixed=; lr.ols returns an exact linear fit."
+    )
+
+
+def stopped(objective: Restricted, theta: Floats, value: float, reason: str) -> ConvergenceError:
+    return ConvergenceError(f"No maximum was found: {reason}", _partial(objective, theta, value))
+
+
 def no_maximum(objective: Restricted, last: NewtonResult) -> ConvergenceError:
     iterate, parameters = last.iterate, objective.likelihood.parameters
     theta, has_boundary = iterate.theta, parameters.has_boundary[objective.space.kept]
     far_out = np.where(has_boundary & (np.abs(theta) > tol.FAR_OUT), theta, 0)
     if is_exact(theta, iterate.at.information, objective.nobs) or (far_out.any() and last.status is not Status.FLAT):
         names = listing(moved_by(objective, iterate, far_out)) or "its spread"
-        reason = (
-            f"the likelihood grows without limit as {names} goes to its edge, because the model fits some or all "
-            "rows exactly. Use fewer parameters or hold that one with fixed=; lr.ols returns an exact linear fit."
-        )
+        reason = unbounded(names)
     elif last.status is Status.FLAT:
         values, vectors = iterate.eigen
         flat = vectors[:, np.abs(values) <= max(tol.UNIDENTIFIED, np.abs(values).min())].T / iterate.scale
@@ -167,4 +175,4 @@ def no_maximum(objective: Restricted, last: NewtonResult) -> ConvergenceError:
             "bounded and smooth (no abs, max or clip at the optimum, no support that moves with a parameter), "
             "declare each parameter's domain, or try another start."
         )
-    return ConvergenceError(f"No maximum was found: {reason}", _partial(objective, iterate.theta, iterate.at.value))
+    return stopped(objective, iterate.theta, iterate.at.value, reason)

@@ -7,6 +7,8 @@
    Hold the model there, and go back to step 2 with the other parameters.
 5. Step past what may be an inflection point, or run Newton's method for longer, since the maximum may be far out.
 6. Go back to step 2 with other dampings and starts. If all fail, raise the most telling failure.
+
+A likelihood with kinks goes to `kinks.py`, which comes back here for its smooth parameters.
 """
 
 from __future__ import annotations
@@ -26,6 +28,7 @@ from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary, along_ridge, at_inequalities, at_infinity, feasible_point
+from likreg.solvers.kinks import across_kinks, crossing
 from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection, rounding
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import Cone, at_separation
@@ -46,6 +49,7 @@ class Optimum:
         information: The observed information in the free coordinates of `space`, (space.size, space.size).
         space: The subspace that was asked for, less the directions that are held on a boundary.
         boundaries: The boundaries of the parameter space on which theta lies, in the order found.
+        caveats: What else the user must be told of it, as that it is not unique.
     """
 
     theta: Floats
@@ -53,6 +57,7 @@ class Optimum:
     information: Floats
     space: Subspace
     boundaries: tuple[Boundary, ...] = ()
+    caveats: tuple[str, ...] = ()
 
 
 @np.errstate(all="ignore")
@@ -84,6 +89,8 @@ def from_one_start(objective: Restricted, start: Floats, supremum: bool) -> Opti
 
 def from_any_start(objective: Restricted, start: Floats, supremum: bool) -> Optimum:
     """`maximise`, from a start in the objective's free coordinates."""
+    if (kinks := objective.likelihood.kinks) is not None and crossing(kinks, objective.space).any():
+        return across_kinks(objective, kinks, start, lambda rest, begin: from_any_start(rest, begin, supremum))
     failed: list[_Failure] = []
     for theta, at, damping in _starts(objective, start):
         outcome = _solve(objective, theta, at, damping, supremum)

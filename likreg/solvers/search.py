@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,9 +18,11 @@ from likreg.errors import ConvergenceError, LikregError, SeparationError
 from likreg.likelihood.constraints import Path, Restricted, Subspace
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
+from likreg.numerics.linalg import ScaledSymmetric
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
 from likreg.solvers.failures import Partial, is_exact
+from likreg.solvers.kinks import with_caveats
 from likreg.solvers.maximise import Optimum, from_any_start, from_one_start
 from likreg.solvers.newton import rounding
 from likreg.solvers.quadratic import Quadratic
@@ -57,6 +60,8 @@ def search(
     space = Subspace.whole(len(start)) if space is None else space
     objective, start = Restricted(likelihood, space), start[space.kept]
     with quiet_blas_for(likelihood.nobs):
+        if likelihood.kinks is not None:
+            return _among_vertices(objective, start, starts, supremum)
         try:
             first = from_any_start(objective, start, supremum)
         except ConvergenceError as error:
@@ -78,7 +83,7 @@ def search(
 @np.errstate(all="ignore")
 def highest(likelihood: Likelihood, found: Optimum, space: Subspace, path: Path, *, supremum: bool = False) -> Optimum:
     """`found` or a higher maximum, for a restriction or a replicate of a likelihood whose search took `path`."""
-    if not space.size or likelihood.is_unimodal:
+    if not space.size or likelihood.is_unimodal or likelihood.kinks is not None:
         return found
     own = likelihood.start()
     objective = Restricted(likelihood, space, replace(path, is_concave=False))
@@ -86,6 +91,22 @@ def highest(likelihood: Likelihood, found: Optimum, space: Subspace, path: Path,
         trials = _Trials(objective, (found.theta if own is None else own)[space.kept], found, supremum)
         trials.run(3 * _FEW if likelihood.nobs < _SPARSE * space.size else trials.needed(), 0)
     return trials.best or found
+
+
+def _among_vertices(objective: Restricted, start: Floats, starts: int, supremum: bool) -> Search:
+    """`search` for a likelihood with kinks, where Newton's trials would stall. Each start is solved in full."""
+    maxima, rng = [from_any_start(objective, start, supremum)], np.random.default_rng(0)
+    is_curved = objective.path.iterations > 2  # a linear programme takes one round, and one to confirm it
+    starts += _FEW * (is_curved and objective.nobs <= _SMALL)
+    for k in range(starts):
+        best = maxima[0]
+        root = best.space.basis @ ScaledSymmetric(best.information).inverse_root
+        step = (root @ rng.normal(size=best.space.size))[objective.space.kept] * tol.PROBE * 4 ** (k % 3 / 2)
+        with contextlib.suppress(ConvergenceError):
+            found = from_any_start(objective, best.theta[objective.space.kept] + step, supremum)
+            if all(abs(found.value - each.value) > tol.HIGHER for each in maxima):
+                maxima = sorted([*maxima, found], key=lambda each: -each.value)
+    return Search(with_caveats(objective.likelihood, maxima[0]), tuple(maxima[1:]), 1 + starts, objective.path)
 
 
 def _may_have_several(objective: Restricted, first: Optimum | None = None) -> bool:

@@ -100,6 +100,7 @@ def ordinal(link, y, eta, *cuts):
 TRUTH = {
     "normal": (lambda y, mu, s: -(((y - mu[0]) / s[0]) ** 2) / 2 - mp.log(s[0] * mp.sqrt(2 * mp.pi)), [2.5]),
     "student_t": (student_t, [2.5]),
+    "laplace": (lambda y, mu, s: -abs(y - mu[0]) / s[0] - mp.log(2 * s[0]), [2.5]),
     "poisson": (poisson, [0, 12]),
     "quasipoisson": (lambda y, mu: (y * mp.log(mu[0] / y) if y else 0) - mu[0] + y, [0, 2.5]),
     "binomial": (bernoulli, [0, 1]),

@@ -31,6 +31,8 @@ NB, GAMMA, NORMAL = {"mu": 3.0, "theta": 1.7}, {"mu": 2.0, "shape": 1.6}, {"mu":
 CASES = [
     ("normal", NORMAL | {"weights": 3.0}, [], [-INF, 1, INF]),
     ("student_t", NORMAL | {"df": 7.0, "weights": 3.0}, [], [-INF, 1, INF]),
+    ("laplace", {"mu": 1.0, "scale": 2.0, "weights": 3.0}, [], [-INF, 1, INF]),
+    (lr.censored(lr.quantile(0.8), right=3), {"mu": 1.0, "scale": 0.5}, [3], [-INF, 1, 3]),
     ("poisson", {"mu": 2.5}, COUNTS, []),
     ("binomial", {"mu": 0.3}, [0, 1], []),
     ("binomial", {"mu": 0.3, "weights": 49.0}, np.arange(50) / 49, []),

@@ -27,6 +27,8 @@ def leverages(estimate: Estimate) -> OfBlock[Floats]:
     likelihood = (estimate := estimate.linearised).likelihood.as_regression("Leverage")
     if has_glm_weights(family := likelihood.family):
         return _hat_values(estimate, lambda rows, etas: glm_weights(family, rows, etas)[None, None])
+    if (kinks := likelihood.kinks) is not None:
+        return _hat_values(estimate, kinks.squared_slopes(estimate.theta))
     try:
         return _hat_values(estimate, row_information(likelihood))
     except NoExpectation:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from likreg.errors import DataError, LikregError, require_choice, warn
+from likreg.errors import DataError, LikregError, NotSmooth, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
 from likreg.inference.covariance.clusters import cluster_meats, groupings
@@ -32,6 +32,7 @@ class Covariance:
         df: Wald statistics are referred to t(df), or to z if it is infinite.
         robust: Whether it is a sandwich, which holds even if the likelihood is misspecified.
         options: The arguments that repeat it on another estimate.
+        at_kink: Whether the likelihood has a kink, and so no covariance of its own.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Covariance:
     df: float = np.inf
     robust: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
+    at_kink: bool = False
 
     @property
     def reference(self) -> str:
@@ -47,6 +49,8 @@ class Covariance:
 
     def require_model_based(self, what: str) -> None:
         """Refuse a method that would seem robust under this covariance, and is not."""
+        if self.at_kink:
+            raise NotSmooth.of(what)
         if self.robust:
             raise LikregError(
                 f"{what} rests on the likelihood itself, so it cannot use the robust covariance {self.kind!r}. "
@@ -68,16 +72,21 @@ def covariance_of(estimate: Estimate, kind: str, **options: Any) -> Covariance:
     require_choice("covariance", kind, KINDS)
     for option in options:
         require_choice(f"option of the {kind!r} covariance", option, _OPTIONS.get(kind, ()))
-    return KINDS[kind](estimate, **options)
+    covariance = KINDS[kind](estimate, **options)
+    return replace(covariance, at_kink=True) if covariance.robust and estimate.likelihood.kinks else covariance
 
 
 def observed(estimate: Estimate) -> Covariance:
     """The inverse observed information, uncorrected."""
+    estimate.likelihood.require_smooth("The 'observed' covariance")
     return Covariance("observed", estimate.estimator.information, estimate.inverse_information)
 
 
 def default(estimate: Estimate) -> Covariance:
-    """The inverse observed information, with Pearson's dispersion where a GLM has one."""
+    """The inverse observed information, with Pearson's dispersion where a GLM has one; at a kink, a sandwich."""
+    if (kinks := estimate.likelihood.kinks) is not None:
+        matrix = _between_bread(estimate, kinks.score_variance(estimate.theta))
+        return Covariance("default", "Powell's kernel sandwich", matrix, max(estimate.df_resid, 1), True, at_kink=True)
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
     label = f"{estimate.estimator.information}, with " + (
@@ -112,6 +121,7 @@ def expected(estimate: Estimate) -> Covariance:
 
 def opg(estimate: Estimate) -> Covariance:
     """The inverse outer product of the observations' scores (Berndt, Hall, Hall and Hausman, 1974)."""
+    estimate.likelihood.require_smooth("The 'opg' covariance")
     if estimate.is_quasi:
         raise LikregError(
             "The 'opg' covariance needs a true likelihood, and a quasi family has none. "

@@ -83,11 +83,11 @@ def efficient_moments(
         derivatives: From the rows and their Hessians, minus the moments' derivatives in the predictors, (K, n, m).
     """
     regression = estimate.likelihood.as_regression("A check")
-    kernel, predictors, theta = regression.kernel, regression.predictors, estimate.theta
+    predictors, theta = regression.predictors, estimate.theta
+    row_derivatives = regression.row_derivatives(theta)
 
     def sensitivity(rows: Rows, etas: list[Array]) -> Floats:
-        hessian = np.asarray(kernel(rows.y, etas, rows.columns, orders=(2,))[0])
-        by_moment = np.moveaxis(derivatives(rows, hessian), -1, 0)
+        by_moment = np.moveaxis(derivatives(rows, row_derivatives(rows, etas)[1]), -1, 0)
         return np.column_stack([predictors.score(rows, each) for each in by_moment])
 
     crossed = np.nan_to_num(regression.sum(theta, sensitivity))
@@ -95,7 +95,7 @@ def efficient_moments(
     projection = covariance @ crossed
 
     def sums(rows: Rows, etas: list[Array]) -> tuple[Floats, ...]:
-        gradient, hessian = map(np.asarray, kernel(rows.y, etas, rows.columns, orders=(1, 2)))
+        gradient, hessian = row_derivatives(rows, etas)
         raw = moments(rows, gradient)
         adjusted = raw - sum(gradient[k][:, None] * p.jvp(rows, projection) for k, p in enumerate(predictors.each))
         # Bartlett's identities give the bias from the variance of the row's main predictor.

@@ -168,6 +168,8 @@ def _constant_variance(estimate: Estimate, model: FittedModel) -> Finding | None
     others = [p.label for p in model.family.parameters if not p.main]
     remedy = f", or give {others[0]} a formula of its own" if others else ""
     failed = f"The spread changes with the predictors, so the default errors mislead. Use with_cov('HC1'){remedy}."
+    if estimate.likelihood.kinks is not None:
+        failed = "The spread changes with the predictors. The default errors allow for it; prediction intervals do not."
     # Rows that share a level have residuals of like size, which inflates R^2 by n / (n - levels).
     terms = estimate.likelihood.as_regression("A check").data.designs[0].terms
     levels = min(sum(term.width for term in terms if all(part.levels for part in term.parts)), estimate.rank)

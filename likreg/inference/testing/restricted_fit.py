@@ -46,6 +46,7 @@ class RestrictedFits:
     estimate: Estimate
 
     def __post_init__(self) -> None:
+        self.estimate.likelihood.require_smooth("A likelihood ratio")
         if self.estimate.is_exact:
             raise LikregError("The fit is exact, so its likelihood has no maximum to compare others with.")
 

@@ -23,6 +23,8 @@ from likreg.likelihood.regression import concavity, curves, estimability, fisher
 from likreg.likelihood.regression.batched import batched_design
 from likreg.likelihood.regression.clusters import cluster_labels, n_nested
 from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
+from likreg.likelihood.regression.kinked import RegressionKinks
+from likreg.likelihood.regression.kinks import has_kink
 from likreg.likelihood.regression.predictors import Predictors, PredictorScores
 from likreg.likelihood.regression.separation import SeparationConstraints
 from likreg.numerics.arrays import Array, Floats
@@ -128,6 +130,7 @@ class Regression(Likelihood):
         )
 
     def expected_information(self, theta: Floats) -> Floats:
+        self.require_smooth("The expected information")
         return fisher.expected_information(self.linearised(theta), theta)
 
     def main_information(self, theta: Floats) -> Floats | None:
@@ -162,11 +165,20 @@ class Regression(Likelihood):
         return self.scores(theta).per_row(lambda block: block.dense())
 
     def scores(self, theta: Floats) -> Scores:
+        if (kinks := self.kinks) is not None:
+            return self.scores_from(theta, kinks.gradient(theta))
         # On few rows the Hessian costs less than compiling a kernel without it.
         kernel, orders = self.kernel, (1,) if self.is_large else (0, 1, 2)
         return self.scores_from(
             theta, lambda rows, etas: np.asarray(kernel(rows.y, etas, rows.columns, orders)[orders.index(1)])
         )
+
+    def row_derivatives(self, theta: Floats) -> OfBlock[list[Floats]]:
+        """Each row's gradient (K, n) and Hessian (K, K, n) in the etas, with any kink smoothed."""
+        if (kinks := self.kinks) is not None:
+            return kinks.smoothed(theta)
+        kernel = self.kernel
+        return lambda rows, etas: [np.asarray(part) for part in kernel(rows.y, etas, rows.columns, orders=(1, 2))]
 
     def scores_from(self, theta: Floats, gradient: OfBlock[Floats]) -> Scores:
         """The scores, given each row's derivatives (K, n) in the etas."""
@@ -218,7 +230,7 @@ class Regression(Likelihood):
         return replicates.has_full_rank(self, space)
 
     def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
-        if (design := batched_design(self)) is None:
+        if self.kinks is not None or (design := batched_design(self)) is None:
             return None
         from likreg.likelihood.autodiff.batched import of_regression
 
@@ -268,6 +280,10 @@ class Regression(Likelihood):
 
     def separation(self, theta: Floats) -> SeparationConstraints | None:
         return None if self.data.curve else SeparationConstraints(self, theta)
+
+    @property
+    def kinks(self) -> RegressionKinks | None:
+        return RegressionKinks(self) if has_kink(self) else None
 
     # The model's structure
 
