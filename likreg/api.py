@@ -10,6 +10,7 @@ from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to
 from likreg.families import Family, resolve
+from likreg.likelihood.layout import layout_of
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.curves import start_of
 from likreg.likelihood.regression.model import Regression
@@ -102,9 +103,10 @@ def mle(
 
     Args:
         loglik: `loglik(params, data)`, written with `jax.numpy`, which returns a value for each observation.
-        start: Each parameter's starting value, which also gives its name and shape.
+        start: Each parameter's starting value, which also gives its name and shape, and a Series its labels.
         data: What `loglik` is given as its second argument.
-        constraints: Domains, by name: "real", "positive", "unit", (low, high), "simplex" or "ordered".
+        constraints: Domains, by name: "real", "positive", "unit", (low, high), "simplex" or "ordered" (by row),
+            "covariance" or "correlation".
         fixed: Values at which to hold parameters, by name or label.
         starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
 
@@ -114,7 +116,7 @@ def mle(
     rate    2.0
     dtype: float64
     """
-    from likreg.likelihood.user_defined import layout_of, user_defined
+    from likreg.likelihood.user_defined import user_defined
 
     layout, natural = layout_of(start, constraints or {})
     likelihood = user_defined(loglik, layout, data)

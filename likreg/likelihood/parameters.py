@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from likreg.errors import DataError, require_choice
 from likreg.families.links import Domain, Link
+from likreg.likelihood.tied import MOVES, Ordered, Tied
 from likreg.numerics.arrays import Array, Floats, namespace
 
 MAX_LINK_STEP = 4.0  # on a log or logit scale, the quadratic model is no guide over a longer step
-_MOVES = 1e-2  # a value goes to its limit along a direction if it moves this share of the most that it could
-_SUM_TOLERANCE = 1e-6  # for a simplex that a user typed to about seven digits
 
 
 class Segment(Protocol):
@@ -30,8 +29,8 @@ class Segment(Protocol):
         """The number of working coordinates."""
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        """The open interval in which each natural value lies."""
+    def bounds(self) -> Any:
+        """The open interval (low, high) in which the natural values lie, or a row with one for each."""
 
     @property
     def has_boundary(self) -> bool:
@@ -89,7 +88,7 @@ class Coefficients:
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         change = self.transform @ direction
-        moves = np.abs(change) > _MOVES * (np.abs(self.transform).sum(axis=1) * np.abs(direction).max(initial=0))
+        moves = np.abs(change) > MOVES * (np.abs(self.transform).sum(axis=1) * np.abs(direction).max(initial=0))
         return np.where(moves, np.copysign(np.inf, change), np.nan)
 
 
@@ -130,69 +129,6 @@ class Linked:
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         rising = direction * self.link.slope(np.zeros(self.size)) > 0
         return np.where(direction == 0, np.nan, np.where(rising, self.domain.high, self.domain.low))
-
-
-@dataclass(frozen=True, eq=False)
-class Simplex:
-    """k positive values that sum to one, from k - 1 log-ratios: theta_j = log(value_j / value_0)."""
-
-    labels: Sequence[str]
-    bounds = (0.0, 1.0)
-    has_boundary = True
-    are_coefficients = False
-    intercept = None
-
-    @property
-    def size(self) -> int:
-        return len(self.labels) - 1
-
-    def natural(self, theta: Array) -> Array:
-        xp = namespace(theta)
-        logits = xp.concatenate([xp.zeros((*theta.shape[:-1], 1)), theta], axis=-1)
-        shares = xp.exp(logits - logits.max(axis=-1, keepdims=True))
-        return shares / shares.sum(axis=-1, keepdims=True)
-
-    def jacobian(self, theta: Floats) -> Floats:
-        shares = self.natural(theta)
-        return (np.diag(shares) - np.outer(shares, shares))[:, 1:]
-
-    def working(self, natural: Floats) -> Floats:
-        if abs(natural.sum() - 1) > _SUM_TOLERANCE:
-            raise DataError(f"The values of {', '.join(self.labels)} are a simplex and must sum to 1.")
-        return np.log(natural[1:] / natural[0])
-
-    def limit(self, theta: Floats, direction: Floats) -> Floats:
-        change = np.concatenate([[0.0], direction])
-        return np.where(change < change.max() - _MOVES * np.abs(change).max(), 0.0, np.nan)
-
-
-@dataclass(frozen=True, eq=False)
-class Ordered:
-    """Increasing values: value_0 = theta_0, and value_j = value_(j-1) + exp(theta_j)."""
-
-    labels: Sequence[str]
-    bounds = (-np.inf, np.inf)
-    has_boundary = True
-    are_coefficients = False
-    intercept = None
-
-    @property
-    def size(self) -> int:
-        return len(self.labels)
-
-    def natural(self, theta: Array) -> Array:
-        xp = namespace(theta)
-        return xp.cumsum(xp.concatenate([theta[..., :1], xp.exp(theta[..., 1:])], axis=-1), axis=-1)
-
-    def jacobian(self, theta: Floats) -> Floats:
-        return np.tri(self.size) * np.concatenate([[1.0], np.exp(theta[1:])])
-
-    def working(self, natural: Floats) -> Floats:
-        return np.concatenate([natural[:1], np.log(np.diff(natural))])
-
-    def limit(self, theta: Floats, direction: Floats) -> Floats:
-        escapes = np.cumsum(np.concatenate([[0.0], direction[1:] > 0])) > 0
-        return np.where(escapes, np.inf, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,15 +197,19 @@ class ParameterMap:
     def _by_segment(self, natural: Floats) -> Floats:
         parts = []
         for segment, rows in zip(self.segments, self.rows, strict=True):
-            for label, value in zip(self.labels[rows], natural[rows], strict=True):
-                if not segment.bounds[0] < value < segment.bounds[1]:
-                    low, high = segment.bounds
-                    raise DataError(f"{label} = {value:g} is not inside its domain, ({low:g}, {high:g}).")
+            for position in range(rows.start, rows.stop):
+                self.require_inside(position, natural[position])
             with np.errstate(all="ignore"):
                 parts.append(segment.working(natural[rows]))
             if not np.isfinite(parts[-1]).all():
-                raise DataError(f"The values of {', '.join(self.labels[rows])} must be strictly increasing.")
+                raise DataError(f"The values of {', '.join(self.labels[rows])} are too near the edge of their domain.")
         return np.concatenate(parts)
+
+    def require_inside(self, position: int, value: float) -> None:
+        """Refuse a value outside a label's domain."""
+        low, high = self.bounds[position]
+        if not low < value < high:
+            raise DataError(f"{self.labels[position]} = {value:g} is not inside its domain, ({low:g}, {high:g}).")
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         """The limits of the natural values that reach a boundary along `direction`; NaN for the others."""
@@ -304,6 +244,9 @@ class ParameterMap:
         if isinstance(segment, Coefficients):
             row[span] += segment.transform[place]
             return row, value
+        if isinstance(segment, Tied) and (own := segment.pin(place, value)) is not None:
+            row[span.start + own[0]] = 1.0
+            return row, own[1]
         if isinstance(segment, Linked):
             row[span.start + place] = 1.0
             return row, float(segment.working(np.array([value]))[0])
@@ -312,7 +255,21 @@ class ParameterMap:
     @cached_property
     def bounds(self) -> Floats:
         """Each label's domain, as a row (low, high)."""
-        return np.repeat([s.bounds for s in self.segments], [len(s.labels) for s in self.segments], axis=0)
+        return np.concatenate([np.full((len(s.labels), 2), s.bounds) for s in self.segments])
+
+    @cached_property
+    def equalities(self) -> tuple[Floats, Floats]:
+        """The rows and targets of `rows @ natural = targets`, which holds at any theta: sums to one, and symmetries."""
+        tied = [(s.equalities(), own) for s, own in zip(self.segments, self.rows, strict=True) if isinstance(s, Tied)]
+        size = len(self.labels)
+        padded = [np.pad(rows, [(0, 0), (own.start, size - own.stop)]) for (rows, _), own in tied]
+        return np.vstack([np.empty((0, size)), *padded]), np.concatenate([[], *(targets for (_, targets), _ in tied)])
+
+    @cached_property
+    def is_constant(self) -> Array:
+        """Which labels have one possible value, as the diagonal of a correlation matrix has."""
+        rows = self.equalities[0] != 0
+        return rows[rows.sum(axis=1) == 1].any(axis=0)
 
     @cached_property
     def aliased(self) -> Array:

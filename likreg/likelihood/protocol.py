@@ -229,7 +229,7 @@ class Likelihood(ABC):
 
 
 def _array_of(label: str) -> str:
-    return label.rpartition("[")[0] if label.endswith("]") else ""
+    return label.partition("[")[0] if label.endswith("]") else ""
 
 
 class Subsample(NamedTuple):

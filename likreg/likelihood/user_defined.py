@@ -11,15 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import SHOWN, DataError, FirstFew, LikregError, require_choice
-from likreg.families.links import as_domain
+from likreg.errors import SHOWN, DataError, FirstFew, LikregError
 from likreg.likelihood import batch
 from likreg.likelihood.autodiff.tracing import Traced
 from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.layout import Layout, arguments_at, parameter_map
 from likreg.likelihood.observations import ClusterLabels, labels_by_position, numbered_rows
-from likreg.likelihood.parameters import Linked, Ordered, ParameterMap, Segment, Simplex
+from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
@@ -29,7 +29,6 @@ from likreg.tracing.program import Program, reused
 from likreg.tracing.snapshot import snapshot
 
 Loglik = Callable[[dict[str, Array], Any], Array]
-Layout = tuple[tuple[str, tuple[int, ...], Any], ...]  # each parameter's name, shape and domain
 
 
 class Derivatives:
@@ -184,18 +183,6 @@ class UserDefined(Likelihood):
         return self
 
 
-def layout_of(start: Mapping[str, Any], constraints: Mapping[str, Any]) -> tuple[Layout, Floats]:
-    """The parameters' names, shapes and domains, and the start values as one vector."""
-    if not isinstance(start, Mapping) or not start:
-        raise DataError("start must be a dict that gives each parameter a number or an array.")
-    for name in constraints:
-        require_choice("parameter", name, start)
-    values = {name: np.asarray(value, dtype=float) for name, value in start.items()}
-    domains = {name: spec if isinstance(spec, str) else tuple(spec) for name, spec in constraints.items()}
-    layout = tuple((name, value.shape, domains.get(name, "real")) for name, value in values.items())
-    return layout, np.concatenate([value.ravel() for value in values.values()])
-
-
 @dataclass(frozen=True, eq=False)
 class _Call:
     """`loglik` as a function of the parameters and of the data's arrays.
@@ -228,10 +215,10 @@ def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
     """Trace `loglik`, with the data as arguments, so that other data of the same shape need no compiling."""
     data = _as_arrays(data)
     leaves, tree = jax.tree.flatten(data)
-    arguments = [jax.ShapeDtypeStruct(shape, np.float64) for _, shape, _ in layout], _shapes(data)
+    arguments = [jax.ShapeDtypeStruct(each.shape, np.float64) for each in layout], _shapes(data)
 
     def traced(leaves: list[Any]) -> Program:
-        call = _Call(loglik, tuple(name for name, _, _ in layout), tree, leaves)
+        call = _Call(loglik, tuple(each.name for each in layout), tree, leaves)
         return Program(call, snapshot(call), arguments)
 
     def program() -> Program:
@@ -253,15 +240,10 @@ def _shapes(data: Any) -> list[jax.ShapeDtypeStruct]:
 
 
 def _of_program(traced: Program, layout: Layout, data: Any) -> UserDefined:
-    parameters = ParameterMap([_segment(*entry) for entry in layout], shapes={name: shape for name, shape, _ in layout})
+    parameters = parameter_map(layout)
 
     def terms(theta: Array, arrays: list[Array]) -> Array:
-        # Shaping first lets a link remember the exact logs of the very value that the user gets.
-        values = [
-            segment.natural(theta[span].reshape(shape) if isinstance(segment, Linked) else theta[span])
-            for (_, shape, _), segment, span in zip(layout, parameters.segments, parameters.spans, strict=True)
-        ]
-        return jnp.sum(traced(values, arrays), axis=tuple(range(1, len(traced.shape))))
+        return jnp.sum(traced(arguments_at(layout, theta), arrays), axis=tuple(range(1, len(traced.shape))))
 
     _refuse_broadcast(traced.shape)
     with float64():
@@ -281,18 +263,6 @@ def _refuse_broadcast(shape: tuple[int, ...]) -> None:
             f"The log-likelihood has shape {shape}, as when a column (n, 1) meets a vector (n,). "
             "Return one value per observation: flatten the column with .ravel()."
         )
-
-
-def _segment(name: str, shape: tuple[int, ...], domain: Any) -> Segment:
-    labels = [f"{name}[{','.join(map(str, index))}]" if shape else name for index in np.ndindex(shape)]
-    vectors: dict[str, Callable[[list[str]], Segment]] = {"simplex": Simplex, "ordered": Ordered}
-    if isinstance(domain, str):
-        require_choice("domain", domain, ["real", "positive", "unit", *vectors])
-    if domain not in vectors:
-        return Linked(labels, as_domain(domain), as_domain(domain).link)
-    if len(shape) != 1 or shape[0] < 2:
-        raise DataError(f"{name} is {domain}, so its start must be a vector of two or more values.")
-    return vectors[domain](labels)
 
 
 def _as_arrays(data: Any) -> Any:

@@ -10,9 +10,8 @@ import numpy as np
 
 from likreg.errors import DataError, listing
 from likreg.estimation.estimate import Estimate
+from likreg.estimation.options import values_allowed
 from likreg.inference.testing.parser import parse_equations
-from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.parameters import Simplex
 from likreg.likelihood.protocol import ModelTerm
 from likreg.numerics.arrays import Floats
 
@@ -100,7 +99,7 @@ def from_equations(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothe
         infinite[k] = float(target * row[k])
     rows, targets = rows[np.isfinite(targets)], targets[np.isfinite(targets)]
 
-    space = _allowed(estimate)
+    space = values_allowed(parameters, estimate.fixed)
     solved, pins, kept = space.where(rows, targets), {}, []
     for k in np.flatnonzero(~solved.basis.any(axis=1)).tolist():
         narrower = space.where(_unit_vectors([k], len(space.origin)), solved.origin[[k]])
@@ -118,18 +117,6 @@ def from_equations(estimate: Estimate, rows: Floats, targets: Floats) -> Hypothe
             raise DataError(f"{parameters.labels[k]} = {value:g} is outside its domain, ({low:g}, {high:g}).")
     on_boundary = tuple(k for k, value in pins.items() if value in parameters.bounds[k])
     return Hypothesis(pins, rows[kept], targets[kept], on_boundary)
-
-
-def _allowed(estimate: Estimate) -> Subspace:
-    """The natural values that meet the model's own equalities: fixed values, and simplices that sum to one."""
-    parameters = estimate.likelihood.parameters
-    size = len(parameters.labels)
-    fixed = _unit_vectors([parameters.position(label) for label in estimate.fixed], size)
-    space = Subspace.whole(size).where(fixed, np.array(list(estimate.fixed.values())))
-    for segment, span in zip(parameters.segments, parameters.rows, strict=True):
-        if isinstance(segment, Simplex) and parameters.labels[span.start] not in estimate.fixed:
-            space = space.where(np.eye(size)[span].sum(axis=0), np.ones(1))
-    return space
 
 
 def _unit_vectors(positions: Sequence[int], size: int) -> Floats:

@@ -62,7 +62,7 @@ class Profile:
         estimate, parameters = fits.estimate, fits.likelihood.parameters
         self.fits, self.label, position = fits, label, parameters.position(label)
         segment = parameters.locate(position)[0]
-        self.link = segment.link if isinstance(segment, Linked) else Domain(*segment.bounds).link
+        self.link = segment.link if isinstance(segment, Linked) else Domain(*parameters.bounds[position]).link
         natural = parameters.natural(estimate.theta)[position]
         with np.errstate(all="ignore"):
             pin = parameters.pin(position, natural)

@@ -1,0 +1,236 @@
+"""Parameters that a constraint ties to each other: simplices, increasing vectors, covariances and correlations."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from likreg.errors import DataError, listing
+from likreg.families.links import Domain
+from likreg.numerics.arrays import Array, Floats, namespace
+
+MOVES = 1e-2  # a value goes to its limit along a direction if it moves this share of the most that it could
+_TYPED = 1e-6  # the error in a sum, a unit diagonal or a symmetry that a user typed to about seven digits
+_COMPLEX_STEP = 1e-100  # it involves no difference, so the derivative is exact however short it is
+
+
+@dataclass(frozen=True, eq=False)
+class Tied(ABC):
+    """A `Segment` whose values cannot each be chosen alone."""
+
+    labels: Sequence[str]
+    has_boundary = True
+    are_coefficients = False
+    intercept = None
+
+    @property
+    @abstractmethod
+    def bounds(self) -> Any: ...
+
+    @abstractmethod
+    def natural(self, theta: Array) -> Array: ...
+
+    def jacobian(self, theta: Floats) -> Floats:
+        return self.natural(theta + 1j * _COMPLEX_STEP * np.eye(len(theta))).imag.T / _COMPLEX_STEP
+
+    def equalities(self) -> tuple[Floats, Floats]:
+        """The rows and targets of `rows @ values = targets`, which all its values meet."""
+        return np.empty((0, len(self.labels))), np.empty(0)
+
+    def pin(self, place: int, value: float) -> tuple[int, float] | None:
+        """The one working coordinate, and its value, that hold a label at `value`; None if it takes several."""
+        return None
+
+    def edge(self, step: Floats) -> str:
+        """In words, the boundary to which `step` leads, where that takes no single value to its limit."""
+        return f"{listing(self.labels)} are at the edge of their domain"
+
+    def _refuse(self, requirement: str) -> DataError:
+        return DataError(f"The values of {listing(self.labels)} must {requirement}.")
+
+
+class Simplex(Tied):
+    """k positive values that sum to one, from k - 1 log-ratios: theta_j = log(value_j / value_0)."""
+
+    bounds = (0.0, 1.0)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) - 1
+
+    def natural(self, theta: Array) -> Array:
+        xp = namespace(theta)
+        logits = xp.concatenate([xp.zeros((*theta.shape[:-1], 1)), theta], axis=-1)
+        shares = xp.exp(logits - logits.max(axis=-1, keepdims=True))
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        shares = self.natural(theta)
+        return (np.diag(shares) - np.outer(shares, shares))[:, 1:]
+
+    def working(self, natural: Floats) -> Floats:
+        if abs(natural.sum() - 1) > _TYPED:
+            raise self._refuse("sum to 1, as they are a simplex")
+        return np.log(natural[1:] / natural[0])
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        change = np.concatenate([[0.0], direction])
+        return np.where(change < change.max() - MOVES * np.abs(change).max(), 0.0, np.nan)
+
+    def equalities(self) -> tuple[Floats, Floats]:
+        return np.ones((1, len(self.labels))), np.ones(1)
+
+
+class Ordered(Tied):
+    """Increasing values: value_0 = theta_0, and value_j = value_(j-1) + exp(theta_j)."""
+
+    bounds = (-np.inf, np.inf)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def natural(self, theta: Array) -> Array:
+        xp = namespace(theta)
+        return xp.cumsum(xp.concatenate([theta[..., :1], xp.exp(theta[..., 1:])], axis=-1), axis=-1)
+
+    def working(self, natural: Floats) -> Floats:
+        if not (np.diff(natural) > 0).all():
+            raise self._refuse("be strictly increasing")
+        return np.concatenate([natural[:1], np.log(np.diff(natural))])
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        escapes = np.cumsum(np.concatenate([[0.0], direction[1:] > 0])) > 0
+        return np.where(escapes, np.inf, np.nan)
+
+    def edge(self, step: Floats) -> str:
+        return f"{self.labels[1 + int(step[1:].argmin())]} ties with the value before it"
+
+
+class Correlation(Tied):
+    """All k x k elements of a correlation matrix, row by row.
+
+    Each pair i > j has the coordinate 2 atanh(z_ij), where z_ij is the partial correlation of i and j given the
+    variables before j. These are free in (-1, 1), and give exactly the positive definite matrices (Joe, 2006).
+    """
+
+    @cached_property
+    def order(self) -> int:
+        return math.isqrt(len(self.labels))
+
+    @property
+    def size(self) -> int:
+        return self.order * (self.order - 1) // 2
+
+    @property
+    def bounds(self) -> Floats:
+        return np.where(np.eye(self.order).reshape(-1, 1), [-np.inf, np.inf], [-1.0, 1.0])
+
+    @cached_property
+    def _pairs(self) -> Array:
+        """For each element below the diagonal, one more than the place of its coordinate; 0 for the others."""
+        rows, columns = np.tril_indices(self.order, -1)
+        pairs = np.zeros((self.order, self.order), dtype=int)
+        pairs[rows, columns] = 1 + np.arange(len(rows))
+        return pairs
+
+    def natural(self, theta: Array) -> Array:
+        xp, identity = namespace(theta), np.eye(self.order)
+        halves = xp.concatenate([xp.zeros((*theta.shape[:-1], 1)), theta / 2], axis=-1)[..., self._pairs]
+        unexplained = xp.exp(-xp.log(xp.cosh(halves)) @ np.triu(1 - identity))  # products of sqrt(1 - z^2)
+        cholesky = (xp.tanh(halves) + identity) * unexplained
+        below = cholesky @ xp.swapaxes(cholesky, -1, -2) * np.tril(1 - identity)
+        return (below + xp.swapaxes(below, -1, -2) + identity).reshape(*theta.shape[:-1], len(self.labels))
+
+    def working(self, natural: Floats) -> Floats:
+        matrix = natural.reshape(self.order, self.order)
+        if np.abs(matrix.diagonal() - 1).max() > _TYPED:
+            raise self._refuse("have ones on the diagonal, as they are a correlation matrix")
+        if np.abs(matrix - matrix.T).max() > _TYPED:
+            raise self._refuse("form a symmetric matrix")
+        try:
+            cholesky = np.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            raise self._refuse("form a positive definite matrix, such as np.eye gives") from None
+        rest = np.sqrt(np.cumsum(cholesky[:, ::-1] ** 2, axis=1)[:, ::-1])
+        rows, columns = np.tril_indices(self.order, -1)
+        return 2 * np.arcsinh(cholesky[rows, columns] / rest[rows, columns + 1])
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        further = self.natural(theta + 30 * direction / (np.abs(direction).max(initial=0) or 1))
+        is_perfect = (np.abs(further) > 1 - 1e-12) & (np.eye(self.order).ravel() == 0)
+        return np.where(is_perfect & direction.any(), np.sign(further), np.nan)
+
+    def equalities(self) -> tuple[Floats, Floats]:
+        symmetry, ones = _symmetry(self.order), np.eye(len(self.labels))[:: self.order + 1]
+        return np.vstack([symmetry, ones]), np.append(np.zeros(len(symmetry)), np.ones(self.order))
+
+    def pin(self, place: int, value: float) -> tuple[int, float] | None:
+        j, i = sorted(divmod(place, self.order))
+        return (self._pairs[i, 0] - 1, float(Domain(-1, 1).link.forward(value))) if i > j == 0 else None
+
+    def edge(self, step: Floats) -> str:
+        return f"{self.labels[0].partition('[')[0]} is singular"
+
+
+class Covariance(Tied):
+    """All k x k elements of a covariance matrix, row by row, from k log-variances and then a `Correlation`."""
+
+    @cached_property
+    def _correlation(self) -> Correlation:
+        return Correlation(self.labels)
+
+    @property
+    def order(self) -> int:
+        return self._correlation.order
+
+    @property
+    def size(self) -> int:
+        return self.order + self._correlation.size
+
+    @property
+    def bounds(self) -> Floats:
+        return np.where(np.eye(self.order).reshape(-1, 1), [0.0, np.inf], [-np.inf, np.inf])
+
+    def natural(self, theta: Array) -> Array:
+        logs, correlations = theta[..., : self.order], self._correlation.natural(theta[..., self.order :])
+        return correlations * namespace(theta).exp((logs[..., None] + logs[..., None, :]) / 2).reshape(
+            correlations.shape
+        )
+
+    def working(self, natural: Floats) -> Floats:
+        deviations = np.sqrt(natural[:: self.order + 1])
+        correlations = natural / np.outer(deviations, deviations).ravel()
+        return np.append(2 * np.log(deviations), self._correlation.working(correlations))
+
+    def limit(self, theta: Floats, direction: Floats) -> Floats:
+        logs = direction[: self.order]
+        variances = np.where(logs == 0, np.nan, np.where(logs > 0, np.inf, 0.0))
+        limits = np.where((logs < 0) | (logs < 0)[:, None], 0.0, np.nan)  # a constant has no covariance
+        np.fill_diagonal(limits, variances)
+        return limits.ravel()
+
+    def equalities(self) -> tuple[Floats, Floats]:
+        return _symmetry(self.order), np.zeros(self._correlation.size)
+
+    def pin(self, place: int, value: float) -> tuple[int, float] | None:
+        i, j = divmod(place, self.order)
+        if i == j:
+            return i, float(np.log(value))
+        uncorrelated = self._correlation.pin(place, 0.0) if value == 0 else None
+        return uncorrelated and (self.order + uncorrelated[0], 0.0)
+
+    def edge(self, step: Floats) -> str:
+        return self._correlation.edge(step)
+
+
+def _symmetry(order: int) -> Floats:
+    """The rows that take a matrix's elements to the differences across its diagonal."""
+    elements, (i, j) = np.eye(order**2).reshape(order, order, -1), np.tril_indices(order, -1)
+    return elements[i, j] - elements[j, i]
