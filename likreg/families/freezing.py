@@ -24,18 +24,30 @@ class TracedDensity:
         function: A snapshot of it, for NumPy's arrays.
         program: It, for one row, as a function of y and then of `names`.
         names: The parameters and columns.
+        n_parameters: How many of the first names are parameters.
     """
 
     function: FamilyFunction
     program: Program
     names: tuple[str, ...]
+    n_parameters: int
 
     def __call__(self, y: Array, /, **values: Array) -> Array:
         from likreg.tracing.rows import over_rows
 
         if is_jax(y, *values.values()) and set(varying(values)) == set(self.names):
-            return over_rows(self.program, y, *(values[name] for name in self.names))
+            return over_rows(self._differentiable(), y, *(values[name] for name in self.names))
         return self.function(y, **values)
+
+    def _differentiable(self) -> FamilyFunction:
+        """The program, in a form that kernels can differentiate forward."""
+        from likreg.tracing.program import equations, reused
+        from likreg.tracing.reverse import with_forward_rules
+
+        if not any(each.primitive.name.startswith("custom_vjp") for each in equations(self.program.jaxpr)):
+            return self.program
+        sizes = self.n_parameters, len(self.names) - self.n_parameters
+        return reused((self.program.key, "forward", sizes), lambda: with_forward_rules(self.program, *sizes))
 
 
 def frozen(requested: Family, family: Family, weighted: bool) -> tuple[Family, Family]:
@@ -53,7 +65,7 @@ def frozen(requested: Family, family: Family, weighted: bool) -> tuple[Family, F
     program = explained(lambda: Program(now, copy, [SCALAR] * (1 + len(names))))
     if reduces_rows(program.jaxpr):
         raise not_one_row(f"The log-density of {family.name}")
-    density = TracedDensity(family.logpdf, program, names)
+    density = TracedDensity(family.logpdf, program, names, len(family.parameters))
     is_same = requested.logpdf is family.logpdf
     return replace(requested, logpdf=density) if is_same else requested, replace(family, logpdf=density)
 

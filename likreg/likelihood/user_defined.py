@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -24,6 +25,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.table import as_columns
+from likreg.tracing import reverse
 from likreg.tracing.advice import explained
 from likreg.tracing.program import Program, reused
 from likreg.tracing.snapshot import snapshot
@@ -34,7 +36,10 @@ Loglik = Callable[[dict[str, Array], Any], Array]
 class Derivatives:
     """A traced `terms(theta, arrays)`, and its derivatives, compiled when first used."""
 
-    def __init__(self, terms: Traced) -> None:
+    def __init__(self, terms: Traced, *shapes: Any) -> None:
+        has_rule = any(name.startswith("custom_vjp") for name in terms.primitives)
+        second = reverse.second_derivative(terms, *shapes) if has_rule else reverse.forward
+
         def total(theta: Array, arrays: list[Array], counts: Array) -> Array:
             return jnp.sum(terms(theta, arrays) * counts)
 
@@ -43,9 +48,10 @@ class Derivatives:
                 directions = jnp.eye(len(theta)) if directions is None else directions
 
                 def column(along: Array) -> tuple[Array, Array]:
-                    return jax.jvp(lambda at: differentiate(total)(at, arrays, counts), (theta,), (along,))
+                    return second(lambda at: differentiate(total)(at, arrays, counts), theta, along)
 
-                scores, changes = jax.lax.map(column, directions.T, batch_size=min(len(theta), 16))
+                together = min(len(theta), 16) if second is reverse.forward else None
+                scores, changes = jax.lax.map(column, directions.T, batch_size=together)
                 hessian = changes @ directions
                 return total(theta, arrays, counts), scores[0] @ directions, -(hessian + hessian.T) / 2
 
@@ -56,13 +62,23 @@ class Derivatives:
             values, pullback = jax.vjp(lambda at: terms(at, arrays), theta)
             return jax.jacrev(pullback)(values)[0].T
 
-        self.terms = terms
+        def scores_by_term(theta: Array, arrays: list[Array]) -> Array:
+            values, pullback = jax.vjp(lambda at: terms(at, arrays), theta)
+            places = jnp.arange(len(values))
+            return jax.lax.map(lambda k: pullback((places == k).astype(float))[0], places)
+
+        @functools.cache
+        def scores() -> Callable[..., Array]:
+            if not has_rule:
+                return jax.jit(jax.jacfwd(terms.__call__))
+            return jax.jit(scores_in_reverse if reverse.compiles(scores_in_reverse, *shapes) else scores_by_term)
+
+        self.terms, self.scores = terms, lambda theta, arrays: scores()(theta, arrays)
         self.pointwise = jax.jit(terms.__call__)
+        self.can_batch = second is reverse.forward and "pure_callback" not in terms.primitives
         # Reverse mode is the cheaper, but cannot pass through a while loop unless a custom rule hides it.
-        has_rule = any(name.startswith("custom_vjp") for name in terms.primitives)
-        self.scores = jax.jit(scores_in_reverse if has_rule else jax.jacfwd(terms.__call__))
-        self.forward = over(jax.jacfwd)
-        self.preferred = self.forward if "while" in terms.primitives and not has_rule else over(jax.grad)
+        self.forward = over(jax.grad if has_rule else jax.jacfwd)
+        self.preferred = self.forward if "while" in terms.primitives or has_rule else over(jax.grad)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +179,8 @@ class UserDefined(Likelihood):
     def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
         from likreg.likelihood.autodiff.batched import of_user_defined
 
+        if not self.program.can_batch:
+            return None
         # A function that holds its data as constants is compiled anew for other data.
         same_program = example.responses is None or self.with_data(example.responses[0]).program is self.program
         return of_user_defined(self, start) if same_program and self.nobs <= batch.MOST_ROWS else None
@@ -249,7 +267,7 @@ def _of_program(traced: Program, layout: Layout, data: Any) -> UserDefined:
     with float64():
         arrays = [jnp.asarray(leaf) for leaf in jax.tree.leaves(data) if _is_numeric(leaf)]
         theta = jax.ShapeDtypeStruct((parameters.size,), np.float64)
-        built = reused((traced.key, layout), lambda: Derivatives(Traced(terms, theta, arrays)))
+        built = reused((traced.key, layout), lambda: Derivatives(Traced(terms, theta, arrays), theta, _shapes(data)))
     n_terms = traced.shape[0] if traced.shape else None
     nobs = max((len(array) for array in arrays if array.ndim), default=1) if n_terms is None else n_terms
     if nobs == 0:

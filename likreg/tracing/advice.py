@@ -25,8 +25,6 @@ _ADVICE: list[tuple[str, str, str]] = [
         "indexes with floats, as data arrive as float64. Index with .astype(int)",
     ),
     ("TypeError", "len() of unsized", "takes len() of one number, as a family sees one row. Use a column, or lr.mle"),
-    ("TypeError", "to a custom_vjp", "uses jax.custom_vjp, but a family is differentiated forward. Use jax.custom_jvp"),
-    ("ValueError", "None is not a valid value", "returns None. End it with `return`"),
     ("NotImplementedError", "", "uses a function that JAX cannot differentiate twice. Look for it in lr.dist"),
 ]
 

@@ -1,0 +1,69 @@
+"""Likelihoods that have only reverse-mode derivatives give what their closed forms do."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental.ode import odeint
+from numpy.testing import assert_allclose
+
+import likreg as lr
+
+TIMES = np.linspace(0.2, 3, 15)
+Y = np.exp(-0.7 * TIMES) + np.random.default_rng(0).normal(0, 0.05, 15)
+
+
+def solved(x):
+    """exp(x), as the solution of a differential equation."""
+    return odeint(lambda value, _, x: x * value, jnp.ones_like(x), np.array([0.0, 1.0]), x, rtol=1e-10, atol=1e-10)[1]
+
+
+@jax.custom_vjp
+def in_numpy(x):
+    return jax.pure_callback(np.exp, jax.ShapeDtypeStruct(x.shape, x.dtype), x, vmap_method="expand_dims")
+
+
+def pull_in_numpy(x, cotangent):
+    shape = jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return (jax.pure_callback(lambda x, c: np.exp(x) * c, shape, x, cotangent, vmap_method="broadcast_all"),)
+
+
+in_numpy.defvjp(lambda x: (in_numpy(x), x), pull_in_numpy)
+
+
+@jax.custom_vjp
+def recursive(x):
+    return jnp.exp(x)
+
+
+recursive.defvjp(lambda x: (recursive(x), recursive(x)), lambda value, cotangent: (value * cotangent,))
+
+
+def by_mle(exp):
+    def loglik(p, y):
+        return lr.dist.normal.logpdf(y, exp(-p["rate"] * TIMES), p["sigma"])
+
+    return lr.mle(loglik, {"rate": 1.0, "sigma": 0.1}, Y, constraints={"rate": "positive", "sigma": "positive"})
+
+
+def by_family(exp):
+    @lr.family(rate="positive", sigma="positive")
+    def decay(y, rate, sigma, *, time):
+        return lr.dist.normal.logpdf(y, exp(-rate * time), sigma)
+
+    return lr.fit("y ~ 1", {"y": Y, "time": TIMES}, decay)
+
+
+def results(fit):
+    return np.column_stack([fit.params, fit.se, fit.with_cov("HC0").se, fit.confint("profile")])
+
+
+@pytest.mark.parametrize(
+    ("fit", "exp"), [(by_mle, solved), (by_mle, in_numpy), (by_family, in_numpy), (by_family, recursive)]
+)
+def test_estimates_sandwiches_and_profiles(fit, exp):
+    assert_allclose(results(fit(exp)), results(fit(jnp.exp)), 1e-5)
+
+
+def test_a_bootstrap_through_a_callback():
+    assert_allclose(by_mle(in_numpy).bootstrap(5, seed=1).params, by_mle(jnp.exp).bootstrap(5, seed=1).params, 1e-6)
