@@ -118,9 +118,9 @@ def mle(
     """
     from likreg.likelihood.user_defined import user_defined
 
-    layout, natural = layout_of(start, constraints or {})
+    layout, theta = layout_of(start, constraints or {})
     likelihood = user_defined(loglik, layout, data)
-    return Fit(MaximumLikelihood(starts).fit(likelihood, likelihood.parameters.working(natural), fixed))
+    return Fit(MaximumLikelihood(starts).fit(likelihood, theta, fixed))
 
 
 @operation

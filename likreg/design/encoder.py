@@ -89,6 +89,7 @@ class FormulaEncoder:
         variables, missing = read_table(table, needed + optional)
         for name in optional:
             variables[name] = np.where(missing.pop(name, False), np.nan, as_number(variables[name], name))
+        self.response.keep_missing(variables, missing, spec.explanatory)
         frame = select(Frame(variables, np.arange(table.n_rows), table), missing)
         for name in needed:
             kind = kind_of(variables[name])

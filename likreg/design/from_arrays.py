@@ -102,6 +102,7 @@ def read_arrays(
             columns[name] = aligned(values, name.strip("()"), len(X), table)
 
     variables, missing = read_columns(columns, len(X))
+    response.keep_missing(variables, missing)
     frame = Frame({**variables, "X": X}, np.arange(len(X)), table)
     is_finite, intercept, checksums = _scan(X)
     if not is_finite:

@@ -46,7 +46,7 @@ def _with_implied(parameters: ParameterMap, values: dict[str, float]) -> dict[st
 
 
 def values_allowed(parameters: ParameterMap, fixed: Mapping[str, float]) -> Subspace:
-    """The natural values that have these fixed values, and meet those of the domains' equalities that leave any free."""
+    """The natural values that have these fixed values, and meet the equalities among the others."""
     size, (rows, targets) = len(parameters.labels), parameters.equalities
     held = [parameters.position(label) for label in fixed]
     space = Subspace.whole(size).where(1.0 * (np.array(held)[:, None] == np.arange(size)), np.array([*fixed.values()]))

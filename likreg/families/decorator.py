@@ -14,6 +14,7 @@ from likreg.errors import DataError, LikregError, listing, require_choice, sugge
 from likreg.families.derived import complete
 from likreg.families.family import CategoricalFamily, Family, FamilyFunction, Parameter
 from likreg.families.links import LINKS, Domain, Link, as_domain
+from likreg.families.missing import with_missing
 from likreg.families.one_row import OneRow
 from likreg.families.signatures import adapt, adapt_row, adapt_sampler, adapt_start, is_built_in
 from likreg.families.support import is_count
@@ -21,7 +22,7 @@ from likreg.numerics.arrays import Array
 
 _FUNCTIONS = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "margins")
 _FLAGS = ("support_text", "discrete", "glm", "dispersion", "quasi", "gaussian", "response", "weights_are_powers")
-_OPTIONS = (*_FUNCTIONS, "support", *_FLAGS, "span", "vectorised", "name", "links", "main", "labels")
+_OPTIONS = (*_FUNCTIONS, "support", *_FLAGS, "span", "vectorised", "missing", "name", "links", "main", "labels")
 
 
 def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Family]:
@@ -40,11 +41,13 @@ def family(*misplaced: Any, **spec: Any) -> Callable[[Callable[..., Array]], Fam
         sample: A function of `rng`, a NumPy generator (or of a JAX `key`), and all parameters. It may ask for `size`.
         vectorised: True if `sample` takes `rng` and already makes one draw for each element of its arguments.
         logzero: log P(Y = 0), as a function of the parameters.
+        missing: log P(Y is missing), as a function of the parameters. Rows without a response then stay in the fit.
         start: Start values: a dict, or a function of y that returns a dict or a tuple.
         support: A domain, or a function of y that says which rows are possible.
         support_text, span: For a `support` that is a function, its description and the domain that holds it.
         discrete: Whether the response is a count. By default, whether the density sums to one over 0, 1, 2, ...
-        response: "binary" or "numeric". By default it is binary if the first parameter's domain is "unit".
+        response: "binary" or "numeric". By default it is binary if the first parameter's domain is "unit". A binary
+            family with `weights` takes cbind(successes, failures): y is the proportion, and `weights` are the trials.
         links: The names of the first parameter's links, its default first.
         glm: True for an exponential dispersion family whose first parameter is its mean.
         dispersion: In a GLM, the name of the parameter that scales the variance.
@@ -128,23 +131,29 @@ def _build(logpdf: Callable[..., Array], spec: dict[str, Any]) -> Family:
     links = (options["links"],) if isinstance(options.get("links"), str) else tuple(options.get("links", ()))
     parameters = _parameters({key: as_domain(domains[key]) for key in names}, links, options)
 
+    on_unit = parameters[0].domain == as_domain("unit")
+    require_choice(
+        "response", options.setdefault("response", "binary" if on_unit else "numeric"), ("numeric", "binary")
+    )
     fields = _support(options, columns) | {key: options[key] for key in _FLAGS if key in options}
     fields |= {key: _adapted(key, options, names, columns) for key in _FUNCTIONS if key in options}
     if "dispersion" in options:
         require_choice("dispersion parameter", options["dispersion"], names)
-    on_unit = parameters[0].domain == as_domain("unit")
-    require_choice("response", fields.setdefault("response", "binary" if on_unit else "numeric"), ("numeric", "binary"))
+    fields = complete(fields) | {
+        "logpdf": adapt_row(logpdf, name, "y", names + columns),
+        "as_counts": None if "discrete" in spec else lambda: _build(logpdf, spec | {"discrete": True}),
+    }
+    if "missing" in options:
+        fields = with_missing(fields, _adapted("missing", options, names, columns), "sample" in options)
     return Family(
         name=name,
         key=uuid.uuid4().hex,  # a family that is defined again is another family
         parameters=parameters,
         links=links or tuple(LINKS),
         has_user_code=not all(is_built_in(each) for each in (logpdf, *spec.values()) if callable(each)),
-        logpdf=adapt_row(logpdf, name, "y", names + columns),
         columns={column: column for column in columns if column != "weights"},
         takes_weights="weights" in columns,
-        as_counts=None if "discrete" in spec else lambda: _build(logpdf, spec | {"discrete": True}),
-        **complete(fields),
+        **fields,
     )
 
 
@@ -152,7 +161,7 @@ def _adapted(key: str, options: dict[str, Any], parameters: list[str], columns: 
     """The user's function for the option `key`, in the calling convention of a Family."""
     function = options[key]
     match key:
-        case "mean" | "variance" | "logzero":
+        case "mean" | "variance" | "logzero" | "missing":
             return adapt_row(function, key, None, parameters + columns)
         case "cdf" | "logcdf" | "logsf":
             return adapt_row(function, key, "y", parameters + columns, parameters)
@@ -202,14 +211,18 @@ def _parameters(domains: dict[str, Domain], links: Sequence[str], options: dict[
 def _support(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
     """The fields that follow from `support=` and `span=`. A count may lie on a domain's ends, and nothing else may."""
     discrete, fields = options.get("discrete"), {"span": as_domain(options["span"])} if "span" in options else {}
-    declared = options.get("support", "positive" if discrete else None)
+    has_trials = options["response"] == "binary" and "weights" in columns
+    declared = options.get("support", ("unit" if has_trials else "positive") if discrete else None)
     if declared is None or callable(declared):
         return fields | {"support": declared and adapt(declared, "support", "y", columns)}
     span = as_domain(declared)
 
     def support(y: Array, **columns: Array) -> Array:
-        return (y >= span.low) & (y <= span.high) & is_count(abs(y)) if discrete else (y > span.low) & (y < span.high)
+        if not discrete:
+            return (y > span.low) & (y < span.high)
+        return (y >= span.low) & (y <= span.high) & is_count(abs(y), columns.get("weights", 1.0) if has_trials else 1.0)
 
-    words = ("whole numbers", "from", "up to") if discrete else ("numbers", "above", "below")
+    counts = "shares of whole numbers of trials" if has_trials else "whole numbers"
+    words = (counts, "from", "up to") if discrete else ("numbers", "above", "below")
     ends = [f"{word} {end:g}" for word, end in zip(words[1:], (span.low, span.high), strict=True) if np.isfinite(end)]
     return {"span": span, "support": support, "support_text": f"{words[0]} {' and '.join(ends)}".strip()} | fields

@@ -81,7 +81,8 @@ class Support:
     """The values that the response can take. The functions take y and the data columns, but no parameters.
 
     Attributes:
-        response: How the response is coded: "numeric", "binary", "nominal" or "ordered".
+        response: How the response is coded: "numeric", "binary", "nominal", "ordered", or "incomplete" for a number
+            that may be missing by design, and is then NaN. The moments and the cdf are then of a y that is seen.
         span: The ends of the support.
         support: (y, ...) -> whether y is a possible value. None accepts all.
         support_text: The possible values in words, for an error message.
@@ -200,6 +201,13 @@ class Family(Distribution, Support, GlmTraits):
         with np.errstate(all="ignore"):
             returned = self.mean and self.mean(**{"weights": 1.0} | probe)
         return next((k for k, p in enumerate(self.parameters) if returned is probe[p.name]), None)
+
+    @cached_property
+    def mean_columns(self) -> tuple[str, ...]:
+        """The keyword columns that the mean may read. Bounds are no covariates."""
+        keywords = [key for key, name in self.columns.items() if key == name and self.mean]
+        asked = getattr(self.mean, "asked", keywords)
+        return tuple(key for key in keywords if key in asked)
 
     def with_link(self, name: str | None) -> Family:
         """The same family with another of its `links`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from likreg.tables.columns import Mask, as_factor, as_number, kind_of
 from likreg.tables.levels import LevelCounts
 from likreg.tables.model_frame import Frame
 
-ResponseKind = Literal["numeric", "binary", "nominal", "ordered"]
+ResponseKind = Literal["numeric", "binary", "nominal", "ordered", "incomplete"]
 Encoded = tuple[Floats, dict[str, Floats]]  # y, and the columns that come with it by the family's keywords
 
 
@@ -62,7 +62,10 @@ SUCCESSES_AND_FAILURES = ResponseColumns("cbind", ("successes", "failures"), ("w
 def match_columns(forms: Sequence[ResponseColumns], n_columns: int, label: str, weighted: bool) -> ResponseColumns:
     """The one of a family's `forms` that has this many columns."""
     if not forms:
-        raise DataError(f"A response of two columns, {SUCCESSES_AND_FAILURES}, needs a binomial family.")
+        raise DataError(
+            f"A response of two columns, {SUCCESSES_AND_FAILURES}, needs a binomial family. One of your own declares "
+            "response='binary' and a keyword-only argument `weights`: y is the proportion, and weights the trials."
+        )
     form = next((form for form in forms if len(form.names) == n_columns), None)
     if form is None:
         choices = ", or ".join(" and ".join(form.names) for form in forms)
@@ -102,8 +105,21 @@ class Response:
             return self.form.convert(frame, self.label, *(finite_number(e, frame, state) for e in self.expressions))
         value = evaluate(self.expressions[0], frame, state)
         if self.levels is None or kind_of(value) == "number":
-            frame.require_finite(y := np.array(as_number(value, self.label)), self.label)
+            y = np.array(as_number(value, self.label))
+            absent = [np.isnan(frame.number(name)) for name in self._may_miss(frame.variables)]
+            frame.require_finite(np.where(np.any(absent, axis=0), 0, y) if absent else y, self.label)
         return y if self.levels is None else as_factor(value).coded_as(self.levels, self.label).astype(np.float64), {}
+
+    def _may_miss(self, columns: Collection[str]) -> set[str]:
+        nodes = self.expressions[0].walk() if self.kind == "incomplete" else ()
+        return {node.value for node in nodes if node.kind == "name" and node.value in columns}
+
+    def keep_missing(self, variables: dict[str, Any], missing: dict[str, Mask], needed: Collection[str] = ()) -> None:
+        """Where y may be missing by design, move its masks into the values as NaN, unless the column is `needed`."""
+        for name in self._may_miss(missing).difference(needed):
+            seen, values = ~missing.pop(name), variables[name]
+            variables[name] = np.full(len(seen), np.nan)
+            variables[name][seen] = as_number(values[seen], name) if seen.any() else np.nan
 
     def informative(self, frame: Frame) -> Frame:
         """The frame without the rows that say nothing, such as those with no trials."""
@@ -117,7 +133,9 @@ class Response:
         if self.form:
             return None
         value = evaluate(self.expressions[0], frame, state)
-        if self.kind == "numeric" or (self.kind == "binary" and kind_of(value) not in ("factor", "logical")):
+        if self.kind in ("numeric", "incomplete") or (
+            self.kind == "binary" and kind_of(value) not in ("factor", "logical")
+        ):
             return None
         if kind_of(value) == "number":
             frame.require_finite(value, self.label)

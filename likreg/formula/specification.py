@@ -66,10 +66,16 @@ class Specification:
         names = [*self.response_variables, *self.predictors, *self.columns.values(), self.freq]
         return tuple(dict.fromkeys(name for name in names if name is not None))
 
+    @functools.cached_property
+    def explanatory(self) -> tuple[str, ...]:
+        """The columns of the right sides and of the family."""
+        return *self.predictors, *self.columns.values()
+
     def model_frame(self, table: Table, arrays: Mapping[str, Any]) -> tuple[Frame, dict[str, Mask]]:
         """The rows to fit, and where each column was missing. `arrays` holds weights that are not columns."""
         columns = {name: arrays[name] if name in arrays else table.column(name) for name in self.variables}
         variables, missing = read_columns(columns, table.n_rows, table.checksums)
+        self.response.keep_missing(variables, missing, self.explanatory)
         frame = select(Frame(variables, np.arange(table.n_rows), table), missing, self.weights, self.freq)
         return self.response.informative(frame), missing
 

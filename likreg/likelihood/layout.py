@@ -53,7 +53,7 @@ Layout = tuple[Argument, ...]
 
 
 def layout_of(start: Any, constraints: Mapping[str, Any]) -> tuple[Layout, Floats]:
-    """The log-likelihood's arguments, and the start values as one vector."""
+    """The log-likelihood's arguments, and the start in working coordinates."""
     if isinstance(start, pd.Series) and start.index.is_unique:
         start = start.rename(str).to_dict()
     if not isinstance(start, Mapping) or not start:
@@ -62,8 +62,8 @@ def layout_of(start: Any, constraints: Mapping[str, Any]) -> tuple[Layout, Float
         require_choice("parameter", name, start)
     values = {name: np.asarray(value, dtype=float) for name, value in start.items()}
     domains = {name: spec if isinstance(spec, str) else tuple(spec) for name, spec in constraints.items()}
-    layout = (Argument(k, v.shape, domains.get(k, "real"), element_labels(k, start[k])) for k, v in values.items())
-    return tuple(layout), np.concatenate([value.ravel() for value in values.values()])
+    layout = tuple(Argument(k, v.shape, domains.get(k, "real"), element_labels(k, start[k])) for k, v in values.items())
+    return layout, parameter_map(layout).working(np.concatenate([value.ravel() for value in values.values()]))
 
 
 def element_labels(name: str, value: Any) -> tuple[str, ...]:

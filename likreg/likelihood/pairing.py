@@ -41,7 +41,7 @@ def point_masses(likelihood: Likelihood) -> Callable[[Rows], Floats] | None:
     def of_rows(rows: Rows) -> Floats:
         y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
         seen = y if family.censored_value is None else family.censored_value(y, **columns)
-        return np.array(np.broadcast_arrays(family.is_atom(y, columns), y - seen), float)
+        return np.array(np.broadcast_arrays(family.is_atom(y, columns) | np.isnan(y), y - seen), float)
 
     return of_rows
 
@@ -257,7 +257,7 @@ def _pointwise(likelihood: Likelihood) -> Callable[[Any, Floats, int], Floats]:
 
 
 def _same(a: Floats, b: Floats) -> bool:
-    return a.shape == b.shape and bool(np.array_equal(a, b) or np.allclose(a, b, rtol=_SAME, atol=0))
+    return a.shape == b.shape and bool(np.array_equal(a, b) or np.allclose(a, b, rtol=_SAME, atol=0, equal_nan=True))
 
 
 def _response(likelihood: Regression) -> Callable[[Rows], Floats]:
@@ -268,7 +268,7 @@ def _response(likelihood: Regression) -> Callable[[Rows], Floats]:
 
 
 def _moments(values: Floats, counts: Array = 1.0) -> Floats:
-    return np.array([(counts * np.abs(values) ** power).sum() for power in (0.5, 1, 2)])
+    return np.array([np.nansum(counts * np.abs(values) ** power) for power in (0.5, 1, 2)])
 
 
 def _observed(likelihood: Likelihood, by_moments: bool) -> list[Floats]:

@@ -31,6 +31,8 @@ from likreg.tracing.program import Program, reused
 from likreg.tracing.snapshot import snapshot
 
 Loglik = Callable[[dict[str, Array], Any], Array]
+# A callback may not take a batch. XLA's batched factorisations wait for the pool that they run in, and can deadlock.
+_UNBATCHED = {"pure_callback", "cholesky", "triangular_solve", "lu", "qr", "geqrf", "svd", "eig", "eigh"}
 
 
 class Derivatives:
@@ -75,7 +77,7 @@ class Derivatives:
 
         self.terms, self.scores = terms, lambda theta, arrays: scores()(theta, arrays)
         self.pointwise = jax.jit(terms.__call__)
-        self.can_batch = second is reverse.forward and "pure_callback" not in terms.primitives
+        self.can_batch = second is reverse.forward and _UNBATCHED.isdisjoint(terms.primitives)
         # Reverse mode is the cheaper, but cannot pass through a while loop unless a custom rule hides it.
         self.forward = over(jax.grad if has_rule else jax.jacfwd)
         self.preferred = self.forward if "while" in terms.primitives or has_rule else over(jax.grad)

@@ -24,7 +24,7 @@ def fitted(
 ) -> Figure:
     """The response against `x`, with a line and a band for each group of `by`. The rest are held at typical values."""
     regression = fit._estimate.tangent.as_regression("A plot of the fit")
-    variables, family = Variables(regression.data), regression.family
+    variables, family = Variables(regression.data, regression.family.mean_columns), regression.family
     if x is None and by is None and not family.levels:
         x = variables.default_x()
         by = next((name for name in variables.factors if name != x and len(variables.levels[name] or ()) <= 6), None)
@@ -117,7 +117,10 @@ def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
     figure, (ax,) = panels(ax)
     most, thinned = MAX_POINTS // len(values), False
     for k in range(len(values)):
-        y, counts = variables.y[groups == k], variables.counts[groups == k]
+        own = (groups == k) & ~np.isnan(variables.y)
+        if not own.any():
+            continue
+        y, counts = variables.y[own], variables.counts[own]
         q1, median, q3 = sample_quantiles(y, counts, [0.25, 0.5, 0.75])
         inside = (q1 - 1.5 * (q3 - q1) <= y) & (y <= q3 + 1.5 * (q3 - q1))
         far = np.unique(y[~inside])

@@ -19,9 +19,10 @@ from likreg.tables.columns import level_label
 
 @dataclass(frozen=True, eq=False)
 class Variables:
-    """The response, the frequencies and the formulas' variables, at the rows used."""
+    """The response, the frequencies, the formulas' variables and those `columns` of the family, at the rows used."""
 
     data: ModelData
+    columns: tuple[str, ...] = ()
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -37,8 +38,12 @@ class Variables:
 
     @cached_property
     def levels(self) -> dict[str, tuple[Any, ...] | None]:
-        """Each variable of the formulas, with its levels if it is a factor."""
-        return {name: levels for design in self.data.designs for name, levels in design.variables.items()}
+        """Each variable of the formulas or of `columns`, with its levels if it is a factor."""
+        found = {name: levels for design in self.data.designs for name, levels in design.variables.items()}
+        kinds = self.data.encoder.kinds
+        return found | {
+            key: (False, True) if kinds[key] == "logical" else None for key in self.columns if key not in found
+        }
 
     @property
     def factors(self) -> list[str]:
@@ -52,7 +57,7 @@ class Variables:
 
     def default_x(self) -> str | None:
         """The first number that takes more than two values and is no mere offset, or else the first variable."""
-        terms = " ".join(term.label for design in self.data.designs for term in design.terms)
+        terms = " ".join([*(term.label for design in self.data.designs for term in design.terms), *self.columns])
         terms += self.data.formulas[0] if self.data.curve else ""
         numbers = (name for name, levels in self.levels.items() if not levels and name in terms)
         return next((name for name in numbers if self.frame[name].nunique() > 2), next(iter(self.levels), None))

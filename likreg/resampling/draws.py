@@ -41,7 +41,8 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
     what = f"The {'wild' if wild else 'residual'} bootstrap"
     likelihood = estimate.likelihood.as_regression(what)
     family, rows, n = likelihood.family, likelihood.rows(), estimate.nobs
-    if family.discrete or family.quasi or family.atom or np.isfinite([family.span.low, family.span.high]).any():
+    has_gaps = family.discrete or family.atom or family.response == "incomplete"
+    if has_gaps or family.quasi or np.isfinite([family.span.low, family.span.high]).any():
         raise LikregError(
             f"{what} adds errors to the fitted mean, which would give responses that {family.name} cannot have. "
             "Use kind='pairs' or kind='parametric'."

@@ -13,6 +13,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import MAX_LINK_STEP, ParameterMap
 from likreg.likelihood.penalties import Penalised, Penalty
 from likreg.likelihood.protocol import Inequalities, Likelihood
+from likreg.likelihood.tied import Tied
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import newton, rounding
@@ -78,7 +79,7 @@ def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     held = np.zeros((len(flat), len(theta)))
     held[:, space.kept[among]] = np.where(np.abs(flat) > tol.ZERO_LOADING, flat, 0)
     limits = parameters.limit(theta, step)
-    return Boundary(theta, held, limits, _description(parameters, theta, step, limits))
+    return Boundary(theta, held, limits, _description(parameters, step, limits))
 
 
 def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | Quadratic | None:
@@ -121,7 +122,7 @@ def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | Quadrat
     moves = np.abs(step) * np.sqrt(np.abs(last.at.information.diagonal())) > tol.INVOLVED
     stride = np.where((np.abs(space.basis) @ moves > 0) | (held != 0), space.basis @ step, 0)
     limits = parameters.limit(theta, stride)
-    description = _description(parameters, theta, stride, limits)
+    description = _description(parameters, stride, limits)
     return Boundary(theta, held[None], limits, description, ridge=stride / (held @ stride))
 
 
@@ -142,10 +143,12 @@ def _walk(objective: Restricted, iterate: Quadratic, held: Floats, stride: Float
     return points
 
 
-def _description(parameters: ParameterMap, theta: Floats, step: Floats, limits: Floats) -> str:
+def _description(parameters: ParameterMap, step: Floats, limits: Floats) -> str:
     named = [f"{label} = {end:g}" for label, end in zip(parameters.labels, limits, strict=True) if not np.isnan(end)]
-    tied = [label for label, row in zip(parameters.labels, parameters.jacobian(theta), strict=True) if row @ step]
-    return listing(named) or f"{tied[0]} ties with the value before it"
+    pairs = zip(parameters.segments, parameters.spans, strict=True)
+    return listing(
+        named or [each.edge(step[span]) for each, span in pairs if isinstance(each, Tied) and step[span].any()]
+    )
 
 
 @dataclass(frozen=True)

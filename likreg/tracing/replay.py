@@ -58,8 +58,13 @@ def _results(equation: Any, inputs: list[Array], strict: bool) -> list[Array]:
     poison = _poison(inputs[0]) if strict and is_plain_index(equation) else None
     if poison is not None and primitive.name == "gather":
         options |= {"mode": GatherScatterMode.FILL_OR_DROP, "fill_value": poison}
+
+    def bind(*given: Array) -> Any:
+        return primitive.bind(*given, **primitive.get_bind_params(options))
+
     with source_info_util.user_context(equation.source_info.traceback), equation.ctx.manager:
-        results = primitive.bind(*inputs, **primitive.get_bind_params(options))
+        # A reverse rule may index its inputs by a traced value, as odeint's does, which NumPy's constants refuse.
+        results = (jax.jit(bind) if primitive.name.startswith("custom_vjp") else bind)(*inputs)
     if poison is not None and primitive.name == "dynamic_slice":
         starts, last = jnp.array(inputs[1:]), jnp.array(inputs[0].shape) - jnp.array(options["slice_sizes"])
         results = jnp.where(((starts < 0) | (starts > last)).any(), poison, results)

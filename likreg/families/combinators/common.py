@@ -24,6 +24,8 @@ def base_family(family: str | Family, combinator: str) -> Family:
     base = detect_counts(resolve(family))
     if base.quasi:
         raise DataError(f"{combinator} needs a distribution, and {base.name} states only a mean and a variance.")
+    if base.response == "incomplete":
+        raise DataError(f"{combinator} needs a response in every row. Write it into the density of {base.name}.")
     if isinstance(base, CategoricalFamily):
         raise DataError(f"{combinator} needs a family of numbers, and {base.name} is one of categories.")
     return replace(base, takes_weights=False, weights_are_powers=False) if base.weights_are_powers else base

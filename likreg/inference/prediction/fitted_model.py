@@ -168,6 +168,11 @@ class Quantity:
         return self.model.family.levels if self.predictor is None else None
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The data's columns that it reads directly, beside the predictors."""
+        return self.model.family.mean_columns if self.predictor is None else ()
+
+    @property
     def domain(self) -> Domain:
         family = self.model.family
         if self.predictor is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from likreg.inference.prediction.curve_effects import curve_effects
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity, is_same
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.differences import derivative
 
 
 def effects(
@@ -43,13 +45,19 @@ def effects(
         names = set() if design is None else {*design.variables, *(f for term in design.terms for f in term.factors)}
         found = [focal for focal in found if getattr(focal.subject, "label", focal.subject) in names]
 
+    in_formulas = {name for design in encoder.designs for name in design.variables}
+    alone = [name for name in quantity.columns if name not in in_formulas]
+    found += [FocalVariable(name, (False, True) if encoder.kinds[name] == "logical" else None) for name in alone]
     increments_of = encoder.increments(regression.source.rows)
 
     def per_block(quantity: Quantity, rows: Rows, etas: list[Array]) -> Floats:
         """A row for each effect, with its summed value and then its gradient in the coefficients."""
         block = _BlockEffects(quantity, rows, [np.broadcast_to(np.asarray(eta), len(rows)) for eta in etas])
         increments = increments_of(rows)
-        sums = [row for focal in found for row in block.of_variable(focal, increments(focal))]
+        sums = []
+        for focal in found:
+            unchanged: list[list[Increment]] = [[]] * (1 + len(focal.levels or ()))
+            sums += block.of_variable(focal, iter(unchanged) if focal.subject in alone else increments(focal))
         return np.vstack([block.blank()[:0], *sums])
 
     def means_at(theta: Floats) -> Floats:
@@ -102,21 +110,36 @@ class _BlockEffects:
     def of_variable(self, focal: FocalVariable, settings: Iterator[list[Increment]]) -> list[Floats]:
         """A number's summed derivative, or a factor's summed contrast of each level with the first."""
         if focal.levels is None:
-            return [self._of_derivative(increments) for increments in settings] or [self.blank()]
+            return [self._of_derivative(focal, increments) for increments in settings] or [self.blank()]
         observed = next(settings)
         without = [eta - change for eta, change in zip(self.etas, self._changes(observed), strict=True)]
         means = []
-        for increments in settings:
+        for level, increments in zip(focal.levels, settings, strict=True):
             etas = [eta + change for eta, change in zip(without, self._changes(increments), strict=True)]
-            gradient = self._gradient(etas)
-            mean = self.quantity.at(self.rows, etas).reshape(len(self.rows), -1)
+            there = self._with(focal.subject, level) if focal.subject in self.quantity.columns else self
+            gradient = there._gradient(etas)
+            mean = self.quantity.at(there.rows, etas).reshape(len(self.rows), -1)
             means.append(self._partial_sum(mean, gradient, increments, gradient, replaced=True))
         return [mean - means[0] for mean in means[1:]]
 
-    def _of_derivative(self, increments: list[Increment]) -> Floats:
+    def _of_derivative(self, focal: FocalVariable, increments: list[Increment]) -> Floats:
         changes = self._changes(increments)
         first, second = np.einsum("kn,knl->nl", changes, self._first), np.einsum("kn,knjl->jnl", changes, self._second)
+        if focal.subject in self.quantity.columns:  # the mean reads it directly too
+            direct = partial(self._direct_slope, str(focal.subject))
+            first, second = first + direct(self.etas), second + self.quantity.model.gradient(direct, self.etas)
         return self._partial_sum(first, second, increments, self._first, replaced=False)
+
+    def _direct_slope(self, name: str, etas: Sequence[Floats]) -> Floats:
+        """The mean's derivative in one of the family's columns, with the predictors held."""
+        column = np.asarray(self.rows.columns[name])
+        slope = derivative(lambda moved: self.quantity.at(self._with(name, moved).rows, etas).T, column)
+        return slope.T.reshape(len(column), -1)
+
+    def _with(self, name: Any, values: Array) -> _BlockEffects:
+        """The block with other values in one of the family's columns."""
+        columns = {**self.rows.columns, name: np.full(len(self.rows), values, dtype=float)}
+        return replace(self, rows=replace(self.rows, columns=columns))
 
     def _changes(self, increments: list[Increment]) -> Floats:
         """What the increments of the design add to each predictor, (K, n)."""

@@ -198,6 +198,9 @@ def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -
         k = estimate.labels.get_loc(label)
         if aliased[k]:
             continue
+        if estimate.likelihood.parameters.is_constant[estimate.shown[k]]:
+            row[:] = estimate.values[k]
+            continue
         if np.isnan(estimate.values[k]):  # not identified, because another parameter is on its boundary
             row[:] = estimate.bounds[k]
             continue

@@ -67,6 +67,8 @@ def glm_weights(family: Family, rows: Rows, etas: list[Array]) -> Floats:
 def row_information(likelihood: Regression) -> RowWeights:
     """Each row's information about its K predictors, (K, K, n), as a function for `Regression.block_function`."""
     family = likelihood.family
+    if family.response == "incomplete":
+        raise NoExpectation(f"{family.name} has missing responses, so it has no expected information. Use 'observed'.")
     if has_glm_weights(family) and len(family.parameters) == 1:
         return lambda rows, etas: glm_weights(family, rows, etas)[None, None]
     if not (family.discrete and np.isfinite(family.span.low)):

@@ -218,10 +218,11 @@ class Regression(Likelihood):
         return replicates.ungrouped(self)
 
     def support(self) -> tuple[Callable[[Floats], Array], str]:
+        is_number = (lambda y: ~np.isinf(y)) if self.family.response == "incomplete" else np.isfinite
         if (support := self.family.support) is None:
-            return super().support()
+            return is_number, super().support()[1]
         columns = {name: np.asarray(values) for name, values in self.rows().columns.items()}
-        return lambda y: np.isfinite(y) & support(y, **columns), self.family.support_text
+        return lambda y: is_number(y) & support(y, **columns), self.family.support_text
 
     def sampler(self, theta: Floats) -> Draw:
         return replicates.sampler(self, theta)

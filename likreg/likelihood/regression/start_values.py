@@ -65,6 +65,7 @@ def _candidates(parameter: Parameter, y: Floats, given: float | None) -> list[fl
         and np.isfinite(parameter.link.forward(np.float64(given)))
     ):
         return [float(parameter.link.forward(np.float64(given)))]
+    y = y if (seen := y == y).all() else y[seen] if seen.any() else np.ones(1)  # it may be missing by design
     mean, spread = y.mean(), y.std()
     if np.isfinite(low) and np.isfinite(high):
         natural = [(low + high) / 2, mean]

@@ -10,6 +10,7 @@ from likreg.design.block import Rows
 from likreg.errors import DataError, FirstFew, warn
 from likreg.families.family import Family
 from likreg.families.links import as_domain
+from likreg.formula.response import SUCCESSES_AND_FAILURES
 from likreg.numerics.arrays import Floats
 from likreg.sources.model_data import ModelData
 from likreg.tables.table import row_labels
@@ -79,6 +80,13 @@ def _bound_from_flag(data: ModelData, side: str) -> str:
 
 def _require_support(data: ModelData, family: Family) -> None:
     """Name the first rows that lie outside the family's support."""
+    if data.response.form == SUCCESSES_AND_FAILURES and not family.takes_weights:
+        raise DataError(
+            f"To take {data.response.label}, {family.name} needs a keyword-only argument `weights`, as in "
+            "def density(y, mu, *, weights). y is then the proportion of successes, and weights the trials."
+        )
+    if family.response == "incomplete" and not data.source.sum(lambda rows: rows.total(rows.y == rows.y)):
+        raise DataError(f"The response {data.response.label} is missing in every row.")
     if data.weighted and not family.takes_weights:
         raise DataError(
             f"Precision weights have no meaning for {family.name}. Use freq_weights to repeat rows, or give a family "
