@@ -14,7 +14,8 @@ from likreg.numerics.arrays import Array, Floats, namespace
 
 def with_missing(fields: dict[str, Any], log_missing: FamilyFunction, has_own_sampler: bool) -> dict[str, Any]:
     """A family's fields, with `log_missing(...)` as the log-density of a missing y. The user's functions see none."""
-    logpdf, support, start, sample = (fields.get(key) for key in ("logpdf", "support", "start", "sample"))
+    functions: list[Any] = [fields.get(key) for key in ("logpdf", "support", "start", "sample")]
+    logpdf, support, start, sample = functions
     inside = interior(fields.get("span", as_domain("real")), fields.get("discrete", False))
 
     def filled(y: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
@@ -16,8 +16,8 @@ from likreg.likelihood.parameters import Linked, ParameterMap, Segment
 from likreg.likelihood.tied import Correlation, Covariance, Ordered, Simplex
 from likreg.numerics.arrays import Array, Floats
 
-_BY_ROW = {"simplex": Simplex, "ordered": Ordered}
-_MATRICES = {"covariance": Covariance, "correlation": Correlation}
+_BY_ROW: dict[str, Callable[[Sequence[str]], Segment]] = {"simplex": Simplex, "ordered": Ordered}
+_MATRICES: dict[str, Callable[[Sequence[str]], Segment]] = {"covariance": Covariance, "correlation": Correlation}
 
 
 @dataclass(frozen=True)

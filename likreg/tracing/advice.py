@@ -25,6 +25,7 @@ _ADVICE: list[tuple[str, str, str]] = [
         "indexes with floats, as data arrive as float64. Index with .astype(int)",
     ),
     ("TypeError", "len() of unsized", "takes len() of one number, as a family sees one row. Use a column, or lr.mle"),
+    ("ValueError", "None is not a valid value", "returns None. End it with `return`"),
     ("NotImplementedError", "", "uses a function that JAX cannot differentiate twice. Look for it in lr.dist"),
 ]
 
