@@ -204,6 +204,8 @@ class Estimate:
 
     @cached_property
     def _on_tangent(self) -> Estimate:
+        if self.likelihood.kinks is not None:  # its information is already the tangent's
+            return replace(self, likelihood=self.tangent)
         information = self.optimum.space.reduce(self.tangent.evaluate(self.theta)).information
         return replace(self, likelihood=self.tangent, optimum=replace(self.optimum, information=information))
 

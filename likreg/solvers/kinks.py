@@ -19,8 +19,11 @@ from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Kinks, Likelihood, Pieces
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
+from likreg.solvers.newton import NewtonResult, Status
+from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.simplex import Problem, flat_direction, simplex
 
 if TYPE_CHECKING:
@@ -63,6 +66,9 @@ def across_kinks(
             for boundary in rest.boundaries:
                 held = held.holding(boundary.held, theta)
             information = held.reduce(at._replace(information=kinks.information(theta))).information
+            if not ScaledSymmetric(information).is_definite(tol.UNIDENTIFIED):
+                there = Quadratic(theta[held.kept], Evaluation(at.value, np.zeros(held.size), information))
+                raise failures.no_maximum(Restricted(likelihood, held), NewtonResult(there, Status.FLAT))
             flat = flat_direction(problem, found)
             caveats = () if flat is None else (_not_unique(likelihood, axes @ flat),)
             return replace(rest, theta=theta, value=at.value, information=information, space=held, caveats=caveats)
@@ -84,8 +90,8 @@ def _local_model(
 ) -> tuple[Problem, Floats]:
     """The model in orthonormal coordinates, made concave, and their axes in theta."""
     design = kinks.design(theta, directions)
-    values, vectors = np.linalg.eigh((design.T * (pieces.sizes + np.abs(pieces.tilts))) @ design)
-    whiten = vectors / np.sqrt(np.maximum(values, tol.SINGULAR * values[-1]))
+    values, vectors = (gram := ScaledSymmetric((design.T * (pieces.sizes + np.abs(pieces.tilts))) @ design)).eigen
+    whiten = vectors / np.sqrt(np.maximum(values, tol.SINGULAR)) / gram.scale[:, None]
     axes = directions @ whiten
     values, vectors = np.linalg.eigh(axes.T @ at.information @ axes)
     curvature = (vectors * np.abs(values)) @ vectors.T

@@ -142,6 +142,16 @@ def test_no_step_improves_on_a_curved_likelihood(table, curved):
     assert max(estimate.likelihood.evaluate(estimate.theta + step).value for step in steps) < estimate.loglik + 1e-11
 
 
+def test_a_nonlinear_formula(table):
+    linked = lr.fit("y ~ x", table, lr.quantile(0.8), link="log")
+    curve = lr.fit("y ~ exp(a + b * x / 1e9)", table, lr.quantile(0.8), start={"a": 0, "b": 0})
+    np.testing.assert_allclose(curve.params / [1, 1e9, 1], linked.params, rtol=1e-9)
+    np.testing.assert_allclose(curve.with_cov("HC1").se / [1, 1e9, 1], linked.with_cov("HC1").se, rtol=0.1)
+    assert curve.influence().leverage.sum() == pytest.approx(2)
+    with pytest.raises(lr.ConvergenceError, match="do not identify a, b"):
+        lr.fit("y ~ c + a * b * x", table, "laplace", start={"a": 1, "b": 1, "c": 0})
+
+
 def test_more_starts_find_the_highest_vertex():
     y = np.random.default_rng(5).normal(size=25)
     family = lr.family(mu="real")(lambda y, mu: -2 * jnp.log1p(20 * jnp.abs(y - mu)))  # each y is a local maximum

@@ -57,16 +57,17 @@ class _Sides(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RegressionKinks:
-    """The `Kinks` of a regression's first predictor."""
+    """The `Kinks` of a regression's first predictor or, under a nonlinear formula, of its tangent at each theta."""
 
     likelihood: Regression
 
     @property
     def span(self) -> slice:
-        return self.likelihood.predictors.each[0].span
+        predictors = self.likelihood.predictors
+        return slice(0, predictors.main.size) if self.likelihood.data.curve else predictors.each[0].span
 
     def design(self, theta: Floats, directions: Floats) -> Floats:
-        first = self.likelihood.predictors.each[0]
+        first = self.likelihood.linearised(theta).predictors.each[0]
         if (cells := self.likelihood.source.n_rows * directions.shape[1]) > MAX_KINKED_CELLS:
             raise DataError(
                 f"A family with a kink needs its design in full, and {cells:,} cells are past the limit of "
@@ -75,16 +76,15 @@ class RegressionKinks:
         return self.likelihood.per_row(theta, lambda rows, _: np.asarray(first.jvp(rows, directions)))
 
     def _sides(self, theta: Floats) -> OfBlock[_Sides]:
-        kernel, cancellation = (
-            self.likelihood.kernel,
-            self.likelihood.predictors.of_formula(0).preconditioner.cancellation,
-        )
+        kernel, blur = self.likelihood.linearised(theta).kernel, 0.0
         if self.likelihood.source.rows is None:
             raise LikregError(
                 f"{self.likelihood.family.name} has a kink, and its exact fit needs the rows in memory, but those of a "
                 "Dask DataFrame stay on their workers. Fit table.compute(), or table.sample(frac=0.01).compute()."
             )
-        blur = _BLUR * cancellation * np.linalg.norm(theta[self.span])
+        if not self.likelihood.data.curve:
+            preconditioner = self.likelihood.predictors.of_formula(0).preconditioner
+            blur = _BLUR * preconditioner.cancellation * float(np.linalg.norm(theta[self.span]))
 
         def of_block(rows: Rows, etas: list[Array]) -> _Sides:
             gradient, hessian = (np.array(part) for part in kernel(rows.y, etas, rows.columns)[1:])
@@ -104,24 +104,19 @@ class RegressionKinks:
             each, counts = sides(rows, etas), np.asarray(rows.counts)
             return np.stack([each.gap, counts * each.tilt, counts * each.size, each.size * each.width]).T
 
-        return Pieces(*np.ascontiguousarray(self.likelihood.per_row(theta, per_block).T))
+        return Pieces(*np.ascontiguousarray(self.likelihood.linearised(theta).per_row(theta, per_block).T))
 
     def information(self, theta: Floats) -> Floats:
-        predictors, derivatives = self.likelihood.predictors, self.smoothed(theta)
-        information = self.likelihood.sum(
-            theta, lambda rows, etas: predictors.curvature(rows, -derivatives(rows, etas)[1])
-        )
+        derivatives = self.smoothed(theta)
+        information = self._curvature(theta, lambda rows, etas: -derivatives(rows, etas)[1])
         if not ScaledSymmetric(information).is_definite():  # on few rows, the terms between predictors are mostly noise
             information[self.span, self.span.stop :] = information[self.span.stop :, self.span] = 0
         return information
 
     def smoothed(self, theta: Floats) -> OfBlock[list[Floats]]:
         """Each row's gradient and Hessian, with its kink spread over the rows near theirs."""
-        first, sides, (trend, bandwidth) = (
-            self.likelihood.predictors.each[0],
-            self._sides(theta),
-            self._bandwidth(theta),
-        )
+        first = self.likelihood.linearised(theta).predictors.each[0]
+        sides, (trend, bandwidth) = self._sides(theta), self._bandwidth(theta)
 
         def derivatives(rows: Rows, etas: list[Array]) -> list[Floats]:
             each, sd = sides(rows, etas), bandwidth * _spread(np.asarray(first.jvp(rows, trend)))
@@ -145,7 +140,7 @@ class RegressionKinks:
         logs[is_off] = np.log(np.maximum(away, sample_quantiles(away, weights, 0.1)))
         logs[is_off] -= np.average(logs[is_off], weights=weights)
         weighted = design.T * (counts * (is_on | is_off))
-        slopes = np.linalg.lstsq(weighted @ design, moments := weighted @ logs, _NULL)[0]
+        slopes = ScaledSymmetric(weighted @ design).pseudo_solve(moments := weighted @ logs, _NULL)
         noise = (len(slopes) - 1) * (counts @ logs**2) / weights.sum()
         if (explained := slopes @ moments) > noise:  # shrunk as by James and Stein, since few rows show spurious trends
             trend[self.span] = slopes * (1 - noise / explained)
@@ -171,8 +166,12 @@ class RegressionKinks:
         return lambda rows, etas: sides(rows, etas).products()[:1, :1]
 
     def score_variance(self, theta: Floats) -> Floats:
-        sides, predictors = self._sides(theta), self.likelihood.predictors
-        return self.likelihood.sum(theta, lambda rows, etas: predictors.curvature(rows, sides(rows, etas).products()))
+        sides = self._sides(theta)
+        return self._curvature(theta, lambda rows, etas: sides(rows, etas).products())
+
+    def _curvature(self, theta: Floats, weights: OfBlock[Floats]) -> Floats:
+        predictors = (tangent := self.likelihood.linearised(theta)).predictors
+        return tangent.sum(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
 
     def caveats(self, theta: Floats, directions: Floats) -> list[str]:
         distances, counts, is_on, _ = self._distances(theta)
@@ -190,8 +189,8 @@ class RegressionKinks:
         design, parameters = self.design(theta, directions), self.likelihood.parameters
         for side, word in ((distances < 0, "below"), (distances > 0, "above")):
             rows = design[side]
-            values, vectors = np.linalg.eigh(rows.T @ rows)
-            if (free := vectors[:, values <= _NULL * values[-1]]).size:
+            values, vectors = (gram := ScaledSymmetric(rows.T @ rows)).eigen
+            if (free := vectors[:, values <= _NULL] / gram.scale[:, None]).size:
                 names = listing(parameters.moved_by(directions @ free), most=20)
                 return [f"The data are sparse for {names}: too few of their observations lie {word} the fit, {errors}."]
         return []

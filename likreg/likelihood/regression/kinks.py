@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from likreg.design.block import Rows
+from likreg.likelihood.regression.curves import Tangent
 from likreg.numerics.arrays import Array, Floats
 
 if TYPE_CHECKING:
@@ -44,15 +45,18 @@ class Peaks(NamedTuple):
 
 def has_kink(likelihood: Regression) -> bool:
     """Whether the family has one, at a place that the other parameters do not move. It is probed once."""
-    if likelihood.family.glm or likelihood.family.levels:
+    family = likelihood.family.curved.base if likelihood.family.curved else likelihood.family
+    if family.glm or family.levels:
         return False
-    kernel = likelihood.kernel
-    if kernel.logpdf not in _known:
-        probe = likelihood.block_function(likelihood.start(), lambda rows, etas: _probe(kernel, rows, etas))
+    if (key := likelihood.kernel.logpdf) not in _known:
+        first = likelihood.predictors.each[0]
+        theta = first.point if isinstance(first, Tangent) else likelihood.start()
+        kernel = (tangent := likelihood.linearised(theta)).kernel
+        probe = tangent.block_function(theta, lambda rows, etas: _probe(kernel, rows, etas))
         if (found := likelihood.sample.gathered(probe)) is None:
             return False
-        _known[kernel.logpdf] = found
-    return _known[kernel.logpdf]
+        _known[key] = found
+    return _known[key]
 
 
 def _probe(kernel: Kernel, rows: Rows, etas: list[Array]) -> bool | None:

@@ -166,7 +166,7 @@ class Regression(Likelihood):
 
     def scores(self, theta: Floats) -> Scores:
         if (kinks := self.kinks) is not None:
-            return self.scores_from(theta, kinks.gradient(theta))
+            return self.linearised(theta).scores_from(theta, kinks.gradient(theta))
         # On few rows the Hessian costs less than compiling a kernel without it.
         kernel, orders = self.kernel, (1,) if self.is_large else (0, 1, 2)
         return self.scores_from(
