@@ -62,16 +62,9 @@ def across_kinks(
         noise = _GAIN * likelihood.nobs + float(np.linalg.norm(pieces.rounding)) / 32
         slack = 8 * tol.EPSILON * abs(at.value) + float(pieces.rounding.sum()) / 32
         if -tol.HIGHER - slack < gain <= noise and rest is not None:
-            theta, held = theta + step, space
-            for boundary in rest.boundaries:
-                held = held.holding(boundary.held, theta)
-            information = held.reduce(at._replace(information=kinks.information(theta))).information
-            if not ScaledSymmetric(information).is_definite(tol.UNIDENTIFIED):
-                there = Quadratic(theta[held.kept], Evaluation(at.value, np.zeros(held.size), information))
-                raise failures.no_maximum(Restricted(likelihood, held), NewtonResult(there, Status.FLAT))
             flat = flat_direction(problem, found)
             caveats = () if flat is None else (_not_unique(likelihood, axes @ flat),)
-            return replace(rest, theta=theta, value=at.value, information=information, space=held, caveats=caveats)
+            return _with_information(objective, kinks, replace(rest, theta=theta + step, caveats=caveats))
         if (moved := _backtracked(likelihood, theta, step, at.value - slack, gain)) is None:
             break
         # A parameter on a boundary is too flat to leave it, so it starts afresh.
@@ -83,6 +76,20 @@ def across_kinks(
         "in each row, or try another start."
     )
     raise failures.stopped(objective, theta[space.kept], at.value, reason)
+
+
+def _with_information(objective: Restricted, kinks: Kinks, found: Optimum) -> Optimum:
+    """A maximum of the smooth parameters as one of all, or a refusal if the data do not identify them."""
+    theta, space, caveats = found.theta, objective.space, found.caveats
+    for boundary in found.boundaries:
+        space = space.holding(boundary.held, theta)
+    for estimate in (kinks.information, kinks.score_variance):  # the two are equal if the family is true
+        at = space.reduce(Evaluation(found.value, np.zeros(len(theta)), estimate(theta)))
+        if ScaledSymmetric(at.information).is_definite(tol.UNIDENTIFIED):
+            return replace(found, information=at.information, space=space, caveats=caveats)
+        caveats += ("The data are too few to estimate the curvature, so the standard errors assume the family.",)
+    last = NewtonResult(Quadratic(theta[space.kept], at), Status.FLAT)
+    raise failures.no_maximum(replace(objective, space=space), last)
 
 
 def _local_model(

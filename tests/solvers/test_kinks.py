@@ -152,6 +152,7 @@ def test_a_nonlinear_formula(table):
         lr.fit("y ~ c + a * b * x", table, "laplace", start={"a": 1, "b": 1, "c": 0})
 
 
+@quietly
 def test_more_starts_find_the_highest_vertex():
     y = np.random.default_rng(5).normal(size=25)
     family = lr.family(mu="real")(lambda y, mu: -2 * jnp.log1p(20 * jnp.abs(y - mu)))  # each y is a local maximum
