@@ -17,6 +17,7 @@ from likreg.likelihood.parameters import Coefficients
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.boundaries import Boundary
+from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.maximise import Optimum
 from likreg.solvers.search import Search
 
@@ -42,7 +43,8 @@ class Estimate:
         optimum: The maximum of `objective`, which is the likelihood with any penalty of the estimator's.
         fixed: The values that the user held, by label.
         known_deviance: The deviance, if the estimator came by it on the way. It spares a pass over the rows.
-        search: How `optimum` was found; None for a closed form.
+        search: How `optimum` was found; None for least squares.
+        steps: What nonlinear least squares took to find it.
     """
 
     likelihood: Likelihood
@@ -52,6 +54,7 @@ class Estimate:
     fixed: Mapping[str, float] = field(default_factory=dict)
     known_deviance: float | None = None
     search: Search | None = None
+    steps: Tally | None = None
 
     @property
     def theta(self) -> Floats:

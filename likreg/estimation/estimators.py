@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,15 +14,16 @@ import numpy as np
 from likreg.errors import ConvergenceError, DataError, SeparationError, SeparationWarning, listing, warn
 from likreg.estimation.estimate import Estimate, Reported
 from likreg.estimation.options import by_label, subspace_holding
-from likreg.likelihood.batch import Batch
+from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.penalties import Penalised
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression.batched import batched_design
+from likreg.likelihood.regression.batched import BatchedDesign, batched_design
+from likreg.likelihood.regression.curves import squares_of
 from likreg.numerics.arrays import Array, Floats
-from likreg.solvers.batched_newton import Maxima, batched_newton
+from likreg.solvers.batched_newton import Maxima, batched_newton, invert
 from likreg.solvers.failures import wrong_sign
-from likreg.solvers.gauss_newton import from_least_squares
+from likreg.solvers.gauss_newton import batched_gauss_newton, from_least_squares
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
 from likreg.solvers.search import search
@@ -142,7 +144,24 @@ class MaximumLikelihood(Estimator):
     def batched(self, estimate: Estimate, start: Floats, example: Batch) -> FitBatch | None:
         if (evaluate := estimate.objective.batched(start, example)) is None:
             return None
+        if estimate.is_normal and estimate.has_curve and estimate.space.is_whole:  # least squares finds the same maxima
+            return partial(_with_information, evaluate, batched_curves(estimate, start))
         return lambda batch: batched_newton(evaluate, Restricted(estimate.objective, estimate.space), start, batch)
+
+
+def batched_curves(estimate: Estimate, start: Floats) -> FitBatch:
+    """Nonlinear least squares on each replicate of a batch."""
+    model = estimate.likelihood.as_regression("A batch of curves")
+    squares, design = squares_of(model), BatchedDesign(model)
+    return lambda batch: batched_gauss_newton(squares.batched(design, batch), start, batch.nobs(estimate.nobs))
+
+
+def _with_information(evaluate: EvaluateBatch, fit_batch: FitBatch, batch: Batch) -> Maxima:
+    """The maxima that `fit_batch` finds, with the likelihood's own information."""
+    theta, _, _, converged = fit_batch(batch)
+    information = evaluate(theta, batch, np.arange(len(batch)))[2]
+    inverse, pivots = invert(information)
+    return Maxima(theta, information, inverse, converged & ~np.isnan(pivots[:, 0]))
 
 
 class Firth(MaximumLikelihood):

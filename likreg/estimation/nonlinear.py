@@ -9,17 +9,16 @@ import numpy as np
 
 from likreg.errors import ConvergenceError
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.estimators import FitBatch, LeastSquares, MaximumLikelihood
+from likreg.estimation.estimators import FitBatch, LeastSquares, batched_curves
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression.batched import BatchedDesign
+from likreg.likelihood.regression.batched import batched_design
 from likreg.likelihood.regression.curves import squares_of, start_of
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
-from likreg.solvers.batched_newton import Maxima, invert
-from likreg.solvers.gauss_newton import gauss_newton, is_only_rounding
+from likreg.solvers.gauss_newton import Tally, gauss_newton, is_only_rounding
 from likreg.solvers.least_squares import normal_maximum
 from likreg.solvers.newton import NewtonResult, Status
 from likreg.solvers.quadratic import Quadratic
@@ -37,7 +36,7 @@ class NonlinearLeastSquares(LeastSquares):
         model, n = likelihood.as_regression(self.title), likelihood.nobs
         start = np.append((start_of(model) if start is None else start)[:-1], 0.0)
         with quiet_blas_for(n):
-            found = gauss_newton(squares_of(model), start[:-1], Subspace.whole(len(start) - 1))
+            found = gauss_newton(squares_of(model), start[:-1], Subspace.whole(len(start) - 1), tally := Tally())
         if found is None or found.status is not Status.MAXIMUM:
             whole = Subspace.whole(len(start))
             raise _failure(Restricted(model, whole.holding(np.eye(len(start))[-1:], start)), start[:-1], found)
@@ -45,27 +44,14 @@ class NonlinearLeastSquares(LeastSquares):
         rss = -2 * here.at.value - here.decrement
         rss = 0.0 if is_only_rounding(here, rss) else rss
         optimum, rss = normal_maximum(model, here.theta + here.newton, here.at.information, rss)
-        return Estimate(likelihood, self, Subspace.whole(len(start)), optimum, known_deviance=rss)
+        return Estimate(likelihood, self, Subspace.whole(len(start)), optimum, known_deviance=rss, steps=tally)
 
     def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
         return self.fit(replicate, start)
 
     def batched(self, estimate: Estimate, start: Floats, example: Batch) -> FitBatch | None:
-        """The minimum is the likelihood's maximum, so only the information differs from maximum likelihood's."""
-        if estimate.is_exact or (maxima_of := MaximumLikelihood().batched(estimate, start, example)) is None:
-            return None
-        model = estimate.likelihood.as_regression(self.title)
-        design, squares = BatchedDesign(model), squares_of(model)
-
-        def fit_batch(batch: Batch) -> Maxima:
-            theta, information, _, converged = maxima_of(batch)
-            weights = design.columns.get("weights", 1.0) * (1.0 if batch.counts is None else batch.counts)
-            grams = squares.grams(design.designs, design.etas(theta), design.columns | {"weights": weights})
-            information[:, :-1, :-1] = grams * np.exp(-2 * theta[:, -1, None, None])
-            inverse, pivots = invert(information)
-            return Maxima(theta, information, inverse, converged & ~np.isnan(pivots[:, 0]))
-
-        return fit_batch
+        pays = batched_design(estimate.likelihood.as_regression(self.title)) is not None
+        return batched_curves(estimate, start) if pays else None
 
 
 @np.errstate(all="ignore")

@@ -23,13 +23,17 @@ _LEAVES = ("parameter", "column", "number")
 
 # For each operation, the derivative in each operand, from the result r and the operands.
 _SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
-    "-": (lambda r, x: -1.0,),
+    "-": (lambda r, x: np.float64(-1),),
     "*": (lambda r, a, b: b, lambda r, a, b: a),
     "/": (lambda r, a, b: 1 / b, lambda r, a, b: -r / b),
-    "^": (lambda r, a, b: b * a ** (b - 1), lambda r, a, b: r * np.log(a)),
-    "where": (lambda r, *_: 0.0, lambda r, test, a, b: test != 0, lambda r, test, a, b: test == 0),
-    "minimum": (lambda r, a, b: a < b, lambda r, a, b: a >= b),
-    "maximum": (lambda r, a, b: a > b, lambda r, a, b: a <= b),
+    "^": (lambda r, a, b: b * r / a, lambda r, a, b: r * np.log(a)),
+    "where": (
+        lambda r, *_: np.float64(0),
+        lambda r, test, *_: (test != 0) * 1.0,
+        lambda r, test, *_: (test == 0) * 1.0,
+    ),
+    "minimum": (lambda r, a, b: (a < b) * 1.0, lambda r, a, b: (a >= b) * 1.0),
+    "maximum": (lambda r, a, b: (a > b) * 1.0, lambda r, a, b: (a <= b) * 1.0),
     "exp": (lambda r, x: r,),
     "expm1": (lambda r, x: np.exp(x),),
     "log": (lambda r, x: 1 / x,),
@@ -92,27 +96,26 @@ def value(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> 
         return _forward(tree, parameters, columns, namespace(*parameters, *columns))[0]
 
 
-def with_gradient(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> Array:
-    """The derivative in each of the K parameters and then the value, (K + 1, *shape), by reverse accumulation."""
+def with_gradient(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """The value, and its derivative in each parameter by reverse accumulation. They may share memory with `columns`."""
 
     def backward(tree: Tree, found: tuple[Array, list[Any]], weight: Array) -> None:
         (name, *operands), (result, inner) = tree, found
         if name == "parameter":
-            total = terms[operands[0]]
-            total += np.where(np.isnan(weight), 0, weight) if np.isnan(np.min(weight)) else weight
+            weight = np.where(np.isnan(weight), 0, weight) if np.isnan(weight.min(initial=0)) else weight
+            slopes[operands[0]] = slopes[operands[0]] + weight if operands[0] in slopes else weight
         elif name not in _STEPS:
             for k, operand in enumerate(operands):
-                if _has_parameter(operand):
-                    slope = 1.0 if name == "sum" else _SLOPES[name][k](result, *(each[0] for each in inner))
-                    backward(operand, inner[k], weight if name == "sum" else slope if weight is one else weight * slope)
+                if not _has_parameter(operand):
+                    continue
+                slope = one if name == "sum" else _SLOPES[name][k](result, *(each[0] for each in inner))
+                backward(operand, inner[k], weight if slope is one else slope if weight is one else weight * slope)
 
     with np.errstate(all="ignore"):
-        found, one = _forward(tree, parameters, columns, np), np.float64(1)
-        terms = np.zeros((len(parameters) + 1, *np.shape(found[0])))
-        terms[-1] = found[0]
-        if terms.size:
-            backward(tree, found, one)
-    return terms
+        found, one, slopes = _forward(tree, parameters, columns, np), np.float64(1), dict[int, Array]()
+        backward(tree, found, one)
+    shape, each = found[0].shape, (slopes.get(k, 0 * one) for k in range(len(parameters)))
+    return found[0], [slope if slope.shape == shape else np.full(shape, slope) for slope in each]
 
 
 def _has_parameter(tree: Tree) -> bool:

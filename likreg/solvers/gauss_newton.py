@@ -3,12 +3,14 @@
 1. Descend twice from the start: in all the parameters at once, and with the linear ones solved for after each step,
    which is variable projection (Golub and Pereyra, 1973; Kaufman, 1975). Each survives starts that the other does not.
 2. Unless both reach the same minimum, descend also from the best of many seeded rescalings of the start.
-3. On large data, do all that on a sample, and then descend once on all the rows.
+3. On large data, do all that on a sample, and then descend once on more rows, and once on all the rows.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,30 +21,37 @@ from likreg.likelihood.protocol import Likelihood, Squares
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
+from likreg.solvers.batched_newton import Maxima, invert
+from likreg.solvers.failures import is_exact
 from likreg.solvers.newton import NewtonResult, Status, newton
 from likreg.solvers.quadratic import Quadratic
 
 _STEPS = 600  # a descent that needs more is crawling along a valley
+_PASSES = 50  # a replicate that needs more is left to a single fit
 _OTHER_STEPS = 12  # enough to shrink a spread by many orders of magnitude
 _FIRST_DAMPING = 1e-3  # Marquardt's
 _DECADES = (1, -1, 2, -2, 3, -3, 4, -4, 6, -6, 9, -9)  # by which a start may be wrong, as when its unit is
 _RANDOM, _RESTARTS = 60, 6  # rescalings of all the parameters at once, and how many of the best are followed
 
 
+@dataclass
+class Tally:
+    """How many steps and descents a search took."""
+
+    iterations: int = 0
+    starts: int = 0
+
+
 @np.errstate(all="ignore")
-def gauss_newton(squares: Squares, start: Floats, space: Subspace, *, roughly: bool = False) -> NewtonResult | None:
+def gauss_newton(
+    squares: Squares, start: Floats, space: Subspace, tally: Tally, *, roughly: bool = False
+) -> NewtonResult | None:
     """The least RSS in the free coordinates of `space`; None if the curve is finite nowhere near the start.
 
     The iterate's value is -RSS / 2 and its information is J'WJ. With `roughly`, a sample's minimum is enough.
     """
-    problem, start = _Problem(squares, space), start[space.kept]
-    if (sample := squares.on_sample()) is not None:
-        near = replace(problem, squares=sample, final=tol.SAMPLE_EXPLAINED).search(start)
-        if near is not None and near.status is Status.MAXIMUM:
-            found = near if roughly else problem.descend(near.iterate.theta, False, 0.0)
-            if found is not None and found.status is Status.MAXIMUM:
-                return found
-    return problem.search(start)
+    problem = _Problem(squares, space, tally)
+    return ((problem.on_sample() or problem) if roughly else problem).solve(start[space.kept])
 
 
 @np.errstate(all="ignore")
@@ -54,7 +63,7 @@ def from_least_squares(likelihood: Likelihood, start: Floats, space: Subspace) -
     start, sample = space.embed(start[kept]), likelihood.subsample()
     with quiet_blas_for(likelihood.nobs):
         of_curve = Subspace(space.origin[:size], space.basis[:size, main], kept[main])
-        if (found := gauss_newton(squares, start[:size], of_curve, roughly=True)) is None:
+        if (found := gauss_newton(squares, start[:size], of_curve, Tally(), roughly=True)) is None:
             return start
         best, highest = start, -np.inf
         fitted = np.append(of_curve.embed(found.iterate.theta), start[size:])
@@ -68,6 +77,36 @@ def from_least_squares(likelihood: Likelihood, start: Floats, space: Subspace) -
                 theta, at = others.embed(end.theta), end.at
             best, highest = (theta, at.value) if at.value > highest else (best, highest)
     return best
+
+
+def batched_gauss_newton(sums: Callable[[Floats, Array], Floats], start: Floats, nobs: Floats) -> Maxima:
+    """Each replicate's maximum of the normal likelihood, by halving steps. `sums` gives [J r]'W[J r]."""
+    count, size = len(nobs), len(start)
+    theta, rss, converged = np.tile(start, (count, 1)), np.full(count, np.inf), np.zeros(count, dtype=bool)
+    information, inverse = np.zeros((2, count, size, size))
+    active, trial = np.arange(count), theta[:, :-1].copy()
+    for _ in range(_PASSES):
+        found = sums(trial, active)
+        gram, moment, squares = found[:, :-1, :-1], found[:, :-1, -1], found[:, -1, -1]
+        unscaled = invert(gram)[0]
+        step = np.einsum("ijk,ik->ij", unscaled, moment)
+        explained = np.einsum("ij,ij->i", step, moment)
+        taken = (squares <= rss[active] * (1 + tol.BATCH_EXPLAINED)) & np.isfinite(explained)
+        theta[active[taken], :-1], rss[active[taken]] = trial[taken], squares[taken]
+        trial = np.where(taken[:, None], trial + step, (trial + theta[active, :-1]) / 2)
+        finished = taken & (explained <= tol.BATCH_EXPLAINED * squares)
+        done = active[finished]
+        variance = (squares - explained)[finished] / nobs[done]
+        theta[done], converged[done] = np.column_stack([trial[finished], np.log(variance) / 2]), True
+        information[done, :-1, :-1] = gram[finished] / variance[:, None, None]
+        inverse[done, :-1, :-1] = unscaled[finished] * variance[:, None, None]
+        going = ~finished & np.isfinite(rss[active])
+        if not len(active := active[going]):
+            break
+        trial = trial[going]
+    information[:, -1, -1], inverse[:, -1, -1] = 2 * nobs, 0.5 / nobs
+    converged &= np.isfinite(theta[:, -1]) & (nobs >= size) & ~is_exact(theta, information, nobs.min())
+    return Maxima(theta, information, inverse, converged)
 
 
 def is_only_rounding(here: Quadratic, squares: float) -> bool:
@@ -86,11 +125,24 @@ class _Problem:
 
     squares: Squares
     space: Subspace
+    tally: Tally
     final: float = tol.FINAL_EXPLAINED
 
-    @property
+    @cached_property
     def linear(self) -> Array:
         return self.squares.linear[self.space.kept]
+
+    def on_sample(self) -> _Problem | None:
+        sample = self.squares.on_sample()
+        return None if sample is None else replace(self, squares=sample, final=tol.SAMPLE_EXPLAINED)
+
+    def solve(self, start: Floats) -> NewtonResult | None:
+        near = None if (sample := self.on_sample()) is None else sample.solve(start)
+        if near is not None and near.status is Status.MAXIMUM:
+            found = self.descend(near.iterate.theta + near.iterate.newton, False, 0.0)
+            if found is not None and found.status is Status.MAXIMUM:
+                return found
+        return self.search(start)
 
     def search(self, start: Floats) -> NewtonResult | None:
         ways = [False, True] if self.linear.any() else [False]
@@ -135,7 +187,9 @@ class _Problem:
         if not (first := self.point(start, projects)).at.finite:
             return None
         here, sizes = Quadratic(*first), np.zeros(len(start))
+        self.tally.starts += 1
         for _ in range(_STEPS):
+            self.tally.iterations += 1
             rss = -2 * here.at.value
             if here.decrement <= self.final * rss or is_only_rounding(here, here.decrement):
                 return NewtonResult(here, Status.MAXIMUM if here.identified else Status.FLAT)

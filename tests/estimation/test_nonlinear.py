@@ -52,6 +52,7 @@ def test_both_estimators_agree_with_nls(formula, options, coef, se, s, loglik):
         row = fit.table().iloc[0]
         assert_allclose((row.conf_high - row.estimate) / row.std_error, stats.t.ppf(0.975, 23 - len(coef)))
     assert_allclose(report.ols.se, [*se, s / np.sqrt(2 * report.ols.df_resid)], rtol=1e-6)
+    assert report.ols.convergence.iterations > report.ols.convergence.starts > 0
     assert_allclose(report.mle.params["sigma"], s * np.sqrt(1 - len(coef) / 23), rtol=1e-6)
 
 
@@ -182,9 +183,9 @@ def test_every_function_has_its_value_and_its_derivative():
         low, middle, high = (
             evaluate(right, Frame({"x": x, "a": np.full(8, 0.6 + step)}, x, None), {}) for step in (-1e-6, 0, 1e-6)
         )
-        want = [(high - low) / 2e-6, middle]
+        want = [middle, (high - low) / 2e-6]
         assert_allclose(
-            arithmetic.with_gradient(curve.tree, [np.float64(0.6)], columns), want, 1e-7, 1e-9, err_msg=text
+            np.vstack(arithmetic.with_gradient(curve.tree, [np.float64(0.6)], columns)), want, 1e-7, 1e-9, err_msg=text
         )
 
 
@@ -208,6 +209,16 @@ def test_a_users_family_with_a_formula_for_its_other_parameter():
     logged = lr.fit(["log(rate) ~ log(Vm * conc / (K + conc))", "sigma ~ state"], ENZYME, start=START)
     assert_allclose(own.table(), logged.table(), rtol=1e-6)
     assert_allclose(pickle.loads(pickle.dumps(own)).predict(parameter="median"), np.exp(logged.predict()))
+
+
+def test_effects_include_the_columns_that_a_familys_mean_reads():
+    @lr.family(mu="real", sigma="positive", mean=lambda mu, times: mu * times)
+    def total(y, mu, sigma, *, times):
+        return lr.dist.normal.logpdf(y, mu * times, sigma)
+
+    data = ENZYME.assign(rate=ENZYME.rate * ENZYME.times)
+    own, inside = lr.fit(CURVE, data, total, start=START), lr.fit(f"{CURVE} * times", data, start=START)
+    assert_allclose(own.effects().iloc[:, :2], inside.with_cov("observed").effects().iloc[:, :2], rtol=1e-4)
 
 
 def test_a_curve_may_touch_the_end_of_a_domain_where_the_response_is_certain():

@@ -28,6 +28,8 @@ def curve_effects(regression: Regression, quantity: Quantity, covariance: Covari
     model = quantity.model
     formulas = range(len(model.encoder.designs)) if quantity.predictor is None else model.predictors.each[0].formulas
     levels = {name: each for k in formulas for name, each in model.encoder.designs[k].variables.items()}
+    for name in quantity.columns:
+        levels.setdefault(name, (False, True) if model.encoder.kinds[name] == "logical" else None)
     variables = [FocalVariable(*item) for item in levels.items()]
     means = regression.sum(model.theta, _sums(quantity, variables, regression.source.rows)) / regression.nobs
     index = pd.Index([label for focal in variables for label in focal.labels], dtype=str, name=quantity.latent)
@@ -42,7 +44,8 @@ def _sums(quantity: Quantity, variables: Sequence[FocalVariable], in_memory: Row
     """For a block, a row for each effect: its sum over the rows, and then its gradient in the working coordinates."""
     model = quantity.model
     encoder: Any = model.encoder
-    names, size, n_levels = encoder.spec.predictors, len(model.theta), len(quantity.levels or [0])
+    names = tuple(dict.fromkeys([*encoder.spec.predictors, *quantity.columns]))
+    size, n_levels = len(model.theta), len(quantity.levels or [0])
     shared = None if in_memory is None else read_table(in_memory.table, names)[0]  # read once, for all blocks
 
     def per_block(rows: Rows, _: Any) -> Floats:

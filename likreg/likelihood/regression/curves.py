@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from likreg.design.matrix import Matrix
 from likreg.families.combinators.nonlinear import off_the_ends
 from likreg.formula import arithmetic
 from likreg.formula.nonlinear import Curve
+from likreg.likelihood.batch import Batch
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
@@ -21,6 +25,7 @@ from likreg.sources.protocol import Source
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
 
+_CACHE_CELLS = 12_288  # replicates x rows at once, so that the arithmetic stays in the cache
 _SAMPLE = 2048  # rows that are enough to find the way from a rough start
 
 
@@ -47,7 +52,7 @@ class Tangent(Linear):
         return off_the_ends(height, self.parameter.domain)
 
     def matrix(self, rows: Rows) -> Matrix:
-        gradient = arithmetic.with_gradient(self.curve.tree, *_arguments(self.curve, self.inner, rows, self.point))
+        gradient = arithmetic.with_gradient(self.curve.tree, *_arguments(self.curve, self.inner, rows, self.point))[1]
         return Matrix(self.inner.row_scores(rows, gradient))
 
 
@@ -69,11 +74,12 @@ def linearised(likelihood: Regression, theta: Floats) -> Regression:
 
 @dataclass(frozen=True, eq=False)
 class CurveSquares:
-    """The `Squares` of a curve with the predictors `inner`, over the rows of `source`."""
+    """The `Squares` of a curve with the predictors `inner`, over the rows of `source`, of which `sample` has some."""
 
     curve: Curve
     inner: Predictors
     source: Source
+    sample: Source
 
     @property
     def linear(self) -> Array:
@@ -82,42 +88,75 @@ class CurveSquares:
 
     def on_sample(self) -> CurveSquares | None:
         size = max(_SAMPLE, 50 * self.inner.size)
-        return replace(self, source=self.source.sample(size)) if self.source.n_rows > 3 * size else None
+        if self.source.n_rows <= 3 * size:
+            return None
+        sample = self.source.sample(size) if self.sample is self.source else self.sample
+        return replace(self, source=sample, sample=sample)
 
     def evaluate(self, theta: Floats) -> Evaluation:
         curve, inner = self.curve, self.inner
 
         def per_block(rows: Rows) -> tuple[float, Floats, Floats]:
             with float64(), np.errstate(all="ignore"):
-                terms = arithmetic.with_gradient(curve.tree, *_arguments(curve, inner, rows, theta))
-                np.subtract(np.asarray(rows.y), terms[-1], out=terms[-1])
+                heights, slopes = arithmetic.with_gradient(curve.tree, *_arguments(curve, inner, rows, theta))
+                terms = [*slopes, np.asarray(rows.y) - heights]
                 if "weights" in rows.columns:
-                    terms *= np.sqrt(np.asarray(rows.columns["weights"]))
+                    terms = list(terms * np.sqrt(np.asarray(rows.columns["weights"])))
                 if inner.linear:
-                    slopes, residuals = terms[:-1], terms[-1]
-                    gram = inner.curvature(rows, slopes * slopes[:, None])
-                    return -rows.total(residuals**2) / 2, inner.score(rows, slopes * residuals), gram
-                counted = terms if rows.freq is None else terms * np.asarray(rows.freq)
-                gram = np.array([terms @ each for each in counted])  # BLAS is slow at one product of so few columns
+                    gradient, residuals = np.array(terms[:-1]), terms[-1]
+                    gram = inner.curvature(rows, gradient * gradient[:, None])
+                    return -rows.total(residuals**2) / 2, inner.score(rows, gradient * residuals), gram
+                gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.dot)
                 return -gram[-1, -1] / 2, gram[-1, :-1], gram[:-1, :-1]
 
         return Evaluation(*self.source.sum(per_block))
 
-    def grams(self, designs: list[Floats], etas: list[Floats], columns: dict[str, Array]) -> Floats:
-        """J'WJ for each replicate of a batch, from each predictor's dense columns and values."""
-        count = len(self.inner.each)
-        slopes = arithmetic.with_gradient(self.curve.tree, etas[:count], [columns[key] for key in self.curve.columns])
-        roots = np.sqrt(columns.get("weights", 1.0))
-        each = [slope * (column * roots) for slope, z in zip(slopes[:-1], designs, strict=False) for column in z.T]
-        gram = np.empty((slopes.shape[1], len(each), len(each)))
-        for j, k in zip(*np.triu_indices(len(each)), strict=True):
-            gram[:, j, k] = gram[:, k, j] = np.einsum("rn,rn->r", each[j], each[k])
-        return gram
+    def batched(self, design: BatchedDesign, batch: Batch) -> Callable[[Floats, Array], Floats]:
+        """From the coordinates of some replicates and their numbers: [J r]'W[J r], (some, size + 1, size + 1)."""
+        curve, each = self.curve, self.inner.each
+        responses = design.y if batch.responses is None else batch.responses
+        weights = design.columns.get("weights")
+        weights = weights if batch.counts is None else batch.counts * (1.0 if weights is None else weights)
+
+        def on_some(theta: Floats, which: Array) -> Floats:
+            def own(values: Any) -> Any:
+                """Replicates go along the last axis, as they far outnumber the rows."""
+                return None if values is None else values[:, None] if values.ndim == 1 else values[which].T.copy()
+
+            bases = [None if p.formula is None else list(map(own, design.designs[k].T)) for k, p in enumerate(each)]
+            etas = []
+            for predictor, basis, offset in zip(each, bases, design.offsets, strict=False):
+                eta: Array = theta[:, predictor.span].T.copy()
+                eta = eta[:1] if basis is None else sum(z * b for z, b in zip(basis, eta, strict=True))
+                etas.append(eta if offset is None else eta + own(offset))
+            heights, slopes = arithmetic.with_gradient(
+                curve.tree, etas, [own(design.columns[k]) for k in curve.columns]
+            )
+            terms = []
+            for slope, basis in zip(slopes, bases, strict=True):
+                terms += [slope] if basis is None else [slope * z for z in basis]
+            terms.append(own(responses) - heights)
+            return _products(terms, own(weights), partial(np.einsum, "nr,nr->r")).T
+
+        def sums(theta: Floats, which: Array) -> Floats:
+            cuts = range(0, len(which), run := max(_CACHE_CELLS // responses.shape[-1], 1))
+            return np.concatenate([on_some(theta[k : k + run], which[k : k + run]) for k in cuts])
+
+        return sums
+
+
+def _products(terms: list[Floats], weights: Floats | None, dot: Callable[[Floats, Floats], Array]) -> Floats:
+    """The weighted inner products of a few long columns, which are faster one by one than as a matrix product."""
+    weighted = terms if weights is None else [term * weights for term in terms]
+    lower = [[dot(left, right) for right in terms[: j + 1]] for j, left in enumerate(weighted)]
+    return np.array([[lower[max(j, k)][min(j, k)] for k in range(len(terms))] for j in range(len(terms))])
 
 
 def squares_of(likelihood: Regression) -> CurveSquares:
     assert likelihood.family.curved is not None
-    return CurveSquares(likelihood.family.curved.curve, likelihood.predictors.main, likelihood.source)
+    return CurveSquares(
+        likelihood.family.curved.curve, likelihood.predictors.main, likelihood.source, likelihood.sample
+    )
 
 
 def start_of(likelihood: Regression) -> Floats:

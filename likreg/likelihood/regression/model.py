@@ -104,7 +104,11 @@ class Regression(Likelihood):
     def assemble(self, theta: Floats, derivatives: OfBlock[Sequence[Array]]) -> Evaluation:
         """The sum of any function of the etas, given each row's value (n,), gradient (K, n) and Hessian (K, K, n)."""
         predictors = self.predictors
-        watched = [] if self.is_unimodal else [k for k, p in enumerate(predictors.each) if p.parameter.main]
+        # A curve makes rows convex in its parameters under any family, and least squares has tried its other starts.
+        is_searched = self.family.curved is not None and self.family.curved.base.glm
+        watched = (
+            [] if self.is_unimodal or is_searched else [k for k, p in enumerate(predictors.each) if p.parameter.main]
+        )
 
         def partial_sums(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
             value, gradient, hessian = derivatives(rows, etas)
