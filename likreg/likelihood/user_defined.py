@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from likreg.errors import SHOWN, DataError, FirstFew, LikregError
 from likreg.likelihood import batch
 from likreg.likelihood.autodiff.tracing import Traced
 from likreg.likelihood.batch import Batch, EvaluateBatch
+from likreg.likelihood.columns_read import as_read_by
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.layout import Layout, arguments_at, parameter_map
@@ -24,10 +26,11 @@ from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
+from likreg.tables.fitted import not_pickled, pickled_columns
 from likreg.tables.table import as_columns
 from likreg.tracing import reverse
 from likreg.tracing.advice import explained
-from likreg.tracing.program import Program, reused
+from likreg.tracing.program import Program, reused, trace
 from likreg.tracing.snapshot import snapshot
 
 Loglik = Callable[[dict[str, Array], Any], Array]
@@ -93,6 +96,7 @@ class UserDefined(Likelihood):
         program: `traced` as a function of theta, with its derivatives.
         n_terms: How many values it returns; None if it returns only their sum.
         counts: The frequencies w_i, or 1.
+        is_loaded: Whether it came from a pickle, and so lacks the columns that `loglik` does not read.
     """
 
     traced: Program
@@ -105,9 +109,28 @@ class UserDefined(Likelihood):
     arrays: Sequence[Array] = ()
     has_observations: bool = True
     counts: Array = 1.0
+    is_loaded: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _of_program, (self.traced, self.layout, self.data)
+        kept = self._without_unread_columns()
+        return _loaded, (kept.traced, self.layout, kept.data, self.nobs)
+
+    def _without_unread_columns(self) -> UserDefined:
+        """The same likelihood on less data. A function can also read a column without its name, so this is checked."""
+        call = cast(_Call, self.traced.copy)
+
+        def run(watch: Callable[[Any], Any]) -> None:
+            trace(replace(call, loglik=lambda params, data: call.loglik(params, watch(data))), *self.traced.arguments)
+
+        with float64(), np.errstate(all="ignore"), contextlib.suppress(Exception):  # of any kind, from the user's code
+            data = as_read_by(run, self.data, pickled_columns(()))
+            if len(jax.tree.leaves(data)) < len(call.leaves):
+                kept = user_defined(call.loglik, self.layout, data)
+                theta = np.random.default_rng(0).uniform(0.1, 0.3, self.parameters.size)
+                old, new = (np.asarray(each.program.pointwise(theta, each.arrays)) for each in (self, kept))
+                is_same = kept.traced.checksum == self.traced.checksum and np.array_equal(old, new, equal_nan=True)
+                return kept if is_same and np.isfinite(old).any() else self
+        return self
 
     def evaluate(self, theta: Floats) -> Evaluation:
         return self._along(theta, np.eye(len(theta)))
@@ -156,7 +179,10 @@ class UserDefined(Likelihood):
         return FirstFew(tuple(where[:SHOWN]), len(where))
 
     def cluster_labels(self, by: Any) -> ClusterLabels:
-        return labels_by_position(by, self.data if isinstance(self.data, Mapping) else {}, self._require_terms())
+        columns = self.data if isinstance(self.data, Mapping) else {}
+        if self.is_loaded and isinstance(by, str) and by not in columns:
+            raise not_pickled(by)
+        return labels_by_position(by, columns, self._require_terms())
 
     def with_counts(self, counts: Floats) -> UserDefined:
         return replace(self, counts=counts, nobs=round(counts.sum()))
@@ -275,6 +301,10 @@ def _of_program(traced: Program, layout: Layout, data: Any) -> UserDefined:
     if nobs == 0:
         raise DataError("There are no observations.")
     return UserDefined(traced, layout, data, parameters, built, n_terms, nobs, arrays, n_terms is not None)
+
+
+def _loaded(traced: Program, layout: Layout, data: Any, nobs: int) -> UserDefined:
+    return replace(_of_program(traced, layout, data), nobs=nobs, is_loaded=True)
 
 
 def _refuse_broadcast(shape: tuple[int, ...]) -> None:

@@ -3,6 +3,7 @@
 import pickle
 
 import dask.dataframe as dd
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,3 +82,38 @@ def test_an_index_brings_only_its_own_labels(index, dtype):
     fit = lr.ols("Balance ~ Limit", table)
     assert fit.residuals().index.tolist() == round_trip(fit).residuals().index.tolist()
     round_trip(fit.with_cov("cluster", by=table.Cards))
+
+
+def line(p, d):
+    return lr.dist.normal.logpdf(d["Cards"], p["a"] + p["b"] * d["w"], 1.0)
+
+
+@pytest.mark.parametrize(
+    "loglik, data",
+    [
+        (line, TABLE),
+        (line, pl.from_pandas(TABLE)),
+        (jax.jit(line), dict(TABLE[["Age", "Cards", "salary", "w"]])),
+        (lambda p, d: line(p, d[0]["table"]) * d[1], ({"table": TABLE, "pay": SALARY}, 2.0)),
+        (lambda p, d: line(p, {"Cards": np.log(d.get("Cards")), "w": d["Student"] == "Yes"}), TABLE),
+    ],
+)
+def test_any_likelihood_keeps_the_columns_that_it_reads(loglik, data):
+    fit = lr.mle(loglik, {"a": 0.0, "b": 0.0}, data)
+    assert_allclose(round_trip(round_trip(fit)).with_cov("HC0").se, fit.with_cov("HC0").se)
+
+
+def test_any_likelihood_keeps_its_clusters():
+    fit = lr.mle(line, {"a": 0.0, "b": 0.0}, TABLE)
+    clustered = fit.with_cov("cluster", by="Age")
+    assert_allclose(round_trip(round_trip(clustered)).with_cov("cluster", by="Age").se, clustered.se)
+    with pytest.raises(lr.DataError, match="loaded from a pickle.*'Age' is not"):
+        round_trip(fit).with_cov("cluster", by="Age")
+
+
+def test_a_column_that_is_read_without_its_name_stays():
+    def loglik(p, d):
+        return lr.dist.normal.logpdf(d["w"], p["b"] * next(iter(d.values())), 1.0)
+
+    fit = lr.mle(loglik, {"b": 0.0}, TABLE[["Cards", "w"]])
+    assert_allclose(round_trip(fit).with_cov("HC0").se, fit.with_cov("HC0").se)
