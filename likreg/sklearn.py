@@ -21,6 +21,7 @@ from likreg.inference.prediction.predict import predict
 from likreg.likelihood.regression.build import model_of
 from likreg.numerics.arrays import Floats
 from likreg.results.fit import Fit
+from likreg.tables.columns import CodedText
 from likreg.tables.table import Table, as_column, is_table
 
 __all__ = ["Classifier", "Regressor"]
@@ -136,7 +137,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to the numbers `X`, (n, p), and the classes `y`, (n,). An ordinal family uses their declared order."""
-        declared = _declared_order(y)
+        kind = _dtype_of(y)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -148,8 +149,8 @@ class Classifier(ClassifierMixin, _Estimator):
         if _is_binary(family) and len(self.classes_) > 2:
             raise DataError(f"Only binary classification is supported. {family.name} takes two classes.")
         levels = self.classes_.tolist()
-        if family.response == "ordered" and declared:
-            levels = [level for level in declared if level in levels]
+        if family.response == "ordered":
+            levels = _ascending(levels, kind)
         self._columns = [levels.index(level) for level in self.classes_]  # scikit-learn wants the classes sorted
         response = codes
         if not _is_binary(family):
@@ -189,13 +190,26 @@ class Classifier(ClassifierMixin, _Estimator):
         return tags
 
 
-def _declared_order(y: Any) -> list[Any]:
-    """The categories of a column, or of a table of one column. Validation would lose them."""
+def _dtype_of(y: Any) -> Any:
+    """The type of a column, or of a table of one column. Validation would lose its categories."""
     if is_table(y):
         table = Table(y)
         y = table.column(table.names[0])
-    kind = getattr(as_column(y) if hasattr(y, "dtype") else None, "dtype", None)
-    return kind.categories.tolist() if isinstance(kind, pd.CategoricalDtype) else []
+    column = as_column(y) if hasattr(y, "dtype") else None
+    return None if isinstance(column, CodedText) else getattr(column, "dtype", None)
+
+
+def _ascending(classes: list[Any], kind: Any) -> list[Any]:
+    """The sorted classes in their own order. Text has none, but scikit-learn requires a classifier to take it."""
+    is_categorical = isinstance(kind, pd.CategoricalDtype)
+    if is_categorical and kind.ordered:
+        return [level for level in kind.categories.tolist() if level in classes]
+    if is_categorical or isinstance(classes[0], str):
+        remedy = "Give y as integer codes, a polars Enum or pd.Categorical(y, categories=[...], ordered=True)."
+        if is_categorical:
+            raise DataError(f"The classes need an order, but y is an unordered categorical. {remedy}")
+        warn(f"The classes are text, so they are taken in the order of the alphabet: {' < '.join(classes)}. {remedy}")
+    return classes
 
 
 def _is_binary(family: Family) -> bool:

@@ -76,7 +76,9 @@ def test_a_column_that_training_never_saw_vary_has_no_say():
     credit = lr.datasets.credit().assign(rare=0.0)
     X, new = credit[["Income", "rare"]], pd.DataFrame({"Income": [50.0, 50.0], "rare": [0.0, 1.0]})
     answers = [Regressor(family).fit(X, credit.Cards).predict(new) for family in ("normal", "poisson")]
-    answers += [Classifier(family).fit(X, credit.Ethnicity).predict_proba(new) for family in (None, "ordinal")]
+    answers += [
+        Classifier(family).fit(X, credit.Ethnicity.factorize()[0]).predict_proba(new) for family in (None, "ordinal")
+    ]
     for usual, null_directions in answers:
         np.testing.assert_allclose(null_directions, usual, equal_nan=False)
 
@@ -90,6 +92,16 @@ def test_an_ordinal_classifier_keeps_a_declared_order():
     )
     assert model.classes_.tolist() == ["High", "Low", "Medium"]
     np.testing.assert_allclose(model.predict_proba(credit[["Income"]]), want.predict()[model.classes_], rtol=1e-7)
+
+
+def test_an_ordinal_classifier_never_takes_the_alphabet_in_silence():
+    grade = pd.qcut(CREDIT.Income + CREDIT.Balance / 5, 3, ["Low", "Medium", "High"])
+    for y in (grade.cat.as_unordered(), pl.Series(list(grade), dtype=pl.Categorical)):
+        with pytest.raises(lr.DataError, match="unordered categorical"):
+            Classifier("ordinal").fit(X, y)
+    for y in (list(grade), grade.astype(str), np.array(list(grade)), pl.Series(list(grade))):
+        with pytest.warns(lr.LikregWarning, match="High < Low < Medium"):
+            Classifier("ordinal").fit(X, y)
 
 
 def test_a_classifier_refuses_a_mean_that_is_no_probability():
@@ -108,7 +120,7 @@ def test_an_order_is_read_from_any_kind_of_column():
     for y in (grade.to_frame(), pl.Series(list(grade), dtype=pl.Enum(list(grade.cat.categories)))):
         with warnings.catch_warnings(action="ignore"):  # of a column vector
             np.testing.assert_allclose(Classifier("ordinal").fit(X, y).coef_, want)
-    flag = pd.Categorical(CREDIT.Balance > 500)
+    flag = pd.Categorical(CREDIT.Balance > 500, ordered=True)
     np.testing.assert_allclose(Classifier("ordinal").fit(X, flag).coef_, Classifier().fit(X, flag).coef_)
 
 
