@@ -69,7 +69,7 @@ class LikregWarning(UserWarning):
 
 
 class SeparationWarning(LikregWarning):
-    """Some coefficients are infinite, or undetermined, because some rows can be predicted perfectly."""
+    """Some coefficients are infinite, because some rows can be predicted perfectly, or are undetermined."""
 
 
 def warn(message: str, category: type[LikregWarning] = LikregWarning) -> None:

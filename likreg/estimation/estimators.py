@@ -27,6 +27,7 @@ from likreg.solvers.gauss_newton import batched_gauss_newton, from_least_squares
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
 from likreg.solvers.search import search
+from likreg.solvers.starts import possible_start
 
 FitBatch = Callable[[Batch], Maxima]
 _MOST_STARTS = 100_000  # minutes of work, even on small data
@@ -101,6 +102,8 @@ class MaximumLikelihood(Estimator):
         try:
             found = search(self.objective(likelihood), start, space, self.starts)
         except ConvergenceError as error:
+            if held and (possible := possible_start(likelihood, start, space)) is not None:
+                return self.fit(likelihood, possible, fixed)
             if cause := wrong_sign(likelihood, start, space):
                 raise ConvergenceError(f"{cause} If the sign is right: {error}", error.partial) from None
             raise
@@ -113,9 +116,12 @@ class MaximumLikelihood(Estimator):
             if boundary.separated is None:
                 warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
             else:
+                cause = "Some rows are predicted perfectly (separation)"
+                if not boundary.steps[0].any():
+                    cause = "No row has information on some coefficients, as in a hurdle's level with only zeros"
                 warn(
-                    f"Some rows are predicted perfectly (separation): {boundary.description}. These have no standard "
-                    "error, and the rest is the limiting model's inference. LR tests and profiles still apply. "
+                    f"{cause}: {boundary.description}. These have no standard error, and the rest is the limiting "
+                    "model's inference. LR tests and profiles still apply. "
                     f"{likelihood.describe().dropped}".strip(),
                     SeparationWarning,
                 )

@@ -144,7 +144,7 @@ def no_curve(objective: Restricted, last: NewtonResult) -> ConvergenceError:
 
 def unbounded(names: str) -> str:
     return (
-        f"the likelihood grows without limit as {names} goes to its edge, because the model fits some or all "
+        f"the likelihood grows without limit as {names} goes to its boundary, because the model fits some or all "
         "rows exactly. Use fewer parameters or hold that one with fixed=; lr.ols returns an exact linear fit."
     )
 

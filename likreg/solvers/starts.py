@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted
+from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers import tolerances as tol
@@ -17,6 +18,7 @@ from likreg.solvers.newton import newton
 from likreg.solvers.quadratic import Quadratic
 
 _STEPS = 8  # of a fit that only gives a start, and may well have no maximum
+_APPROACHES = 200  # evaluations on the way to a held value, which may have to push many cut points along
 _WIDEST = 1.5  # the spread of random starts on a log or logit scale
 
 
@@ -25,6 +27,28 @@ def climb(objective: Restricted, start: Floats, steps: int, good_enough: float) 
     if not (at := objective.evaluate(start)).finite:
         return None
     return newton(objective, start, at, good_enough=good_enough, iterations=steps).iterate
+
+
+@np.errstate(all="ignore")
+def possible_start(likelihood: Likelihood, theta: Floats, space: Subspace) -> Floats | None:
+    """A start in `space`, if moving `theta` straight there is impossible, as when a cut point passes the next one.
+
+    It approaches in the metric of the information, so the free parameters give way. None if it is needless, or fails.
+    """
+    if likelihood.evaluate(space.embed(theta[space.kept])).finite or not (at := likelihood.evaluate(theta)).finite:
+        return None
+    share = 1.0
+    for _ in range(_APPROACHES):
+        gap, basis = space.embed(theta[space.kept]) - theta, space.basis
+        step = gap - basis @ np.linalg.lstsq(space.reduce(at).information, basis.T @ at.information @ gap)[0]
+        trial = theta + share * step if share < 1 else space.embed((theta + step)[space.kept])
+        if not (there := likelihood.evaluate(trial)).finite:
+            share /= 2
+        elif share == 1:
+            return trial
+        else:
+            theta, at, share = trial, there, min(4 * share, 1.0)
+    return None
 
 
 def further_starts(objective: Restricted, start: Floats, first: Optimum | None, noise: float) -> Iterator[Floats]:

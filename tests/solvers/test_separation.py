@@ -209,3 +209,15 @@ def test_separated_levels_of_a_wide_factor_are_named(n_separated):
     fit = separated_fit("y ~ factor(k)", {"y": y, "k": level}, "binomial")
     assert infinite(fit) == {f"factor(k)[T.{k}]": np.inf if k % 2 else -np.inf for k in separated}
     assert_same(fit.loglik, (150 - n_separated) * np.log(0.25))
+
+
+def test_an_undetermined_coefficient_is_not_blamed_on_perfect_prediction():
+    table = {"g": list("aaaaabbbbbccc"), "y": [0, 2, 3, 1, 4, 5, 0, 2, 6, 3, 0, 0, 0]}
+    with pytest.warns(lr.SeparationWarning, match=r"^No row has information.*g\[T.c\] is undetermined"):
+        fit = lr.fit("y ~ g", table, "hurdle_poisson")
+    assert np.isnan(fit.params["g[T.c]"]) and "perfectly" not in str(fit.summary())
+
+
+def test_an_unbounded_likelihood_names_the_boundary():
+    with pytest.raises(lr.ConvergenceError, match="sigma goes to its boundary"):
+        lr.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [2, 4, 6, 8]})

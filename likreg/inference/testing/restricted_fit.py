@@ -22,6 +22,7 @@ from likreg.solvers.augmented_lagrangian import maximise_given
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.maximise import Optimum, maximise
 from likreg.solvers.search import highest
+from likreg.solvers.starts import possible_start
 
 _HIGHER = 1e-6  # a log-likelihood must exceed the maximum by more than the solver's tolerance to count as higher
 _ROUNDING = 1e-12  # and by this much of its size, which its sum may lose
@@ -119,7 +120,9 @@ class RestrictedFits:
             theta = start
             for share in np.arange(1, 9) / 8:
                 space = free.where(rows, targets * share + rows @ start * (1 - share))
-                optimum = solve(space, theta + shift / 8)
+                if not self.likelihood.evaluate(space.embed((guess := theta + shift / 8)[space.kept])).finite:
+                    guess = theta if (found := possible_start(self.likelihood, theta, space)) is None else found
+                optimum = solve(space, guess)
                 theta = off_boundaries(self.likelihood, optimum.theta, optimum.boundaries)
         if not outward:
             return optimum if nonlinear else self.highest(optimum, free.where(rows, targets))
