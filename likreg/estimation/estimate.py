@@ -122,6 +122,16 @@ class Estimate:
     def df_resid(self) -> int:
         return self.nobs - self.rank
 
+    @cached_property
+    def df_dispersion(self) -> int:
+        """`df_resid` of the limiting model: rows that are predicted perfectly say nothing of a GLM's dispersion."""
+        if not self.separations:
+            return self.df_resid
+        regression, outward = self.likelihood.as_regression("A dispersion"), self.separations[0].steps[0]
+        mean = regression.predictors.each[0]
+        n_separated = regression.sum(self.theta, lambda rows, _: rows.total(np.abs(mean.jvp(rows, outward)) > 1))
+        return self.nobs - round(n_separated) - int((self.finite_space.kept < self.main_size).sum())
+
     # Values on the natural scale
 
     @cached_property
@@ -266,11 +276,11 @@ class Estimate:
         """Pearson's estimate of the dispersion over the one in the likelihood; 1 where there is none."""
         if not self.has_dispersion:
             return 1.0
-        if self.df_resid <= 0:
+        if self.df_dispersion <= 0:
             return np.nan
         if self.is_normal:
             return 0.0 if self.is_exact else self.nobs / self.df_resid
-        return self.likelihood.as_regression("A dispersion").pearson_statistic(self.theta) / self.df_resid
+        return self.likelihood.as_regression("A dispersion").pearson_statistic(self.theta) / self.df_dispersion
 
 
 @lru_cache(maxsize=64)

@@ -60,7 +60,7 @@ def pearson_dispersion(estimate: Estimate) -> float:
     for predictor in regression.predictors.each:
         if predictor.parameter.name == regression.family.dispersion:
             theta[predictor.span] = predictor.parameter.link.forward(1.0)
-    return regression.pearson_statistic(theta) / estimate.df_resid if estimate.df_resid > 0 else np.nan
+    return regression.pearson_statistic(theta) / estimate.df_dispersion if estimate.df_dispersion > 0 else np.nan
 
 
 def free_intercept(estimate: Estimate) -> int | None:

@@ -41,7 +41,7 @@ def assert_same(found, wanted, rtol=1e-6):
     ("family", "link"),
     [
         *[("binomial", link) for link in ("logit", "probit", "cloglog", "cauchit", "log")],
-        *[(family, None) for family in ("poisson", "negative_binomial", "ordinal", "multinomial")],
+        *[(family, None) for family in ("poisson", "quasipoisson", "negative_binomial", "ordinal", "multinomial")],
         ("zero_inflated_poisson", None),
         (lr.censored("normal", left=0), None),
     ],
@@ -53,7 +53,8 @@ def test_the_rest_of_the_fit_is_that_of_the_other_rows(family, link, level):
     rest = lr.fit("y ~ x + g", table[table.g != level], family, link=link)
     slopes = [label for label in fit.coef.index if label.endswith("x")]
     assert_same(fit.table().loc[slopes], rest.table().loc[slopes], 1e-5)
-    assert_same([fit.loglik, fit.nobs], [rest.loglik, len(table)])
+    value = "deviance" if family == "quasipoisson" else "loglik"
+    assert_same([getattr(fit, value), fit.nobs], [getattr(rest, value), len(table)])
     assert set(infinite(fit)) == {k for k in fit.coef.index if (k.endswith("c]") if level == "c" else k not in slopes)}
     assert all(value == (np.inf if "g[" in k and level == "a" else -np.inf) for k, value in infinite(fit).items())
     assert fit.se[list(infinite(fit))].isna().all()

@@ -92,7 +92,7 @@ def default(estimate: Estimate) -> Covariance:
     label = f"{estimate.estimator.information}, with " + (
         "S^2 = RSS/(n-p)" if estimate.is_normal else "Pearson's dispersion"
     )
-    return Covariance("default", label, _with_pearson(estimate, estimate.inverse_information), estimate.df_resid)
+    return Covariance("default", label, _with_pearson(estimate, estimate.inverse_information), _df(estimate))
 
 
 def pearson_factors(estimate: Estimate, ratio: Array) -> Floats:
@@ -192,7 +192,7 @@ _OPTIONS = {"cluster": ("by",), "HAC": ("lags",)}
 
 
 def _df(estimate: Estimate) -> float:
-    return estimate.df_resid if estimate.has_dispersion else np.inf
+    return estimate.df_dispersion if estimate.has_dispersion else np.inf
 
 
 def _between_bread(estimate: Estimate, meat: Floats) -> Floats:

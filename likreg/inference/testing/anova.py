@@ -33,7 +33,7 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
     require_choice("type", kind, _TYPES)
     if estimate.likelihood.family is None:
         raise DataError("A table of terms needs a regression. For any other likelihood, name the parameters in test().")
-    denominator = {"wald": covariance.df, "f": estimate.df_resid}.get(method, np.inf)
+    denominator = estimate.df_dispersion if method == "f" else covariance.df if method == "wald" else np.inf
     comparisons, terms = _Comparisons(estimate, covariance, method), estimate.likelihood.terms()
     if not terms:
         estimate.require_linear_formula("A table of terms", "Use test(), or lr_test for nested curves.")

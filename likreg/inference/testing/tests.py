@@ -92,7 +92,7 @@ def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -
     else:
         rise = deviance(estimate, _restricted(estimate, hypothesis)[1].theta) - deviance(estimate)
         dispersion = pearson_dispersion(estimate)
-    return chi_square_or_f("F test", rise / dispersion, hypothesis.df, estimate.df_resid)
+    return chi_square_or_f("F test", rise / dispersion, hypothesis.df, estimate.df_dispersion)
 
 
 def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, within: Hypothesis | None = None) -> Test:
