@@ -27,6 +27,6 @@ def logpdf(y: Array, *logits: Array) -> Array:
     for k, logit in enumerate(logits):
         own = jnp.where(y == k, logit, own)
     top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits))  # taken out so that nothing overflows
-    lead, level = top - jax.lax.stop_gradient(own), sharpened(own, top)
+    lead, level = top - jax.lax.stop_gradient(own), sharpened(*jnp.broadcast_arrays(own, top))
     against = sum(jnp.where(y == k, 0.0, jnp.exp(logit - level)) for k, logit in enumerate(logits))
     return jnp.where(own == jnp.inf, -jnp.inf, -lead - log1p(jnp.exp(-lead) - 1 + against))

@@ -168,3 +168,11 @@ assert not sys.modules["jax"].config.jax_enable_x64
 def test_bad_options_say_what_is_valid(options, phrase):
     with pytest.raises(lr.DataError, match=phrase):
         lr.fit(CREDIT, lr.datasets.credit(), **options)
+
+
+@pytest.mark.parametrize("n", [2, 4])
+def test_an_exact_fit_predicts(n):
+    fit = lr.ols("y ~ x", {"x": np.arange(n), "y": 1 + 2 * np.arange(n)})
+    np.testing.assert_allclose(fit.predict({"x": [5]}), 11)
+    np.testing.assert_allclose(fit.predict_interval({"x": [5]}).estimate, 11)
+    np.testing.assert_allclose(fit.effects().estimate, 2)

@@ -131,19 +131,29 @@ def _added_columns(estimate: Estimate, model: FittedModel, added: ByRow) -> Test
         return test  # the mean of a yes or no fixes its variance
 
     def robust() -> Test:
-        """Wooldridge's (1991) score test, whose variance comes from the fit's own residuals, adjusted for leverage."""
+        """The stronger of two tests with sandwich variances, each of which errs towards passing.
+
+        Wooldridge's (1991) score test is weak in few rows, and the Wald test with HC3 where a few far rows decide it.
+        """
         main, (sizes, directions) = regression.predictors.of_formula(0), np.linalg.eigh(left[:-1, :-1])
         whiten = directions[:, -df:] / np.sqrt(sizes[-df:])
         effects = left[-1, :-1] @ whiten
 
-        def outer_product(rows: Rows) -> Floats:
+        def sums(rows: Rows) -> tuple[Floats, Floats, Floats]:
             each = weights(rows)
             own = (columns(rows) - main.jvp(rows, coefficients)) * np.sqrt(each)[:, None]
-            squares = own[:, -1] ** 2 / (1 - each * main.quadratic_forms(rows, inverse))
-            return Matrix(own[:, :-1] @ whiten).gram(rows.counts * np.nan_to_num(squares, posinf=0))
+            new, left_by_fit = own[:, :-1] @ whiten, 1 - each * main.quadratic_forms(rows, inverse)
+            share = (new**2).sum(axis=1)
+            squares = own[:, -1] ** 2 / left_by_fit, ((own[:, -1] - new @ effects) / (left_by_fit - share)) ** 2
+            of_score, of_wald = (Matrix(new).gram(rows.counts * np.nan_to_num(s, posinf=0)) for s in squares)
+            return of_score, of_wald, rows.counts @ share**2
 
-        variance = total(estimate, outer_product)
-        return chi_square_or_f("RESET, robust", quadratic_form(effects, variance, variance)[0], df)
+        *variances, concentration = total(estimate, sums)
+        tests = (
+            chi_square_or_f("RESET, robust", quadratic_form(effects, variance, variance)[0], df, denominator)
+            for variance, denominator in zip(variances, (np.inf, min(df**2 / float(concentration), rest)), strict=True)
+        )
+        return min(tests, key=lambda each: each.p_value)
 
     return confirmed(test, robust)
 

@@ -120,12 +120,17 @@ class FittedModel:
                 result[j, k] = result[k, j] = np.einsum("ij,ij->i", columns[j] @ block, columns[k])
         return result
 
+    def centring(self, k: int) -> float:
+        """What centring took from predictor k. Other coordinates stay out of the sum, as log S can be infinite."""
+        origin = self.predictors.origin(k)
+        return float(origin[origin != 0] @ self.theta[origin != 0])
+
     def natural_predictor(self, rows: Rows, matrix: Floats, k: int) -> tuple[Floats, Floats]:
         """Predictor k without any centring, and its variance, from the covariance of the working coordinates."""
         predictor, origin = self.predictors.each[k], self.predictors.origin(k)
         used = slice(0 if origin.any() else predictor.span.start, predictor.span.stop)
         columns = np.pad(predictor.columns(rows), ((0, 0), (predictor.span.start - used.start, 0))) + origin[used]
-        return self.etas(rows)[k] + origin @ self.theta, np.einsum("ij,ij->i", columns @ matrix[used, used], columns)
+        return self.etas(rows)[k] + self.centring(k), np.einsum("ij,ij->i", columns @ matrix[used, used], columns)
 
     def quantity(self, parameter: str | None, purpose: str, observed: bool = False) -> Quantity:
         """The mean, or one of the family's parameters. Under censoring the mean is latent, unless `observed`."""
@@ -185,7 +190,7 @@ class Quantity:
     def at(self, rows: Rows, etas: Sequence[Array]) -> Floats:
         family = self.model.family
         if self.predictor is not None:
-            eta = etas[self.predictor] + self.model.predictors.origin(self.predictor) @ self.model.theta
+            eta = etas[self.predictor] + self.model.centring(self.predictor)
             return np.array(family.parameters[self.predictor].link.inverse(eta))
         mean = np.asarray(family.require("mean", "A mean")(**self.model.values(rows, etas)), dtype=float)
         absent = [name for key, name in self.model.columns.items() if key not in rows.columns]
