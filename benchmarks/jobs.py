@@ -23,6 +23,7 @@ import statsmodels.formula.api as smf
 from scipy.optimize import curve_fit
 
 import likreg as lr
+from likreg.resampling import draws
 
 Way = Callable[[], Any]
 CREDIT = "Balance ~ Limit + Student"
@@ -281,13 +282,14 @@ def nonlinear_study(curve: str) -> Job:
     return Job(20, own, ways)
 
 
+def spread(estimates: Any) -> Any:
+    return np.array([np.mean(estimates, axis=0), np.std(estimates, axis=0)])
+
+
 def bootstrap() -> Job:
     x, eta = designs.design(1000, 8)
     y = designs.response("binomial", eta)
     fit = lr.fit(x, y, "binomial")
-
-    def spread(draws: Any) -> Any:
-        return np.array([np.mean(draws, axis=0), np.std(draws, axis=0)])
 
     def loop(model: Callable[[Any, Any], Any]) -> Way:
         picks = np.random.default_rng(0).integers(1000, size=(2000, 1000))
@@ -298,6 +300,70 @@ def bootstrap() -> Job:
         "statsmodels Logit": loop(lambda y, x: sm.Logit(y, x).fit(disp=0)),
     }
     return Job(15, lambda: spread(fit.bootstrap(2000, seed=0).params.to_numpy()), ways, tolerance=0.15)
+
+
+def random_designs(family: str, by_formula: bool, n: int = 100) -> Job:
+    """Both sides call the same `draw`, whose time is part of both."""
+    reps, formula = 5000, "y ~ a + b + c"
+
+    def draw(rng: np.random.Generator) -> dict[str, Any]:
+        a, b, c = rng.normal(size=(3, n))
+        eta = 1 + 0.3 * a - 0.2 * b
+        return {"a": a, "b": b, "c": c, "y": rng.poisson(np.exp(eta)) if family == "poisson" else rng.normal(eta)}
+
+    def pair(rng: np.random.Generator) -> tuple[Any, Any]:
+        table = draw(rng)
+        return np.column_stack([np.ones(n), table["a"], table["b"], table["c"]]), table["y"]
+
+    rng, poisson = np.random.default_rng(0), sm.families.Poisson()
+    first = (formula, draw(rng)) if by_formula else pair(rng)
+    fit = lr.fit(*first, family) if family == "poisson" else lr.ols(*first)
+
+    def own() -> Any:
+        table = lr.study({"fit": fit}, draw if by_formula else pair, fit.coef.to_dict(), reps=reps, seed=1).table()
+        return np.array([table["mean"], table.mean_std_error])
+
+    def loop(model: Any, **options: Any) -> Way:
+        def refit() -> Any:
+            given = (formula, draw(rng)) if by_formula else pair(rng)[::-1]
+            return (model.from_formula if by_formula else model)(*given, **options).fit(disp=0)
+
+        return lambda: np.mean([peers.statsmodels(refit()) for _ in range(reps)], axis=0)
+
+    counts = {"statsmodels GLM": loop(sm.GLM, family=poisson), "statsmodels Poisson": loop(sm.Poisson)}
+    return Job(20, own, counts if family == "poisson" else {"statsmodels": loop(sm.OLS)}, tolerance=0.1)
+
+
+def refits(kind: str, reps: int) -> Job:
+    """The peer is likreg itself, called in a loop on the very rows that the bootstrap draws."""
+    import jax
+    import jax.numpy as jnp
+    from jax.scipy.special import gammaln, logsumexp
+
+    n, rng = 300, np.random.default_rng(0)
+    x = rng.normal(size=n)
+    data = {"x": x, "y": rng.binomial(12, 1 / (1 + np.exp(1 - 0.4 * x)))}
+
+    def com_poisson(y: Any, rate: Any, nu: Any) -> Any:
+        counts = jnp.arange(200.0)
+        return y * jnp.log(rate) - nu * gammaln(y + 1) - logsumexp(counts * jnp.log(rate) - nu * gammaln(counts + 1))
+
+    def loglik(p: Any, table: Any) -> Any:
+        rates = jnp.exp(p["b"][0] + p["b"][1] * table["x"])
+        return jax.vmap(com_poisson, (0, 0, None))(table["y"], rates, p["nu"])
+
+    family = lr.family(rate="positive", nu="positive", discrete=True)(com_poisson)
+    fitter: Callable[[Any], Any] = {
+        "family": lambda table: lr.fit("y ~ x", table, family),
+        "mle": lambda table: lr.mle(loglik, {"b": [0.0, 0.0], "nu": 1.0}, table, constraints={"nu": "positive"}),
+    }[kind]
+    fit = fitter(data)
+    counts = draws.seeded(draws.from_rows(fit._estimate, None), n, 0)(0, reps).astype(int)
+
+    def loop() -> Any:
+        return spread([fitter({name: np.repeat(data[name], times) for name in data}).params for times in counts])
+
+    return Job(2, lambda: spread(fit.bootstrap(reps, seed=0).params.to_numpy()), {"a loop of refits": loop})
 
 
 def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
@@ -332,4 +398,11 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Bootstrap, 2,000 logit refits 1,000 x 8": bootstrap,
         **{f"Nonlinear least squares 100,000, {name}": functools.partial(nonlinear, name) for name in CURVES},
         **{f"Study, 5,000 nonlinear fits of 24, {name}": functools.partial(nonlinear_study, name) for name in CURVES},
+        "Study, 5,000 random designs 100 x 4, Poisson, formula": lambda: random_designs("poisson", True),
+        "Study, 5,000 random designs 100 x 4, ols, formula": lambda: random_designs("normal", True),
+        "Study, 5,000 random designs 100 x 4, Poisson, arrays": lambda: random_designs("poisson", False),
+        "Bootstrap, 10 refits of a costly family": lambda: refits("family", 10),
+        "Bootstrap, 1,000 refits of a costly family": lambda: refits("family", 1000),
+        "Bootstrap, 10 refits of a costly mle": lambda: refits("mle", 10),
+        "Bootstrap, 1,000 refits of a costly mle": lambda: refits("mle", 1000),
     }.items()

@@ -49,9 +49,9 @@ class ArrayEncoder:
     spec: None = None
 
     def fit_arguments(self, new: Any) -> tuple[Any, Any, None, None]:
-        if not (isinstance(new, tuple) and len(new) == 2):
-            raise DataError("It was fitted to arrays, so draw must return a pair (X, y).")
-        return new[0], new[1], None, None
+        (X, y), labels = new, self.designs[0].labels
+        lacks_names = self.named and isinstance(X, np.ndarray) and X.shape[1:] == (len(labels),)
+        return pd.DataFrame(X, columns=labels) if lacks_names else X, y, None, None
 
     def new_rows(self, new: Any, need_columns: bool = False, need_response: bool = False) -> tuple[Rows, pd.Index]:
         if need_response or (need_columns and (self.weighted or self.response.supplies)):

@@ -120,6 +120,17 @@ class Likelihood(ABC):
         """On a whole new data set. Its working coordinates may differ only if it has a `start`."""
         raise self._lacks("data that can be replaced")
 
+    def reader(self, names: Mapping[str, str]) -> Callable[[Any], Any]:
+        """What takes a drawn data set to what `with_data` needs of it. `names` are new names for some labels."""
+        return lambda drawn: drawn
+
+    def stacked(self, datasets: Sequence[Any]) -> tuple[Batch, Array] | None:
+        """Those data sets that give this very model, as a batch in its working coordinates, and which they are.
+
+        None if no data set can be batched. A `DataError` means that one of these cannot, without saying which.
+        """
+        return None
+
     def ungrouped(self) -> Likelihood:
         """With each row repeated as often as its frequency, so that each observation has a response of its own."""
         return self

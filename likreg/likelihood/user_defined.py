@@ -27,7 +27,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.fitted import not_pickled, pickled_columns
-from likreg.tables.table import as_columns
+from likreg.tables.table import as_columns, column_names
 from likreg.tracing import reverse
 from likreg.tracing.advice import explained
 from likreg.tracing.program import Program, reused, trace
@@ -196,6 +196,37 @@ class UserDefined(Likelihood):
             return _of_program(self.traced, self.layout, data)
         return user_defined(call.loglik, self.layout, data)
 
+    def reader(self, names: Mapping[str, str]) -> Callable[[Any], Any]:
+        """Data that were a vector, or a tuple of them, are found in a drawn table by their names."""
+        wanted, is_tuple = cast(_Call, self.traced.copy).columns, isinstance(self.data, tuple)
+
+        def read(drawn: Any) -> Any:
+            if not (is_tuple or isinstance(self.data, np.ndarray)) or (keys := column_names(drawn)) is None:
+                return drawn
+            usual = [("y",), tuple(keys)] if not is_tuple else [("X", "y")] * (np.ndim(self.data[0]) == 2)
+            for chosen in (wanted, *usual):
+                if len(chosen) == len(wanted) and set(chosen) <= set(keys):
+                    parts = [drawn[key] for key in chosen]
+                    return getattr(self.data, "_make", tuple)(parts) if is_tuple else parts[0]
+            raise DataError(
+                "Its data were arrays without names, so it is not clear which of the table's columns they are. "
+                "Fit it to a drawn table or to named columns of one."
+            )
+
+        return read
+
+    def stacked(self, datasets: Sequence[Any]) -> tuple[Batch, Array] | None:
+        if not self.arrays or self.program.terms.indexes:  # a single fit checks that the indices are in range
+            return None
+        call, shapes = cast(_Call, self.traced.copy), [array.shape for array in self.arrays]
+        found = {}
+        for k, data in enumerate(map(_as_arrays, datasets)):
+            arrays = list(filter(_is_numeric, jax.tree.leaves(data)))
+            if call.takes(data) and [array.shape for array in arrays] == shapes:
+                found[k] = arrays
+        columns = dict(enumerate(map(np.stack, zip(*found.values(), strict=True))))
+        return (Batch(arrays=columns), np.array(list(found))) if found else None
+
     def support(self) -> tuple[Callable[[Floats], Array], str]:
         if getattr(self.data, "shape", None) != (self.nobs,):
             raise DataError(
@@ -236,12 +267,14 @@ class _Call:
     Attributes:
         tree: The containers of the data.
         leaves: What they hold, with None in place of each array that is an argument.
+        columns: The name that the data had, or that each member of a tuple had; None where there was none.
     """
 
     loglik: Loglik
     names: tuple[str, ...]
     tree: Any
     leaves: list[Any]
+    columns: tuple[Any, ...]
 
     def __call__(self, values: list[Array], arrays: list[Array]) -> Array:
         given = iter(arrays)
@@ -259,12 +292,14 @@ class _Call:
 
 def user_defined(loglik: Loglik, layout: Layout, data: Any) -> UserDefined:
     """Trace `loglik`, with the data as arguments, so that other data of the same shape need no compiling."""
+    parts = data if isinstance(data, tuple) else [data]
+    columns = getattr(data, "_fields", None) or tuple(getattr(part, "name", None) for part in parts)
     data = _as_arrays(data)
     leaves, tree = jax.tree.flatten(data)
     arguments = [jax.ShapeDtypeStruct(each.shape, np.float64) for each in layout], _shapes(data)
 
     def traced(leaves: list[Any]) -> Program:
-        call = _Call(loglik, tuple(each.name for each in layout), tree, leaves)
+        call = _Call(loglik, tuple(each.name for each in layout), tree, leaves, columns)
         return Program(call, snapshot(call), arguments)
 
     def program() -> Program:

@@ -1,4 +1,4 @@
-"""A Monte Carlo study's sampling distributions, against theory."""
+"""A Monte Carlo study's sampling distributions, and its errors by sample size, against theory."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from likreg.plots.style import GREY, colour, footnote, literal, panels
+from likreg.plots.style import GREY, MARKERS, colour, footnote, literal, panels
 
 _TAIL = 0.002  # the share at either end that may lie outside the plot, so that one wild estimate cannot flatten it
 
@@ -29,8 +30,42 @@ def sampling_distributions(
     entries = [Line2D([], [], color=shade, linewidth=4, label=literal(name)) for name, shade in colours.items()]
     entries.append(Line2D([], [], color=GREY, linestyle="--", label="normal theory"))
     entries += [Line2D([], [], color="black", linewidth=1, label="truth")] * bool(truth)
-    if ax is None:
-        figure.legend(handles=entries, loc="outside upper center", ncols=3 if len(labels) == 1 else 6, frameon=False)
+    return _with_legend(figure, axes, entries, is_own=ax is None)
+
+
+def errors_by_size(table: pd.DataFrame, labels: Sequence[str], ax: Any) -> Figure:
+    """A panel for each parameter: each estimator's `rmse` against n, with its `bound`, on logarithmic axes."""
+    figure, axes = panels(ax, len(labels), columns=2 if len(labels) == 4 else 3)
+    styles: dict[Any, dict[str, Any]] = {
+        name: {"color": colour(k), "marker": MARKERS[k % len(MARKERS)], "markersize": 4}
+        for k, name in enumerate(table.index.unique("estimator"))
+    }
+    for panel, label in zip(axes, labels, strict=True):
+        own = table.xs(label, level="parameter").sort_index(level="n", sort_remaining=False)
+        for name in own.index.unique("estimator"):
+            rows = own.xs(name, level="estimator")
+            panel.errorbar(rows.index, rows.rmse, 2 * rows.rmse_mcse, linewidth=1.2, **styles[name])
+            panel.plot(
+                rows.index, rows.bound, "--", color=styles[name]["color"], linewidth=1, marker="_" * (len(rows) == 1)
+            )
+        panel.set(xscale="log", xlabel="n", ylabel=f"RMSE of {literal(label)}")
+        panel.set_xticks(sizes := own.index.unique("n"), [f"{n:,}" for n in sizes])
+        panel.set_xticks([], minor=True)
+        if own.rmse.between(0, np.inf, "neither").any():
+            panel.set_yscale("log")
+            low, high = panel.get_ylim()
+            panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,)))
+            panel.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+        footnote(panel, "bars: two Monte Carlo errors" + "; failed replicates are left out" * bool(own.failed.any()))
+    entries = [Line2D([], [], label=literal(name), **style) for name, style in styles.items()]
+    if table.bound.notna().any():
+        entries.append(Line2D([], [], color=GREY, linestyle="--", label="Cramér-Rao bound of its model"))
+    return _with_legend(figure, axes, entries, is_own=ax is None)
+
+
+def _with_legend(figure: Figure, axes: list[Axes], entries: list[Line2D], is_own: bool) -> Figure:
+    if is_own:
+        figure.legend(handles=entries, loc="outside upper center", ncols=3 if len(axes) == 1 else 6, frameon=False)
     else:
         axes[0].legend(handles=entries, frameon=False, fontsize="small")
     return figure

@@ -23,13 +23,14 @@ def bootstrap(estimate: Estimate, reps: int, kind: str, by: Any, seed: Any) -> t
     estimate = estimate if kind == "pairs" else draws.ungrouped(estimate)
     clusters = None if by is None else draws.cluster_codes(estimate, by)
     if kind == "pairs":
-        draw, width, field = draws.from_rows(estimate, clusters), len(estimate.likelihood.rows()), "counts"
+        draw, width = draws.from_rows(estimate, clusters), len(estimate.likelihood.rows())
     elif kind == "parametric":
-        draw, width, field = draws.from_model(estimate), estimate.nobs, "responses"
+        draw, width = draws.from_model(estimate), estimate.nobs
     else:
-        draw, width, field = draws.from_residuals(estimate, kind == "wild", clusters), estimate.nobs, "responses"
+        draw, width = draws.from_residuals(estimate, kind == "wild", clusters), estimate.nobs
     between = draws.seeded(draw, width, seed)
-    refits = refit(estimate, lambda *ends: Batch(**{field: between(*ends)}), reps, "bootstrap")
+    as_batch = (lambda counts: Batch(counts=counts)) if kind == "pairs" else Batch
+    refits = refit(estimate, lambda *ends: as_batch(between(*ends)), reps, "bootstrap")
     if (~refits.failed).sum() < 2:
         raise ConvergenceError(
             f"{refits.failed.sum():,} of {reps:,} replicates had no estimate, as when the rows drawn miss a rare level "

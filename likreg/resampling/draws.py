@@ -115,10 +115,10 @@ def require_reps(reps: Any, least: int = 1, most: int = MAX_REFITS) -> int:
 def generators(seed: Any) -> Callable[[int], np.random.Generator]:
     """An independent generator for each number 0, 1, ..."""
     try:
-        entropy = np.random.default_rng(seed).integers(2**32, size=4).tolist()
+        entropy = np.random.default_rng(seed).integers(2**32, size=4).astype(np.uint32)
     except (TypeError, ValueError):
         raise DataError(f"seed must be a whole number from 0, or a NumPy Generator, but is {seed!r}.") from None
-    return lambda number: np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(number,)))
+    return lambda number: np.random.Generator(np.random.PCG64(np.random.SeedSequence(entropy, spawn_key=(number,))))
 
 
 def seeded(draw: Draw, width: int, seed: Any) -> Callable[[int, int], Floats]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from likreg.errors import ConvergenceError, LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.testing.profile import profile_loglik
 from likreg.likelihood.batch import Batch
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.progress import progress
@@ -24,7 +26,7 @@ from likreg.solvers.search import highest
 
 BATCH_CELLS = 2**20  # replicates x rows held at once, by each thread
 _ALONE = 16  # replicates in a batch, where each is fitted alone
-_PILOT = 12  # replicates that are searched for other maxima, to see whether all must be
+PILOT = 12  # replicates that are searched for other maxima, to see whether all must be
 
 
 class Refits(NamedTuple):
@@ -33,9 +35,10 @@ class Refits(NamedTuple):
     Attributes:
         values: The estimates as they are reported, (R, labels).
         errors: Their standard errors, (R, labels); NaN if none were asked for, or the covariance was refused.
-        df: Of each replicate's reference distribution, (R,).
+        df: Of each replicate's reference distribution, (R, labels).
         failed: Which replicates have no estimate, (R,).
         boundary: Which have their maximum on a boundary, (R,).
+        ratios: The likelihood ratio statistic of each true value, (R, labels); NaN if it was not asked for.
     """
 
     values: Floats
@@ -43,16 +46,26 @@ class Refits(NamedTuple):
     df: Floats
     failed: Array
     boundary: Array
+    ratios: Floats
 
     @staticmethod
     def failing(count: int, size: int) -> Refits:
         """`count` replicates of `size` labels, each marked as failed until it is entered."""
-        values, errors = np.full((2, count, size), np.nan)
-        return Refits(values, errors, np.full(count, np.nan), np.ones(count, bool), np.zeros(count, bool))
+        values, errors, df, ratios = np.full((4, count, size), np.nan)
+        return Refits(values, errors, df, np.ones(count, bool), np.zeros(count, bool), ratios)
 
-    def enter(self, k: int, estimate: Estimate, cov: Covariance | None) -> None:
-        """Enter one fit, with its standard errors under the same kind of covariance as `cov`."""
+    def widened(self, extra: int) -> Refits:
+        """With `extra` more labels, of which nothing is known."""
+        blank = np.full((len(self.failed), extra), np.nan)
+        return Refits(*(np.hstack([each, blank]) if each.ndim == 2 else each for each in self))
+
+    def enter(self, k: int, estimate: Estimate, cov: Covariance | None, truth: Mapping[str, float]) -> None:
+        """Enter one fit, with its standard errors under the same kind of covariance as `cov`, and tests of `truth`."""
         self.values[k], self.failed[k], self.boundary[k] = estimate.values, False, bool(estimate.optimum.boundaries)
+        for label in truth.keys() & set(estimate.labels if truth else ()):
+            with contextlib.suppress(LikregError):  # it has no profile, as when it is aliased
+                fall = estimate.optimum.value - profile_loglik(estimate, {label: truth[label]})
+                self.ratios[k, estimate.labels.get_loc(label)] = 2 * fall
         if cov is None:
             return
         try:
@@ -64,13 +77,19 @@ class Refits(NamedTuple):
 
 
 def refit(
-    estimate: Estimate, batches: Callable[[int, int], Batch], reps: int, title: str, cov: Covariance | None = None
+    estimate: Estimate,
+    batches: Callable[[int, int], Batch],
+    reps: int,
+    title: str,
+    cov: Covariance | None = None,
+    truth: Mapping[str, float] | None = None,
 ) -> Refits:
-    """Fit the replicates that `batches(start, stop)` makes. Standard errors are found only if `cov` is given."""
+    """Fit the replicates that `batches(start, stop)` makes. Standard errors need `cov`, and LR statistics `truth`."""
     first = batches(0, 1)
-    refitter = _Refitter(estimate, cov, first)
+    refitter = Refitter(estimate, cov, first, truth or {})
     if estimate.search is not None and estimate.search.starts > 1:
-        refitter.pilot(batches(0, min(reps, _PILOT)))
+        # A search costs as much as a whole fit, so a short run has a short pilot unless the fit met a second maximum.
+        refitter.pilot(batches(0, min(reps if estimate.search.others else -(-reps // 10), PILOT)))
     most = max(1, BATCH_CELLS // max(first.varying.shape[1], len(estimate.theta) ** 2))
     most = most if refitter.fit_batch else min(most, _ALONE)
     cuts = np.linspace(0, reps, -(-reps // most) + 1).astype(int).tolist()
@@ -79,10 +98,13 @@ def refit(
     return Refits(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class _Refitter:
-    def __init__(self, estimate: Estimate, cov: Covariance | None, example: Batch) -> None:
+class Refitter:
+    """Fits replicates like `example`, in the working coordinates of `estimate`."""
+
+    def __init__(self, estimate: Estimate, cov: Covariance | None, example: Batch, truth: Mapping[str, float]) -> None:
+        self.truth, is_batched = truth, estimate.space.size and not truth
         self.estimate, self.cov, self.start = estimate, cov, estimate.interior_start()
-        self.fit_batch = estimate.estimator.batched(estimate, self.start, example) if estimate.space.size else None
+        self.fit_batch = estimate.estimator.batched(estimate, self.start, example) if is_batched else None
         self.errors = None if cov is None or self.fit_batch is None else batched_errors(estimate, cov)
         self.searches = False
 
@@ -102,8 +124,8 @@ class _Refitter:
         return refitted if optimum is found else replace(refitted, optimum=optimum)
 
     @np.errstate(all="ignore")
-    def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
-        """Fit the whole batch at once if the estimator can, and then, one by one, the replicates that it left."""
+    def together(self, batch: Batch) -> tuple[Refits, Maxima | None]:
+        """The whole batch at once, if the estimator can. The replicates that this leaves are marked as failed."""
         estimate, cov, parameters = self.estimate, self.cov, self.estimate.likelihood.parameters
         refits = Refits.failing(len(batch), len(estimate.labels))
         maxima = None if self.fit_batch is None else self.fit_batch(batch)
@@ -115,10 +137,16 @@ class _Refitter:
             refits.values[which], refits.failed[which] = values[:, estimate.shown], False
             if cov is not None and self.errors is not None:
                 refits.errors[which], refits.df[which] = self.errors(some, theta, maxima.inverse[which]), cov.df
-            advance(len(theta))
+        return refits, maxima
+
+    @np.errstate(all="ignore")
+    def run(self, batch: Batch, advance: Callable[[int], object]) -> Refits:
+        """Fit the batch `together` and then, one by one, the replicates that it left."""
+        refits, maxima = self.together(batch)
+        advance(int((~refits.failed).sum()))
         for k in np.flatnonzero(refits.failed).tolist():
             if (refitted := self._alone(batch[k], self._known(maxima, k))) is not None:
-                refits.enter(k, refitted, cov)
+                refits.enter(k, refitted, self.cov, self.truth)
             advance(1)
         return refits
 

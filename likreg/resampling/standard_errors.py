@@ -9,16 +9,16 @@ import numpy as np
 
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import has_closed_form, row_gradients
-from likreg.inference.covariance.hat_values import leverage_by_row
+from likreg.inference.covariance.hat_values import highest_leverage, leverage_by_row
 from likreg.inference.covariance.kinds import Covariance, pearson_factors
 from likreg.inference.covariance.sandwich import LEVERAGE_POWERS, small_sample_factor
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap
-from likreg.likelihood.regression.batched import BatchedDesign
+from likreg.likelihood.regression.batched import BatchedDesign, RandomDesigns
 from likreg.likelihood.regression.model import pearson_terms
 from likreg.numerics.arrays import Floats
 
-# From a batch of new responses, their maxima and the inverse informations there: each replicate's standard errors.
+# From a batch of new data, their maxima and the inverse informations there: each replicate's standard errors.
 BatchErrors = Callable[[Batch, Floats, Floats], Floats]
 
 
@@ -36,9 +36,9 @@ def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
         reported = estimate.estimator.reported(theta, batch.nobs(estimate.nobs), estimate.rank)
         scale = np.ones(theta.shape) * reported.error_factors
         if by_pearson:
-            scale *= pearson_factors(estimate, _dispersion_ratios(estimate, design, batch, theta))
+            scale *= pearson_factors(estimate, _dispersion_ratios(estimate, design.of(batch), batch, theta))
         elif by_sandwich:
-            matrices = matrices @ _linear_meats(estimate, cov.kind, design, batch, theta) @ matrices
+            matrices = matrices @ _linear_meats(estimate, cov.kind, design.of(batch), batch, theta, matrices) @ matrices
         variances = _natural_variances(parameters, reported.theta, matrices * scale[:, None] * scale[:, :, None])
         return np.where(parameters.aliased, np.nan, np.sqrt(variances))[:, estimate.shown]
 
@@ -54,16 +54,24 @@ def _dispersion_ratios(estimate: Estimate, batched: BatchedDesign, batch: Batch,
     return terms.sum(axis=1, keepdims=True) / estimate.df_resid
 
 
-def _linear_meats(estimate: Estimate, kind: str, batched: BatchedDesign, batch: Batch, theta: Floats) -> Floats:
-    """The squared scores of a linear model, whose leverages are the same for every response.
+def _linear_meats(
+    estimate: Estimate, kind: str, batched: BatchedDesign, batch: Batch, theta: Floats, inverse: Floats
+) -> Floats:
+    """The squared scores of a linear model.
 
     The terms between sigma and the coefficients are left out, as they affect no standard error.
     """
-    factors = small_sample_factor(estimate, kind) / leverage_by_row(estimate)[1] ** LEVERAGE_POWERS[kind]
+    if isinstance(batched, RandomDesigns):
+        precisions = batched.columns.get("weights", 1.0) * np.exp(-2 * theta[:, -1:])
+        h = precisions * batched.quadratic_forms(inverse[:, :-1, :-1])
+        rest = np.where(h < highest_leverage(estimate), 1 - h, np.nan)
+    else:
+        rest = leverage_by_row(estimate)[1]
+    factors = small_sample_factor(estimate, kind) / rest ** LEVERAGE_POWERS[kind]
     rows = replace(estimate.likelihood.rows(), y=batch.responses, columns=batched.columns)
     in_mean, in_sigma = row_gradients()(rows, batched.etas(theta))
     meats = np.zeros((len(theta), batched.size, batched.size))
-    meats[:, :-1, :-1], meats[:, -1, -1] = batched.gram(in_mean**2 * factors), in_sigma**2 @ factors
+    meats[:, :-1, :-1], meats[:, -1, -1] = batched.gram(in_mean**2 * factors), (in_sigma**2 * factors).sum(axis=1)
     return meats
 
 

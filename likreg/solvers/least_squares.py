@@ -88,19 +88,20 @@ def _weights(rows: Rows) -> Array | None:
 
 def batched_least_squares(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:
     """Each replicate's maximum of the normal likelihood, by the normal equations with one refinement."""
-    design, count, n = batched.designs[0], len(batch), batch.nobs(nobs)
+    batched, count, n = batched.of(batch), len(batch), batch.nobs(nobs)
     y = batched.y if batch.responses is None else batch.responses
-    weights = batched.columns.get("weights", np.ones(len(design)))[None] * (1 if batch.counts is None else batch.counts)
+    weights = np.atleast_2d(batched.columns.get("weights", np.ones(y.shape[-1])))
+    weights = weights if batch.counts is None else weights * batch.counts
     gram, theta = batched.gram(weights), np.tile(start, (count, 1))
     unscaled = invert(gram)[0]
     for _ in range(2):
         residuals = y - batched.etas(theta)[0]
         weighted = residuals * weights
-        theta[:, :-1] += (unscaled @ (weighted @ design)[:, :, None])[:, :, 0]
+        theta[:, :-1] += (unscaled @ batched.transpose_times(0, weighted)[:, :, None])[:, :, 0]
     variance = np.einsum("ij,ij->i", weighted, residuals) / n
     theta[:, -1] = np.log(variance) / 2
     information, inverse = np.zeros((2, count, batched.size, batched.size))
     information[:, :-1, :-1], information[:, -1, -1] = gram / variance[:, None, None], 2 * n
     inverse[:, :-1, :-1], inverse[:, -1, -1] = unscaled * variance[:, None, None], 0.5 / n
-    converged = np.isfinite(theta).all(axis=1) & (n > design.shape[1]) & ~is_exact(theta, information, nobs)
+    converged = np.isfinite(theta).all(axis=1) & (n > batched.size - 1) & ~is_exact(theta, information, nobs)
     return Maxima(theta, information, inverse, converged)

@@ -154,6 +154,13 @@ def is_table(data: Any) -> bool:
     )
 
 
+def column_names(data: Any) -> list[Any] | None:
+    """The keys of a dict's or a table's columns; None if `data` is neither."""
+    if isinstance(data, Mapping | pd.DataFrame):
+        return list(data)
+    return list(Table(data).keys) if is_table(data) else None
+
+
 def is_dask(data: Any) -> bool:
     """Whether `data` is a Dask DataFrame."""
     return _is_from(data, "dask.dataframe", "DataFrame")

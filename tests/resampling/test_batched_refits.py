@@ -58,6 +58,13 @@ def alone(monkeypatch):
     return calls
 
 
+@pytest.fixture(params=["the fit's code", "compiled lanes"])
+def route(request, monkeypatch):
+    if request.param == "compiled lanes":
+        monkeypatch.setattr(evaluation, "_WORTH_COMPILING", 0)
+        monkeypatch.setattr(evaluation, "_LEAST_FILL", 0)
+
+
 def assert_like_single_fits(make, column, responses, kinds):
     fits = {kind: make(DATA).with_cov(kind) for kind in kinds}
     study = lr.study(fits, responses)
@@ -73,14 +80,14 @@ def assert_like_single_fits(make, column, responses, kinds):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_new_responses_give_the_single_fits(name, alone):
+def test_new_responses_give_the_single_fits(name, alone, route):
     column, make = MODELS[name]
     assert_like_single_fits(make, column, make(DATA).simulate(4, seed=1), ["default", "observed", "HC1"])
     assert bool(alone) == (name == "firth")
 
 
 @pytest.mark.parametrize("name", ["ols", "normal", "user", "poisson", "firth"])
-def test_counts_give_the_fits_to_repeated_rows(name):
+def test_counts_give_the_fits_to_repeated_rows(name, route):
     make = MODELS[name][1]
     fit = make(DATA)
     counts = seeded(draws.from_rows(fit._estimate, None), N, 3)(0, 4).astype(int)
@@ -170,7 +177,7 @@ def test_factors_that_are_stored_as_codes(monkeypatch):
     np.testing.assert_allclose(study.std_errors.iloc[1], single.se, rtol=1e-7)
 
 
-def test_free_form_likelihoods(alone):
+def test_free_form_likelihoods(alone, route):
     def loglik(p, y):
         return lr.dist.normal.logpdf(y, p["mu"], p["sigma"])
 
@@ -192,14 +199,38 @@ def test_a_function_that_runs_numpy_on_its_data_sees_each_replicate():
 
 
 def test_tables_of_about_the_same_length_share_compiled_code():
-    lr.fit("count ~ x", DATA[:89], "poisson").bootstrap(5, seed=1)
+    lr.fit("count ~ x", DATA[:89], "poisson").bootstrap(600, seed=1)
     compiled = evaluation._sums._cache_size()
     lr.fit("count ~ z", DATA, "poisson").bootstrap(3000, seed=1)
     assert evaluation._sums._cache_size() == compiled
 
 
+def test_a_short_run_compiles_nothing_and_gives_the_start_of_a_long_one(caplog):
+    mle = lr.mle(lambda p, y: y * p["a"] - jnp.exp(p["a"]), {"a": 0.0}, DATA["count"])
+    for fit in (mle, lr.fit("real ~ x", DATA, gumbel)):
+        with jax.log_compiles():
+            caplog.clear()
+            short = fit.bootstrap(10, seed=1).params
+            assert not caplog.records
+            np.testing.assert_allclose(fit.bootstrap(513, seed=1).params[:10], short, rtol=1e-10)
+            assert caplog.records
+
+
+def test_a_series_gets_fewer_lanes(monkeypatch):
+    @lr.family(mu="positive", discrete=True)
+    def series(y, mu):
+        counts = jnp.arange(200.0)
+        return y * jnp.log(mu) - jax.nn.logsumexp(counts * jnp.log(mu) - jax.scipy.special.gammaln(counts + 1))
+
+    filled, sums = [], evaluation._sums
+    monkeypatch.setattr(evaluation, "_sums", lambda *args: filled.append(len(args[2])) or sums(*args))
+    found = lr.fit("count ~ x", DATA, series).bootstrap(520, seed=1).params
+    assert 0 < sum(filled) < 7 * 520 and max(filled) <= 64
+    np.testing.assert_allclose(found, lr.fit("count ~ x", DATA, "poisson").bootstrap(520, seed=1).params, atol=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["pairs", "parametric"])
-def test_rows_on_a_device(kind):
+def test_rows_on_a_device(kind, route):
     expected = lr.fit("count ~ x + g", DATA, "poisson").bootstrap(20, kind, seed=1)
     found = lr.fit("count ~ x + g", DATA, "poisson", device=jax.devices()[0]).bootstrap(20, kind, seed=1)
     np.testing.assert_allclose(found.params, expected.params, atol=1e-9, equal_nan=False)

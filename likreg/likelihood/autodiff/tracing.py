@@ -36,6 +36,12 @@ class Traced:
     def __call__(self, *arguments: Any) -> Any:
         return jax.core.eval_jaxpr(self._safer.jaxpr, self._safer.consts, *jax.tree.leaves(arguments))[0]
 
+    @cached_property
+    def widest(self) -> int:
+        """The size of the largest array that it computes."""
+        outputs = (output for equation in equations(self._program) for output in equation.outvars)
+        return max((getattr(output.aval, "size", 1) for output in outputs), default=1)
+
     def check_indices(self, *arguments: Any) -> None:
         """Refuse a result that depends on an index out of range, which JAX would silently clamp."""
         if self.indexes and not self._is_in_range(*arguments):

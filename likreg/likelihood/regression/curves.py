@@ -113,7 +113,7 @@ class CurveSquares:
 
     def batched(self, design: BatchedDesign, batch: Batch) -> Callable[[Floats, Array], Floats]:
         """From the coordinates of some replicates and their numbers: [J r]'W[J r], (some, size + 1, size + 1)."""
-        curve, each = self.curve, self.inner.each
+        curve, each, design = self.curve, self.inner.each, design.of(batch)
         responses = design.y if batch.responses is None else batch.responses
         weights = design.columns.get("weights")
         weights = weights if batch.counts is None else batch.counts * (1.0 if weights is None else weights)
@@ -123,7 +123,7 @@ class CurveSquares:
                 """Replicates go along the last axis, as they far outnumber the rows."""
                 return None if values is None else values[:, None] if values.ndim == 1 else values[which].T.copy()
 
-            bases = [None if p.formula is None else list(map(own, design.designs[k].T)) for k, p in enumerate(each)]
+            bases = [None if p.formula is None else list(map(own, design.by_column(k))) for k, p in enumerate(each)]
             etas = []
             for predictor, basis, offset in zip(each, bases, design.offsets, strict=False):
                 eta: Array = theta[:, predictor.span].T.copy()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,7 +19,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm, Subsample
-from likreg.likelihood.regression import concavity, curves, estimability, fisher, replicates, start_values, terms
+from likreg.likelihood.regression import concavity, curves, drawn, estimability, fisher, replicates, start_values, terms
 from likreg.likelihood.regression.batched import batched_design
 from likreg.likelihood.regression.clusters import cluster_labels, n_nested
 from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
@@ -217,6 +217,12 @@ class Regression(Likelihood):
         from likreg.likelihood.regression.build import rebuilt
 
         return rebuilt(self, data)
+
+    def reader(self, names: Mapping[str, str]) -> Callable[[Any], Any]:
+        return drawn.reader(self, names)
+
+    def stacked(self, datasets: Sequence[Any]) -> tuple[Batch, Array] | None:
+        return drawn.stacked(self, datasets)
 
     def ungrouped(self) -> Regression:
         return replicates.ungrouped(self)

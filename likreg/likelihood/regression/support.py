@@ -24,12 +24,17 @@ def for_response(data: ModelData, family: Family) -> Family:
     A step across that link's pole leads to a lower local maximum, so a positive response keeps positive means.
     """
     family = family.for_levels(data.response.levels)
-    mean, *others = family.parameters
-    if mean.link.name != "inverse" or mean.domain != as_domain("real"):
+    if not has_branches(family):
         return family
+    mean, *others = family.parameters
     negative, whole = data.source.sum(lambda rows: (rows.total(np.minimum(rows.y, 0) ** 2), rows.total(rows.y**2)))
     positive = replace(family, parameters=(replace(mean, domain=as_domain("positive")), *others))
     return positive if negative < _NEARLY_POSITIVE * whole else family
+
+
+def has_branches(family: Family) -> bool:
+    """Whether the link has a pole inside the mean's domain."""
+    return any(mean.link.name == "inverse" and mean.domain == as_domain("real") for mean in family.parameters[:1])
 
 
 def require_response(data: ModelData, family: Family) -> tuple[str, ...]:
