@@ -92,3 +92,28 @@ def test_replicates_of_a_study():
 
     study = lr.study({"within": fitted(DATA)}, [DATA.y, DATA["count"]])
     assert_allclose(study.std_errors["within", "x"], [fitted(DATA.assign(y=DATA[y])).se["x"] for y in ("y", "count")])
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", "normal"), ("count", "poisson"), ("I(1e6 * count)", "quasipoisson")]
+)
+def test_what_rests_on_nested_levels_has_no_error(response, family):
+    fit = lr.fit(f"{response} ~ x + year + firm", DATA, family).with_cov("cluster", by="firm")
+    assert fit.se[fit.coef.index].dropna().index.tolist() == ["x", "year[T.year1]", "year[T.year2]"]
+    assert fit.effects().std_error.dropna().index.tolist() == ["x", "year[T.year1]", "year[T.year2]"]
+    derived = fit.derive(lambda p: {"slope": 2 * p["x"], "level": p["x"] + p["firm[T.firm3]"]}).std_error
+    assert_allclose(derived, [2 * fit.se["x"], np.nan])
+    assert fit.predict_interval(DATA[:3]).isna().all().tolist() == [False, True, True]
+    assert "nested" in str(fit.summary())
+    with pytest.raises(lr.LikregError, match="nested"):
+        fit.test("firm[T.firm3] = 0")
+
+
+@pytest.mark.filterwarnings("ignore::likreg.LikregWarning")
+def test_a_column_that_is_constant_in_each_nested_level_has_no_error():
+    fit = lr.ols("y ~ x + size + firm", DATA).with_cov("cluster", by="firm")
+    assert fit.se.dropna().index.tolist() == ["x", "sigma"]
+
+
+def test_nested_levels_alone_have_no_errors():
+    assert lr.fit("count ~ firm", DATA, "poisson").with_cov("cluster", by="firm").se.isna().all()

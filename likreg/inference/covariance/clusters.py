@@ -19,6 +19,8 @@ from likreg.tables.table import row_labels
 
 _UNMERGED_CELLS = 1 << 22  # 32 MB of sums may wait, since regrouping after every block would take quadratic time
 _DENSE_CELLS = 1 << 23  # up to 64 MB, a dense cross-product is worth its memory
+_CANCELLED = 1e-12  # a meat that is this share of the information is zero but for rounding
+_MOST_UNSEEN = 0.25  # of a variance; to miss more would make a standard error over 13% too small
 
 
 def groupings(by: Any) -> tuple[Any, ...]:
@@ -66,6 +68,26 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> tuple[list[tuple[F
     meats = remote.apply(lambda total: _meats(total[1]))
     clusterings = [(reader, count) for reader, (_, count) in zip(readers, meats, strict=False)]
     return meats, estimate.rank - estimate.likelihood.n_nested(clusterings, estimate.fixed)
+
+
+def unseen_excess(estimate: Estimate, meat: Floats, n_clusters: int) -> Floats | None:
+    """A matrix E with g'Eg > 0 for the gradient g of any quantity whose error the clusters cannot measure.
+
+    The scores of nested factors sum to zero in each cluster, so the sandwich misses their part of any variance. That
+    part is judged by the model-based covariance. None if the clusters are too few to tell which scores cancel.
+    """
+    from scipy.linalg import lapack
+
+    space, whole = estimate.optimum.space, estimate.inverse_information
+    scale = np.sqrt(estimate.information.diagonal() * (estimate.dispersion_ratio if estimate.is_quasi else 1))
+    scaled = space.basis.T @ meat @ space.basis / np.outer(scale, scale)
+    root, order, rank, _ = lapack.dpstrf(scaled, _CANCELLED, lower=1)
+    rank *= scaled.diagonal().max(initial=0) > _CANCELLED  # LAPACK always takes the first pivot
+    if rank >= n_clusters - 1:
+        return None
+    varying = np.tril(root)[np.argsort(order), :rank] * scale[:, None]  # spans the clusters' scores
+    moves = whole[:, space.kept] @ varying
+    return (1 - _MOST_UNSEEN) * whole - moves @ np.linalg.solve(varying.T @ moves[space.kept], moves.T)
 
 
 def _meats(totals: _ClusterSums) -> list[tuple[Floats, int]]:

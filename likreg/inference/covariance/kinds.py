@@ -13,7 +13,7 @@ import numpy as np
 from likreg.errors import DataError, LikregError, NotSmooth, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
-from likreg.inference.covariance.clusters import cluster_meats, groupings
+from likreg.inference.covariance.clusters import cluster_meats, groupings, unseen_excess
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
 
@@ -33,6 +33,7 @@ class Covariance:
         robust: Whether it is a sandwich, which holds even if the likelihood is misspecified.
         options: The arguments that repeat it on another estimate.
         at_kink: Whether the likelihood has a kink, and so no covariance of its own.
+        unseen: The `unseen_excess` of one-way clusters in which factors are nested.
     """
 
     kind: str
@@ -42,6 +43,7 @@ class Covariance:
     robust: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
     at_kink: bool = False
+    unseen: Floats | None = None
 
     @property
     def reference(self) -> str:
@@ -57,13 +59,18 @@ class Covariance:
                 "Use method='wald' or a bootstrap, or go back to the model's own with with_cov('default')."
             )
 
+    def misses(self, jacobian: Floats) -> Array:
+        """For which of the functions with these gradients V is far too small."""
+        return np.False_ if self.unseen is None else np.einsum("ij,ij->i", jacobian @ self.unseen, jacobian) > 0
+
     def std_errors(self, jacobian: Floats) -> Floats:
         """By the delta method, for functions of theta whose gradients are the rows of `jacobian`."""
-        return np.sqrt(np.maximum(np.einsum("ij,ij->i", jacobian @ self.matrix, jacobian), 0))
+        errors = np.sqrt(np.maximum(np.einsum("ij,ij->i", jacobian @ self.matrix, jacobian), 0))
+        return np.where(self.misses(jacobian), np.nan, errors)
 
     def of_values(self, estimate: Estimate) -> Floats:
         """The covariance of `estimate.values`."""
-        known = np.where(estimate.undetermined, np.nan, 1.0)
+        known = np.where(estimate.undetermined | self.misses(estimate.jacobian), np.nan, 1.0)
         return estimate.jacobian @ self.matrix @ estimate.jacobian.T * known * known[:, None]
 
 
@@ -159,7 +166,10 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     meat = sum(sign * each * count / (count - 1) for sign, (each, count) in zip((1, 1, -1), meats, strict=False))
     meat = np.asarray(meat) * (estimate.nobs - 1) / (estimate.nobs - p)
     if len(ways) == 1:
-        return Covariance("cluster", label, _between_bread(estimate, meat), fewest - 1, True, {"by": ways[0]})
+        unseen = unseen_excess(estimate, *meats[0]) if p < estimate.rank else None
+        label += ", with no errors for what rests on the factors nested in them" * (unseen is not None)
+        matrix = _between_bread(estimate, meat)
+        return Covariance("cluster", label, matrix, fewest - 1, True, {"by": ways[0]}, unseen=unseen)
     matrix, clipped = sandwich.made_semidefinite(estimate, meat)
     if clipped:
         warn(f"The covariance {label} was not positive semi-definite, so its negative eigenvalues are set to zero.")

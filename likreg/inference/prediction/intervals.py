@@ -44,6 +44,8 @@ def predict_interval(
             else pd.Index(ENDS, name=quantity.latent)
         )
         function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
+        if covariance.unseen is not None:
+            function = _where_measured(function, model, covariance.unseen, quantity.predictor or 0)
         return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
@@ -55,6 +57,17 @@ def predict_interval(
     else:
         function = _any_prediction(model, mean, covariance.matrix, critical_value(level) * model.widening)
     return by_row(model.encoder, new, where_estimable(function, model), names, fitted, need_columns=True)
+
+
+def _where_measured(function: ByRow, model: FittedModel, excess: Floats, k: int) -> ByRow:
+    """No ends in the rows where clustered errors miss too much of predictor k's variance."""
+
+    def measured(rows: Rows) -> Floats:
+        table = function(rows)
+        table[model.natural_predictor(rows, excess, k)[1] > 0, table.shape[1] // len(ENDS) :] = np.nan
+        return table
+
+    return measured
 
 
 def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:

@@ -46,7 +46,7 @@ def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> 
         raise NoTest(f"There are too few clusters, {covariance.df + 1:g}, to test {hypothesis.df} constraints.")
     variance, floor = jacobian @ covariance.matrix @ jacobian.T, _CANCELLED * estimate.inverse_information
     cancels = covariance.kind == "cluster" and _quadratic_form(gaps, variance - jacobian @ floor @ jacobian.T) is None
-    if cancels or (statistic := _quadratic_form(gaps, variance)) is None:
+    if cancels or covariance.misses(jacobian).any() or (statistic := _quadratic_form(gaps, variance)) is None:
         raise NoTest(f"The covariance ({covariance.label}) is singular in the parameters that are tested.")
     return chi_square_or_f("Wald test", statistic, hypothesis.df, covariance.df)
 
