@@ -150,9 +150,9 @@ class _Problem:
         minima = [end.iterate for end in ends if end.status is Status.MAXIMUM]
         if len(minima) < len(ways) or self._is_lower(minima[0], minima[-1]) or self._is_lower(minima[-1], minima[0]):
             ends += [end for theta in self._rescaled(start) if (end := self.descend(theta, True)) is not None]
-        ends.sort(key=lambda end: end.status is not Status.MAXIMUM)
+        ends.sort(key=lambda end: (end.status is not Status.MAXIMUM, np.sum(end.iterate.theta * start < 0)))
         best = ends[0] if ends else None
-        for end in ends[1:]:  # of equal minima the first is kept, as it has the labels that the start meant
+        for end in ends[1:]:  # of equal minima the first is kept, as it is labelled most like the start
             if best is not None and self._is_lower(end.iterate, best.iterate):
                 best = end
         return best
