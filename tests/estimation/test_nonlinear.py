@@ -200,6 +200,20 @@ def test_intervals_cover_with_twelve_rows(method):
         assert_allclose([study.estimates.iloc[k], study.std_errors.iloc[k]], [alone.params, alone.se], rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", [lr.ols, lr.fit])
+def test_a_study_of_random_designs_gives_each_tables_own_fit(method):
+    def draw(rng):
+        conc, z, w = rng.uniform(0.02, 1, 30), rng.normal(size=30), rng.uniform(1, 2, 30)
+        return {"conc": conc, "z": z, "w": w, "rate": rng.normal(enzyme(conc, 200 + 10 * z, 0.1), 5 / w**0.5)}
+
+    def alone(data):
+        return method([CURVE, "Vm ~ z"], data, start={"Vm": 150, "K": 0.2}, weights="w")
+
+    study = lr.study({"batch": alone(draw(np.random.default_rng(0))), "alone": alone}, draw, reps=40, seed=1)
+    for found in (study.estimates, study.std_errors):
+        assert_allclose(found["batch"], found["alone"], rtol=1e-5)
+
+
 def test_a_users_family_with_a_formula_for_its_other_parameter():
     @lr.family(median="positive", spread="positive", support="positive")
     def lognormal(y, median, spread):
