@@ -117,3 +117,11 @@ def test_a_column_that_is_constant_in_each_nested_level_has_no_error():
 
 def test_nested_levels_alone_have_no_errors():
     assert lr.fit("count ~ firm", DATA, "poisson").with_cov("cluster", by="firm").se.isna().all()
+
+
+def test_cut_points_rest_on_nested_levels_and_sigma_does_not():
+    fit = lr.fit("grade ~ x + state", DATA.assign(grade=DATA["count"] % 3), "ordinal").with_cov("cluster", by="state")
+    assert fit.se.dropna().index.tolist() == ["x"]
+    assert fit.predict_interval(DATA[:1]).conf_low.isna().all(axis=None)
+    normal = lr.fit("y ~ x + state", DATA).with_cov("cluster", by="state")
+    assert normal.predict_interval(DATA[:1], parameter="sigma").notna().all(axis=None)

@@ -45,7 +45,7 @@ def predict_interval(
         )
         function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
         if covariance.unseen is not None:
-            function = _where_measured(function, model, covariance.unseen, quantity.predictor or 0)
+            function = _where_measured(function, quantity, covariance.unseen)
         return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
     if parameter is not None:
         raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
@@ -59,15 +59,20 @@ def predict_interval(
     return by_row(model.encoder, new, where_estimable(function, model), names, fitted, need_columns=True)
 
 
-def _where_measured(function: ByRow, model: FittedModel, excess: Floats, k: int) -> ByRow:
-    """No ends in the rows where clustered errors miss too much of predictor k's variance."""
+def _where_measured(function: ByRow, quantity: Quantity, excess: Floats) -> ByRow:
+    """No ends where clustered errors miss too much of the quantity's variance."""
 
     def measured(rows: Rows) -> Floats:
-        table = function(rows)
-        table[model.natural_predictor(rows, excess, k)[1] > 0, table.shape[1] // len(ENDS) :] = np.nan
-        return table
+        is_missed = _variance(quantity, rows, quantity.model.etas(rows), excess) > 0
+        return np.where(np.column_stack([np.zeros_like(is_missed), is_missed, is_missed]), np.nan, function(rows))
 
     return measured
+
+
+def _variance(quantity: Quantity, rows: Rows, etas: list[Floats], matrix: Floats) -> Floats:
+    """By the delta method, in each row and for each level of the response."""
+    gradient, covariances = quantity.gradient(rows, etas), quantity.model.covariances(rows, matrix, range(len(etas)))
+    return np.einsum("jn...,jkn,kn...->n...", gradient, covariances, gradient)
 
 
 def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
@@ -93,9 +98,8 @@ def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByR
 
     def function(rows: Rows) -> Floats:
         etas = model.etas(rows)
-        mean, gradient = quantity.at(rows, etas), quantity.gradient(rows, etas)
-        covariances = model.covariances(rows, matrix, range(len(etas)))
-        half = critical * np.sqrt(np.maximum(np.einsum("jn...,jkn,kn...->n...", gradient, covariances, gradient), 0))
+        mean = quantity.at(rows, etas)
+        half = critical * np.sqrt(np.maximum(_variance(quantity, rows, etas, matrix), 0))
         centre = link.forward(mean)
         ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
         ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
