@@ -39,6 +39,12 @@ class Tied(ABC):
     def jacobian(self, theta: Floats) -> Floats:
         return self.natural(theta + 1j * _COMPLEX_STEP * np.eye(len(theta))).imag.T / _COMPLEX_STEP
 
+    def linked(self, place: int, theta: Floats) -> tuple[float, Floats]:
+        """One value on the scale of its domain's link, and its gradient."""
+        link = Domain(*np.full((len(self.labels), 2), self.bounds)[place]).link
+        t = link.forward(self.natural(theta)[place])
+        return t, self.jacobian(theta)[place] / link.slope(t)
+
     def equalities(self) -> tuple[Floats, Floats]:
         """The rows and targets of `rows @ values = targets`, which all its values meet."""
         return np.empty((0, len(self.labels))), np.empty(0)
@@ -73,6 +79,13 @@ class Simplex(Tied):
     def jacobian(self, theta: Floats) -> Floats:
         shares = self.natural(theta)
         return (np.diag(shares) - np.outer(shares, shares))[:, 1:]
+
+    def linked(self, place: int, theta: Floats) -> tuple[float, Floats]:
+        """From the other values, since one less a value near one has no digits."""
+        logits, own = np.append(0.0, theta), np.arange(len(self.labels)) == place
+        others = np.where(own, -np.inf, logits)
+        total = np.logaddexp.reduce(others)
+        return logits[place] - total, (own - np.exp(others - total))[1:]
 
     def working(self, natural: Floats) -> Floats:
         if abs(natural.sum() - 1) > _TYPED:

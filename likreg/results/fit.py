@@ -93,20 +93,24 @@ class Fit(Printed):
         """Observations less the main formula's estimated coefficients."""
         return self._estimate.df_resid
 
-    def table(self, level: float = 0.95, exp: bool = False) -> pd.DataFrame:
-        """Estimates, standard errors, two-sided tests against zero and Wald intervals.
+    def table(self, level: float = 0.95, exp: bool = False, *, method: str = "wald") -> pd.DataFrame:
+        """Estimates, standard errors, two-sided tests against zero, and intervals.
 
         Args:
             level: The intervals' confidence level.
             exp: Turn coefficients into odds or rate ratios. Cut points and bounded parameters stay as they are.
+            method: That of the intervals: "wald" or "profile". The other columns are Wald's in either case.
 
         >>> lr.fit("Balance ~ Limit", lr.datasets.credit()).table().round(3).iloc[:2, :3]
                    estimate  std_error  statistic
         Intercept  -292.790     26.683    -10.973
         Limit         0.172      0.005     33.879
         """
+        require_choice("method", method, ["wald", "profile"])
         estimate = self._estimate
         table = wald_table(estimate.labels, estimate.values, self._errors, self._covariance.df, level, estimate.bounds)
+        if method == "profile":
+            table[_ENDS] = self.confint(method, level)
         return natural_scale.as_ratios(estimate, table) if exp else table
 
     def summary(self) -> Report:
@@ -295,12 +299,15 @@ class Fit(Printed):
         """
         return anova.by_term(self._estimate, self._covariance, method, type)
 
-    def derive(self, function: Callable[[dict[str, Any]], Any], level: float = 0.95) -> pd.DataFrame:
+    def derive(
+        self, function: Callable[[dict[str, Any]], Any], level: float = 0.95, *, method: str = "wald"
+    ) -> pd.DataFrame:
         """Estimates, standard errors and intervals for a function of the parameters, by the delta method.
 
         Args:
             function: Takes a dict of the parameters, and returns a number, an array or a dict of them. Use `jax.numpy`.
             level: The confidence level.
+            method: "wald", or "profile" for the limits of each result's profile likelihood.
 
         >>> fit = lr.fit("default ~ balance", lr.datasets.default(), family="binomial")
         >>> fit.derive(lambda p: {"even odds": -p["Intercept"] / p["balance"]}).round(1).iloc[:, :2]
@@ -308,8 +315,14 @@ class Fit(Printed):
         even odds    1937.0       ...
         """
         from likreg.inference.covariance.delta import delta_method
+        from likreg.inference.testing.derived_profile import derived_intervals
 
-        return delta_method(self._estimate, self._covariance, function, level)
+        require_choice("method", method, ["wald", "profile"])
+        table = delta_method(self._estimate, self._covariance, function, level)
+        if method == "profile":
+            self._covariance.require_model_based("The profile interval")
+            table[_ENDS] = derived_intervals(self._estimate, function, table.estimate, level)
+        return table
 
     # Prediction
 

@@ -68,7 +68,8 @@ def newton(
         stationary, flat = here.decrement <= tolerance, here.decrement < tol.FLAT
         if stationary and (change <= tol.STEADY or (unsteady < 2 and not patient and here.step_is_negligible)):
             return _converged(here)
-        if flat and (escaped := _off_saddle(objective, here)) is not None:
+        may_escape = unsteady <= tol.UNSTEADY_STEPS or unsteady % tol.SADDLE_STEPS == 0
+        if flat and may_escape and (escaped := _off_saddle(objective, here)) is not None:
             here, change, unsteady = escaped, np.inf, 0
             continue
         unsteady = unsteady + 1 if here.decrement < tol.CLOSE and change > 10 * tol.STEADY else 0

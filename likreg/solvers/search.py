@@ -172,7 +172,9 @@ class _Trials:
                 end = climb(self.trial, start, _TRIAL_STEPS, self.same / 2)
                 if end is not None and end.decrement < self.same and self._is_new(end, known):
                     known.append(end.at.value + end.decrement / 2)
-                    if self.sample is None or known[-1] > max(known) - self.unit:
+                    # For a supremum a lower maximum is of no use, and on a boundary it is slow to finish.
+                    margin = self.unit if self.sample is not None else self.same if self.supremum else np.inf
+                    if known[-1] > max(known) - margin:
                         self._finish(end)
                 if count >= asked + (_MANY if needed and len(known) != 1 else needed):
                     break

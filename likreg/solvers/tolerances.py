@@ -45,6 +45,7 @@ UNIDENTIFIED = 1e-10  # an error message names the parameters in every eigenvect
 STEADY = 0.01  # the pivots' relative change over one step, at a maximum. On the way to infinity it stays far larger.
 UNSTEADY_STEPS = 3  # Newton's method converges quadratically, so more steps than this near a maximum need a diagnosis
 PATIENT_STEPS = 250  # the same, once no diagnosis applies: a maximum far out on a link's scale is neared a unit a step
+SADDLE_STEPS = 25  # of those, between attempts to leave a saddle: each that fails costs 24 evaluations
 
 # Steps
 

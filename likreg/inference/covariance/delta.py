@@ -14,6 +14,7 @@ from likreg.errors import DataError, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.wald import wald_table
+from likreg.likelihood.layout import element_labels
 from likreg.numerics.arrays import Array, float64
 from likreg.tracing.advice import explained
 
@@ -25,6 +26,19 @@ class _Values(dict[str, Array]):
         require_choice("parameter", label, self)
 
 
+def results_at(estimate: Estimate, function: Callable[[dict[str, Any]], Any], values: Array) -> dict[Any, Array]:
+    """What a user's function returns, as arrays by name, when `estimate.labels` have these values."""
+    parameters, named = estimate.likelihood.parameters, _Values(zip(estimate.labels, values, strict=True))
+    named.update(estimate.fixed)
+    in_order = iter(parameters.labels)
+    for name, shape in parameters.shapes.items():  # an array parameter of lr.mle also comes whole
+        members = [named[next(in_order)] for _ in np.ndindex(shape)]
+        named[name] = jnp.array(members).reshape(shape)
+    result = function(named)
+    parts = result if isinstance(result, Mapping) else {"derived": result}
+    return {name: jnp.asarray(part, float) for name, part in parts.items()}
+
+
 def delta_method(
     estimate: Estimate, covariance: Covariance, function: Callable[[dict[str, Any]], Any], level: float
 ) -> pd.DataFrame:
@@ -32,23 +46,11 @@ def delta_method(
     if not callable(function):
         raise DataError("derive takes a function of the parameters, as in derive(lambda p: p['x'] / p['z']).")
     names: list[str] = []
-    parameters, known = estimate.likelihood.parameters, ~estimate.undetermined
+    known = ~estimate.undetermined
 
     def flat(values: Array) -> Array:
-        named = _Values(zip(estimate.labels, values, strict=True))
-        named.update(estimate.fixed)
-        in_order = iter(parameters.labels)
-        for name, shape in parameters.shapes.items():  # an array parameter of lr.mle also comes whole
-            members = [named[next(in_order)] for _ in np.ndindex(shape)]
-            named[name] = jnp.array(members).reshape(shape)
-        result = function(named)
-        parts = result if isinstance(result, Mapping) else {"derived": result}
-        arrays = {name: jnp.asarray(part, float) for name, part in parts.items()}
-        names[:] = [
-            f"{name}[{','.join(map(str, index))}]" if index else str(name)
-            for name, array in arrays.items()
-            for index in np.ndindex(array.shape)
-        ]
+        arrays = results_at(estimate, function, values)
+        names[:] = [label for name, array in arrays.items() for label in element_labels(name, array)]
         if not names:
             raise DataError("The function given to derive must return a number, an array or a dict of them.")
         return jnp.concatenate([array.ravel() for array in arrays.values()])

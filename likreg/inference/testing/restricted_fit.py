@@ -86,12 +86,12 @@ class RestrictedFits:
         others = tuple(each for each in estimate.optimum.boundaries if each.separated is None)
         return estimate.finite_space, replace(estimate.optimum, boundaries=others)
 
-    def highest(self, optimum: Optimum, space: Subspace) -> Optimum:
+    def highest(self, optimum: Optimum, space: Subspace, likelihood: Likelihood | None = None) -> Optimum:
         """A supremum over `space`, or a higher one from further starts if the likelihood may have several ridges."""
         search = self.estimate.search
         if search is None or (search.starts == 1 and not self.estimate.is_penalised):
             return optimum
-        return highest(self.likelihood, optimum, space, search.path, supremum=True)
+        return highest(likelihood or self.likelihood, optimum, space, search.path, supremum=True)
 
     def under(self, hypothesis: Hypothesis, near: Optimum | None = None) -> Optimum:
         """The supremum where the hypothesis holds, sought from the estimate or from another optimum."""
