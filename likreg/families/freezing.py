@@ -41,10 +41,10 @@ class TracedDensity:
 
     def _differentiable(self) -> FamilyFunction:
         """The program, in a form that kernels can differentiate forward."""
-        from likreg.tracing.program import equations, reused
-        from likreg.tracing.reverse import with_forward_rules
+        from likreg.tracing.program import reused
+        from likreg.tracing.reverse import needs_reverse_mode, with_forward_rules
 
-        if not any(each.primitive.name.startswith("custom_vjp") for each in equations(self.program.jaxpr)):
+        if not needs_reverse_mode(self.program.jaxpr):
             return self.program
         sizes = self.n_parameters, len(self.names) - self.n_parameters
         return reused((self.program.key, "forward", sizes), lambda: with_forward_rules(self.program, *sizes))

@@ -42,7 +42,7 @@ class Derivatives:
     """A traced `terms(theta, arrays)`, and its derivatives, compiled when first used."""
 
     def __init__(self, terms: Traced, *shapes: Any) -> None:
-        has_rule = any(name.startswith("custom_vjp") for name in terms.primitives)
+        has_rule = terms.is_reverse_only
         second = reverse.second_derivative(terms, *shapes) if has_rule else reverse.forward
 
         def total(theta: Array, arrays: list[Array], counts: Array) -> Array:

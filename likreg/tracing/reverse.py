@@ -1,4 +1,4 @@
-"""Second derivatives of a function with a `jax.custom_vjp` rule, such as `odeint`.
+"""Second derivatives of a function with a `jax.custom_vjp` rule.
 
 The rule gives only a gradient, in reverse mode. Whether that can be differentiated again, and in which mode, depends
 on what the rule calls.
@@ -11,14 +11,48 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from likreg.numerics.arrays import Array
+from likreg.tracing.program import equations
+from likreg.tracing.snapshot import is_library_file
 
 Gradient = Callable[[Array], Array]
 Along = Callable[[Gradient, Array, Array], tuple[Array, Array]]  # a gradient at a point, and its change in a direction
 
 _STEP = 1e-5  # near the cube root of the machine's precision, the best relative step for a central difference
 _LEAST_SIZE = 1e-2  # what a coordinate at zero counts as, for that step
+
+
+def needs_reverse_mode(program: Any) -> bool:
+    """Whether a program has a reverse rule that must be used.
+
+    That of `odeint` need not be, and should not: it solves the equation backward, where a decay grows, and can lose
+    all its digits. The solver's own steps can be differentiated forward.
+    """
+    rules = (each.params["call_jaxpr"].jaxpr.debug_info for each in equations(program) if is_reverse_rule(each))
+    return not all(rule.func_name == "_odeint" and is_library_file(rule.func_filename) for rule in rules)
+
+
+def is_reverse_rule(equation: Any) -> bool:
+    return equation.primitive.name.startswith("custom_vjp")
+
+
+def without_reverse_rules(program: Any) -> Any:
+    """The same program, or option of an operation, in which each function with such a rule is an ordinary one."""
+    if type(program) is tuple:
+        return tuple(map(without_reverse_rules, program))
+    if not isinstance(program, ClosedJaxpr) or not any(map(is_reverse_rule, equations(program))):
+        return program
+
+    def plain(equation: Any) -> Any:
+        if is_reverse_rule(equation):
+            inner = equation.params["call_jaxpr"]
+            (call,) = jax.make_jaxpr(jax.jit(jaxpr_as_fun(inner), inline=False))(*inner.in_avals).eqns
+            equation = equation.replace(primitive=call.primitive, params=call.params)
+        return equation.replace(params={name: without_reverse_rules(value) for name, value in equation.params.items()})
+
+    return program.replace(jaxpr=program.jaxpr.replace(eqns=[plain(each) for each in program.jaxpr.eqns]))
 
 
 def forward(gradient: Gradient, at: Array, direction: Array) -> tuple[Array, Array]:

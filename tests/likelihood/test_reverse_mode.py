@@ -59,10 +59,26 @@ def results(fit):
 
 
 @pytest.mark.parametrize(
-    ("fit", "exp"), [(by_mle, solved), (by_mle, in_numpy), (by_family, in_numpy), (by_family, recursive)]
+    ("fit", "exp"),
+    [(by_family, solved), (by_mle, recursive), (by_mle, in_numpy), (by_family, in_numpy), (by_family, recursive)],
 )
 def test_estimates_sandwiches_and_profiles(fit, exp):
     assert_allclose(results(fit(exp)), results(fit(jnp.exp)), 1e-5)
+
+
+def test_a_long_decay_which_odeints_own_rule_gets_wrong():
+    times, y = np.array([0, 0.5, 1, 2, 4, 24]), np.array([0, 0.62, 0.8, 0.83, 0.71, 0.1])
+
+    def solved(ka, ke):
+        return odeint(lambda x, _: jnp.array([-ka * x[0], ka * x[0] - ke * x[1]]), jnp.array([1.0, 0]), times)[:, 1]
+
+    def closed(ka, ke):
+        return ka / (ka - ke) * (jnp.exp(-ke * times) - jnp.exp(-ka * times))
+
+    def fit(curve):
+        return lr.mle(lambda p, y: -(((y - curve(p["ka"], p["ke"])) / 0.02) ** 2) / 2, {"ka": 1.5, "ke": 0.2}, y)
+
+    assert_allclose(results(fit(solved)), results(fit(closed)), 1e-4)
 
 
 def test_a_bootstrap_through_a_callback():

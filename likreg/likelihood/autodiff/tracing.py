@@ -14,6 +14,7 @@ from likreg.likelihood.autodiff.overflow import without_overflow
 from likreg.tracing.advice import explained
 from likreg.tracing.program import equations, is_single_precision, trace
 from likreg.tracing.replay import is_plain_index, replay
+from likreg.tracing.reverse import needs_reverse_mode, without_reverse_rules
 
 _ROUNDING = 1e-9  # two compilations of one program agree to this share
 
@@ -29,7 +30,9 @@ class Traced:
                 "(np.log(2 * np.pi), np.array) rather than jnp outside the function, and cast integers and booleans "
                 "with .astype(float) before taking logs."
             )
-        self._safer = without_overflow(self._program)
+        self.is_reverse_only = needs_reverse_mode(self._program)
+        safer = without_overflow(self._program)
+        self._safer = safer if self.is_reverse_only else without_reverse_rules(safer)
         self.primitives = {equation.primitive.name for equation in equations(self._program)}
         self.indexes = any(map(is_plain_index, equations(self._program)))
 
