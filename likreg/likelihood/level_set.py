@@ -39,11 +39,11 @@ class Smooth(NamedTuple):
             if value == t:
                 return theta
             direction = way(gradient)
-            rate = gradient @ direction
+            rate = float(gradient @ direction)
             if not np.isfinite(step := direction * (t - value) / rate).all():
                 return None
             least = _ROUNDING * np.abs(theta[direction != 0]).max()
-            if abs(t - value) <= _NEAR * np.abs([t, rate]).min() or np.abs(step).max() <= least:
+            if abs(t - value) <= _NEAR * min(abs(t), abs(rate)) or np.abs(step).max() <= least:
                 return theta + step
             step = step / max((np.abs(step) / max_step).max(), 1)
             for share in 0.5 ** np.arange(_HALVINGS):

@@ -114,17 +114,17 @@ def trace(function: Callable[..., Any], *arguments: Any) -> ClosedJaxpr:
     return jax.make_jaxpr(lambda *given: jnp.asarray(function(*given)))(*arguments)
 
 
-def nested(program: Any, skip: str = "") -> Iterator[Any]:
-    """A program and all those inside it, but for those of the primitive `skip`."""
+def nested(program: Any, skip: tuple[str, ...] = ()) -> Iterator[Any]:
+    """A program and all those inside it, but for those of the primitives `skip`."""
     yield program
     for equation in program.eqns:
-        for value in () if equation.primitive.name == skip else equation.params.values():
+        for value in () if equation.primitive.name in skip else equation.params.values():
             for inner in value if isinstance(value, tuple | list) else [value]:
                 if isinstance(inner, Jaxpr | ClosedJaxpr):
                     yield from nested(inner, skip)
 
 
-def equations(program: Any, skip: str = "") -> Iterator[Any]:
+def equations(program: Any, skip: tuple[str, ...] = ()) -> Iterator[Any]:
     return (equation for inner in nested(program, skip) for equation in inner.eqns)
 
 

@@ -49,9 +49,9 @@ def in_blocks(program: Program, *columns: Floats) -> Floats:
 def reduces_rows(program: Any) -> bool:
     """Whether a program of one row reduces, sorts or shifts a lone number, as `y.mean()` and `jnp.cumsum(y)` do.
 
-    A `while` loop may do so, to ask whether all its values have converged.
+    A `while` loop may do so, to ask whether all its values have converged, and so may a solver such as `odeint`.
     """
-    found = list(equations(program, skip="while"))
+    found = list(equations(program, skip=("while", "custom_vjp_call")))
     operations = [(e.primitive.name, e.params.get("name", ""), e.invars[0].aval, e) for e in found if e.invars]
     # A series or a stack of one term is no mistake, so a vector of one counts only if a number was flattened.
     flattens = any(
