@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 
-@pytest.mark.parametrize("name", ["weibull", "garch", "mixture"])
+@pytest.mark.parametrize("name", ["weibull", "garch", "mixture", "heckman"])
 def test_an_example_recovers_its_truth(name, capsys):
     script = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"), run_name="__main__")
     fit, truth = script["fit"](script["simulate"]()), pd.Series(script["TRUTH"])

@@ -115,15 +115,17 @@ def test_a_hidden_markov_model_on_its_boundary(monkeypatch):
             after = before * density
             return after / after.sum() @ p["P"], jnp.log(after.sum())
 
-        return jax.lax.scan(step, np.eye(3)[0], jnp.exp(-((y[:, None] - p["mean"]) ** 2) / 2))[1]
+        return jax.lax.scan(step, p["first"], jnp.exp(-((y[:, None] - p["mean"]) ** 2) / 2))[1]
 
-    start = {"mean": [0.0, 20, 40], "P": np.full((3, 3), 1 / 3)}
+    start = {"mean": [0.0, 20, 40], "P": np.full((3, 3), 1 / 3), "first": np.ones(3) / 3}
     with pytest.warns(lr.LikregWarning, match=r"P\[0,2\] = 0"):
-        fit = lr.mle(loglik, start, y, constraints={"P": "simplex"})
+        fit = lr.mle(loglik, start, y, constraints={"P": "simplex", "first": "simplex"})
     calls, evaluate = [], UserDefined.evaluate
     monkeypatch.setattr(UserDefined, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
     got = fit.confint("profile", params=["P[1,0]", "P[1,1]", "P[1,2]"]).to_numpy()
-    assert len(calls) < 2000
+    assert len(calls) < 3000
+    first = fit.confint("profile", params=["first[1]", "first[2]"])
+    assert_allclose(first, [[0, -np.expm1(-CUT / 2)]] * 2, 1e-5)
     k = np.array([[0], [28], [4]])
     statistics = 2 * (special.rel_entr(k, 32 * got) + special.rel_entr(32 - k, 32 * (1 - got)))
     assert_allclose(statistics, [[0, CUT], [CUT, CUT], [CUT, CUT]], 1e-5)

@@ -311,6 +311,9 @@ def _is_separated(optimum: Optimum) -> bool:
 
 
 def _holding(space: Subspace, boundaries: Sequence[Boundary], theta: Floats) -> Subspace:
-    for boundary in boundaries:
-        space = space.holding(boundary.held, theta)
-    return space
+    """`space` through theta, less the directions held. At the origin, no rounding can make them contradict."""
+    if not boundaries:
+        return space
+    held, zero = np.vstack([boundary.held for boundary in boundaries]), np.zeros(len(theta))
+    free = replace(space, origin=zero).holding(held, zero)
+    return replace(free, origin=theta - free.basis @ theta[free.kept])
