@@ -8,9 +8,10 @@ from typing import Any
 from likreg.errors import DataError, noting
 from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
-from likreg.estimation.options import by_label, moved_to
+from likreg.estimation.options import by_label, moved_to, require_options
 from likreg.families import Family, resolve
 from likreg.likelihood.layout import layout_of
+from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.curves import start_of
 from likreg.likelihood.regression.model import Regression
@@ -35,6 +36,8 @@ def fit(
     start: Mapping[str, float] | None = None,
     starts: int = 0,
     firth: bool = False,
+    reml: bool | None = None,
+    nodes: int | None = None,
     device: Any = None,
 ) -> Fit:
     """Fit a regression by maximum likelihood, from a formula and a table or from a design matrix and a response.
@@ -50,6 +53,8 @@ def fit(
         start: Starting values, by label. Names that the main formula uses, and are not columns, make it nonlinear.
         starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
         firth: Penalise a binomial or Poisson likelihood by Jeffreys's prior (Firth, 1993), for finite estimates.
+        reml: Integrate out the main coefficients (REML). By default, only a linear mixed model does.
+        nodes: Of the quadrature over random effects. By default, as many as accuracy needs; 1 is Laplace's method.
         device: A JAX device, or a name such as "gpu", to hold the rows.
 
     >>> lr.fit("default ~ balance", lr.datasets.default(), family="binomial").coef.round(4)
@@ -58,6 +63,7 @@ def fit(
     dtype: float64
     """
     family, any_fixed = resolve(family).with_link(link), isinstance(fixed, Sized) and len(fixed) > 0
+    require_options(reml, nodes)
     likelihood = model_of(
         formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed, start=start, fixed=fixed
     )
@@ -68,6 +74,11 @@ def fit(
         )
     with noting(likelihood.data.dropped):
         theta = _started(likelihood, likelihood.start(), start)
+        if reml or likelihood.data.encoder.grouped:
+            if firth or device is not None:
+                raise DataError(f"{'firth=True' if firth else 'device='} does not work with random effects or REML.")
+            mixed = mixed_model(likelihood, reml, nodes, pilot(likelihood, theta, fixed))
+            return Fit(MaximumLikelihood(starts).fit(mixed, _started(mixed, mixed.start(), start, only=mixed.own_labels), fixed))
         return Fit((Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed))
 
 
@@ -150,6 +161,8 @@ def mle_vs_ols(
 
 def _normal_model(formula: Any, data: Any, weights: Any, freq_weights: Any, start: Any) -> Regression:
     likelihood = model_of(formula, data, resolve("normal"), weights, freq_weights, start=start)
+    if likelihood.data.encoder.grouped:
+        raise DataError("Least squares has no random effects. For a linear mixed model, use lr.fit.")
     if likelihood.predictors.each[-1].formula is not None:
         raise DataError("Least squares takes one formula for the mean. To model sigma, use lr.fit.")
     return likelihood

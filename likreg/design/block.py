@@ -13,6 +13,19 @@ from likreg.design.matrix import Matrix
 from likreg.errors import DataError
 from likreg.numerics.arrays import Array
 
+UNKNOWN, UNSEEN = -1, -2  # the codes of a new row whose level is missing, and of one that training did not have
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    """A random-effects term at n rows: its `columns` (n, q), and each row's level, or None without that column."""
+
+    columns: Array
+    codes: Array | None
+
+    def __getitem__(self, rows: Any) -> Grouped:
+        return Grouped(self.columns[rows], None if self.codes is None else self.codes[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -27,6 +40,7 @@ class Rows:
         position: Where each row stands in the user's table or arrays, shape (n,).
         table: The user's `Table`, for cluster labels and for naming rows. None for arrays.
         paired: The same observations as another model encodes them. Only `side_by_side` sets it.
+        grouped: Each random-effects term.
     """
 
     y: Array
@@ -37,6 +51,7 @@ class Rows:
     position: Any = None
     table: Any = None
     paired: Rows | None = None
+    grouped: tuple[Grouped, ...] = ()
 
     def __len__(self) -> int:
         return len(self.matrices[0])
@@ -54,6 +69,7 @@ class Rows:
             at(self.position),
             self.table,
             at(self.paired),
+            tuple(term[rows] for term in self.grouped),
         )
 
     def verified(self) -> Rows:
@@ -93,6 +109,10 @@ def joined(*parts: Rows | None) -> Rows:
         {name: join([rows.columns[name] for rows in some]) for name in some[0].columns},
         None if all(rows.freq is None for rows in some) else join([rows.counts for rows in some]),
         paired=None if some[0].paired is None else joined(*(rows.paired for rows in some)),
+        grouped=tuple(
+            Grouped(join([term.columns for term in same]), join([term.codes for term in same]))
+            for same in zip(*(rows.grouped for rows in some), strict=True)
+        ),
     )
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from likreg.design.block import Rows, stored_bytes
 from likreg.design.contrasts import Design, build, code, describe, stored_width
 from likreg.design.derivatives import BlockIncrements, RawBlock
+from likreg.design.grouped import GroupedDesign, GroupLevels, without
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn
 from likreg.formula.functions import FACTORS
@@ -40,6 +41,7 @@ class FormulaEncoder:
         state: The learnt transform for each call such as `scale(x)`.
         kinds: The `kind_of` each raw variable in training.
         n_rows: The number of training rows.
+        grouped: The columns and levels of each random-effects term.
     """
 
     spec: Specification
@@ -48,11 +50,13 @@ class FormulaEncoder:
     state: State
     kinds: Mapping[str, str]
     n_rows: int
+    grouped: tuple[GroupedDesign, ...] = ()
 
     @functools.cached_property
     def n_bytes(self) -> int:
         """About what the training rows take, once built."""
-        return stored_bytes(self.n_rows, (stored_width(design, self.n_rows) for design in self.designs))
+        widths = [stored_width(design, self.n_rows) for design in self.designs]
+        return stored_bytes(self.n_rows, [*widths, *(len(each.design.labels) for each in self.grouped)])
 
     @property
     def has_array_weights(self) -> bool:
@@ -76,7 +80,8 @@ class FormulaEncoder:
         y = y if with_response else None
         matrices = tuple(build(design, frame, self.state, self.n_rows) for design in self.designs)
         offsets = tuple(offset(design.offsets) for design in self.designs)
-        return Rows(y, matrices, offsets, columns | supplied, frame.freq, frame.position, frame.table)
+        grouped = tuple(each.encode(frame, self.state, self.n_rows) for each in self.grouped)
+        return Rows(y, matrices, offsets, columns | supplied, frame.freq, frame.position, frame.table, None, grouped)
 
     def new_rows(self, new: Any, need_columns: bool = False, need_response: bool = False) -> tuple[Rows, pd.Index]:
         spec, table = self.spec, Table(new)
@@ -86,7 +91,10 @@ class FormulaEncoder:
         if need_response or (need_columns and self.response.supplies):
             needed += spec.response_variables
         optional = [name for name in spec.columns.values() if name in table.keys and name not in needed]
-        variables, missing = read_table(table, needed + optional)
+        groups = [name for name in spec.grouping_variables if name in table.keys and name not in needed]
+        variables, missing = read_table(table, needed + optional + groups)
+        for name in missing.keys() & groups:  # only some predictions need the level
+            variables[name] = without(variables[name], missing.pop(name))
         for name in optional:
             variables[name] = np.where(missing.pop(name, False), np.nan, as_number(variables[name], name))
         self.response.keep_missing(variables, missing, spec.explanatory)
@@ -144,7 +152,17 @@ def learn_encoder(spec: Specification, frame_sum: FrameSum) -> FormulaEncoder:
         variables = {name: by_variable.get(name) for name in names}
         designs.append(describe(coding, expansion.intercept and not is_implied, expansion.offsets, variables))
     response = spec.response.with_levels(summary.response)
-    return FormulaEncoder(spec, response, tuple(designs), state, summary.kinds, n_rows)
+    grouped = []
+    for term, groups in zip(spec.grouped, summary.groups.in_order(), strict=True):
+        coding = code(term.columns, levels, summary.widths, term.columns.intercept)
+        variables = {name: by_variable.get(name) for name in _read_by(term.columns.expressions, spec.effect_variables)}
+        design = describe(coding, term.columns.intercept, (), variables)
+        grouped.append(GroupedDesign(term, design, groups, _read_by(term.grouping, spec.grouping_variables)))
+    return FormulaEncoder(spec, response, tuple(designs), state, summary.kinds, n_rows, tuple(grouped))
+
+
+def _read_by(nodes: tuple[Node, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if any(name_node(name) in node.walk() for node in nodes))
 
 
 def _column_sum(frame_sum: FrameSum, column: Node, state: State, function: Callable[..., Any]) -> Any:
@@ -161,6 +179,7 @@ class _Summary:
     widths: dict[Node, int]
     factor_counts: dict[Node, LevelCounts]
     response: LevelCounts | None
+    groups: GroupLevels
 
     def __add__(self, later: _Summary) -> _Summary:
         if mixed := sorted(node.label for node in self.factor_counts.keys() ^ later.factor_counts.keys()):
@@ -168,7 +187,8 @@ class _Summary:
         factor_counts = {node: counts + later.factor_counts[node] for node, counts in self.factor_counts.items()}
         ours, theirs = self.response, later.response
         response = ours + theirs if ours and theirs else ours or theirs
-        return _Summary(self.n_rows + later.n_rows, self.kinds, self.widths, factor_counts, response)
+        groups = self.groups + later.groups
+        return _Summary(self.n_rows + later.n_rows, self.kinds, self.widths, factor_counts, response, groups)
 
 
 def _summarise(spec: Specification, state: State, frame: Frame) -> _Summary:
@@ -186,7 +206,8 @@ def _summarise(spec: Specification, state: State, frame: Frame) -> _Summary:
     for name in spec.predictors:
         if name not in covered and kinds[name] in ("factor", "logical"):
             factor_counts[name_node(name)] = LevelCounts.of(as_factor(frame.variables[name]))
-    return _Summary(len(frame), kinds, widths, factor_counts, spec.response.level_counts(frame, state))
+    groups = GroupLevels.of(spec.grouped, frame, state)
+    return _Summary(len(frame), kinds, widths, factor_counts, spec.response.level_counts(frame, state), groups)
 
 
 def _levels_of(node: Node, level_counts: LevelCounts, n_rows: int) -> tuple[Any, ...]:

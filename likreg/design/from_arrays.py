@@ -47,6 +47,7 @@ class ArrayEncoder:
     has_array_weights: bool
     kinds: Mapping[str, str] = field(default_factory=dict)
     spec: None = None
+    grouped: tuple[()] = ()
 
     def fit_arguments(self, new: Any) -> tuple[Any, Any, None, None]:
         (X, y), labels = new, self.designs[0].labels

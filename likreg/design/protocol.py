@@ -10,6 +10,7 @@ import pandas as pd
 from likreg.design.block import Rows
 from likreg.design.contrasts import Design
 from likreg.design.derivatives import BlockIncrements
+from likreg.design.grouped import GroupedDesign
 from likreg.formula.response import Response
 from likreg.formula.specification import Specification
 
@@ -27,6 +28,10 @@ class Encoder(Protocol):
     @property
     def designs(self) -> tuple[Design, ...]:
         """One for each formula."""
+
+    @property
+    def grouped(self) -> tuple[GroupedDesign, ...]:
+        """One for each random-effects term."""
 
     @property
     def kinds(self) -> Mapping[str, str]:

@@ -165,6 +165,7 @@ class Estimate:
             if boundary.separated is not None:
                 lost |= boundary.separated
                 continue
+            lost |= boundary.lost
             for segment, rows, span in zip(parameters.segments, parameters.rows, parameters.spans, strict=True):
                 if isinstance(segment, Coefficients) and not np.isnan(boundary.limits[rows]).all():
                     for direction in boundary.held:

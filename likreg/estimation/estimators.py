@@ -28,6 +28,7 @@ from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import maximise
 from likreg.solvers.search import search
 from likreg.solvers.starts import possible_start
+from likreg.solvers.unfolded import settled
 
 FitBatch = Callable[[Batch], Maxima]
 _MOST_STARTS = 100_000  # minutes of work, even on small data
@@ -99,6 +100,7 @@ class MaximumLikelihood(Estimator):
         likelihood = likelihood.prepared(start, held)
         space = subspace_holding(likelihood.parameters, start, held)
         start = from_least_squares(likelihood, start, space)
+        likelihood, start = settled(likelihood, start, space)
         try:
             found = search(self.objective(likelihood), start, space, self.starts)
         except ConvergenceError as error:

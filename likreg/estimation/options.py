@@ -1,8 +1,9 @@
-"""The options `start=` and `fixed=`, from labels to working coordinates."""
+"""The options of a fit. `start=` and `fixed=` go from labels to working coordinates."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,14 @@ def values_allowed(parameters: ParameterMap, fixed: Mapping[str, float]) -> Subs
     space = Subspace.whole(size).where(1.0 * (np.array(held)[:, None] == np.arange(size)), np.array([*fixed.values()]))
     is_open = np.delete(rows, held, axis=1).any(axis=1)
     return space.where(rows[is_open], targets[is_open])
+
+
+def require_options(reml: Any, nodes: Any) -> None:
+    """Refuse values of `reml` and `nodes` that mean nothing."""
+    if not isinstance(reml, bool | np.bool_ | None):
+        raise DataError(f"reml must be True, False or None, but is {reml!r}.")
+    if nodes is not None and (isinstance(nodes, bool) or not isinstance(nodes, Integral) or int(nodes) < 1):
+        raise DataError(f"nodes must be a whole number from 1, as in nodes=9, but is {nodes!r}.")
 
 
 def with_values(parameters: ParameterMap, theta: Floats, values: Mapping[str, float]) -> Floats:

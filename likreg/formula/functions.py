@@ -64,6 +64,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "%/%": np.floor_divide,
     "&": _and,
     "|": _or,
+    "||": _or,
     "!": lambda a: _logical(a == 0, np.isnan(a)),
     "%in%": lambda a, b: _logical(np.isin(a, b), np.isnan(a)),
     **{symbol: _comparison(getattr(operator, name)) for symbol, name in _COMPARE.items()},

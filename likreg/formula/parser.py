@@ -14,13 +14,13 @@ _TOKEN = re.compile(
     r"""(?P<number>(?>\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?L?(?![\w.]))
       | (?P<name>(?:splines::(?=[bn]s\())?[\w.]+|`[^`]+`)
       | (?P<string>"[^"]*"|'[^']*')
-      | (?P<symbol>%in%|%/%|%%|\*\*|[<>=!]=|[-+*/:^~()<>=!&|,\[\]])
+      | (?P<symbol>%in%|%/%|%%|\*\*|\|\||[<>=!]=|[-+*/:^~()<>=!&|,\[\]])
       | (?P<other>\S)""",
     re.VERBOSE,
 )
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # Precedence, as in R: a higher number binds more tightly.
-_BINDING = {"|": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
+_BINDING = {"|": 1, "||": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
 _BINDING |= {"%in%": 7, "%%": 7, "%/%": 7, ":": 8, "^": 10}
 _LOGICALS = ("TRUE", "True", "FALSE", "False")
 _PREFIX = {"!": 3, "-": 9, "+": 9}

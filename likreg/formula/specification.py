@@ -11,10 +11,11 @@ import numpy as np
 
 from likreg.errors import DataError
 from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, options_of
+from likreg.formula.groups import GroupedTerm, grouped_terms
 from likreg.formula.nonlinear import Curve, curve_of, curve_parameters
 from likreg.formula.parser import Node, parse
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
-from likreg.formula.terms import Expansion, expand, is_call
+from likreg.formula.terms import Expansion, expand, is_bar, is_call
 from likreg.tables.columns import Mask
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_columns, select
 from likreg.tables.table import Table, require_columns
@@ -39,6 +40,9 @@ class Specification:
         expressions: Those of all terms, each once.
         transforms: The calls that learn from the data, inner ones first.
         curve: The main right side, if it is nonlinear. Its expansion then has no terms.
+        grouped: The random-effects terms.
+        effect_variables: The columns that they read before the bar.
+        grouping_variables: The columns that they read after it.
     """
 
     formulas: tuple[str, ...]
@@ -55,15 +59,24 @@ class Specification:
     expressions: tuple[Node, ...]
     transforms: tuple[Node, ...]
     curve: Curve | None = None
+    grouped: tuple[GroupedTerm, ...] = ()
+    effect_variables: tuple[str, ...] = ()
+    grouping_variables: tuple[str, ...] = ()
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for names in self.design_variables for name in names))
+        return tuple(dict.fromkeys(name for names in (*self.design_variables, self.effect_variables) for name in names))
 
     @functools.cached_property
     def variables(self) -> tuple[str, ...]:
         """Every column that the fit reads."""
-        names = [*self.response_variables, *self.predictors, *self.columns.values(), self.freq]
+        names = [
+            *self.response_variables,
+            *self.predictors,
+            *self.grouping_variables,
+            *self.columns.values(),
+            self.freq,
+        ]
         return tuple(dict.fromkeys(name for name in names if name is not None))
 
     @functools.cached_property
@@ -117,9 +130,13 @@ def specify(
     if parameters := curve_parameters(sides, known, start, fixed):
         curve, sides[0] = curve_of(sides[0][1], parameters, known, start), (left, parse("y ~ 1")[1])
     offsets = [node for _, right in sides for node in right.walk() if is_call(node, "offset")]
-    reserved = {*response_variables, *columns.values(), freq, *_variables(offsets, known)}
+    groups = [node.args[0].args[1] for _, right in sides for node in right.args if is_bar(node)]
+    reserved = {*response_variables, *columns.values(), freq, *_variables([*offsets, *groups], known)}
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
-    mentioned = [node for expansion in expansions for node in expansion.mentioned]
+    grouped = grouped_terms(expansions, left)
+    effects = [node for term in grouped for node in term.columns.expressions]
+    groups = [node for term in grouped for node in term.grouping]
+    mentioned = [*(node for expansion in expansions for node in expansion.mentioned), *effects, *groups]
     for node in mentioned:
         check_calls(node, may_be_basis=True)
         if any(is_call(inner, "offset") for arg in node.args for inner in arg.walk()):
@@ -129,7 +146,7 @@ def specify(
 
     used = [(*expansion.expressions, *expansion.offsets) for expansion in expansions]
     used[0] += () if curve is None else curve.parts
-    inner = [part for nodes in [[left], *used] for node in nodes for part in node.walk()]
+    inner = [part for nodes in [[left], *used, effects, groups] for node in nodes for part in node.walk()]
     return Specification(
         formulas,
         tuple(target.value for target, _ in sides[1:]),
@@ -142,9 +159,12 @@ def specify(
         columns,
         response_variables,
         tuple(_variables(nodes, known) for nodes in used),
-        tuple(dict.fromkeys(node for expansion in expansions for node in expansion.expressions)),
+        tuple(dict.fromkeys([*(node for expansion in expansions for node in expansion.expressions), *effects])),
         tuple(dict.fromkeys(node for node in inner if node.kind == "call" and node.value in LEARNERS)),
         curve,
+        grouped,
+        _variables(effects, known),
+        _variables(groups, known),
     )
 
 

@@ -20,12 +20,14 @@ class Expansion:
         intercept: False after `0 +` or `- 1`.
         offsets: The calls of `offset`.
         mentioned: Every expression, those of removed terms too.
+        bars: The random-effects terms, such as `1 | g`.
     """
 
     terms: tuple[tuple[Node, ...], ...]
     intercept: bool
     offsets: tuple[Node, ...]
     mentioned: tuple[Node, ...]
+    bars: tuple[Node, ...] = ()
 
     @property
     def expressions(self) -> tuple[Node, ...]:
@@ -35,6 +37,11 @@ class Expansion:
 def is_call(node: Node, function: str) -> bool:
     """Whether the expression is a call of `function`."""
     return node.kind == "call" and node.value == function
+
+
+def is_bar(node: Node) -> bool:
+    """Whether the expression is a random-effects term, with its parentheses."""
+    return node.kind == "group" and node.args[0].kind in ("|", "||")
 
 
 def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
@@ -50,7 +57,7 @@ def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
     if removed := [node for node in offsets if (node,) not in terms]:
         raise DataError(f"{removed[0].label} cannot be removed. To subtract an offset, write + offset(-x).")
     terms = [term for term in terms if term != (response,) and term[0] not in offsets]
-    return Expansion(tuple(terms), algebra.intercept, offsets, tuple(nodes))
+    return Expansion(tuple(terms), algebra.intercept, offsets, tuple(nodes), tuple(algebra.bars))
 
 
 class _Algebra:
@@ -59,6 +66,7 @@ class _Algebra:
     def __init__(self, dot: list[str]) -> None:
         self.dot = dot
         self.numbers: dict[Node, int] = {}
+        self.bars: dict[Node, None] = {}
         self.intercept = True
         self.adding = True
         self.products = 0
@@ -81,6 +89,12 @@ class _Algebra:
                 return {}
             case "group" if node.args[0].kind in (*COMPARISONS, "&", "!"):
                 return {self.single(node.args[0]): None}
+            case "group" if is_bar(node) and self.adding:
+                self.bars[node.args[0]] = None
+                return {}
+            case "group" if is_bar(node):
+                self.bars.pop(node.args[0], None)
+                return {}
             case "group":
                 return self.terms(node.args[0])
             case "sum" | "-":
@@ -89,10 +103,10 @@ class _Algebra:
                 return self.power(node)
             case ":" | "*" | "/" | "%in%":
                 return self.product(node)
-            case "|":
+            case "|" | "||":
                 raise DataError(
                     "A formula has no | part. Give another parameter its own formula, as in ['y ~ x', 'sigma ~ z'], "
-                    "and write a fixed effect as + factor(g). Random effects are not supported."
+                    "write a fixed effect as + factor(g), and put a random effect in parentheses: + (1 | g)."
                 )
         raise DataError(
             f"{node.label} is not a term. Arithmetic and comparisons go inside I(), as in I(2 * x), "
@@ -126,7 +140,9 @@ class _Algebra:
         return terms
 
     def product(self, node: Node) -> Terms:
-        left, right = map(self.terms, node.args)
+        n_bars, (left, right) = len(self.bars), map(self.terms, node.args)
+        if len(self.bars) > n_bars:
+            raise DataError(f"A random effect is added with +, so it cannot be part of {node.label}.")
         if not (left and right):
             raise DataError(f"{node.label} has no term on one side. Arithmetic goes inside I(): I({node.label}).")
         if len(left) == 1 and left == right:

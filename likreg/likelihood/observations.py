@@ -60,7 +60,7 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
-class _DenseBlock:
+class DenseBlock:
     """Rows whose one matrix holds their scores."""
 
     rows: Rows
@@ -78,7 +78,7 @@ class _DenseBlock:
 def dense_scores(scores: Floats, rows: Rows) -> Scores:
     """`Scores` from a matrix with a row for each of `rows`."""
     source = MemorySource(replace(rows, matrices=(Matrix(scores),)))
-    return Scores(source, lambda block, function: function(_DenseBlock(block)))
+    return Scores(source, lambda block, function: function(DenseBlock(block)))
 
 
 def numbered_rows(n: int, freq: Floats | None = None) -> Rows:

@@ -250,6 +250,9 @@ class ParameterMap:
         if isinstance(segment, Linked):
             row[span.start + place] = 1.0
             return row, float(segment.working(np.array([value]))[0])
+        if (pinned := getattr(segment, "coordinate", lambda *_: None)(place, value)) is not None:
+            row[span.start + place] = 1.0
+            return row, pinned
         return None
 
     @cached_property

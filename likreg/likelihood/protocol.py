@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from likreg.numerics.arrays import Array, Floats
 if TYPE_CHECKING:
     from likreg.families.family import Family
     from likreg.likelihood.constraints import Subspace
+    from likreg.likelihood.latent.model import Mixed
     from likreg.likelihood.regression.model import Regression
     from likreg.sources.protocol import Remote
 
@@ -94,6 +95,10 @@ class Likelihood(ABC):
     def impossible(self, theta: Floats) -> FirstFew:
         """The observations whose log-likelihood is not finite."""
         return FirstFew()
+
+    def unit(self) -> str | None:
+        """If only whole groups of observations are independent, their name for `cluster_labels`."""
+        return None
 
     def cluster_labels(self, by: Any) -> ClusterLabels:
         """The reader of each block's cluster labels, from a column's name or from one label for each row."""
@@ -182,6 +187,14 @@ class Likelihood(ABC):
         """Without the observations of high leverage, whose fit is another start; None if it has no design."""
         return None
 
+    def unfolded(self, space: Subspace) -> Unfolding | None:
+        """The same function in coordinates that are better for a search; None if its own will do."""
+        return None
+
+    def finer(self) -> Likelihood | None:
+        """A closer approximation to try, in the same coordinates; None if none is wanted. Raises if none is left."""
+        return None
+
     def inequalities(self) -> Inequalities | None:
         """The limits on theta outside which the likelihood is undefined; None if there are none."""
         return None
@@ -215,6 +228,11 @@ class Likelihood(ABC):
     def linearised(self, theta: Floats) -> Likelihood:
         """With any nonlinear formula's gradient at theta as its design. Values stay exact at every theta."""
         return self
+
+    @property
+    def latent(self) -> Mixed | None:
+        """The coefficients that it integrates out, which `as_regression` knows nothing of; None if there are none."""
+        return None
 
     def as_regression(self, purpose: str) -> Regression:
         """The predictors and rows that predictions and residuals need, or a refusal that names `purpose`."""
@@ -273,6 +291,39 @@ class Squares(Protocol):
 
     def on_sample(self) -> Squares | None:
         """A cheap stand-in; None if the data are small."""
+
+
+class Folded(NamedTuple):
+    """A point of an `Unfolding` in its likelihood's own coordinates.
+
+    Attributes:
+        theta: The point.
+        jacobian: The derivative of the unfolded coordinates in theta.
+        held, limits, lost, description: As in a `Boundary`. If the point is on none, `held` has no rows.
+    """
+
+    theta: Floats
+    jacobian: Floats
+    held: Floats
+    limits: Floats
+    lost: Array
+    description: str
+
+
+class Unfolding(Protocol):
+    """A `Likelihood` in which some boundaries are ordinary points, and whose score is far cheaper than `evaluate`."""
+
+    parameters: ParameterMap
+    nobs: int
+
+    def rough(self, theta: Floats, with_information: bool = False) -> Evaluation:
+        """The exact value and score, with a cheap approximation to the information if that is wanted."""
+
+    def starts(self, theta: Floats) -> Iterator[Floats]:
+        """A start in these coordinates from one in the original's, and then any others that are worth trying."""
+
+    def folded(self, theta: Floats, precisions: Floats) -> Folded:
+        """A maximum, given the diagonal of its information, which tells a coordinate of zero from a small one."""
 
 
 class Inequalities(Protocol):
@@ -372,3 +423,6 @@ class Description(NamedTuple):
     reference_levels: tuple[str, ...] = ()  # as in "student = No"
     censored: tuple[str, ...] = ()  # for each bound, as in "90 at left=0"
     dropped: str = ""  # a sentence on the dropped rows and their columns, to add to a warning
+    groups: tuple[str, ...] = ()  # each grouping factor, as in "Subject (18)"
+    integration: str = ""  # the approximation to an integral
+    is_restricted: bool = False  # whether the likelihood is REML's

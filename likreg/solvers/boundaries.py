@@ -34,6 +34,7 @@ class Boundary(NamedTuple):
         steps: Under separation, steps from theta to other points with the same likelihood, as rows. The first leads
             further out. What changes along them is not determined by the data.
         ridge: If other parameters move on the way out, how theta moves for each unit of `held @ theta`, (size,).
+        lost: Which labels have no meaning there, as a correlation with an effect that does not vary.
     """
 
     theta: Floats
@@ -43,6 +44,7 @@ class Boundary(NamedTuple):
     separated: Array = None
     steps: Array = ()
     ridge: Floats | None = None
+    lost: Array = False
 
 
 def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:

@@ -110,5 +110,8 @@ class MemorySource:
     def sample(self, size: int) -> MemorySource:
         return self if self.n_rows <= size else MemorySource(subsampled(self.rows.verified(), size), self.block_size)
 
+    def uncut(self, by: tuple[str, ...] = ()) -> MemorySource:
+        return MemorySource(self.rows, self.n_rows)
+
     def gathered(self, per_block: Callable[[Rows], T]) -> T:
         return per_block(self.rows.verified())

@@ -61,5 +61,8 @@ class Source(Protocol):
     def sample(self, size: int) -> Source:
         """About `size` rows spread over the whole source, weighted by `freq` to stand for all of it."""
 
+    def uncut(self, by: tuple[str, ...] = ()) -> Source:
+        """The same rows in blocks as long as can be held. Those that agree in the columns `by` share a block."""
+
     def gathered(self, per_block: Callable[[Rows], T]) -> T:
         """`per_block` on all rows at once, where they live. For samples."""

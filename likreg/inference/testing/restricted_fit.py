@@ -14,7 +14,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import SumOfSquares, has_closed_form
 from likreg.inference.testing.hypothesis import Hypothesis
 from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.parameters import MAX_LINK_STEP, Coefficients, Linked
+from likreg.likelihood.parameters import MAX_LINK_STEP
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
@@ -165,7 +165,10 @@ def _by_kind(
     linear, nonlinear, outward = [], [], []
     jacobian = parameters.jacobian(np.zeros(parameters.size))
     for k, value in hypothesis.pins.items():
-        if k in hypothesis.on_boundary and isinstance(parameters.locate(k)[0], Coefficients | Linked):
+        if (
+            k in hypothesis.on_boundary
+            and parameters.pin(k, parameters.natural(np.zeros(parameters.size))[k]) is not None
+        ):
             outward.append(jacobian[k] / np.abs(jacobian[k]).max() * (1 if value == parameters.bounds[k, 1] else -1))
         elif (pin := parameters.pin(k, value)) is not None:
             linear.append(pin)

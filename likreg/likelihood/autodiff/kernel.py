@@ -54,6 +54,17 @@ def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[
     return [[value], list(slopes.values()), bends]
 
 
+def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[Array]:
+    """The derivative of each term of the Hessian's upper triangle in each predictor, which varies fastest."""
+
+    def along(shift: Array) -> Array:
+        tangents = tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(etas))
+        return jax.jvp(lambda at: jnp.vstack(row_derivatives(function, at)[2]), (etas,), (tangents,))[1]
+
+    terms = jax.vmap(along, out_axes=1)(jnp.eye(len(etas)))
+    return [terms.reshape(-1, terms.shape[-1])]
+
+
 class Kernel:
     """One family compiled for blocks of `size` rows. Shorter blocks are padded, so any design can reuse it."""
 
@@ -70,7 +81,7 @@ class Kernel:
         self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=_COMPILER)
         places = np.zeros((len(varying),) * 2, dtype=np.intp)
         places[np.triu_indices(len(varying))] = range(count := len(varying) * (len(varying) + 1) // 2)
-        self._counts, self._unpacking = (1, len(varying), count), np.maximum(places, places.T)
+        self._counts, self._unpacking = (1, len(varying), count, count * len(varying)), np.maximum(places, places.T)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return kernel_for, self.signature
@@ -88,6 +99,8 @@ class Kernel:
         if orders == (0,):
             return [self.logpdf(y, etas, columns)]
         derivatives = row_derivatives(lambda at: self.logpdf(y, at, columns), etas)
+        if 3 in orders:
+            derivatives.append(third_derivatives(lambda at: self.logpdf(y, at, columns), etas))
         return [term for order in orders for term in derivatives[order]]
 
     def _stacked(self, *arguments: Any) -> Array:
@@ -96,13 +109,14 @@ class Kernel:
     def __call__(
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
     ) -> list[Array]:
-        """The value (order 0), gradient (1) and Hessian (2) of each row, with rows along the last axis."""
+        """The value (order 0), gradient (1), Hessian (2) and third derivatives (3) of each row, along the last axis."""
         with float64():
             terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
             terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]
             results = []
             for order in orders:
                 own, terms = terms[: self._counts[order]], terms[self._counts[order] :]
+                own = own.reshape(-1, len(etas), len(y)) if order == 3 else own
                 results.append(own[0] if order == 0 else own if order == 1 else own[self._unpacking])
         return results
 

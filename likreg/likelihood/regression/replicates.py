@@ -9,6 +9,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import LikregError
+from likreg.families.family import Family
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.protocol import Draw
 from likreg.likelihood.regression.preconditioner import sample_of
@@ -22,7 +23,7 @@ _MOST_REPEATED = 10**8  # observations that frequencies may be written out to
 _RANK_DEFICIENT = 1e-13  # the ratio of a Gram matrix's extreme eigenvalues that is only rounding
 
 
-def _on_rows(likelihood: Regression, rows: Rows) -> Regression:
+def on_rows(likelihood: Regression, rows: Rows) -> Regression:
     source = MemorySource(rows, likelihood.source.block_size)
     data = replace(likelihood.data, source=source, nobs=round(float(np.asarray(rows.counts).sum())))
     sample = sample_of(source, max(len(design.labels) for design in data.designs))
@@ -32,13 +33,13 @@ def _on_rows(likelihood: Regression, rows: Rows) -> Regression:
 def with_response(likelihood: Regression, y: Floats) -> Regression:
     rows = likelihood.rows()
     with float64():
-        return _on_rows(likelihood, replace(rows, y=namespace(rows.y).asarray(y)))
+        return on_rows(likelihood, replace(rows, y=namespace(rows.y).asarray(y)))
 
 
 def with_counts(likelihood: Regression, counts: Floats) -> Regression:
     rows, drawn = likelihood.rows(), np.flatnonzero(counts)
     with float64():
-        return _on_rows(likelihood, replace(rows[drawn], freq=namespace(rows.y).asarray(counts[drawn])))
+        return on_rows(likelihood, replace(rows[drawn], freq=namespace(rows.y).asarray(counts[drawn])))
 
 
 def ungrouped(likelihood: Regression) -> Regression:
@@ -51,7 +52,7 @@ def ungrouped(likelihood: Regression) -> Regression:
         )
     with float64():
         repeated = rows[np.repeat(np.arange(len(rows)), np.asarray(rows.freq).astype(np.intp))]
-    return _on_rows(likelihood, replace(repeated, freq=None))
+    return on_rows(likelihood, replace(repeated, freq=None))
 
 
 def fitted_values(likelihood: Regression, theta: Floats) -> dict[str, Array]:
@@ -64,17 +65,23 @@ def fitted_values(likelihood: Regression, theta: Floats) -> dict[str, Array]:
 
 def sampler(likelihood: Regression, theta: Floats) -> Draw:
     family, n = likelihood.family, likelihood.nobs
-    sample, values = family.require("sample", "simulation"), fitted_values(likelihood, theta)
+    family.require("sample", "simulation")
+    values = fitted_values(likelihood, theta)
 
     def draw(rng: np.random.Generator, count: int) -> Floats:
         # A user's sampler is written for one value per row, so the replicates are laid end to end.
         tiled = {name: np.tile(value, count) if np.ndim(value) else value for name, value in values.items()}
-        drawn = np.asarray(sample(rng, **tiled), dtype=float)
-        if drawn.shape != (count * n,):
-            raise LikregError(f"sample= of {family.name} must draw one value for each value of its first parameter.")
-        return drawn.reshape(count, n)
+        return drawn(family, rng, tiled, count, n)
 
     return draw
+
+
+def drawn(family: Family, rng: np.random.Generator, values: dict[str, Array], count: int, n: int) -> Floats:
+    """`count` replicates of n responses, whose `values` are laid end to end."""
+    responses = np.asarray(family.require("sample", "simulation")(rng, **values), dtype=float)
+    if responses.shape != (count * n,):
+        raise LikregError(f"sample= of {family.name} must draw one value for each value of its first parameter.")
+    return responses.reshape(count, n)
 
 
 def has_full_rank(likelihood: Regression, space: Subspace) -> bool:

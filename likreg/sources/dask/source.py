@@ -130,6 +130,9 @@ class OnWorkers:
                 self._samples[share].cache.adopt(persisted(draw(self.parts()), []))
         return self._samples[share]
 
+    def uncut(self, by: tuple[str, ...] = ()) -> OnWorkers:
+        raise NotImplementedError
+
     def gathered(self, per_block: Callable[[Rows], T]) -> T:
         if self.n_rows > _MAX_GATHERED:
             raise DataError(f"This needs all rows on one worker, and the limit for that is {_MAX_GATHERED:,} rows.")
@@ -225,6 +228,13 @@ class DaskSource(OnWorkers):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": None, "_samples": {}}  # their tasks may hold cluster labels
+
+    def uncut(self, by: tuple[str, ...] = ()) -> DaskSource:
+        if not by:
+            return replace(self, block_size=self.n_rows)
+        data = self.partitions.data
+        shuffled = Partitions(data.shuffle([key for key in data.columns if str(key) in by]), self.partitions.spec)
+        return replace(DaskSource.of(shuffled, self.encoder), block_size=self.n_rows)
 
     def _read_too(self, unread: ColumnNotRead) -> None:
         self.partitions.read_too(*unread.args)

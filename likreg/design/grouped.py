@@ -1,0 +1,102 @@
+"""A random-effects term as numbers: its columns, and each row's level. Levels are arrays, as there may be millions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from likreg.design.block import UNKNOWN, UNSEEN, Grouped
+from likreg.design.contrasts import Design, build
+from likreg.formula.expressions import State, evaluate
+from likreg.formula.groups import GroupedTerm, Grouping
+from likreg.numerics.arrays import Array
+from likreg.tables.columns import Factor
+from likreg.tables.model_frame import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedDesign:
+    """What a random-effects term has learnt from the training rows.
+
+    Attributes:
+        term: The parsed term.
+        design: What its columns mean.
+        levels: Those of its grouping factor, sorted. A factor of several columns has a `MultiIndex`.
+        reads: The columns that the grouping factor is made from.
+    """
+
+    term: GroupedTerm
+    design: Design
+    levels: pd.Index
+    reads: tuple[str, ...]
+
+    def encode(self, frame: Frame, state: State, n_training: int) -> Grouped:
+        """The term at these rows. New rows may lack the grouping columns, or have other levels."""
+        columns = build(self.design, frame, state, n_training).to_array()
+        if not len(frame) or any(name not in frame.variables for name in self.reads):
+            return Grouped(columns, None if len(frame) else np.zeros(0, np.intp))
+        codes, present = _factorised(self.term.grouping, frame, state)
+        places = self.levels.get_indexer(present)
+        return Grouped(columns, np.append(np.where(places < 0, UNSEEN, places), UNKNOWN).take(codes))
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLevels:
+    """The levels that some rows have, for each term, as a partial sum."""
+
+    each: tuple[pd.Index, ...]
+
+    @classmethod
+    def of(cls, terms: tuple[GroupedTerm, ...], frame: Frame, state: State) -> GroupLevels:
+        return cls(tuple(_factorised(term.grouping, frame, state)[1] for term in terms))
+
+    def __add__(self, other: GroupLevels) -> GroupLevels:
+        return GroupLevels(tuple(a.append(b).unique() for a, b in zip(self.each, other.each, strict=True)))
+
+    def in_order(self) -> list[pd.Index]:
+        return [levels.take(_order(levels)) for levels in self.each]
+
+
+def without(column: Any, missing: Array) -> Any:
+    """A grouping column whose `missing` rows have no level."""
+    codes, levels = _one_column(column)
+    return Factor(np.where(missing, -1, codes), tuple(levels))
+
+
+def _order(levels: pd.Index) -> Array:
+    try:
+        return levels.argsort()
+    except TypeError:  # numbers beside text
+        return levels.map(str).argsort()
+
+
+def _factorised(grouping: Grouping, frame: Frame, state: State) -> tuple[Array, pd.Index]:
+    """Each row's place among the levels that are present, or -1 for a missing value, and those levels."""
+    if grouping not in frame.computed:
+        each = [_one_column(evaluate(node, frame, state)) for node in grouping]
+        codes, levels = each[0]
+        for more, values in each[1:]:
+            cells = np.where((codes < 0) | (more < 0), -1, codes * len(values) + more)
+            codes, cells = _without_missing(cells)
+            earlier = levels.take(cells // len(values))
+            columns = [earlier.get_level_values(k) for k in range(earlier.nlevels)]
+            levels = pd.MultiIndex.from_arrays([*columns, values.take(cells % len(values))])
+        frame.computed[grouping] = codes, levels
+    return frame.computed[grouping]
+
+
+def _one_column(value: Any) -> tuple[Array, pd.Index]:
+    if isinstance(value, Factor):
+        codes, present = _without_missing(value.codes)
+        return codes, pd.Index(value.levels, tupleize_cols=False).take(present)
+    codes, levels = pd.factorize(np.asarray(value))
+    is_whole = levels.dtype.kind == "f" and (np.abs(levels) < 2**53).all() and not (levels % 1).any()
+    return codes, pd.Index(levels.astype(np.int64) if is_whole else levels)
+
+
+def _without_missing(numbers: Array) -> tuple[Array, Array]:
+    """`pd.factorize` of integers, among which a negative one is missing."""
+    return (found := pd.factorize(pd.arrays.IntegerArray(numbers, numbers < 0)))[0], np.asarray(found[1], np.intp)

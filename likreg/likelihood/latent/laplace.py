@@ -1,0 +1,104 @@
+"""The marginal log-likelihood of one `Joint`, l = J(mode) - log det H / 2, and its derivatives.
+
+The score is exact. It takes each row's third derivatives, H^-1 at the cells and one more solve, for the movement of
+the mode. The information is the difference of scores. The coordinates here are the regression's, and then Lambda's.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likreg.likelihood.latent.modes import Joint, Mode
+from likreg.likelihood.latent.quadrature import at_mode, over_nodes
+from likreg.numerics.arrays import Array, Floats
+
+_STEP = 2e-7  # of a coordinate's scale: forward differences of the score then have about seven digits
+
+
+class Slopes(NamedTuple):
+    """l, and its derivatives in each row's predictors, (K, n), and in each factor's Lambda, (q, q, levels)."""
+
+    value: float
+    by_row: Floats
+    by_level: list[Floats]
+
+
+def slopes(joint: Joint, mode: Mode, nodes: int) -> Slopes:
+    roots, point, curvature = mode
+    size, columns = roots.pattern.size, joint.columns
+    averages = at_mode(mode) if nodes == 1 else over_nodes(joint, mode, nodes)
+    value = point.values.sum() - curvature.logdet / 2 + averages.value
+    pull, moments, by_level = averages.pull, averages.spread, averages.slopes
+    variances: dict[tuple[int, int], Array] = columns.variances(roots.covariance(moments))
+    if curvature.schur is not None:
+        # REML's own value does not depend on the coefficients. Less b'Sb / 2, it has its maximum at their mode.
+        b = point.latent[size:]
+        value, pull = value - b @ curvature.information @ b / 2, pull - np.pad(curvature.information @ b, (size, 0))
+        root = np.column_stack([curvature.schur.inverse_root, b])
+        projected = curvature.projected @ root
+        moved = joint.moved([0.0] * len(point.etas), roots, np.vstack([-projected, root]))
+        for j, k in np.ndindex(len(moved), len(moved)):
+            if np.ndim(moved[j]) and np.ndim(moved[k]):
+                variances[j, k] = variances.get((j, k), 0) + np.einsum("rn,rn->n", moved[j], moved[k])
+        moments = {pair: moments[pair] + more for pair, more in roots.pattern.outer(projected).items()}
+        by_level = list(map(np.add, by_level, roots.outer(curvature.cross @ root, projected)))
+    [third] = joint.terms(point.etas, (3,))
+    indirect = sum(third[pair] * variance for pair, variance in variances.items()) / 2 + np.zeros((len(third), 1))
+    adjoint = curvature.solve(pull + joint.pulled_back(roots, indirect)[1])
+    for k, change in enumerate(joint.moved([0.0] * len(third), roots, adjoint)):
+        if np.ndim(change):
+            indirect -= point.weights[k] * change
+    scores = np.column_stack([columns.transpose_times(indirect), point.level_scores])
+    through_mode = roots.outer(scores, np.column_stack([point.latent[:size], adjoint[:size]]))
+    triples = zip(by_level, through_mode, roots.shrunk(curvature.gram, moments), strict=True)
+    return Slopes(value, averages.gradient + indirect, [direct + more - less for direct, more, less in triples])
+
+
+def _value_and_score(joint: Joint, mode: Mode | None, nodes: int) -> tuple[float, Floats]:
+    if mode is None or np.isnan(mode.curvature.logdet):
+        return np.nan, np.full(joint.structure.size, np.nan)
+    value, by_row, by_level = slopes(joint, mode, nodes)
+    return value, np.concatenate([joint.predictors.score(joint.unweighted, by_row), *joint.structure.score(by_level)])
+
+
+def rough(joint: Joint, theta: Floats, nodes: int, with_information: bool) -> tuple[float, Floats, Floats]:
+    """The value and score, and an information that leaves out the curvature of log det H."""
+    mode, structure = joint.mode(theta), joint.structure
+    information = np.zeros((structure.size, structure.size))
+    if with_information and mode is not None:
+        roots, point, curvature = mode
+        information = structure.rough_information(
+            theta, roots.shrunk(curvature.gram, curvature.factor.selected_inverse)
+        )
+        cross = roots.times(joint.columns.cross(joint.unweighted, point.weights, joint.predictors.each), True)
+        own = joint.predictors.curvature(joint.unweighted, point.weights) - cross.T @ curvature.factor.solve(cross)
+        information[: len(own), : len(own)] = own
+    return *_value_and_score(joint, mode, nodes), information
+
+
+def differenced(joint: Joint, theta: Floats, nodes: int) -> tuple[float, Floats, Floats, Floats]:
+    """The value, the score, minus its derivative in each coordinate (rows), and the size of each score's rounding."""
+    if (mode := joint.mode(theta)) is None:
+        return *_value_and_score(joint, None, nodes), np.zeros((len(theta), len(theta))), np.ones(len(theta))
+    steps = (theta + _STEP * _scales(joint, mode, theta)) - theta
+    value, score = _value_and_score(joint, joint.beside(mode, theta), nodes)
+    moved = [_value_and_score(joint, joint.beside(mode, theta + step), nodes)[1] for step in np.diag(steps)]
+    information = (score - np.array(moved)) / steps[:, None]
+    return value, score, information, np.abs(information.diagonal()) * steps**2
+
+
+def _scales(joint: Joint, mode: Mode, theta: Floats) -> Floats:
+    """The change in each coordinate over which the curvature may change: one row's standard error, or one level's."""
+    scales = np.ones(len(theta))
+    for k, predictor in enumerate(joint.predictors.each):
+        error = (np.abs(mode.point.weights[k, k]).mean() or 1.0) ** -0.5
+        scales[predictor.span] = error if predictor.parameter.link.name == "identity" else min(error, 1.0)
+    for term in joint.structure.terms:
+        gram = np.einsum("aal->al", mode.curvature.gram[term.factor, term.factor][term.effects, term.effects])
+        noise = min(
+            1 / (np.abs(gram).mean() or 1.0), scales[joint.predictors.each[term.predictor].span].max(initial=1.0) ** 2
+        )
+        scales[term.span] = np.sqrt((term.root(theta) ** 2).sum(axis=1) + noise)[term.lower[0]]
+    return scales

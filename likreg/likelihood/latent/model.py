@@ -1,0 +1,284 @@
+"""A regression with random effects, or with its main coefficients integrated out, as a `Likelihood`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.errors import FirstFew, LikregError, NoExpectation
+from likreg.families.family import Family
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.latent import units
+from likreg.likelihood.latent.covariance import Cholesky, Spread
+from likreg.likelihood.latent.integral import ByRows, Integral
+from likreg.likelihood.latent.linear import CrossProducts
+from likreg.likelihood.latent.marginal import Marginal, with_terms
+from likreg.likelihood.latent.posterior import Posterior
+from likreg.likelihood.latent.structure import Structure
+from likreg.likelihood.observations import ClusterLabels, Scores
+from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm
+from likreg.likelihood.regression.model import Regression
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
+
+# The nodes in each dimension to try in turn, for one, two and three effects a level.
+NODES = {1: (5, 9, 15, 25, 41, 75, 151), 2: (3, 5, 7, 11, 17, 25, 41), 3: (3, 5, 7, 11, 15, 21)}
+_LEAST_START = 0.5  # of one level's standard error, for an effect whose levels seem not to differ
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Likelihood):
+    """l(theta) = log of the integral of prod_i f(y_i; eta_i + Z_i u) N(u; 0, Sigma) over u.
+
+    REML (Patterson and Thompson, 1971) integrates over the main coefficients too. They stay in theta, where l is
+    quadratic in them around their mode, so that tables and Wald tests treat them like any others.
+
+    Attributes:
+        regression: The model without its random effects. Its coordinates come first, and then each term's.
+        structure: The random effects.
+        reml: Whether l is the restricted likelihood.
+        nodes: Of the quadrature, in each dimension. One is Laplace's approximation.
+        may_add_nodes: Whether that number is only a first try.
+        held: The labels that the user fixed. REML does not integrate over those.
+    """
+
+    regression: Regression
+    structure: Structure
+    reml: bool
+    nodes: int = 1
+    may_add_nodes: bool = False
+    held: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nobs", self.regression.nobs)
+        object.__setattr__(self, "parameters", with_terms(self.regression.parameters, self._segments))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mixed, tuple(getattr(self, field.name) for field in fields(self))  # the rest is a copy of the rows
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether this is a linear mixed model, whose integral is exact."""
+        return is_linear(self.regression)
+
+    @cached_property
+    def _segments(self) -> list[Spread]:
+        return list(map(Spread, self.structure.terms))
+
+    @cached_property
+    def _integrated(self) -> tuple[Floats | None, float]:
+        """The main directions that REML integrates over, and the log of their unit's volume over sqrt(2 pi)."""
+        parameters = self.regression.parameters
+        space = Subspace.whole(size := parameters.main_size)
+        for position in (k for k in range(parameters.n_main) if parameters.labels[k] in self.held):
+            space = space.where(parameters.jacobian(np.zeros(parameters.size))[position, :size], np.zeros(1))
+        if not (self.reml and space.size):
+            return None, 0.0
+        natural = parameters.jacobian(np.zeros(parameters.size))[: parameters.n_main, :size] @ space.basis
+        free = [k for k in range(parameters.n_main) if not (parameters.labels[k] in self.held or parameters.aliased[k])]
+        return space.basis, np.linalg.slogdet(natural[free])[1] + space.size * np.log(2 * np.pi) / 2
+
+    @cached_property
+    def integral(self) -> Integral:
+        if self.is_linear:
+            return CrossProducts.of(self.regression, self.structure, self._integrated[0])
+        return replace(ByRows.of(self.regression, self.structure, self._integrated[0]), nodes=self.nodes)
+
+    @cached_property
+    def _guess(self) -> tuple[Floats, Floats]:
+        """A start in Cholesky's coordinates, by the method of moments, and `Marginal.errors`."""
+        theta, (count, precision, squares, scores) = self.integral.moments()
+        start, errors = np.pad(theta, (0, self.structure.size - len(theta))), np.ones(self.structure.size)
+        firsts = np.cumsum([0, *(q for q, _ in self.structure.shapes)])
+        for term in self.structure.terms:
+            own = np.arange(term.effects.start, term.effects.stop) + firsts[term.factor]
+            longest = np.inf if self.family.parameters[term.predictor].link.name == "identity" else 1.0
+            with np.errstate(all="ignore"):
+                error = np.nan_to_num(np.sqrt(count[own] / precision[own]), nan=1.0, posinf=1.0).clip(max=longest)
+                spread = np.sqrt((scores[own] - precision[own]) / squares[own]).clip(max=longest)
+            errors[term.span], start[term.diagonal] = error[term.lower[0]], np.fmax(spread, _LEAST_START * error)
+        return start, errors
+
+    @cached_property
+    def _marginal(self) -> Marginal:
+        return Marginal(self.regression, self.integral, self._segments, self._integrated[1], self._guess[1])
+
+    # The value and its derivatives
+
+    def evaluate(self, theta: Floats) -> Evaluation:
+        return self._marginal.evaluate(theta)
+
+    def score(self, theta: Floats) -> Floats:
+        return self._marginal.score(theta)
+
+    def inverse_information(self, theta: Floats, space: Subspace, information: Floats) -> Floats:
+        """A linear mixed model's coefficients have the covariance of generalised least squares, as in lme4."""
+        inverse, size = space.inverse(information), self.parameters.main_size
+        if self.is_linear:
+            basis = space.basis[:size, (main := space.kept < size)]
+            inverse[:size], inverse[:, :size] = 0, 0
+            inverse[:size, :size] = basis @ ScaledSymmetric(information[main][:, main]).inverse @ basis.T
+        return inverse
+
+    def main_information(self, theta: Floats) -> Floats | None:
+        if not isinstance(integral := self.integral, CrossProducts):
+            return None
+        return integral.solved(self._marginal.in_cholesky(theta)[0]).schur[:-1, :-1]
+
+    def expected_information(self, theta: Floats) -> Floats:
+        raise NoExpectation("The expected information is not known with random effects or REML. Use 'observed'.")
+
+    def posterior(self, theta: Floats) -> Posterior:
+        """The random effects given the data."""
+        with np.errstate(all="ignore"):
+            return self.integral.posterior(self.in_cholesky(theta))
+
+    def in_cholesky(self, theta: Floats) -> Floats:
+        """theta with each term's Lambda in its place."""
+        return np.concatenate(
+            [theta[: self.structure.n_fixed], *(s.cholesky(theta[s.term.span])[0] for s in self._segments)]
+        )
+
+    # Observations, of which only whole groups are independent
+
+    def rows(self) -> Rows:
+        return self.regression.rows()
+
+    @cached_property
+    def _units(self) -> units.Units:
+        return units.independent_units(self.regression, self.structure)
+
+    def unit(self) -> str | None:
+        return self._units.name if self.structure.terms else None
+
+    def cluster_labels(self, by: Any) -> ClusterLabels:
+        if not self.structure.terms:
+            return self.regression.cluster_labels(by)
+        return self._units.cluster_labels(by, self.regression)
+
+    def row_scores(self, theta: Floats) -> Floats:
+        return self.scores(theta).per_row(lambda block: block.dense())
+
+    def scores(self, theta: Floats) -> Scores:
+        return units.shared_scores(self.regression, self.structure, self.nodes, *self._marginal.in_cholesky(theta))
+
+    def impossible(self, theta: Floats) -> FirstFew:
+        return self.regression.impossible(theta)
+
+    # The same model on other data
+
+    def with_counts(self, counts: Floats) -> Mixed:
+        if not self.structure.terms:
+            return replace(self, regression=self.regression.with_counts(counts))
+        regression, structure = units.resampled(self.regression, self.structure, counts)
+        return replace(self, regression=regression, structure=structure)
+
+    def with_response(self, y: Floats) -> Mixed:
+        return replace(self, regression=self.regression.with_response(y))
+
+    def with_data(self, data: Any) -> Mixed:
+        from likreg.likelihood.latent.build import structure_of
+
+        regression = self.regression.with_data(data)
+        return replace(self, regression=regression, structure=structure_of(regression))
+
+    def ungrouped(self) -> Mixed:
+        regression = self.regression.ungrouped()
+        return self if regression is self.regression else replace(self, regression=regression)
+
+    def support(self) -> tuple[Callable[[Floats], Array], str]:
+        return self.regression.support()
+
+    def sampler(self, theta: Floats) -> Draw:
+        return units.sampler(self.regression, self.structure, self.in_cholesky(theta))
+
+    def identifies(self, space: Subspace) -> bool:
+        size, own = self.structure.n_fixed, space.kept < self.structure.n_fixed
+        return self.regression.identifies(Subspace(space.origin[:size], space.basis[:size, own], space.kept[own]))
+
+    # Hooks for the solvers
+
+    def start(self) -> Floats:
+        theta = self._guess[0].copy()
+        for segment in self._segments:
+            theta[segment.term.span] = segment.of_root(segment.term.basis @ segment.term.root(theta))
+        return theta
+
+    def prepared(self, start: Floats, fixed: Collection[str]) -> Mixed:
+        from likreg.likelihood.latent.build import require_enough_rows
+
+        self.regression.prepared(start, fixed)
+        require_enough_rows(self.regression, self.structure, fixed)
+        return replace(self, held=tuple(fixed)) if self.reml and set(fixed) != set(self.held) else self
+
+    def unfolded(self, space: Subspace) -> Marginal:
+        """In Cholesky's coordinates for each term that `space` leaves free."""
+
+        def is_free(span: slice) -> bool:
+            basis = space.basis[span]
+            moving = space.basis[:, basis.any(axis=0)]
+            return np.count_nonzero(moving) == np.count_nonzero(basis) == len(basis) == moving.shape[1]
+
+        return self._marginal.with_segments([Cholesky(s.term) if is_free(s.term.span) else s for s in self._segments])
+
+    def finer(self) -> Mixed | None:
+        if not self.may_add_nodes:
+            return None
+        more = [nodes for nodes in NODES[self.structure.shapes[0][0]] if nodes > self.nodes]
+        if not more:
+            raise LikregError(f"{self.nodes} nodes of quadrature may be too few")
+        finer = replace(self, nodes=more[0])
+        vars(finer).update(integral=replace(self.integral, nodes=more[0]), _guess=self._guess)  # type: ignore[type-var]
+        return finer
+
+    # The model's structure
+
+    @property
+    def family(self) -> Family:
+        return self.regression.family
+
+    @property
+    def latent(self) -> Mixed:
+        return self
+
+    def as_regression(self, purpose: str) -> Regression:
+        return self.regression
+
+    def terms(self) -> dict[str, ModelTerm]:
+        more = ((0, 0), (0, self.structure.size - self.structure.n_fixed))
+
+        def padded(term: ModelTerm) -> ModelTerm:
+            return term._replace(constraints=lambda: np.pad(term.constraints(), more))
+
+        return {label: padded(term) for label, term in self.regression.terms().items()}
+
+    def describe(self) -> Description:
+        groups = [
+            f"{terms[0].group} ({count:,})"
+            for terms, (_, count) in zip(self.structure.by_factor, self.structure.shapes, strict=True)
+        ]
+        return self.regression.describe()._replace(
+            is_restricted=self.reml, integration=self.integration, groups=tuple(groups)
+        )
+
+    @property
+    def integration(self) -> str:
+        """The approximation, in words; empty if there is none."""
+        if self.is_linear or not (self.structure.terms or self.reml):
+            return ""
+        return (
+            f"adaptive Gauss-Hermite quadrature with {self.nodes} nodes"
+            if self.nodes > 1
+            else "Laplace's approximation"
+        )
+
+
+def is_linear(regression: Regression) -> bool:
+    """Whether the log-density is quadratic in the mean's predictor, with one curvature up to known weights."""
+    return regression.family.gaussian and regression.family.link_name == "identity" and regression.is_glm

@@ -1,0 +1,235 @@
+"""The inner solve: the mode of J(v, b) = sum_i w_i log f(y_i; eta_i + Z_i Lambda v + X_i b) - v'v / 2.
+
+v are the standardised effects. b is a change of the coefficients that REML integrates out, which has no penalty.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.errors import ConvergenceError
+from likreg.likelihood.latent.columns import EffectColumns
+from likreg.likelihood.latent.structure import Roots, Structure
+from likreg.likelihood.regression.predictors import Predictors
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.block_cholesky import BlockCholesky
+from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.threads import in_parallel
+
+if TYPE_CHECKING:
+    from likreg.likelihood.autodiff.kernel import Kernel
+
+_LAST_STEP = 1e-10  # after a Newton step with this decrement in every effect, the next would be near rounding
+_NO_STEP = 1e-22  # a decrement that is rounding already
+_ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
+_STEPS, _HALVINGS = 200, 40  # a predictor that overshoots under a log link comes back by one unit a step
+
+
+def row_terms(
+    kernel: Kernel, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...]
+) -> list[Array]:
+    """The kernel on any number of rows."""
+    if len(y) <= kernel.size:
+        return kernel(y, etas, columns, orders)
+
+    def of_block(start: int) -> list[Array]:
+        some = slice(start, start + kernel.size)
+        cut = [eta[some] if np.ndim(eta) else eta for eta in etas]
+        return kernel(y[some], cut, {name: column[some] for name, column in columns.items()}, orders)
+
+    blocks = in_parallel(of_block, range(0, len(y), kernel.size))
+    return [np.concatenate(same, axis=-1) for same in zip(*blocks, strict=True)]
+
+
+class Point(NamedTuple):
+    """J and its derivatives at one value of the latent coefficients.
+
+    Attributes:
+        latent: v and then b.
+        etas: Each predictor.
+        values: J, by level where levels are independent, and otherwise in one sum.
+        gradient: Each row's derivatives in the predictors, times its frequency, (K, n).
+        weights: Minus their derivatives, (K, K, n).
+        level_scores: Z' gradient.
+        score: The derivative of J.
+    """
+
+    latent: Floats
+    etas: list[Array]
+    values: Floats
+    gradient: Floats
+    weights: Floats
+    level_scores: Floats
+    score: Floats
+
+
+class Curvature:
+    """Minus the Hessian of J, factorised: first H = Lambda' Z'WZ Lambda + I, and then what is left of X'WX.
+
+    Attributes:
+        gram: Z'WZ.
+        factor: Of H.
+        cross: Z'WX, (size, r).
+        projected: A = H^-1 Lambda' Z'WX.
+        schur: S = X'WX - A'HA, the information about b; None without REML.
+        logdet: log det H + log det S; NaN unless both are positive definite.
+    """
+
+    def __init__(self, joint: Joint, roots: Roots, weights: Floats) -> None:
+        self.gram = joint.columns.gram(weights)
+        self.factor = BlockCholesky(roots.pattern, roots.curvature(self.gram))
+        self.logdet, self.schur = self.factor.logdet, None
+        if (directions := joint.integrated) is not None and not np.isnan(self.logdet):
+            main, rows = joint.predictors.main, joint.unweighted
+            self.cross = joint.columns.cross(rows, weights, main.each) @ directions
+            self.projected = self.factor.solve(scaled := roots.times(self.cross, transposed=True))
+            self.information = directions.T @ main.curvature(rows, weights) @ directions - scaled.T @ self.projected
+            self.schur = ScaledSymmetric(self.information)
+            self.logdet += self.schur.logdet
+
+    def solve(self, right: Floats) -> Floats:
+        if self.schur is None:
+            return self.factor.solve(right)
+        of_v, of_b = np.split(right, [len(self.projected)])
+        b = self.schur.solve(of_b - of_v @ self.projected)
+        return np.concatenate([self.factor.solve(of_v) - self.projected @ b, b])
+
+
+class Mode(NamedTuple):
+    """The maximum of J, or as near to it as `point.score` says, with the curvature there."""
+
+    roots: Roots
+    point: Point
+    curvature: Curvature
+
+
+@dataclass(eq=False)
+class Joint:
+    """J on some rows that share no effect with any others.
+
+    Attributes:
+        unweighted: The rows without their frequencies, which every `Point` already includes.
+        freq: The frequencies.
+        columns: Z.
+        levels: With one factor, the number of each of these rows' levels among all of them.
+        integrated: Under REML, the directions of b in the main working coordinates, as columns.
+        last: The last mode that was found, and its value. The next search starts there.
+    """
+
+    unweighted: Rows
+    freq: Floats | None
+    predictors: Predictors
+    kernel: Kernel
+    structure: Structure
+    columns: EffectColumns
+    levels: Array
+    integrated: Floats | None
+    last: tuple[Floats, float] | None = None
+
+    @property
+    def by_level(self) -> bool:
+        return len(self.columns.codes) == 1 and self.integrated is None
+
+    def terms(self, etas: Sequence[Array], orders: tuple[int, ...]) -> list[Array]:
+        """Each row's derivatives of these orders, times its frequency."""
+        terms = row_terms(self.kernel, self.unweighted.y, etas, self.unweighted.columns, orders)
+        return terms if self.freq is None else [each * self.freq for each in terms]
+
+    def moved(self, etas: Sequence[Array], roots: Roots, latent: Floats) -> list[Array]:
+        """eta + Z Lambda v + X b, with the rows last. `latent` may have several columns."""
+        size = roots.pattern.size
+        etas = self.columns.added(etas, roots.times(latent[:size]).T)
+        if self.integrated is not None:
+            for k, predictor in enumerate(self.predictors.main.each):
+                etas[k] = etas[k] + predictor.jvp(self.unweighted, self.integrated @ latent[size:]).T
+        return etas
+
+    def pulled_back(self, roots: Roots, gradient: Floats) -> tuple[Floats, Floats]:
+        """Z'g, and the derivative in the latent coefficients that each row's derivatives g in the predictors give."""
+        level_scores = self.columns.transpose_times(gradient)
+        score = roots.times(level_scores, transposed=True)
+        if self.integrated is not None:
+            score = np.append(score, self.predictors.main.score(self.unweighted, gradient) @ self.integrated)
+        return level_scores, score
+
+    def at(self, fixed: Sequence[Array], roots: Roots, latent: Floats) -> Point:
+        etas, v = self.moved(fixed, roots, latent), latent[: roots.pattern.size]
+        values, gradient, hessian = self.terms(etas, (0, 1, 2))
+        if self.by_level:
+            values = np.bincount(self.columns.codes[0], values) - (roots.pattern.split(v)[0] ** 2).sum(axis=0) / 2
+        else:
+            values = np.array([values.sum() - v @ v / 2])
+        level_scores, score = self.pulled_back(roots, gradient)
+        score = score - (v if self.integrated is None else np.pad(v, (0, len(latent) - len(v))))
+        return Point(latent, etas, values, gradient, np.negative(hessian, out=hessian), level_scores, score)
+
+    def mode(self, theta: Floats) -> Mode | None:
+        """Newton's method with step halving; None if J has no maximum at which it is finite and curved."""
+        fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
+        point, size = self._first(fixed, roots), np.inf
+        for _ in range(_STEPS):
+            if not np.isfinite(point.values.sum() + point.score.sum()):
+                break
+            curvature = Curvature(self, roots, point.weights)
+            is_concave = not np.isnan(curvature.logdet)
+            if not is_concave and np.isnan((curvature := Curvature(self, roots, _definite(point.weights))).logdet):
+                break
+            if size >= _LAST_STEP:
+                step = curvature.solve(point.score)
+                size = np.abs(step * point.score).max(initial=0)
+                if size > _NO_STEP:
+                    point = self._stepped(fixed, roots, point, step)
+                    size = size if is_concave else max(size, _LAST_STEP)
+                    continue
+            if is_concave:
+                self.last = point.latent, point.values.sum()
+                return Mode(roots, point, curvature)
+            break
+        return None
+
+    def require_mode(self, theta: Floats) -> Mode:
+        if (mode := self.mode(theta)) is None:
+            raise ConvergenceError("The random effects have no mode at these values of the parameters.")
+        return mode
+
+    def beside(self, mode: Mode, theta: Floats) -> Mode:
+        """The mode at a theta so near to that of `mode` that one step with its curvature reaches it."""
+        fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
+        latent = mode.point.latent
+        point = self.at(fixed, roots, latent + mode.curvature.solve(self.at(fixed, roots, latent).score))
+        return Mode(roots, point, Curvature(self, roots, point.weights))
+
+    def _first(self, fixed: Sequence[Array], roots: Roots) -> Point:
+        """The last mode, unless theta has moved so far that no effects at all are better."""
+        zeros = np.zeros(roots.pattern.size + (0 if self.integrated is None else self.integrated.shape[1]))
+        if (last := self.last) is None:
+            return self.at(fixed, roots, zeros)
+        if (warm := self.at(fixed, roots, last[0])).values.sum() > last[1] - len(self.unweighted):
+            return warm
+        cold = self.at(fixed, roots, zeros)
+        return warm if warm.values.sum() > np.nan_to_num(cold.values.sum(), nan=-np.inf) else cold
+
+    def _stepped(self, fixed: Sequence[Array], roots: Roots, point: Point, step: Floats) -> Point:
+        """Independent levels halve their steps apart, so that one that overshoots holds no other back."""
+        lengths, floor = np.ones(len(point.values)), point.values - _ROUNDING * (1 + np.abs(point.values))
+        for _ in range(_HALVINGS):
+            trial = self.at(fixed, roots, point.latent + (step.reshape(-1, len(lengths)) * lengths).ravel())
+            if (rose := trial.values >= floor).all():
+                break
+            lengths[~rose] /= 2 + 6 * ~np.isfinite(trial.values[~rose])
+        return trial
+
+
+def _definite(weights: Floats) -> Floats:
+    """Each row's weights with their absolute eigenvalues, which give a step that ascends where J is not concave."""
+    if len(weights) == 1 or not np.isfinite(weights).all():
+        return np.abs(weights)
+    scale = np.sqrt(np.abs(np.einsum("kkn->kn", weights)).mean(axis=1))
+    scale = np.outer(*[np.where(scale > 0, scale, 1)] * 2)
+    values, vectors = np.linalg.eigh(weights.T / scale)
+    return ((vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1) * scale).T
