@@ -51,6 +51,8 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COLUMN", help="precision weights, or the trials of a binomial proportion")
     add("--freq-weights", metavar="COLUMN", help="how many times each row counts")
     add("--firth", action="store_true", help="Firth's penalty, which keeps estimates finite under separation")
+    add("--reml", action=argparse.BooleanOptionalAction, help="REML, which is the default for a linear mixed model")
+    add("--nodes", type=int, help="of the quadrature over random effects; 1 is Laplace's approximation")
     add("--ols", action="store_true", help="least squares in place of maximum likelihood")
     add(
         "--start",
@@ -81,6 +83,12 @@ def _output(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--compare-ols", action="store_true", help="set maximum likelihood beside least squares")
     add("--predict", metavar="FILE", help="print this file's rows with their predictions, as CSV")
+    add(
+        "--random",
+        choices=["estimated", "zero", "average"],
+        default="estimated",
+        help="the random effects in --predict",
+    )
     add("--plot", metavar="IMAGE", help="save diagnostic plots, as .png, .svg or .pdf")
     add("--json", action="store_true", help="print one JSON object")
 
@@ -118,7 +126,7 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--lags is for --cov HAC"
     if options.cov == "HAC" and options.lags is None:
         return "--cov HAC needs --lags N"
-    is_normal = options.family == "normal" and options.link in (None, "identity") and not options.firth
+    is_normal = options.family == "normal" and options.link in (None, "identity") and not (options.firth or options.reml)
     if (options.ols or options.compare_ols) and not (is_normal and (options.start or len(options.formulas) == 1)):
         return "--ols and --compare-ols are for the normal family, with the identity link and one formula"
     if options.predict and options.compare_ols and not options.json:

@@ -41,7 +41,16 @@ def run(options: Namespace) -> None:
         if options.ols:
             fit = lr.ols(formulas, table, **shared)
         else:
-            fit = lr.fit(formulas, table, options.family, link=options.link, firth=options.firth, **shared)
+            fit = lr.fit(
+                formulas,
+                table,
+                options.family,
+                link=options.link,
+                firth=options.firth,
+                reml=options.reml,
+                nodes=options.nodes,
+                **shared,
+            )
     fit = _with_covariance(fit, options)
     predictions = _predictions(fit, table, uses, options) if options.predict else None
     if options.plot:
@@ -132,9 +141,11 @@ def _with_covariance(fit: lr.Fit, options: Namespace) -> lr.Fit:
     return fit.with_cov(options.cov) if options.cov else fit
 
 
-def _variables(fit: lr.Fit) -> list[str]:
-    designs = fit._estimate.likelihood.as_regression("A prediction").data.designs
-    return list(dict.fromkeys(name for design in designs for name in design.variables))
+def _variables(fit: lr.Fit, random: str = "zero") -> list[str]:
+    encoder = fit._estimate.likelihood.as_regression("A prediction").data.encoder
+    designs = [*encoder.designs, *(each.design for each in encoder.grouped)]
+    groups = [name for each in encoder.grouped if random == "estimated" for name in each.reads]
+    return list(dict.fromkeys([*(name for design in designs for name in design.variables), *groups]))
 
 
 def _predictions(
@@ -143,17 +154,17 @@ def _predictions(
     """The second file's rows, and what is predicted for them."""
     own = {} if options.predict in ("-", options.file) else {"format": None, "sheet": None}
     try:
-        wanted = {name: uses.get(name) or Use.VALUE for name in _variables(fit)}
+        wanted = {name: uses.get(name) or Use.VALUE for name in _variables(fit, options.random)}
         new = read_table(options.predict, wanted, _file_options(options, **own), like=training)
         # The mean needs no weights, whose cells were left as they are.
         inputs = new if options.weights in _variables(fit) else new.drop(columns=options.weights or [], errors="ignore")
         with _offering_codes(new):
-            means = fit.predict(inputs)
+            means = fit.predict(inputs, random=options.random)
     except lr.DataError as error:
         raise lr.DataError(f"In the file to predict: {error}") from None
     if isinstance(means, pd.DataFrame):
         return new, means.rename(columns="P({})".format)
-    return new, fit.predict_interval(inputs)
+    return new, fit.predict_interval(inputs, random=options.random)
 
 
 def _beside(rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:

@@ -129,7 +129,9 @@ class FormulaEncoder:
         def of_block(rows: Rows) -> BlockIncrements:
             variables = shared or read_table(rows.table, names)[0]
             frame = Frame({name: variables[name][rows.position] for name in names}, rows.position, rows.table)
-            return RawBlock(self.designs, self.state, self.n_rows, frame).increments
+            return RawBlock(
+                [*self.designs, *(each.design for each in self.grouped)], self.state, self.n_rows, frame
+            ).increments
 
         return of_block
 

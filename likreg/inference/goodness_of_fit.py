@@ -39,6 +39,8 @@ class GoodnessOfFit:
         return self.estimate.nobs - (glm.free_intercept(self.estimate) is not None)
 
     def rss(self, purpose: str = "A residual sum of squares") -> float:
+        if self.estimate.likelihood.latent is not None:
+            glm.require_glm(self.estimate, purpose)
         if not self.estimate.is_normal:
             raise Unavailable(
                 f"{purpose} belongs to the normal model with one estimated sigma. Use deviance or loglik."

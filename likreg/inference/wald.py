@@ -54,20 +54,22 @@ def chi_square_or_f(name: str, chi_square: float, df: float, df_denominator: flo
     return Test(name, statistic, df, float(special.fdtrc(df, df_denominator, statistic)), df_denominator)
 
 
-def critical_value(level: float, df: float = np.inf) -> float:
+def critical_value(level: float, df: Array = np.inf) -> Array:
     """The quantile of t(df), or of z, that a two-sided interval multiplies its standard error by."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise DataError(f"level must lie between 0 and 1, as in level=0.95, but is {level!r}.")
+    if np.ndim(df):
+        return np.where(np.isinf(df), critical_value(level), -special.stdtrit(df, (1 - level) / 2))
     return float(-special.ndtri((1 - level) / 2) if np.isinf(df) else -special.stdtrit(df, (1 - level) / 2))
 
 
-def two_sided_p(statistic: Array, df: float) -> Array:
+def two_sided_p(statistic: Array, df: Array) -> Array:
     """Against t(df), or against z if `df` is infinite."""
-    return 2 * (special.ndtr(-np.abs(statistic)) if np.isinf(df) else special.stdtr(df, -np.abs(statistic)))
+    return 2 * (special.ndtr(-np.abs(statistic)) if np.isinf(df).all() else special.stdtr(df, -np.abs(statistic)))
 
 
 @np.errstate(all="ignore")
-def wald_columns(values: Floats, errors: Floats, df: float, level: float, bounds: Floats | None = None) -> Floats:
+def wald_columns(values: Floats, errors: Floats, df: Array, level: float, bounds: Floats | None = None) -> Floats:
     """The columns of a table, along a new last axis. A bounded parameter's interval is built on its link's scale."""
     half_width = critical_value(level, df) * errors
     statistic, low, high = values / np.where(errors > 0, errors, np.nan), values - half_width, values + half_width
@@ -83,7 +85,7 @@ def wald_columns(values: Floats, errors: Floats, df: float, level: float, bounds
 
 
 def wald_table(
-    index: Any, values: Floats, errors: Floats, df: float, level: float, bounds: Floats | None = None
+    index: Any, values: Floats, errors: Floats, df: Array, level: float, bounds: Floats | None = None
 ) -> pd.DataFrame:
     """Estimates with their standard errors, tests against zero and intervals."""
     return pd.DataFrame(wald_columns(values, errors, df, level, bounds), index=index, columns=COLUMNS)

@@ -70,6 +70,11 @@ class Subspace:
         """The part that does not move from `theta` along any of the rows of `directions`."""
         return self.where(directions, directions @ theta)
 
+    def first(self, size: int) -> Subspace:
+        """That of the first coordinates alone, to which no constraint may tie the others."""
+        own = self.kept < size
+        return Subspace(self.origin[:size], self.basis[:size, own], self.kept[own])
+
     def inverse(self, information: Floats) -> Floats:
         """The covariance of all coordinates, from an information in the free ones."""
         inverse = ScaledSymmetric(information).inverse

@@ -29,6 +29,7 @@ _SAME = 1e-12  # the relative difference that summing in another order can make
 
 def pair(small: Likelihood, large: Likelihood) -> Pairing:
     """Two regressions are matched by their predictors, and any other two likelihoods by their labels."""
+    small, large = (each.latent.regression if each.latent else each for each in (small, large))
     both = isinstance(small, Regression) and isinstance(large, Regression)
     return _Regressions(small, large) if both else Pairing(small, large)
 

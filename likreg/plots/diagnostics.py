@@ -42,7 +42,8 @@ class _Panels:
         """Quantile residuals are normal under any family, where the others form stripes and curves."""
         estimate = self.fit._estimate
         family = estimate.likelihood.as_regression("A residual plot").family
-        usual = estimate.is_normal or (not family.cdf and family.variance and not family.levels)
+        is_normal = estimate.is_normal or (estimate.likelihood.latent and estimate.likelihood.latent.is_linear)
+        usual = is_normal or (not family.cdf and family.variance and not family.levels)
         return "standardized" if usual else "quantile"
 
     @cached_property
@@ -92,7 +93,7 @@ class _Panels:
         self._points(ax, h, self.scaled, cooks, smooth=False, keep=largest(h, 50))
         ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel=self.name)
         ax.ticklabel_format(axis="x", scilimits=(-4, 3))
-        if self.kind != "standardized":
+        if self.kind != "standardized" or self.fit._estimate.likelihood.latent:
             return
         grid, top = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:], max(map(abs, ax.get_ylim()))
         ax.autoscale(False)

@@ -38,7 +38,8 @@ def fitted(
     groups, values = (np.zeros(n, dtype=int), [None]) if by is None else variables.groups(by, most, numbers=True)
     places, ticks = variables.groups(x, MAX_BOXES) if variables.levels[x] else (variables.frame[x].to_numpy(), None)
     needs_all = interval == "prediction" or not regression.data.formulas  # weights, or a matrix's constant
-    read = variables.frame if needs_all else [*variables.levels, *family.columns.values()]
+    slopes = [name for each in regression.data.encoder.grouped for name in each.design.variables]
+    read = variables.frame if needs_all else [*variables.levels, *family.columns.values(), *slopes]
     held = {name: variables.typical(name) for name in read}
     parameter = None if family.mean or interval == "prediction" else family.parameters[0].label
 
@@ -60,7 +61,7 @@ def fitted(
             continue
         grid = np.arange(len(ticks)) + dodge if ticks else np.linspace(places[own].min(), places[own].max(), 200)
         new = pd.DataFrame(held | {x: ticks or grid} | ({by: value} if by in variables.levels else {}))
-        ends = fit.predict_interval(new, interval, level, parameter=parameter)
+        ends = fit.predict_interval(new, interval, level, parameter=parameter, random="average")
         missing |= bool(ends.estimate.isna().to_numpy().any())
         style["linestyle"] = DASHES[k % len(DASHES)]
         if not family.levels:

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from likreg.errors import require_choice
-from likreg.plots import coefficients, diagnostics, fitted, likelihood
+from likreg.plots import coefficients, diagnostics, fitted, likelihood, random
 from likreg.results.fit import Fit
 
 KINDS: dict[str, Callable[..., Figure]] = {
@@ -22,6 +22,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "profile": likelihood.profile,
     "contour": likelihood.contour,
     "coefficients": coefficients.coefficients,
+    "random": random.random_effects,
 }
 
 

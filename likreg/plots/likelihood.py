@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
-from likreg.errors import DataError, require_choice
+from likreg.errors import DataError, require_choice, warn
 from likreg.families.links import Domain, Link
+from likreg.inference.testing.comparable import for_positions
 from likreg.inference.testing.profile import profile_curve
 from likreg.inference.testing.regions import JointRegion
 from likreg.inference.wald import critical_value
@@ -42,11 +43,22 @@ def _regular(fit: Fit) -> list[str]:
     return list(fit.params.index[fit.se > 0])
 
 
+def _profiled(fit: Fit, labels: list[str]) -> Fit:
+    """The fit whose likelihood is drawn, which is not REML's if these include a coefficient."""
+    estimate, note = for_positions(fit._estimate, map(fit._estimate.likelihood.parameters.position, labels))
+    if not note:
+        return fit
+    fit._covariance.require_model_based("A plot of the likelihood")
+    warn(note)
+    return Fit(estimate)
+
+
 def profile(fit: Fit, ax: Any, *, param: str | Sequence[str] | None = None, level: float = 0.95) -> Figure:
     """The profile log-likelihood of one parameter or several; by default, of the first six."""
     labels = _regular(fit)[: MAX_PROFILES if ax is None else np.size(ax)] if param is None else chosen(fit, param)
     if not labels or fit.params[labels].isna().any():
         raise DataError("A profile needs a parameter that is estimated. Name one with param=.")
+    fit = _profiled(fit, labels)
     intervals = fit.confint("profile", level, params=labels)
     figure, axes = panels(ax, len(labels), columns=2 + (len(labels) in (3, 5, 6)))
     for label, each in zip(labels, axes, strict=True):
@@ -114,6 +126,7 @@ def contour(fit: Fit, ax: Any, *, params: Sequence[str] | None = None, level: fl
         raise DataError("Contours need two different parameters with standard errors, as in params=['a', 'b'].")
     critical_value(level)
     fit._covariance.require_model_based("A plot of likelihood contours")
+    fit = _profiled(fit, labels)
     centre, covariance = fit.params[labels].to_numpy(), fit.vcov.loc[labels, labels].to_numpy()
     errors = np.sqrt(covariance.diagonal())
     if abs(rho := covariance[0, 1] / errors.prod()) > _COLLINEAR:

@@ -20,6 +20,7 @@ def bootstrap(estimate: Estimate, reps: int, kind: str, by: Any, seed: Any) -> t
     reps = draws.require_reps(reps, 2)
     if by is not None and kind not in ("pairs", "wild"):
         raise DataError(f"The {kind} bootstrap draws each row alone. For clusters, use kind='pairs' or kind='wild'.")
+    by = estimate.likelihood.unit() if by is None and kind == "pairs" else by
     estimate = estimate if kind == "pairs" else draws.ungrouped(estimate)
     clusters = None if by is None else draws.cluster_codes(estimate, by)
     if kind == "pairs":

@@ -39,6 +39,8 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
     The wild bootstrap is Wu's (1986), with Rademacher signs. With clusters, each has one sign.
     """
     what = f"The {'wild' if wild else 'residual'} bootstrap"
+    if estimate.likelihood.latent is not None:
+        raise LikregError(f"{what} does not allow for random effects or REML. Use kind='parametric' or kind='pairs'.")
     likelihood = estimate.likelihood.as_regression(what)
     family, rows, n = likelihood.family, likelihood.rows(), estimate.nobs
     has_gaps = family.discrete or family.atom or family.response == "incomplete"

@@ -14,6 +14,7 @@ from likreg.errors import ConvergenceError, LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.testing.comparable import for_positions
 from likreg.inference.testing.profile import profile_loglik
 from likreg.likelihood.batch import Batch
 from likreg.numerics.arrays import Array, Floats
@@ -64,7 +65,8 @@ class Refits(NamedTuple):
         self.values[k], self.failed[k], self.boundary[k] = estimate.values, False, bool(estimate.optimum.boundaries)
         for label in truth.keys() & set(estimate.labels if truth else ()):
             with contextlib.suppress(LikregError):  # it has no profile, as when it is aliased
-                fall = estimate.optimum.value - profile_loglik(estimate, {label: truth[label]})
+                fit = for_positions(estimate, [estimate.likelihood.parameters.position(label)])[0]
+                fall = fit.optimum.value - profile_loglik(fit, {label: truth[label]})
                 self.ratios[k, estimate.labels.get_loc(label)] = 2 * fall
         if cov is None:
             return
@@ -73,7 +75,7 @@ class Refits(NamedTuple):
         except (LikregError, np.linalg.LinAlgError):  # the estimate stands, with no standard error
             return
         with np.errstate(invalid="ignore"):
-            self.errors[k], self.df[k] = np.sqrt(own.of_values(estimate).diagonal()), own.df
+            self.errors[k], self.df[k] = np.sqrt(own.of_values(estimate).diagonal()), own.df_of(estimate.jacobian)
 
 
 def refit(

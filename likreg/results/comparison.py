@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError, listing
+from likreg.inference.testing.comparable import other_method
 from likreg.inference.testing.likelihood_ratio import compare_nested
 from likreg.inference.wald import Test
 from likreg.likelihood.pairing import pair, point_masses
@@ -158,7 +160,10 @@ def _statistics(fit: Fit) -> dict[str, str]:
     is_classical = estimate.is_linear and fit._covariance.kind == "default"
     return {
         "Response": model.response,
-        "Model": ", ".join(filter(None, [model.family, model.link, estimate.estimator.label])),
+        "Model": ", ".join(
+            filter(None, [model.family, model.link, estimate.estimator.label, "REML" * model.is_restricted])
+        ),
+        "Groups": ", ".join(model.groups),
         "Observations": str(fit.nobs),
         "R-squared": f"{fit.r2:.4f}" if estimate.is_linear else "",
         **{title: f"{getattr(fit, name):.2f}" if hasattr(fit, name) else "" for title, name in _CRITERIA.items()},
@@ -173,4 +178,7 @@ def _why_incomparable(likelihoods: Mapping[str, Likelihood], unknown: list[str])
     for name in names[1:]:
         if reason := pair(likelihoods[names[0]], likelihoods[name]).difference():
             return f"{names[0]} and {name} have {reason}"
+    for first, name in combinations(names, 2):
+        if reason := other_method(likelihoods[first], likelihoods[name]):
+            return f"{first} and {name} have {reason}"
     return None

@@ -16,10 +16,13 @@ from likreg.estimation.estimate import Estimate
 from likreg.inference import natural_scale
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.diagnostics import influence, residuals
+from likreg.inference.diagnostics.given_effects import GivenEffects
 from likreg.inference.goodness_of_fit import GoodnessOfFit
+from likreg.inference.prediction import averages
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.intervals import predict_interval
 from likreg.inference.prediction.predict import predict
+from likreg.inference.prediction.random_effects import AnyGroup, conditional_modes, with_effects
 from likreg.inference.testing import anova, hypothesis, tests
 from likreg.inference.testing.profile import profile_intervals
 from likreg.inference.wald import Test, wald_table
@@ -108,7 +111,8 @@ class Fit(Printed):
         """
         require_choice("method", method, ["wald", "profile"])
         estimate = self._estimate
-        table = wald_table(estimate.labels, estimate.values, self._errors, self._covariance.df, level, estimate.bounds)
+        df = self._covariance.df_of(estimate.jacobian)
+        table = wald_table(estimate.labels, estimate.values, self._errors, df, level, estimate.bounds)
         if method == "profile":
             table[_ENDS] = self.confint(method, level)
         return natural_scale.as_ratios(estimate, table) if exp else table
@@ -326,8 +330,23 @@ class Fit(Printed):
 
     # Prediction
 
+    def random_effects(self) -> pd.DataFrame:
+        """Each random effect's conditional mode and standard deviation, by group, level and term.
+
+        >>> fit = lr.fit("Balance ~ Limit + (1 | Student)", lr.datasets.credit())
+        >>> fit.random_effects().estimate.round().tolist()
+        [-201.0, 201.0]
+        """
+        return conditional_modes(self._estimate, lambda: self._posterior)
+
     def predict(
-        self, new: Any = None, *, parameter: str | None = None, quantile: Any = None, observed: bool = False
+        self,
+        new: Any = None,
+        *,
+        parameter: str | None = None,
+        quantile: Any = None,
+        random: str = "estimated",
+        observed: bool = False,
     ) -> Any:
         """Each row's mean. A row that is incomplete, or that an aliased design cannot estimate, gets NaN.
 
@@ -336,11 +355,12 @@ class Fit(Printed):
             parameter: A parameter of the family, to predict in place of the mean.
             quantile: One probability or several, whose quantiles are predicted in place of the mean.
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
+            random: Random effects are "estimated" for each row's groups, "zero", or integrated out by "average".
 
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict({"Limit": [5000, None]}).round(1).tolist()
         [565.4, nan]
         """
-        return predict(self._model, new, parameter, quantile, self._fitted_rows, observed)
+        return predict(self._with_effects(random), new, parameter, quantile, self._fitted_rows, observed)
 
     def predict_interval(
         self,
@@ -350,6 +370,7 @@ class Fit(Printed):
         *,
         parameter: str | None = None,
         observed: bool = False,
+        random: str = "estimated",
     ) -> Any:
         """Each row's prediction, with an interval.
 
@@ -359,17 +380,23 @@ class Fit(Printed):
             level: The interval's coverage.
             parameter: A parameter of the family, for a confidence interval in place of the mean's.
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
+            random: As in `predict`. Under "average", a prediction interval is for a response in a new group.
 
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict_interval({"Limit": [5000]}, "prediction").round(1)
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        return predict_interval(self._model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed)
+        if isinstance(model := self._with_effects(random), AnyGroup) and kind == "confidence":
+            return averages.confidence_interval(
+                self._estimate, model, self._covariance, new, level, parameter, observed
+            )
+        return predict_interval(model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed)
 
     def effects(self, level: float = 0.95, *, parameter: str | None = None, observed: bool = False) -> pd.DataFrame:
         """Each variable's average marginal effect on the mean, through every term that it enters.
 
         A number's effect is a derivative. A factor's is the change from its first level to each other one.
+        The mean is averaged over any random effects.
 
         Args:
             level: The confidence level.
@@ -380,9 +407,7 @@ class Fit(Printed):
         >>> fit.effects().estimate.round(5).to_dict()
         {'balance': 0.00012, 'student[T.Yes]': -0.01462}
         """
-        from likreg.inference.prediction.marginal_effects import effects
-
-        return effects(self._estimate, self._model, self._covariance, level, parameter, observed)
+        return averages.effects(self._estimate, self._model, self._covariance, level, parameter, observed)
 
     # Diagnostics
 
@@ -396,6 +421,8 @@ class Fit(Printed):
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).residuals().head(2).round(2).tolist()
         [47.66, -309.31]
         """
+        if self._given_effects:
+            return self._given_effects.residuals(kind, seed)
         return residuals.residuals(self._estimate, self._model, kind, seed)
 
     def influence(self) -> pd.DataFrame:
@@ -404,6 +431,8 @@ class Fit(Printed):
         >>> print(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).influence().leverage.sum().round(6))
         3.0
         """
+        if self._given_effects:
+            return self._given_effects.influence()
         return influence.influence(self._estimate, self._model)
 
     def vif(self) -> pd.DataFrame:
@@ -425,7 +454,8 @@ class Fit(Printed):
         from likreg.inference.diagnostics.findings import LEVEL
         from likreg.inference.diagnostics.specification_tests import check_assumptions
 
-        return report_checks(*check_assumptions(self._estimate, self._model), LEVEL)
+        given = self._given_effects
+        return report_checks(*(given.check() if given else check_assumptions(self._estimate, self._model)), LEVEL)
 
     def model_matrix(self, parameter: str | None = None) -> pd.DataFrame:
         """The design matrix X, at the rows used.
@@ -488,11 +518,12 @@ class Fit(Printed):
         """A matplotlib figure: by default, a regression's diagnostics, or the profiles of any other likelihood.
 
         Args:
-            kind: "fit", "box", "diagnostics", "residuals", "qq", "scale", "leverage", "profile", "contour" or
-                "coefficients".
+            kind: "fit", "box", "diagnostics", "residuals", "qq", "scale", "leverage", "profile", "contour",
+                "coefficients" or "random".
             ax: Matplotlib Axes to draw on, one for each panel.
             options: For "fit", x, by, interval and level; "box", by; the residual plots, seed; "profile", param and
-                level; "contour", params and level; "coefficients", params, level and exp.
+                level; "contour", params and level; "coefficients", params, level and exp;
+                "random", group and level.
 
         >>> figure = lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).plot("fit", x="Limit", by="Student")
         >>> figure.axes[0].get_ylabel()
@@ -558,6 +589,18 @@ class Fit(Printed):
     @cached_property
     def _model(self) -> FittedModel:
         return fitted_model(self._estimate, "Anything computed from fitted values")
+
+    @cached_property
+    def _posterior(self) -> Any:
+        latent = self._estimate.likelihood.latent
+        return latent and latent.posterior(self._estimate.theta)
+
+    def _with_effects(self, random: str) -> FittedModel:
+        return with_effects(self._estimate, self._model, random, lambda: self._posterior)
+
+    @cached_property
+    def _given_effects(self) -> GivenEffects | None:
+        return GivenEffects.of(self._estimate, self._model, self._posterior)
 
     @cached_property
     def _fitted_rows(self) -> ModelData:

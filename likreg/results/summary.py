@@ -28,36 +28,59 @@ def summarise(fit: Fit) -> Report:
         title = "Deviance residuals" if not estimate.is_normal else "Weighted residuals" if weighted else "Residuals"
         parts += [f"\n{title}:", _quartile_cells(quartiles)]
     table, letter = fit.table(), covariance.reference[0]
+    df = covariance.df_of(estimate.jacobian)
     cells = {
         "Estimate": [significant(value, 6) for value in table.estimate],
         "Std. Error": [significant(value, 5) for value in table.std_error],
+        **({"df": ["" if np.isinf(each) else f"{each:.1f}" for each in df]} if np.ndim(df) else {}),
         f"{letter} value": ["" if np.isnan(value) else f"{value:.3f}" for value in table.statistic],
         f"Pr(>|{letter}|)": [p_text(value) for value in table.p_value],
         "": [stars(value) for value in table.p_value],
     }
     parts += ["\nEstimates:", pd.DataFrame(cells, table.index), f"---\n{STAR_CODES}"]
+    if model.groups:
+        parts += ["\nVariances:", _variance_cells(estimate, table.estimate)]
     try:
         lines = _against_the_null_model(fit)
     except RowsGone as gone:
         lines = [f"The goodness of fit is left out. {gone}"]
     if not estimate.is_quasi:
         parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
-        lines.append(f"Log-likelihood: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}")
+        title = "Restricted log-likelihood" if model.is_restricted else "Log-likelihood"
+        lines.append(f"{title}: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}")
     lines += [f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate, model)]
     return Report((*parts, "\n" + "\n".join(lines)))
 
 
 def _heading(estimate: Estimate, model: Description) -> str:
     method = "Quasi-likelihood" if estimate.is_quasi else estimate.estimator.title
+    method = "Restricted maximum likelihood (REML)" if model.is_restricted else method
     dropped = f" ({model.n_dropped} row{'s' * (model.n_dropped > 1)} dropped for missing values)"
     lines = [
         f"{method}: {model.family} family, {model.link} link" if model.family else method,
         *(f"Formula: {formula}" for formula in model.formulas),
         f"Observations: {estimate.nobs}{dropped if model.n_dropped else ''}",
         f"Censored: {', '.join(model.censored)}" if model.censored else "",
+        model.groups and f"Groups: {', '.join(model.groups)}",
+        model.integration and f"Integration: {model.integration}",
         model.event and f"Modelled: P({model.event})",
     ]
     return "\n".join(filter(None, lines))
+
+
+def _variance_cells(estimate: Estimate, values: pd.Series) -> pd.DataFrame:
+    """Those of the random effects and, in a linear mixed model, of the residual."""
+    latent, known = estimate.likelihood.latent, values.to_dict() | dict(estimate.fixed)
+    assert latent is not None
+    deviations = {
+        f"{term.prefix}{name} | {term.group}": known[label]
+        for term in latent.structure.terms
+        for name, label in zip(term.names, term.labels, strict=False)
+    }
+    if latent.is_linear:
+        deviations["Residual"] = known[latent.parameters.labels[latent.parameters.n_main]]
+    cells = [[significant(sd**2, 5), significant(sd, 5)] for sd in deviations.values()]
+    return pd.DataFrame(cells, list(deviations), ["Variance", "Std. Dev."])
 
 
 def _quartile_cells(quartiles: Floats) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from likreg.errors import DataError, listing
 
@@ -42,6 +42,7 @@ UNCLEAR = {
     r"\d+/\d+": "a fraction or part of a date. Write it as one number, or as a whole date",
 }
 
+_FEW_CLASSES = 12  # with more distinct counts, a column is a measurement even if its top is open
 _LONG = 50  # characters: no number or date is so long, and matching long text is slow
 _NUMBER = re.compile(rf"\s*{NUMBER}\s*")
 _FORMATTED = re.compile(r"\s*[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?\s?[%$€£¥]?\)?\s*")
@@ -55,6 +56,12 @@ def written_number(mark: str) -> str:
     return rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)"
 
 
+def _is_top_coded(cells: Collection[str]) -> bool:
+    """Whether these are a few counts and one open class above them, as in 0, 1, 2 and 3+, which makes them classes."""
+    counts = [int(cell) for cell in cells if len(cell) < 3 and cell.isdecimal()]
+    return 0 < len(counts) == len(cells) - 1 < _FEW_CLASSES and f"{max(counts) + 1}+" in cells
+
+
 def refuse_mistyped_text(counts: Mapping[str, int], label: str, *, may_be_factor: bool = True) -> None:
     """Refuse text that is mostly numbers or dates, by rows or by distinct values. It is seldom meant as a factor."""
 
@@ -64,7 +71,7 @@ def refuse_mistyped_text(counts: Mapping[str, int], label: str, *, may_be_factor
     otherwise = f" If the values are categories, write factor({label})." if may_be_factor else ""
     short = [cell for cell in counts if len(cell) < _LONG]
     numbers = [cell for cell in short if _NUMBER.fullmatch(cell) or _FORMATTED.fullmatch(cell)]
-    if mostly(numbers):
+    if mostly(numbers) and not (may_be_factor and _is_top_coded(counts)):
         odd = [cell for cell in counts if len(cell) >= _LONG or not _NUMBER.fullmatch(cell)]
         if not odd:
             problem = f"numbers stored as text, such as {numbers[0]!r}. Convert it, as with pd.to_numeric."

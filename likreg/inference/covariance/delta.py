@@ -61,6 +61,6 @@ def delta_method(
         # Reverse mode lets one result's NaN spoil the others, and at a limit 1 / theta has a zero gradient.
         if not (known.all() and np.isfinite(jacobian).all()):
             jacobian = np.asarray(jax.jacfwd(flat)(jnp.asarray(np.where(known, estimate.values, 0.5))))
-    errors = covariance.std_errors(jacobian[:, known] @ estimate.jacobian[known])
+    errors = covariance.std_errors(working := jacobian[:, known] @ estimate.jacobian[known])
     errors[jacobian[:, ~known].any(axis=1)] = np.nan
-    return wald_table(pd.Index(names, dtype=str), np.array(values), errors, covariance.df, level)
+    return wald_table(pd.Index(names, dtype=str), np.array(values), errors, covariance.df_of(working), level)

@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from likreg.design.block import Rows
 from likreg.errors import DataError, LikregError, NotSmooth, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
 from likreg.inference.covariance.clusters import cluster_meats, groupings, unseen_excess
+from likreg.inference.wald import critical_value
+from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
 
@@ -48,6 +51,19 @@ class Covariance:
     @property
     def reference(self) -> str:
         return "z" if np.isinf(self.df) else f"t({self.df:g})"
+
+    def df_of(self, jacobian: Floats) -> Array:
+        """The degrees of freedom for functions of theta whose gradients are the rows of `jacobian`."""
+        return self.df
+
+    def joint_df(self, jacobian: Floats, count: int) -> float:
+        """The denominator's, for a test of those functions together, which have the rank `count`."""
+        return self.df
+
+    def critical_values(self, level: float, predictor: Predictor) -> Callable[[Rows], Array]:
+        """For some rows, the multiple of a predictor's standard error that its interval takes."""
+        critical = critical_value(level, self.df)
+        return lambda rows: critical
 
     def require_model_based(self, what: str) -> None:
         """Refuse a method that would seem robust under this covariance, and is not."""
@@ -86,6 +102,8 @@ def covariance_of(estimate: Estimate, kind: str, **options: Any) -> Covariance:
 def observed(estimate: Estimate) -> Covariance:
     """The inverse observed information, uncorrected."""
     estimate.likelihood.require_smooth("The 'observed' covariance")
+    if estimate.likelihood.latent is not None:  # whose own inverse may be that of generalised least squares
+        return Covariance("observed", "observed information", estimate.optimum.space.inverse(estimate.information))
     return Covariance("observed", estimate.estimator.information, estimate.inverse_information)
 
 
@@ -94,6 +112,10 @@ def default(estimate: Estimate) -> Covariance:
     if (kinks := estimate.likelihood.kinks) is not None:
         matrix = _between_bread(estimate, kinks.score_variance(estimate.theta))
         return Covariance("default", "Powell's kernel sandwich", matrix, max(estimate.df_resid, 1), True, at_kink=True)
+    if (latent := estimate.likelihood.latent) is not None and latent.is_linear:
+        from likreg.inference.covariance.satterthwaite import satterthwaite
+
+        return satterthwaite(estimate, min((count for _, count in latent.structure.shapes), default=estimate.nobs + 1))
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
     label = f"{estimate.estimator.information}, with " + (
@@ -141,6 +163,12 @@ def opg(estimate: Estimate) -> Covariance:
 def heteroskedastic(estimate: Estimate, kind: str) -> Covariance:
     """HC0 is White's (1980) sandwich, and HC1 to HC3 are MacKinnon and White's (1985) corrections of it."""
     _require_residuals(estimate)
+    if (unit := estimate.likelihood.unit()) is not None and not sandwich.LEVERAGE_POWERS[kind]:
+        if kind == "HC1":
+            return clustered(estimate)
+        return Covariance(
+            kind, f"HC0 sandwich by {unit}", _between_bread(estimate, sandwich.outer_product(estimate)), robust=True
+        )
     matrix = _between_bread(estimate, sandwich.heteroskedastic(estimate, kind))
     return Covariance(kind, f"{kind} sandwich", matrix, _df(estimate), robust=True)
 
@@ -152,7 +180,7 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     Two-way, it is the sum of both ways less their intersection (Cameron, Gelbach and Miller, 2011).
     """
     _require_residuals(estimate)
-    ways = groupings(by)
+    ways = groupings(estimate.likelihood.unit() if by is None else by)
     meats, p = cluster_meats(estimate, ways)
     named = [
         f"{way if isinstance(way, str) else 'the labels given'} ({count:,} cluster{'s' * (count > 1)})"
@@ -180,6 +208,8 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
 def hac(estimate: Estimate, lags: Any = None) -> Covariance:
     """Newey and West's (1987) sandwich, by default with floor(4 (n / 100)^(2/9)) lags."""
     _require_residuals(estimate)
+    if estimate.likelihood.latent is not None and estimate.likelihood.latent.structure.terms:
+        raise LikregError("With random effects only groups have scores, and they have no order in time. Use 'cluster'.")
     n = estimate.nobs
     lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if lags is None else lags
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= int(lags) < n:

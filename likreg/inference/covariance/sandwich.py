@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from likreg.errors import DataError, FirstFew, LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import scores_of
+from likreg.inference.covariance.clusters import cluster_meats
 from likreg.inference.covariance.hat_values import highest_leverage, leverages
 from likreg.likelihood.observations import ScoreBlock
 from likreg.numerics.arrays import Floats
@@ -20,7 +22,10 @@ _SINGULAR = 1e-10  # of the largest eigenvalue: one that is smaller was clipped 
 
 
 def outer_product(estimate: Estimate, theta: Floats | None = None) -> Floats:
-    """The sum of u u' over the observations' scores u."""
+    """The sum of u u' over the observations' scores u, or over the groups' if only those are independent."""
+    if (unit := estimate.likelihood.unit()) is not None:
+        at = estimate if theta is None else replace(estimate, optimum=replace(estimate.optimum, theta=theta))
+        return cluster_meats(at, [unit])[0][0][0]
     return scores_of(estimate, theta).sum(lambda block: block.outer())
 
 

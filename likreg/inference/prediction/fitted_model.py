@@ -132,6 +132,9 @@ class FittedModel:
         columns = np.pad(predictor.columns(rows), ((0, 0), (predictor.span.start - used.start, 0))) + origin[used]
         return self.etas(rows)[k] + self.centring(k), np.einsum("ij,ij->i", columns @ matrix[used, used], columns)
 
+    def require_conditional(self, what: str) -> None:
+        """Refuse if the response's distribution, given the predictors, is not the family's."""
+
     def quantity(self, parameter: str | None, purpose: str, observed: bool = False) -> Quantity:
         """The mean, or one of the family's parameters. Under censoring the mean is latent, unless `observed`."""
         parameters = self.family.parameters
@@ -240,6 +243,9 @@ def _with_predictors(estimate: Estimate, regression: Regression) -> FittedModel:
     theta = estimate.reported.theta
     precision = np.zeros(len(theta))
     precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
+    theta, factors = (
+        each[: regression.predictors.size] for each in (theta, np.ones(len(theta)) * estimate.reported.error_factors)
+    )
     scales = tuple(float(precision[p.span].max(initial=0) or 1.0) ** -0.5 for p in regression.predictors.each)
     columns = dict(regression.family.columns) | ({"weights": "weights"} if regression.data.weighted else {})
     parameters, each = regression.parameters, regression.predictors.each
@@ -251,11 +257,11 @@ def _with_predictors(estimate: Estimate, regression: Regression) -> FittedModel:
         regression.data.encoder,
         regression.predictors,
         theta,
-        np.ones(len(theta)) * estimate.reported.error_factors,
+        factors,
         {k: values[label_at[p.span.start]] for k, p in enumerate(each) if p.formula is None},
         scales,
         aliasings(regression),
-        np.vstack([np.empty((0, len(theta))), *(boundary.steps for boundary in estimate.separations)]),
+        np.vstack([np.empty((0, len(theta))), *(boundary.steps[:, : len(theta)] for boundary in estimate.separations)]),
         columns,
         np.exp(2 * estimate.theta[-1]) * estimate.dispersion_ratio if estimate.is_normal else None,
         np.sqrt(estimate.nobs / estimate.df_resid) if is_biased else 1.0,

@@ -34,16 +34,21 @@ def predict_interval(
 ) -> Any:
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    model, critical = model.having(parameter), critical_value(level, covariance.df)
+    model, critical, size = model.having(parameter), critical_value(level, covariance.df), len(model.theta)
     if kind == "confidence":
         quantity = model.quantity(parameter, "A confidence interval", observed)
-        matrix = covariance.matrix * model.error_factors * model.error_factors[:, None]
+        matrix = covariance.matrix[:size, :size] * model.error_factors * model.error_factors[:, None]
         names = (
             pd.MultiIndex.from_product([ENDS, quantity.levels])
             if quantity.levels
             else pd.Index(ENDS, name=quantity.latent)
         )
-        function = (_by_delta_method if quantity.predictor is None else _through_link)(quantity, matrix, critical)
+        if quantity.predictor is None:
+            function = _by_delta_method(quantity, matrix, critical)
+        else:
+            function = _through_link(
+                quantity, matrix, covariance.critical_values(level, model.predictors.each[quantity.predictor])
+            )
         if covariance.unseen is not None:
             function = _where_measured(function, quantity, covariance.unseen)
         return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
@@ -55,7 +60,7 @@ def predict_interval(
     if model.residual_variance is not None:
         function = _linear_prediction(model, covariance.matrix, critical, model.residual_variance)
     else:
-        function = _any_prediction(model, mean, covariance.matrix, critical_value(level) * model.widening)
+        function = _any_prediction(model, mean, covariance.matrix[:size, :size], critical_value(level) * model.widening)
     return by_row(model.encoder, new, where_estimable(function, model), names, fitted, need_columns=True)
 
 
@@ -75,7 +80,7 @@ def _variance(quantity: Quantity, rows: Rows, etas: list[Floats], matrix: Floats
     return np.einsum("jn...,jkn,kn...->n...", gradient, covariances, gradient)
 
 
-def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
+def _through_link(quantity: Quantity, matrix: Floats, critical: ByRow) -> ByRow:
     """The Wald interval for a predictor, mapped through its inverse link."""
     model, k = quantity.model, quantity.predictor or 0
     link = model.family.parameters[k].link
@@ -83,7 +88,7 @@ def _through_link(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
 
     def function(rows: Rows) -> Floats:
         eta, variance = model.natural_predictor(rows, matrix, k)
-        half = critical * np.sqrt(np.maximum(variance, 0))
+        half = critical(rows) * np.sqrt(np.maximum(variance, 0))
         centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
         if link.name == "inverse":  # an end that passes the pole is infinite
             ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)

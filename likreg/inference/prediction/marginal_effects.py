@@ -37,13 +37,7 @@ def effects(
     critical_value(level)
     if model.of_curve is not None:
         return curve_effects(regression, quantity, covariance, level)
-    encoder, each = model.encoder, model.predictors.each
-    found = focal_variables(encoder.designs)
-    if quantity.predictor is not None:
-        formula = each[quantity.predictor].formula
-        design = None if formula is None else encoder.designs[formula]
-        names = set() if design is None else {*design.variables, *(f for term in design.terms for f in term.factors)}
-        found = [focal for focal in found if getattr(focal.subject, "label", focal.subject) in names]
+    encoder, each, found = model.encoder, model.predictors.each, focal_for(quantity)
 
     in_formulas = {name for design in encoder.designs for name in design.variables}
     alone = [name for name in quantity.columns if name not in in_formulas]
@@ -80,8 +74,30 @@ def effects(
             values = np.where(aliasing.is_estimable(gradient, of_constant[:, 0]), values, np.nan)
     working = np.hstack([g @ p.transform for p, g in pairs])
     working -= of_constant * model.predictors.origin(0)  # the gradients are sums of columns that are not centred
-    errors = covariance.std_errors(working)
-    return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df, level)
+    errors = covariance.std_errors(working := np.pad(working, ((0, 0), (0, len(covariance.matrix) - len(model.theta)))))
+    return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df_of(working), level)
+
+
+def focal_for(quantity: Quantity) -> list[FocalVariable]:
+    """The variables of the formulas that a quantity depends on."""
+    designs = quantity.model.encoder.designs
+    if quantity.predictor is None:
+        return focal_variables(designs)
+    formula = quantity.model.predictors.each[quantity.predictor].formula
+    design = None if formula is None else designs[formula]
+    names = set() if design is None else {*design.variables, *(f for term in design.terms for f in term.factors)}
+    return [focal for focal in focal_variables(designs) if getattr(focal.subject, "label", focal.subject) in names]
+
+
+def changes_of(model: FittedModel, n_rows: int, increments: Sequence[Increment]) -> Floats:
+    """What the increments of the design add to each predictor, (K, n)."""
+    changes = np.zeros((len(model.predictors.each), n_rows))
+    for change, predictor in zip(changes, model.predictors.each, strict=True):
+        for increment in increments:
+            if increment.formula == predictor.formula:
+                coefficients = predictor.transform[increment.columns] @ model.theta[predictor.span]
+                change += increment.matrix.times(coefficients) + increment.offset
+    return changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,15 +158,7 @@ class _BlockEffects:
         return replace(self, rows=replace(self.rows, columns=columns))
 
     def _changes(self, increments: list[Increment]) -> Floats:
-        """What the increments of the design add to each predictor, (K, n)."""
-        model = self.quantity.model
-        changes = np.zeros((len(model.predictors.each), len(self.rows)))
-        for change, predictor in zip(changes, model.predictors.each, strict=True):
-            for increment in increments:
-                if increment.formula == predictor.formula:
-                    coefficients = predictor.transform[increment.columns] @ model.theta[predictor.span]
-                    change += increment.matrix.times(coefficients) + increment.offset
-        return changes
+        return changes_of(self.quantity.model, len(self.rows), increments)
 
     def _partial_sum(
         self, value: Floats, on_design: Floats, increments: list[Increment], on_increments: Floats, replaced: bool

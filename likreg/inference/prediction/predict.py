@@ -60,6 +60,7 @@ def _quantiles(model: FittedModel, given: Any) -> ByRow:
     if not (probabilities and all(isinstance(p, Real) and 0 < float(p) < 1 for p in probabilities)):
         raise DataError(f"quantile must lie between 0 and 1, as in quantile=0.9 or [0.1, 0.9], but is {given!r}.")
     require_distribution(model, "quantile", "A quantile")
+    model.require_conditional("A quantile")
 
     def function(rows: Rows) -> Floats:
         values = model.values(rows, model.etas(rows))

@@ -10,11 +10,14 @@ import pandas as pd
 from likreg.errors import DataError, NoTest, listing, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance
-from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.kinds import Covariance, default
+from likreg.inference.covariance.satterthwaite import Satterthwaite
 from likreg.inference.testing import tests
+from likreg.inference.testing.comparable import for_positions
 from likreg.inference.testing.hypothesis import Hypothesis, from_equations, without_terms
 from likreg.inference.testing.term_table import TermTable
 from likreg.inference.wald import chi_square_or_f
+from likreg.numerics.linalg import ScaledSymmetric
 
 _TYPES = {
     1: "each term after the earlier ones",
@@ -34,6 +37,9 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
     if estimate.likelihood.family is None:
         raise DataError("A table of terms needs a regression. For any other likelihood, name the parameters in test().")
     denominator = estimate.df_dispersion if method == "f" else covariance.df if method == "wald" else np.inf
+    own = default(estimate) if method == "f" else covariance
+    denominators: list[float] | None = [] if np.isfinite(denominator) and isinstance(own, Satterthwaite) else None
+    estimate, refit = for_positions(estimate, [0] * (method in ("lr", "score")))
     comparisons, terms = _Comparisons(estimate, covariance, method), estimate.likelihood.terms()
     if not terms:
         estimate.require_linear_formula("A table of terms", "Use test(), or lr_test for nested curves.")
@@ -44,6 +50,9 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
         null, alternative = comparisons.without((label, *absent), kind == 3), comparisons.without(absent, False)
         df, statistic, p_value = null.df - alternative.df, np.nan, np.nan
         try:
+            if denominators is not None:
+                denominators.append(np.nan)
+                denominators[-1] = denominator = comparisons.denominator(own, null, alternative) if df else np.nan
             if df:
                 test = chi_square_or_f("", comparisons.chi_square(null, alternative), df, denominator)
                 statistic, p_value = test.statistic, test.p_value
@@ -56,11 +65,18 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
     table = TermTable(rows, index, ["df", "sum_sq", "statistic", "p_value"], float).astype({"df": int})
     table["sum_sq"] = table.sum_sq.clip(lower=0)
 
+    if denominators is not None:
+        table.insert(1, "df_denominator", denominators)
     reference = "chi-square(df)" if np.isinf(denominator) else f"F(df, {denominator:g})"
+    reference = reference if denominators is None else "F with Satterthwaite's denominator"
     heading = [f"{_NAMES[method]} tests of type {kind}, against {reference}: {_TYPES[kind]}"]
     heading += [f"Covariance: {covariance.label}"] * (method == "wald")
-    notes = [f"No test of {listing(labels)}. {reason}" for reason, labels in untested.items()]
-    if method == "f" and not (estimate.is_linear and covariance.kind in ("default", "expected")):
+    notes = [f"No test of {listing(labels)}. {reason}" for reason, labels in untested.items()] + [refit] * bool(refit)
+    if (
+        method == "f"
+        and denominators is None
+        and not (estimate.is_linear and covariance.kind in ("default", "expected"))
+    ):
         notes.append("F compares deviances, so it differs from the t of table(), which is method='wald'.")
     table.attrs.update(method=method, heading=heading, notes=notes)
     return table if estimate.is_linear else table.drop(columns="sum_sq")
@@ -94,6 +110,13 @@ class _Comparisons:
         if of_null - of_alternative < -_SOLVER_ERROR * (1 + of_null):
             raise NoTest("The model with the term reached only a local maximum, below that of the model without it.")
         return of_null - of_alternative
+
+    def denominator(self, covariance: Covariance, null: Hypothesis, alternative: Hypothesis) -> float:
+        """That of the null's constraints, less their regression on the alternative's."""
+        rows, given = (tests.departures(self.estimate, each)[1] for each in (null, alternative))
+        spread = covariance.matrix @ given.T
+        rows = rows - rows @ spread @ ScaledSymmetric(given @ spread).solve(given) if len(given) else rows
+        return covariance.joint_df(rows, null.df - alternative.df)
 
     def _sum_sq(self, hypothesis: Hypothesis) -> float:
         return tests.extra_sum_of_squares(self.estimate, hypothesis) if self.estimate.is_linear and hypothesis.df else 0

@@ -9,6 +9,8 @@ from scipy.linalg import null_space
 
 from likreg.errors import ConvergenceError, DataError, LikregError
 from likreg.estimation.estimate import Estimate
+from likreg.estimation.related import fixed_part
+from likreg.inference.testing.comparable import added_variances, alike
 from likreg.inference.testing.nesting import boundary_count
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.testing.tests import chi_bar_square_test
@@ -33,9 +35,11 @@ def compare_nested(small: Estimate, large: Estimate) -> Test:
             f"The first fit has {small.n_params} parameters and the second {large.n_params}, so it is not nested in "
             "the second. Give the smaller fit first, and compare fits that are not nested by aic or bic."
         )
-    fits, value, n_boundaries, notes = RestrictedFits(large), small.optimum.value, 0, []
+    n_variances = added_variances(small, large)
+    small, large, notes = alike(small, large)
+    fits, value, n_boundaries = RestrictedFits(large), small.optimum.value, 0
     if small.likelihood.has_observations and large.likelihood.has_observations:
-        n_boundaries = boundary_count(small, large, pairing)
+        n_boundaries = boundary_count(fixed_part(small), fixed_part(large), pairing)
         if large.is_penalised:
             value = _under_full_penalty(small, large, pairing)
         if 0 < n_boundaries < df and len(large.likelihood.describe().formulas) > 1:
@@ -47,7 +51,7 @@ def compare_nested(small: Estimate, large: Estimate) -> Test:
             "The small fit has the higher likelihood, so the large one is only a local maximum. Refit it with "
             "start= near the small fit's estimates."
         )
-    test = chi_bar_square_test("Likelihood ratio test", fits.lr_statistic(value), df, n_boundaries)
+    test = chi_bar_square_test("Likelihood ratio test", fits.lr_statistic(value), df, n_boundaries + n_variances)
     return replace(test, note=" ".join([test.note, *notes]).strip())
 
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from likreg.errors import ConvergenceError
+from likreg.errors import ConvergenceError, warn
 from likreg.estimation.estimate import Estimate
+from likreg.inference.testing.comparable import for_positions
 from likreg.inference.testing.hypothesis import holding
 from likreg.inference.testing.profile_path import Profile
 from likreg.inference.testing.restricted_fit import RestrictedFits
@@ -18,6 +19,14 @@ from likreg.solvers.maximise import Optimum
 
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
     """A row (low, high) for each label."""
+    is_main = np.array([estimate.labels.get_loc(label) < estimate.n_main for label in labels], dtype=bool)  # type: ignore[operator]
+    by_ml, note = for_positions(estimate, [0] * bool(is_main.any()))
+    if note:
+        warn(f"{note} The coefficients' profiles are those of that fit.")
+        ends = np.empty((len(labels), 2))
+        for fit, some in ((by_ml, is_main), (estimate, ~is_main)):
+            ends[some] = profile_intervals(fit, np.array(labels)[some].tolist(), level)
+        return ends
     fits, critical, ends = RestrictedFits(estimate), critical_value(level), np.full((len(labels), 2), np.nan)
     aliased = estimate.likelihood.parameters.aliased[estimate.shown]
     for row, label in zip(ends, labels, strict=True):

@@ -19,8 +19,9 @@ from likreg.errors import (
 )
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance, pearson_dispersion
-from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.kinds import Covariance, default
 from likreg.inference.covariance.sandwich import outer_product
+from likreg.inference.testing.comparable import for_positions, n_lost
 from likreg.inference.testing.hypothesis import Hypothesis
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.wald import Test, chi_square_or_f, critical_value
@@ -41,17 +42,17 @@ def wald(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> 
             f"The value tested for {labels[hypothesis.on_boundary[0]]} is on the boundary of its domain, where a "
             "Wald test is not valid. Use method='lr' or method='score'."
         )
-    gaps, jacobian = _departures(estimate, hypothesis)
+    gaps, jacobian = departures(estimate, hypothesis)
     if covariance.kind == "cluster" and hypothesis.df > covariance.df:
         raise NoTest(f"There are too few clusters, {covariance.df + 1:g}, to test {hypothesis.df} constraints.")
     variance, floor = jacobian @ covariance.matrix @ jacobian.T, _CANCELLED * estimate.inverse_information
     cancels = covariance.kind == "cluster" and _quadratic_form(gaps, variance - jacobian @ floor @ jacobian.T) is None
     if cancels or covariance.misses(jacobian).any() or (statistic := _quadratic_form(gaps, variance)) is None:
         raise NoTest(f"The covariance ({covariance.label}) is singular in the parameters that are tested.")
-    return chi_square_or_f("Wald test", statistic, hypothesis.df, covariance.df)
+    return chi_square_or_f("Wald test", statistic, hypothesis.df, covariance.joint_df(jacobian, hypothesis.df))
 
 
-def _departures(estimate: Estimate, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
+def departures(estimate: Estimate, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
     """R v - r at the estimate, and its derivative in theta."""
     rows, targets = hypothesis.stacked()
     targets = targets - rows @ [estimate.fixed.get(label, 0.0) for label in estimate.likelihood.parameters.labels]
@@ -64,7 +65,7 @@ def _departures(estimate: Estimate, hypothesis: Hypothesis) -> tuple[Floats, Flo
 
 def extra_sum_of_squares(estimate: Estimate, hypothesis: Hypothesis) -> float:
     """The rise in a linear model's RSS under a hypothesis. Square roots keep the digits of collinear columns."""
-    (gaps, jacobian), space = _departures(estimate, hypothesis), estimate.optimum.space
+    (gaps, jacobian), space = departures(estimate, hypothesis), estimate.optimum.space
     whitened = linalg.solve_triangular(np.linalg.cholesky(estimate.information), (jacobian @ space.basis).T, lower=True)
     effects = linalg.solve_triangular(np.linalg.qr(whitened, "r"), gaps, trans="T")
     return float(effects @ effects * estimate.likelihood.parameters.natural(estimate.theta)[-1] ** 2)
@@ -73,18 +74,23 @@ def extra_sum_of_squares(estimate: Estimate, hypothesis: Hypothesis) -> float:
 def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
     """Twice the fall in the log-likelihood. For a quasi family, it is the rise in the scaled deviance."""
     covariance.require_model_based("A likelihood ratio test")
+    estimate, note = for_positions(estimate, np.flatnonzero(hypothesis.stacked()[0].any(axis=0)))
     fits, restricted = _restricted(estimate, hypothesis)
-    statistic = fits.lr_statistic(restricted.value)
-    return chi_bar_square_test("Likelihood ratio test", statistic, hypothesis.df, len(hypothesis.on_boundary))
+    statistic, df = fits.lr_statistic(restricted.value), hypothesis.df + n_lost(estimate, hypothesis)
+    test = chi_bar_square_test("Likelihood ratio test", statistic, df, len(hypothesis.on_boundary))
+    return replace(test, note=f"{test.note} {note}".strip())
 
 
 def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -> Test:
     """The rise in deviance for each degree of freedom, over Pearson's dispersion: exact in the linear model."""
     covariance.require_model_based("An F test")
-    if not estimate.has_dispersion:
+    is_mixed = estimate.likelihood.latent is not None and estimate.likelihood.latent.is_linear
+    if not (estimate.has_dispersion or is_mixed):
         raise LikregError("An F test needs a linear model, or a GLM with a dispersion. Use method='lr'.")
     if hypothesis.stacked()[0][:, estimate.likelihood.parameters.n_main :].any():
         raise DataError("An F test is about the coefficients of the mean alone. Use method='lr'.")
+    if is_mixed:
+        return replace(wald(estimate, default(estimate), hypothesis), name="F test")
     if estimate.is_exact or estimate.df_resid <= 0:
         raise NoTest("The fit is exact, so it has no residual variance to compare with.")
     if estimate.is_linear:
@@ -101,6 +107,9 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, wi
     The alternative is the whole model, or the part of it `within` some of the hypothesis's constraints on coefficients.
     """
     covariance.require_model_based("A score test")
+    if n_lost(estimate, hypothesis):
+        raise NoTest("A correlation has no score once its standard deviation is zero. Use method='lr'.")
+    estimate, refit = for_positions(estimate, np.flatnonzero(hypothesis.stacked()[0].any(axis=0)))
     fits, restricted = _restricted(estimate, hypothesis)
     theta, df = restricted.theta, hypothesis.df
     jacobian = estimate.likelihood.parameters.jacobian(theta)
@@ -132,7 +141,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, wi
     elif hypothesis.on_boundary:
         raise LikregError("A score test allows one parameter on the boundary of its domain. Use method='lr'.")
     test = chi_bar_square_test("Score test", statistic / fits.dispersion, df, len(hypothesis.on_boundary))
-    return replace(test, note=f"{test.note} {note}".strip())
+    return replace(test, note=" ".join(filter(None, [test.note, note, refit])))
 
 
 def _score_information(estimate: Estimate, theta: Floats) -> tuple[Floats, str]:

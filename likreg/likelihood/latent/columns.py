@@ -116,16 +116,14 @@ class EffectColumns:
 
 
 def _level_sums(predictor: Predictor, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
-    """`group_sums`, dense. Long columns are summed where they lie, as a sparse product would first copy them."""
-    if isinstance(predictor, Linear) and not (matrix := rows.matrices[predictor.formula]).indicators:
-        if len(rows) > BLOCK_SIZES[-1] or len(rows) * matrix.width < BLOCK_SIZES[-1]:
-            is_one = weights.strides == (0,) and weights[0] == 1
+    """`group_sums`, dense. Columns are summed where they lie, as a sparse product would first copy them."""
+    if not isinstance(predictor, Linear) or (matrix := predictor.matrix(rows)).indicators:
+        sums = predictor.group_sums(rows, weights, codes, count)
+        return sums if isinstance(sums, np.ndarray) else sums.toarray()
 
-            def summed(column: Floats) -> Floats:
-                return np.bincount(codes, column if is_one else column * weights, count)
+    def summed(column: Floats) -> Floats:
+        return np.bincount(codes, column if weights.strides == (0,) else column * weights, count)  # those are ones
 
-            columns = list(matrix.dense.T)
-            sums = in_parallel(summed, columns) if len(rows) > BLOCK_SIZES[-1] else list(map(summed, columns))
-            return np.reshape(sums, (-1, count)).T @ predictor.transform
-    sums = predictor.group_sums(rows, weights, codes, count)
-    return sums if isinstance(sums, np.ndarray) else sums.toarray()
+    columns = list(matrix.dense.T)
+    sums = in_parallel(summed, columns) if len(rows) > BLOCK_SIZES[-1] else list(map(summed, columns))
+    return np.reshape(sums, (-1, count)).T @ predictor.transform

@@ -13,7 +13,7 @@ from likreg.errors import FirstFew
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.covariance import Cholesky, Spread
 from likreg.likelihood.latent.integral import Integral
-from likreg.likelihood.parameters import ParameterMap
+from likreg.likelihood.parameters import Centring, ParameterMap
 from likreg.likelihood.protocol import Folded, Likelihood, Separation
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
@@ -134,7 +134,9 @@ class Marginal(Likelihood):
 def with_terms(parameters: ParameterMap, segments: Sequence[Spread]) -> ParameterMap:
     """The regression's parameters, and then the terms'."""
     main = [k for k, rows in enumerate(parameters.rows) if rows.stop <= parameters.n_main]
-    return ParameterMap([*parameters.segments, *segments], main)  # type: ignore[list-item]
+    more, centring = (0, sum(segment.size for segment in segments)), parameters.centring
+    centring = centring and Centring(np.pad(centring.level, more), np.pad(centring.shares, more))
+    return ParameterMap([*parameters.segments, *segments], main, centring=centring)  # type: ignore[list-item]
 
 
 @dataclass(frozen=True, eq=False)

@@ -199,8 +199,7 @@ class Mixed(Likelihood):
         return units.sampler(self.regression, self.structure, self.in_cholesky(theta))
 
     def identifies(self, space: Subspace) -> bool:
-        size, own = self.structure.n_fixed, space.kept < self.structure.n_fixed
-        return self.regression.identifies(Subspace(space.origin[:size], space.basis[:size, own], space.kept[own]))
+        return self.regression.identifies(space.first(self.structure.n_fixed))
 
     # Hooks for the solvers
 
@@ -251,12 +250,11 @@ class Mixed(Likelihood):
         return self.regression
 
     def terms(self) -> dict[str, ModelTerm]:
-        more = ((0, 0), (0, self.structure.size - self.structure.n_fixed))
+        return self.regression.terms()
 
-        def padded(term: ModelTerm) -> ModelTerm:
-            return term._replace(constraints=lambda: np.pad(term.constraints(), more))
-
-        return {label: padded(term) for label, term in self.regression.terms().items()}
+    def without_terms(self, labels: Collection[str], averaged: bool = False) -> Floats:
+        more = self.structure.size - self.structure.n_fixed
+        return np.pad(self.regression.without_terms(labels, averaged), ((0, 0), (0, more)))
 
     def describe(self) -> Description:
         groups = [

@@ -1,0 +1,34 @@
+"""Other estimates that one with random effects or REML leads to: its regression alone, and refits by other methods."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from likreg.errors import LikregWarning
+from likreg.estimation.estimate import Estimate
+from likreg.likelihood.constraints import Subspace
+from likreg.solvers.maximise import Optimum
+
+
+def fixed_part(estimate: Estimate) -> Estimate:
+    """The same values as a point of the regression without its random effects. It is no maximum of that."""
+    if (latent := estimate.likelihood.latent) is None:
+        return estimate
+    size, optimum = latent.structure.n_fixed, estimate.optimum
+    free = optimum.space.kept < size
+    fixed = {label: value for label, value in estimate.fixed.items() if label in latent.regression.parameters.labels}
+    own = Optimum(optimum.theta[:size], optimum.value, optimum.information[free][:, free], optimum.space.first(size))
+    space: Subspace = estimate.space.first(size)
+    return Estimate(latent.regression, estimate.estimator, space, own, fixed)
+
+
+def refitted(estimate: Estimate, **method: Any) -> Estimate:
+    """The estimate with another `reml` or `nodes`. It is itself if that changes nothing."""
+    latent = estimate.likelihood.latent
+    if latent is None or all(getattr(latent, name) == value for name, value in method.items()):
+        return estimate
+    with warnings.catch_warnings(action="ignore", category=LikregWarning):  # the user's own fit has said it
+        other = replace(latent, **method, may_add_nodes=False)
+        return estimate.estimator.fit(other, estimate.interior_start(), estimate.fixed)
