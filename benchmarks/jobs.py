@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import designs
 import numpy as np
@@ -21,19 +21,13 @@ import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy.optimize import curve_fit
+from mixed import mixed_jobs
+from protocol import Job, Timed, Way
 
 import likreg as lr
 from likreg.resampling import draws
 
-Way = Callable[[], Any]
 CREDIT = "Balance ~ Limit + Student"
-
-
-class Job(NamedTuple):
-    goal: float
-    likreg: Way
-    peers: dict[str, Way]
-    tolerance: float = 1e-2  # in standard errors, and relative for those: peers stop sooner than likreg does
 
 
 def glm(family: str, n: int, width: int, raw: bool) -> Job:
@@ -155,13 +149,6 @@ def new_process(method: str, goal: float) -> Job:
     other = "import pandas as pd, statsmodels.formula.api as smf; "
     other += f"fit = smf.ols({CREDIT!r}, pd.read_csv({str(path)!r})).fit(); se = fit.bse"
     return Job(goal, way(own), {"statsmodels": way(other)})
-
-
-class Timed(NamedTuple):
-    """An answer from a peer that has timed itself."""
-
-    answer: Any
-    seconds: float
 
 
 def profiles() -> Job:
@@ -406,3 +393,4 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Bootstrap, 10 refits of a costly mle": lambda: refits("mle", 10),
         "Bootstrap, 1,000 refits of a costly mle": lambda: refits("mle", 1000),
     }.items()
+    yield from mixed_jobs().items()

@@ -15,7 +15,8 @@ import warnings
 from typing import Any
 
 import numpy as np
-from jobs import Job, Timed, Way, all_jobs
+from jobs import all_jobs
+from protocol import Job, Timed, Way
 
 
 def measure(way: Way) -> tuple[Any, float]:
