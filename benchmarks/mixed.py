@@ -29,7 +29,9 @@ cat(seconds, colMeans(draws), apply(draws, 2, sd))"""
 _R_PATIENCE = 300  # seconds
 
 
-def grouped(family: str, n: int, width: int, levels: tuple[int, ...], slope: bool, raw: bool) -> tuple[pd.DataFrame, str]:
+def grouped(
+    family: str, n: int, width: int, levels: tuple[int, ...], slope: bool, raw: bool
+) -> tuple[pd.DataFrame, str]:
     """A raw design also has unbalanced groups, whose sizes are log-normal."""
     x, eta = designs.design(n, width, raw)
     rng, groups, terms = np.random.default_rng(2), {}, ""
@@ -100,7 +102,12 @@ def simulated(goal: float, family: str, n: int, width: int, levels: tuple[int, .
 def quadrature(raw: bool) -> Job:
     """The default, against glmm with nine nodes."""
     table, formula = grouped("binomial", 200_000, 10, (10_000,), False, raw)
-    return Job(1, lambda: _likreg(table, formula, "binomial", None), {"glmm": lambda: _glmm(table, formula, "binomial", 9)}, 0.05)
+    return Job(
+        1,
+        lambda: _likreg(table, formula, "binomial", None),
+        {"glmm": lambda: _glmm(table, formula, "binomial", 9)},
+        0.05,
+    )
 
 
 def lectures() -> Job:

@@ -317,7 +317,7 @@ class Unfolding(Protocol):
     nobs: int
 
     def rough(self, theta: Floats, with_information: bool = False) -> Evaluation:
-        """The exact value and score, with a cheap approximation to the information if that is wanted."""
+        """The value and score, which get exact as steps get short, and if it is wanted a cheap information."""
 
     def starts(self, theta: Floats) -> Iterator[Floats]:
         """A start in these coordinates from one in the original's, and then any others that are worth trying."""

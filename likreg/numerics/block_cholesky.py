@@ -21,6 +21,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.threads import in_parallel
 
 Blocks = dict[tuple[int, int], Floats]  # for factors f <= g, the entries at their cells, (effects, effects, cells)
 
@@ -121,15 +122,14 @@ class Pattern:
 
 def inverse_roots(blocks: Floats) -> Floats:
     """L^-1 for each block A = LL', (q, q, ...). It is NaN where A is not positive definite."""
-    q = len(blocks)
-    if q == 1:
-        return 1 / np.sqrt(blocks)
-    lower, inverse = np.zeros_like(blocks), np.zeros_like(blocks)
-    for j in range(q):
-        column = blocks[j:, j] - (lower[j:, :j] * lower[j, :j]).sum(axis=1)
-        lower[j:, j] = column / np.sqrt(column[0])
+    lower, inverse = dict[tuple[int, int], Floats](), np.zeros(blocks.shape)
+    for j in range(len(blocks)):
+        for k in range(j + 1):
+            left = blocks[j, k] - sum(lower[j, m] * lower[k, m] for m in range(k)) if k else blocks[j, k]
+            lower[j, k] = left * inverse[k, k] if k < j else np.sqrt(left)
         inverse[j, j] = 1 / lower[j, j]
-        inverse[j, :j] = -(lower[j, :j, None] * inverse[:j, :j]).sum(axis=0) * inverse[j, j]
+        for k in range(j):
+            inverse[j, k] = sum(lower[j, m] * inverse[m, k] for m in range(k, j)) * -inverse[j, j]
     return inverse
 
 
@@ -243,10 +243,14 @@ class BlockCholesky:
             return {(0, 0): times(upper, root)} if pattern.shapes else {}
         order, rows, columns, starts = pattern.border
         products, step = np.empty(len(order)), max(1, _CHUNK_CELLS // size)  # L^-1 B S^-1
-        for low in range(0, len(starts) - 1, step):
+
+        def sample(low: int) -> None:
             some = slice(starts[low], starts[min(low + step, len(starts) - 1)])
-            chunk = self._border[low : low + step] @ self._inverse
-            products[order[some]] = chunk[rows[some] - low, columns[some] % size]
+            chunk = self._border[low : low + step] @ whole
+            products[order[some]] = chunk.take((rows[some] - low) * size + columns[some] % size)
+
+        whole = self._inverse
+        in_parallel(sample, range(0, len(starts) - 1, step))
         inverse = {
             pair: self._inverse[down, across % size] for pair, (down, across) in pattern.positions.items() if pair[0]
         }

@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _FAR = 10.0  # above this decrement the rough information is computed afresh, and below it only updated
 _COMPARED = 1e-6  # the decrement to which each start is followed before the highest is chosen
+_SAME_HILL = 0.1  # the squared distance, in standard errors, within which a step heads for a maximum already found
 _STEPS, _HALVINGS = 100, 25
 _UNIDENTIFIED = 1e-6  # an eigenvalue of the scaled information that is within the error of its differences
 _SETTLED = 0.01  # standard errors by which a finer approximation may move an estimate
@@ -44,11 +45,13 @@ def maximise_unfolded(
 ) -> Optimum:
     """`solve` is the usual solver, from free coordinates."""
     starts = [space.embed(theta[space.kept]) for theta in likelihood.starts(start)]
-    ends = [here for theta in starts if (here := _climb(likelihood, space, theta, _COMPARED)) is not None]
+    ends: list[Quadratic] = []
+    for theta in starts:
+        ends += filter(None, [_climb(likelihood, space, theta, ends)])
     first = starts[0][space.kept]
     if ends:
         best = max(ends, key=lambda here: here.at.value + 100 * _COMPARED * (here is ends[0]))
-        first = _quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 100).theta
+        first = _quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 4).theta
     optimum = solve(Restricted(likelihood, space), first)  # type: ignore[arg-type]
     if not supremum:
         _require_identified(Restricted(likelihood, optimum.space), optimum)  # type: ignore[arg-type]
@@ -76,7 +79,7 @@ def settled(likelihood: Likelihood, start: Floats, space: Subspace) -> tuple[Lik
             warn(f"The estimates had not settled, so {last}. Some groups say very little about their effects.")
             break
         theta = space.embed(next(coarse.starts(start))[space.kept] if here is None else here.theta)
-        if (here := _climb(coarse, space, theta, _COMPARED)) is None:
+        if (here := _climb(coarse, space, theta)) is None:
             break
         at = space.reduce(fine.rough(space.embed(here.theta)))
         move = Quadratic(here.theta, at._replace(score=at.score - here.at.score, information=here.at.information))
@@ -89,19 +92,24 @@ def settled(likelihood: Likelihood, start: Floats, space: Subspace) -> tuple[Lik
     return likelihood, coarse.folded(space.embed(here.theta), np.full(len(start), np.inf)).theta
 
 
-def _climb(likelihood: Unfolding, space: Subspace, theta: Floats, tolerance: float) -> Quadratic | None:
+def _climb(likelihood: Unfolding, space: Subspace, theta: Floats, known: Sequence[Quadratic] = ()) -> Quadratic | None:
     """Quasi-Newton steps from theta; None if the likelihood is not finite there."""
     if not (space.size and (at := space.reduce(likelihood.rough(theta, True))).finite):
         return None
-    return _quasi_newton(likelihood, space, Quadratic(theta[space.kept], at), tolerance)
+    return _quasi_newton(likelihood, space, Quadratic(theta[space.kept], at), _COMPARED, known)
 
 
-def _quasi_newton(likelihood: Unfolding, space: Subspace, here: Quadratic, tolerance: float) -> Quadratic:
-    """BFGS steps, shortened until they ascend. It stops early wherever Newton's method should take over."""
+def _quasi_newton(
+    likelihood: Unfolding, space: Subspace, here: Quadratic, tolerance: float, known: Sequence[Quadratic] = ()
+) -> Quadratic:
+    """BFGS steps, shortened until they ascend. They stop where Newton's method should take over, or near a `known` end."""
     longest, slow = likelihood.parameters.max_step[space.kept], 0
     for _ in range(_STEPS):
         is_drifting = here.decrement < tol.FLAT and (np.abs(here.newton) > tol.DRIFTING)[np.isfinite(longest)].any()
         if not here.decrement > tolerance or is_drifting or slow > tol.UNSTEADY_STEPS:
+            break
+        gaps = [(here.theta + here.newton - end.theta, end.at) for end in known if end.at.value > here.at.value]
+        if any(abs(gap @ end.information @ gap) < _SAME_HILL for gap, end in gaps):
             break
         step, is_far = here.newton / max(1.0, (np.abs(here.newton) / longest).max()), here.decrement > _FAR
         for _ in range(_HALVINGS):

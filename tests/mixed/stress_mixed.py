@@ -22,7 +22,10 @@ DENSITIES = {
     "binomial": lambda y, eta, _: -np.logaddexp(0, (1 - 2 * y) * eta),
     "poisson": lambda y, eta, _: y * eta - np.exp(eta) - special.gammaln(y + 1),
     "negative_binomial": lambda y, eta, k: (
-        -special.betaln(y + 1, k) - np.log(y + k) - k * np.logaddexp(0, eta - np.log(k)) - y * np.logaddexp(0, np.log(k) - eta)
+        -special.betaln(y + 1, k)
+        - np.log(y + k)
+        - k * np.logaddexp(0, eta - np.log(k))
+        - y * np.logaddexp(0, np.log(k) - eta)
     ),
     "gamma": lambda y, eta, k: k * (np.log(k * y) - eta - y * np.exp(-eta)) - np.log(y) - special.gammaln(k),
 }

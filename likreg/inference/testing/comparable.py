@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,17 +32,18 @@ def for_positions(estimate: Estimate, positions: Iterable[int]) -> tuple[Estimat
     return refitted(estimate, reml=False), BY_ML
 
 
-def n_lost(estimate: Estimate, hypothesis: Hypothesis) -> int:
-    """How many correlations a hypothesis removes without naming them, by setting a standard deviation to zero."""
+def completed(estimate: Estimate, hypothesis: Hypothesis) -> Hypothesis:
+    """With zeros for the correlations that it removes without naming them, by setting a standard deviation to zero."""
     if (latent := estimate.likelihood.latent) is None:
-        return 0
-    held = {latent.parameters.labels[k]: value for k, value in hypothesis.pins.items()} | dict(estimate.fixed)
-    count = 0
+        return hypothesis
+    parameters, pins = latent.parameters, dict(hypothesis.pins)
+    held = {parameters.labels[k]: value for k, value in pins.items()} | dict(estimate.fixed)
     for term in latent.structure.terms:
         labels, q = term.labels, len(term.names)
         for label, j, k in zip(labels[q:], *np.triu_indices(q, 1), strict=True):
-            count += label not in held and 0 in (held.get(labels[j]), held.get(labels[k]))
-    return count
+            if label not in held and 0 in (held.get(labels[j]), held.get(labels[k])):
+                pins[parameters.position(label)] = 0.0
+    return replace(hypothesis, pins=pins)
 
 
 def other_method(one: Likelihood, other: Likelihood) -> str | None:

@@ -21,7 +21,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance, pearson_dispersion
 from likreg.inference.covariance.kinds import Covariance, default
 from likreg.inference.covariance.sandwich import outer_product
-from likreg.inference.testing.comparable import for_positions, n_lost
+from likreg.inference.testing.comparable import completed, for_positions
 from likreg.inference.testing.hypothesis import Hypothesis
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.wald import Test, chi_square_or_f, critical_value
@@ -75,8 +75,8 @@ def likelihood_ratio(estimate: Estimate, covariance: Covariance, hypothesis: Hyp
     """Twice the fall in the log-likelihood. For a quasi family, it is the rise in the scaled deviance."""
     covariance.require_model_based("A likelihood ratio test")
     estimate, note = for_positions(estimate, np.flatnonzero(hypothesis.stacked()[0].any(axis=0)))
-    fits, restricted = _restricted(estimate, hypothesis)
-    statistic, df = fits.lr_statistic(restricted.value), hypothesis.df + n_lost(estimate, hypothesis)
+    fits, restricted = _restricted(estimate, hypothesis := completed(estimate, hypothesis))
+    statistic, df = fits.lr_statistic(restricted.value), hypothesis.df
     test = chi_bar_square_test("Likelihood ratio test", statistic, df, len(hypothesis.on_boundary))
     return replace(test, note=f"{test.note} {note}".strip())
 
@@ -107,7 +107,7 @@ def score(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, wi
     The alternative is the whole model, or the part of it `within` some of the hypothesis's constraints on coefficients.
     """
     covariance.require_model_based("A score test")
-    if n_lost(estimate, hypothesis):
+    if completed(estimate, hypothesis).df > hypothesis.df:
         raise NoTest("A correlation has no score once its standard deviation is zero. Use method='lr'.")
     estimate, refit = for_positions(estimate, np.flatnonzero(hypothesis.stacked()[0].any(axis=0)))
     fits, restricted = _restricted(estimate, hypothesis)

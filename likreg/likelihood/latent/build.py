@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from likreg.design.block import Rows
 from likreg.errors import DataError, listing
 from likreg.likelihood.latent.columns import codes_at
 from likreg.likelihood.latent.model import NODES, Mixed, is_linear
@@ -16,7 +17,9 @@ from likreg.likelihood.regression.preconditioner import triangular_factor
 from likreg.limits import MAX_CROSSED, MAX_EFFECTS, MAX_NODES
 from likreg.numerics.arrays import Floats
 from likreg.numerics.block_cholesky import Pattern
-from likreg.numerics.linalg import independent_columns, triangular_inverse
+from likreg.numerics.linalg import condition, independent_columns, triangular_inverse
+
+_WELL_CONDITIONED = 1e8  # up to this, a Gram matrix orthonormalises columns to eight digits, and is cheaper than QR
 
 
 def mixed_model(regression: Regression, reml: Any, nodes: Any) -> Mixed:
@@ -83,8 +86,14 @@ def _orthonormaliser(regression: Regression, source: int, columns: slice) -> Flo
     each = regression.data.encoder.grouped[source]
     if (names := each.design.labels[columns]) == ("Intercept",):
         return np.ones((1, 1))
-    r = triangular_factor(regression.source, lambda rows: rows.grouped[source].columns[:, columns])
-    kept, factor = independent_columns(r)
+
+    def own(rows: Rows) -> Floats:
+        return rows.grouped[source].columns[:, columns]
+
+    if condition(gram := regression.source.sum(lambda rows: own(rows).T @ own(rows))) < _WELL_CONDITIONED:
+        factor = np.linalg.cholesky(gram).T
+    else:
+        kept, factor = independent_columns(triangular_factor(regression.source, own))
     if len(factor) < len(names):
         lost = listing(np.delete(names, kept))
         raise DataError(f"Among the effects of {each.term.group}, {lost} is zero or a combination of those before it.")

@@ -120,15 +120,20 @@ class Spread:
         partial = [lower[..., k, j] / np.linalg.norm(lower[..., k, j + 1 :], axis=-1) for j, k in self.pairs]
         return np.stack([*np.moveaxis(np.log(deviations), -1, 0), *(2 * np.arcsinh(each) for each in partial)], axis=-1)
 
+    def any_root(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Lambda up to a rotation, (..., q, q), and its derivative in each coordinate, (..., size, q, q)."""
+        moved = theta[..., None, :] + 1j * _IMAGINARY * np.eye(self.size)
+        roots = np.linalg.inv(self.term.basis) @ (np.exp(moved[..., : self.q, None]) * self._correlation_root(moved))
+        return roots[..., 0, :, :].real, roots.imag / _IMAGINARY
+
     def cholesky(self, theta: Floats) -> tuple[Floats, Floats]:
         """The lower triangle of Lambda, and its derivative in these coordinates."""
         if self.q == 1:
             return (entry := np.exp(theta) / self.term.basis[0]), entry[:, None]
-        moved = theta + 1j * _IMAGINARY * np.eye(self.size)
-        roots = np.linalg.inv(self.term.basis) @ (np.exp(moved[:, : self.q, None]) * self._correlation_root(moved))
-        rotation, upper = np.linalg.qr(roots[0].real.T)
+        root, changes = self.any_root(theta)
+        rotation, upper = np.linalg.qr(root.T)
         signs = np.where(upper.diagonal() < 0, -1, 1)
-        root, changes = upper.T * signs, roots.imag / _IMAGINARY @ (rotation * signs)
+        root, changes = upper.T * signs, changes @ (rotation * signs)
         turns = np.zeros_like(changes)  # the change of the rotation that keeps Lambda triangular
         for j in range(1, self.q):
             turns[:, :j, j] = -np.linalg.lstsq(root[:j, :j], changes[:, :j, j].T)[0].T

@@ -44,7 +44,9 @@ class Integral(Protocol):
     def structure(self) -> Structure: ...
 
     def rough(self, theta: Floats, with_information: bool) -> Evaluation:
-        """The exact value and score, with a cheap approximation to the information if that is wanted."""
+        """The value and score for a search, with a cheap approximation to the information if that is wanted."""
+
+    def score(self, theta: Floats) -> Floats: ...
 
     def evaluate(self, theta: Floats) -> Evaluation: ...
 
@@ -151,6 +153,10 @@ class ByRows:
     def rough(self, theta: Floats, with_information: bool) -> Evaluation:
         nodes = self.nodes
         return Evaluation(*self.sum(lambda joint: laplace.rough(joint, theta, nodes, with_information)))
+
+    def score(self, theta: Floats) -> Floats:
+        nodes = self.nodes
+        return self.sum(lambda joint: laplace.score(joint, theta, nodes))
 
     def evaluate(self, theta: Floats) -> Evaluation:
         nodes = self.nodes

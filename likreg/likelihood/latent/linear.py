@@ -5,8 +5,9 @@ It is then exact, and the rows enter only through cross products, which are summ
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +21,27 @@ from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import BlockCholesky, Blocks, Pattern
 from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.threads import in_parallel
 
 _CENTRAL, _FORWARD = 1e-4, 1e-6  # steps for differences of the score, relative to each coordinate's scale
-_COSTLY = 100_000  # effects, or entries of the dense remainder, past which forward differences are worth their error
+_COSTLY = 5_000  # effects, or entries of the dense remainder, past which forward differences are worth their error
 
 
-class _Solved(NamedTuple):
-    """At one theta: Lambda / sigma, the factor of H, A = H^-1 Lambda' Z'W[X r] / sigma, and [X r]' V^-1 [X r]."""
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    """What one value of the variances gives, whatever beta is: Lambda / sigma, and the factor of H."""
 
+    cross: Floats
+    own: Floats
+    variances: Floats
     roots: Roots
     factor: BlockCholesky
-    projected: Floats
-    schur: Floats
+
+    @cached_property
+    def projection(self) -> tuple[Floats, Floats]:
+        """A = H^-1 Lambda' Z'W[X r] / sigma, and [X r]' V^-1 [X r]."""
+        projected = self.factor.solve(scaled := self.roots.times(self.cross, transposed=True))
+        return projected, (self.own - scaled.T @ projected) * np.exp(-2 * self.variances[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +68,14 @@ class CrossProducts:
     nobs: int
     constant: float
     integrated: Floats | None
+    _last: list[_Solved | None] = field(default_factory=lambda: [None])
 
     @staticmethod
     def of(regression: Regression, structure: Structure, integrated: Floats | None) -> CrossProducts:
         mean, source = regression.predictors.each[0], regression.source
 
         def normal_equations(rows: Rows) -> tuple[Any, ...]:
-            weights, response = _weights(rows), rows.y - mean.value(rows, np.zeros(structure.size))
+            weights, response = weights_of(rows), rows.y - mean.value(rows, np.zeros(structure.size))
             logs = rows.total(np.log(rows.columns["weights"])) if "weights" in rows.columns else 0.0
             gram = mean.gram(rows, None if weights.strides == (0,) else weights)
             return gram, mean.transpose_times(rows, weights * response), logs
@@ -73,7 +84,7 @@ class CrossProducts:
         centre = ScaledSymmetric(gram).solve(moment)
 
         def products(rows: Rows) -> tuple[Any, ...]:
-            columns, weights = EffectColumns.of(structure, rows), _weights(rows)
+            columns, weights = EffectColumns.of(structure, rows), weights_of(rows)
             residuals = rows.y - mean.value(rows, centre)
             weighted = residuals if weights.strides == (0,) else weights * residuals
             cross = np.column_stack([columns.cross(rows, [[weights]], [mean]), columns.transpose_times([weighted])])
@@ -88,52 +99,81 @@ class CrossProducts:
         return CrossProducts(structure, pattern, cells, cross, own, centre, regression.nobs, constant, integrated)
 
     def solved(self, theta: Floats) -> _Solved:
-        sigma = np.exp(theta[len(self.centre)])
-        roots = self.structure.roots(theta / sigma, self.pattern)
-        factor, scaled = BlockCholesky(self.pattern, roots.curvature(self.gram)), roots.times(self.cross, True)
-        projected = np.full(scaled.shape, np.nan) if np.isnan(factor.logdet) else factor.solve(scaled)
-        return _Solved(roots, factor, projected, (self.own - scaled.T @ projected) / sigma**2)
+        """The last is kept, since a search ends where the exact evaluation starts."""
+        variances, last = theta[len(self.centre) :].copy(), self._last[0]
+        if last is None or not np.array_equal(last.variances, variances):
+            roots = self.structure.roots(theta / np.exp(variances[0]), self.pattern)
+            factor = BlockCholesky(self.pattern, roots.curvature(self.gram))
+            last = self._last[0] = _Solved(self.cross, self.own, variances, roots, factor)
+        return last
 
-    @np.errstate(all="ignore")
     def rough(self, theta: Floats, with_information: bool) -> Evaluation:
         """The information about beta is exact."""
-        (roots, factor, projected, schur), p = self.solved(theta), len(self.centre)
-        if not np.isfinite(schur.sum()):
-            return Evaluation(np.nan, np.full(len(theta), np.nan), np.zeros((len(theta), len(theta))))
-        sigma, combination = np.exp(theta[p]), np.append(self.centre - theta[:p], 1.0)
-        squares, root, df = combination @ schur @ combination, combination[:, None], self.nobs
-        value = self.constant - self.nobs * theta[p] - (factor.logdet + squares) / 2
+        at, p = self._at(theta, solved := self.solved(theta))[0], len(self.centre)
+        if not (with_information and at.finite):
+            return at
+        sigma, inverse = np.exp(theta[p]), solved.factor.selected_inverse
+        shrunk, df = solved.roots.shrunk(self.gram, inverse), self.nobs
+        information = self.structure.rough_information(theta / sigma, shrunk) / sigma**2
+        # sigma and Lambda together only scale the covariance, and that gives the information about log(sigma).
+        used = self.pattern.size - sum(np.einsum("aal->", inverse[f, f]) for f in range(len(shrunk)))
+        own, shares = information @ theta, np.concatenate([np.zeros(p + 1), *self.structure.score(shrunk)]) / sigma
+        information[p] = information[:, p] = 2 * shares - own
+        information[p, p] = max(2 * df - 4 * used + theta @ own, 2 * (df - used) * (1 - used / df), 1.0)
+        information[:p, :p] = solved.projection[1][:p, :p]
+        return at._replace(information=information)
+
+    def score(self, theta: Floats) -> Floats:
+        return self.rough(theta, False).score
+
+    @np.errstate(all="ignore")
+    def _at(self, theta: Floats, solved: _Solved) -> tuple[Evaluation, Floats]:
+        """The value and score, and the part of the score that comes from the sum of squares and so scales with it."""
+        roots, factor, p, size = solved.roots, solved.factor, len(self.centre), len(theta)
+        if not np.isfinite(factor.logdet):
+            return Evaluation(np.nan, np.full(size, np.nan), np.zeros((size, size))), np.full(size, np.nan)
+        sigma, df = np.exp(theta[p]), self.nobs
+        combination = np.append(self.centre - theta[:p], 1.0) / sigma
+        modes = factor.solve(roots.times(totals := self.cross @ combination, transposed=True))
+        moment = self.own @ combination - roots.times(modes) @ self.cross
+        value = self.constant - df * theta[p] - (factor.logdet + (squares := moment @ combination)) / 2
+
+        def slopes(left: Floats, right: Floats, more: Blocks | None = None) -> Floats:
+            moments = {pair: each + more[pair] if more else each for pair, each in self.pattern.outer(right).items()}
+            by_level = map(np.subtract, roots.outer(left, right), roots.shrunk(self.gram, moments))
+            return np.concatenate([np.zeros(0), *self.structure.score(list(by_level))]) / sigma
+
+        left = right = np.zeros((self.pattern.size, 0))
         if self.integrated is not None:
+            projected, schur = solved.projection
             restricted = ScaledSymmetric(self.integrated.T @ schur[:p, :p] @ self.integrated)
             value, df = value - restricted.logdet / 2, df - self.integrated.shape[1]
-            root = np.column_stack(
-                [root, np.vstack([self.integrated, np.zeros(self.nobs - df)]) @ restricted.inverse_root]
-            )
-        projected, inverse = projected @ (root := root / sigma), factor.selected_inverse
-        moments = {pair: inverse[pair] + more for pair, more in self.pattern.outer(projected).items()}
-        slopes = map(np.subtract, roots.outer(self.cross @ root, projected), roots.shrunk(self.gram, moments))
-        of_roots = np.concatenate([np.zeros(0), *self.structure.score(list(slopes))]) / sigma
-        of_sigma = squares - df - of_roots @ theta[p + 1 :]  # sigma and Lambda together only scale the covariance
-        information = np.zeros((len(theta), len(theta)))
-        if with_information:
-            information = self.structure.rough_information(theta / sigma, roots.shrunk(self.gram, inverse)) / sigma**2
-            # That about log(sigma) follows from the same scaling, since tr(V^-1 ZZ') is the effects' degrees of freedom.
-            used = self.pattern.size - sum(np.einsum("aal->", inverse[f, f]) for f in range(len(roots.each)))
-            own = information @ theta
-            shares = np.concatenate([np.zeros(p + 1), *self.structure.score(roots.shrunk(self.gram, inverse))]) / sigma
-            information[p] = information[:, p] = 2 * shares - own
-            information[p, p] = max(2 * df - 4 * used + theta @ own, 2 * (df - used) * (1 - used / df), 1.0)
-        information[:p, :p] = schur[:p, :p]
-        return Evaluation(value, np.concatenate([schur[:p] @ combination, [of_sigma], of_roots]), information)
+            root = self.integrated @ restricted.inverse_root / sigma
+            left, right = self.cross[:, :p] @ root, projected[:, :p] @ root
+        of_squares, of_logdets = slopes(totals[:, None], modes[:, None]), slopes(left, right, factor.selected_inverse)
+        # Since sigma and Lambda together only scale the covariance, the score in log(sigma) follows from Lambda's.
+        scaling = np.concatenate([moment[:p] / sigma, [squares - of_squares @ theta[p + 1 :]], of_squares])
+        score = scaling + np.concatenate([np.zeros(p), [-df - of_logdets @ theta[p + 1 :]], of_logdets])
+        return Evaluation(value, score, np.zeros((size, size))), scaling
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        at, p = self.rough(theta, False), len(self.centre)
-        is_costly = self.pattern.remainder[1] ** 2 > _COSTLY or self.pattern.size > _COSTLY
-        for k, step in enumerate(np.diag(self.scales(theta) * (_FORWARD if is_costly else _CENTRAL))[p:], p):
-            before = at.score if is_costly else self.rough(theta - step, False).score
-            at.information[k] = (before - self.rough(theta + step, False).score) / step[k] / (2 - is_costly)
-        at.information[:p, p:] = at.information[p:, :p].T
-        return at._replace(information=(at.information + at.information.T) / 2)
+        (at, scaling), p = self._at(theta, solved := self.solved(theta)), len(self.centre)
+        if not at.finite:
+            return at
+        information, is_costly = at.information, max(self.pattern.remainder[1] ** 2, self.pattern.size) > _COSTLY
+
+        def derivative(step: Floats) -> Floats:
+            before = at.score if is_costly else self.score(theta - step)
+            return (before - self.score(theta + step)) / step.sum() / (2 - is_costly)
+
+        steps = list(np.diag(self.scales(theta) * (_FORWARD if is_costly else _CENTRAL))[p + 1 :])
+        rows = in_parallel(derivative, steps) if is_costly else list(map(derivative, steps))
+        information[p + 1 :] = np.reshape(rows, (-1, len(theta)))
+        # Scaling sigma and Lambda by exp(t) scales the sum of squares by exp(-2t), and Lambda's score by exp(-t) more.
+        along = 2 * scaling + np.pad(at.score[p + 1 :], (p + 1, 0))
+        information[p] = along - theta[p + 1 :] @ information[p + 1 :]
+        information[:p, :p], information[:p, p:] = solved.projection[1][:p, :p], information[p:, :p].T
+        return at._replace(information=(information + information.T) / 2)
 
     def scales(self, theta: Array) -> Floats:
         """The change in each coordinate over which the curvature may change."""
@@ -158,13 +198,13 @@ class CrossProducts:
     def posterior(self, theta: Floats) -> Posterior:
         p = len(self.centre)
         precision, combination = np.exp(-2 * theta[p]), np.append(self.centre - theta[:p], 1.0)
-        modes = self.solved(theta).projected @ combination * np.sqrt(precision)
+        modes = self.solved(theta).projection[0] @ combination * np.sqrt(precision)
         gram = {pair: block * precision for pair, block in self.gram.items()}
         cross = np.pad(self.cross[:, :p] * precision, ((0, 0), (0, 1)))
         return Posterior(self.structure, self.structure.roots(theta, self.pattern), modes, gram, cross)
 
 
-def _weights(rows: Rows) -> Floats:
+def weights_of(rows: Rows) -> Floats:
     """Precisions times frequencies, or ones that take no memory."""
     weights = rows.columns.get("weights", 1.0) * (1.0 if rows.freq is None else rows.freq)
     return np.broadcast_to(weights, len(rows))

@@ -79,7 +79,8 @@ class Marginal(Likelihood):
         return Evaluation(value + self.constant, score @ jacobian, jacobian.T @ information @ jacobian)
 
     def score(self, theta: Floats) -> Floats:
-        return self.rough(theta).score
+        point, jacobian = self.in_cholesky(theta)
+        return self.integral.score(point) @ jacobian
 
     def impossible(self, theta: Floats) -> FirstFew:
         return self.regression.impossible(theta)

@@ -12,9 +12,10 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.errors import FirstFew, LikregError, NoExpectation
 from likreg.families.family import Family
+from likreg.likelihood.batch import MOST_ROWS, Batch, EvaluateBatch
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.latent import units
+from likreg.likelihood.latent import batched, units
 from likreg.likelihood.latent.covariance import Cholesky, Spread
 from likreg.likelihood.latent.integral import ByRows, Integral
 from likreg.likelihood.latent.linear import CrossProducts
@@ -29,6 +30,7 @@ from likreg.numerics.linalg import ScaledSymmetric
 
 # The nodes in each dimension to try in turn, for one, two and three effects a level.
 NODES = {1: (5, 9, 15, 25, 41, 75, 151), 2: (3, 5, 7, 11, 17, 25, 41), 3: (3, 5, 7, 11, 15, 21)}
+_MOST_BATCHED = 30  # parameters, past which a batch's arrays outgrow what it saves
 _LEAST_START = 0.5  # of one level's standard error, for an effect whose levels seem not to differ
 
 
@@ -129,7 +131,7 @@ class Mixed(Likelihood):
     def main_information(self, theta: Floats) -> Floats | None:
         if not isinstance(integral := self.integral, CrossProducts):
             return None
-        return integral.solved(self._marginal.in_cholesky(theta)[0]).schur[:-1, :-1]
+        return integral.solved(self.in_cholesky(theta)).projection[1][:-1, :-1]
 
     def expected_information(self, theta: Floats) -> Floats:
         raise NoExpectation("The expected information is not known with random effects or REML. Use 'observed'.")
@@ -200,6 +202,12 @@ class Mixed(Likelihood):
 
     def identifies(self, space: Subspace) -> bool:
         return self.regression.identifies(space.first(self.structure.n_fixed))
+
+    def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
+        is_small = self.nobs <= MOST_ROWS and self.parameters.size <= _MOST_BATCHED and len(self.structure.shapes) == 1
+        if not (is_small and example.counts is None and isinstance(self.integral, CrossProducts)):
+            return None
+        return batched.of_responses(self.regression, self.integral, self._segments)
 
     # Hooks for the solvers
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _LAST_STEP = 1e-10  # after a Newton step with this decrement in every effect, the next would be near rounding
 _NO_STEP = 1e-22  # a decrement that is rounding already
+_ROUGH = 1e-4  # of the first step's decrement: what a rough mode may leave
 _ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
 _STEPS, _HALVINGS = 200, 40  # a predictor that overshoots under a log link comes back by one unit a step
 
@@ -118,7 +119,7 @@ class Joint:
         columns: Z.
         levels: With one factor, the number of each of these rows' levels among all of them.
         integrated: Under REML, the directions of b in the main working coordinates, as columns.
-        last: The last mode that was found, and its value. The next search starts there.
+        last: The last mode, its value and, if that is costly, its curvature. The next search starts there.
     """
 
     unweighted: Rows
@@ -129,7 +130,7 @@ class Joint:
     columns: EffectColumns
     levels: Array
     integrated: Floats | None
-    last: tuple[Floats, float] | None = None
+    last: tuple[Floats, float, Curvature | None] | None = None
 
     @property
     def by_level(self) -> bool:
@@ -168,26 +169,33 @@ class Joint:
         score = score - (v if self.integrated is None else np.pad(v, (0, len(latent) - len(v))))
         return Point(latent, etas, values, gradient, np.negative(hessian, out=hessian), level_scores, score)
 
-    def mode(self, theta: Floats) -> Mode | None:
-        """Newton's method with step halving; None if J has no maximum at which it is finite and curved."""
+    def mode(self, theta: Floats, is_rough: bool = False) -> Mode | None:
+        """Newton's method with step halving; None if J has no maximum at which it is finite and curved.
+
+        If `is_rough`, the error need only be small beside the distance from the last mode. So it vanishes as a search
+        over theta converges.
+        """
         fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
-        point, size = self._first(fixed, roots), np.inf
-        for _ in range(_STEPS):
+        (point, curvature), size, enough = self._first(fixed, roots), np.inf, _NO_STEP
+        for steps in range(_STEPS):
             if not np.isfinite(point.values.sum() + point.score.sum()):
                 break
-            curvature = Curvature(self, roots, point.weights)
-            is_concave = not np.isnan(curvature.logdet)
-            if not is_concave and np.isnan((curvature := Curvature(self, roots, _definite(point.weights))).logdet):
-                break
+            is_concave = False  # or not known to be, as with the last mode's curvature
+            if steps or curvature is None:
+                is_concave = not np.isnan((curvature := Curvature(self, roots, point.weights)).logdet)
+                if not is_concave and np.isnan((curvature := Curvature(self, roots, _definite(point.weights))).logdet):
+                    break
             if size >= _LAST_STEP:
                 step = curvature.solve(point.score)
                 size = np.abs(step * point.score).max(initial=0)
-                if size > _NO_STEP:
+                if is_rough and not steps:
+                    enough = max(_ROUGH * min(size, 1.0), _NO_STEP)
+                if size > enough or not (is_concave or steps):
                     point = self._stepped(fixed, roots, point, step)
                     size = size if is_concave else max(size, _LAST_STEP)
                     continue
             if is_concave:
-                self.last = point.latent, point.values.sum()
+                self.last = point.latent, point.values.sum(), curvature if roots.pattern.remainder[0] else None
                 return Mode(roots, point, curvature)
             break
         return None
@@ -200,19 +208,25 @@ class Joint:
     def beside(self, mode: Mode, theta: Floats) -> Mode:
         """The mode at a theta so near to that of `mode` that one step with its curvature reaches it."""
         fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
-        latent = mode.point.latent
-        point = self.at(fixed, roots, latent + mode.curvature.solve(self.at(fixed, roots, latent).score))
+        point = mode.point
+        changes = list(map(np.subtract, self.moved(fixed, roots, point.latent), point.etas))
+        gradient = point.gradient - sum(
+            weights * change for weights, change in zip(point.weights, changes, strict=True)
+        )
+        score = self.pulled_back(roots, gradient)[1]
+        score[: roots.pattern.size] -= point.latent[: roots.pattern.size]
+        point = self.at(fixed, roots, point.latent + mode.curvature.solve(score))
         return Mode(roots, point, Curvature(self, roots, point.weights))
 
-    def _first(self, fixed: Sequence[Array], roots: Roots) -> Point:
+    def _first(self, fixed: Sequence[Array], roots: Roots) -> tuple[Point, Curvature | None]:
         """The last mode, unless theta has moved so far that no effects at all are better."""
         zeros = np.zeros(roots.pattern.size + (0 if self.integrated is None else self.integrated.shape[1]))
         if (last := self.last) is None:
-            return self.at(fixed, roots, zeros)
+            return self.at(fixed, roots, zeros), None
         if (warm := self.at(fixed, roots, last[0])).values.sum() > last[1] - len(self.unweighted):
-            return warm
+            return warm, last[2]
         cold = self.at(fixed, roots, zeros)
-        return warm if warm.values.sum() > np.nan_to_num(cold.values.sum(), nan=-np.inf) else cold
+        return warm if warm.values.sum() > np.nan_to_num(cold.values.sum(), nan=-np.inf) else cold, None
 
     def _stepped(self, fixed: Sequence[Array], roots: Roots, point: Point, step: Floats) -> Point:
         """Independent levels halve their steps apart, so that one that overshoots holds no other back."""
