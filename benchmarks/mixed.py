@@ -23,7 +23,8 @@ _LOGLIK_UNIT = 5.0  # the "standard error" against which log-likelihoods are com
 _IN_R = """suppressMessages(library({package})); d <- read.csv(commandArgs(TRUE))
 seconds <- system.time({{fit <- {call}; table <- coef(summary(fit))}})[[3]]; if (is.list(table)) table <- table$cond
 cat(sprintf("%.12g", c(seconds, table[, 1], logLik(fit), table[, 2], {unit})))"""
-_BOOT_MER = """suppressMessages(library(lme4)); fit <- lmer(Reaction ~ Days + (Days | Subject), read.csv(commandArgs(TRUE)))
+_BOOT_MER = """suppressMessages(library(lme4))
+fit <- lmer(Reaction ~ Days + (Days | Subject), read.csv(commandArgs(TRUE)))
 seconds <- system.time(draws <- suppressMessages(suppressWarnings(bootMer(fit, fixef, 1000, seed = 1)))$t)[[3]]
 cat(seconds, colMeans(draws), apply(draws, 2, sd))"""
 _R_PATIENCE = 300  # seconds

@@ -17,7 +17,7 @@ _NAMED, _DRAWN = 40, 400  # levels whose names fit beside a panel, and levels wh
 
 
 def random_effects(fit: Fit, ax: Any, *, group: str | None = None, level: float = 0.95) -> Figure:
-    """A panel for each effect. Within a grouping factor, levels keep the order of its first effect if they are named."""
+    """A panel for each effect. Levels that are named keep the order of their factor's first effect."""
     table, critical = fit.random_effects(), critical_value(level)
     if group is not None:
         require_choice("grouping factor", group, list(table.index.unique("group")))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from likreg.errors import ConvergenceError, LikregError, listing, warn
+from likreg.errors import ConvergenceError, LikregError, SeparationError, listing, warn
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood, Unfolding
@@ -54,6 +54,7 @@ def maximise_unfolded(
         first = _quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 4).theta
     optimum = solve(Restricted(likelihood, space), first)  # type: ignore[arg-type]
     if not supremum:
+        _refuse_complete_separation(likelihood, optimum)
         _require_identified(Restricted(likelihood, optimum.space), optimum)  # type: ignore[arg-type]
     precisions = np.zeros(len(start))
     precisions[optimum.space.kept] = optimum.information.diagonal()
@@ -102,7 +103,7 @@ def _climb(likelihood: Unfolding, space: Subspace, theta: Floats, known: Sequenc
 def _quasi_newton(
     likelihood: Unfolding, space: Subspace, here: Quadratic, tolerance: float, known: Sequence[Quadratic] = ()
 ) -> Quadratic:
-    """BFGS steps, shortened until they ascend. They stop where Newton's method should take over, or near a `known` end."""
+    """BFGS steps, shortened until they ascend, up to where Newton's method takes over or a `known` end is near."""
     longest, slow = likelihood.parameters.max_step[space.kept], 0
     for _ in range(_STEPS):
         is_drifting = here.decrement < tol.FLAT and (np.abs(here.newton) > tol.DRIFTING)[np.isfinite(longest)].any()
@@ -142,18 +143,25 @@ def _definite(model: Quadratic) -> Floats:
     return (vectors * np.maximum(np.abs(values), tol.ILL_CONDITIONED)) @ vectors.T * np.outer(model.scale, model.scale)
 
 
+def _refuse_complete_separation(likelihood: Unfolding, optimum: Optimum) -> None:
+    """The variances stay finite when every row is predicted perfectly, so the usual solver takes it for partial."""
+    for boundary in optimum.boundaries:
+        if boundary.separated is not None and abs(optimum.value) < tol.FLAT:
+            names = listing(np.array(likelihood.parameters.labels)[boundary.separated])
+            raise SeparationError(
+                f"The maximum likelihood estimate is infinite for {names}: "
+                "every row can be predicted perfectly (separation)."
+            )
+
+
 def _require_identified(objective: Restricted, optimum: Optimum) -> None:
     """Refuse a flat direction among the variances, which the error of the information can pass off as curvature."""
-    parameters, space = objective.likelihood.parameters, objective.space
-    other = space.kept >= parameters.main_size
-    values, vectors = (
-        (scaled := ScaledSymmetric(optimum.information[other][:, other])).eigen if other.any() else ([1], 0)
-    )
-    if values[0] < _UNIDENTIFIED:
-        step = np.zeros(space.size)
-        step[other] = vectors[:, 0] / scaled.scale
-        here = Quadratic(optimum.theta[space.kept], Evaluation(optimum.value, 0 * step, optimum.information))
+    other = objective.space.kept >= objective.likelihood.parameters.main_size
+    if other.any() and (scaled := ScaledSymmetric(optimum.information[other][:, other])).eigen[0][0] < _UNIDENTIFIED:
+        step = np.zeros(len(other))
+        step[other] = scaled.eigen[1][:, 0] / scaled.scale
+        here = Quadratic(optimum.theta[objective.space.kept], Evaluation(optimum.value, 0 * step, optimum.information))
         raise ConvergenceError(
-            f"No maximum was found: the data do not identify {listing(failures.moved_by(objective, here, step), most=20)}. "
+            f"No maximum was found: the data do not identify {listing(failures.moved_by(objective, here, step), 20)}. "
             "Two factors may have the same groups, or a slope's variable may not vary within its groups."
         )

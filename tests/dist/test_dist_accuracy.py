@@ -1,5 +1,6 @@
-"""Every density and log tail, and its first two derivatives in the predictors, against mpmath."""
+"""Every density and log tail, and its derivatives in the predictors, against mpmath."""
 
+import functools
 import itertools
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import pytest
 
 from likreg import dist
 from likreg.families.links import LINKS
+from likreg.likelihood.autodiff.kernel import third_derivatives
 
 EPS = np.finfo(float).eps
 INVERSES = {"identity": lambda eta: eta, "log": mp.exp, "logit": lambda eta: 1 / (1 + mp.exp(-eta))}
@@ -284,3 +286,47 @@ def test_both_log_tails(name):
         (1e-10, 1e-9, 1e-8),
         lambda order, _, f: 1e-11 * np.minimum(1, abs(f)) + 1e-14 * abs(f),
     )
+
+
+def exact_third_derivatives(function, etas):
+    """By a central difference in each of three directions, in many digits."""
+    step, unit = mp.mpf(10) ** -20, np.eye(len(etas), dtype=int)
+    at = functools.cache(lambda shift: function([mp.mpf(eta) + step * k for eta, k in zip(etas, shift, strict=True)]))
+    corners, third = list(itertools.product((1, -1), repeat=3)), np.empty((len(etas),) * 3)
+    for axes in np.ndindex(third.shape):
+        terms = [int(np.prod(signs)) * at(tuple((signs @ unit[list(axes)]).tolist())) for signs in corners]
+        third[axes] = sum(terms) / (2 * step) ** 3
+    return third
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [*((name, "logpdf") for name in DENSITIES), *itertools.product(["normal", "poisson"], ["logcdf", "logsf"])],
+)
+def test_third_derivatives(name, output):
+    """Laplace's approximation takes them beside the Hessian, so that is what their error is measured against."""
+    links, reference, points = (DENSITIES if output == "logpdf" else TAILS)[name]
+    module = AT_ZERO if name == "negative_binomial_zero" else getattr(dist, "binomial" if name in TRIALS else name)
+    points = points[:: 1 + 4 * (len(points) > 100)]
+    y, *parameters = np.array(points, dtype=float).T
+    etas = tuple(LINKS[link].forward(values) for link, values in zip(links, parameters, strict=True))
+
+    def ours(at):
+        values = [LINKS[link].inverse(eta) for link, eta in zip(links, at, strict=True)]
+        return getattr(module, output)(y, *values, *([TRIALS[name]] if name in TRIALS else []))
+
+    found = np.reshape(jax.jit(lambda at: third_derivatives(ours, at)[0])(etas), (-1, len(links), len(y)))
+    wrong = []
+    for row, point in enumerate(points):
+
+        def theirs(at, row=row):
+            value = reference(mp.mpf(y[row]), *(INVERSES[link](eta) for link, eta in zip(links, at, strict=True)))
+            return value if output == "logpdf" else value[output == "logsf"]
+
+        at = [eta[row] for eta in etas]
+        want = exact_third_derivatives(theirs, at)[np.triu_indices(len(links))]
+        value, _, hessian = exact_derivatives(theirs, at)
+        allowed = 1e-8 * abs(want).max() + 1e-10 * abs(hessian).max() + 1e-13 + EPS * abs(value)
+        if not (abs(found[..., row] - want) <= allowed).all():
+            wrong.append(f"at {point}: {found[..., row].ravel()} is off by {(found[..., row] - want).ravel()}")
+    assert not wrong, "\n".join(wrong)

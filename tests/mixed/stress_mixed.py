@@ -166,7 +166,7 @@ def verdict(seed):
         return f"warned: {others[0]}"
     is_exact, at = case.family == "normal", standardised(case, fit)
     loglik, tolerance = (dense_normal(case), 1e-4) if is_exact else (integrated(case), 1e-2)
-    if not abs((gap := loglik(at) - fit.loglik)) < tolerance:
+    if not abs(gap := loglik(at) - fit.loglik) < tolerance:
         return f"wrong value: by {gap:.2g}"
     rng = np.random.default_rng(seed)
     starts = [scale * rng.normal(size=len(at)) for scale in (0.1, 1, 10)] if is_exact else [at + 0.05]

@@ -131,12 +131,16 @@ def _slope(quantity: Averaged, rows: Rows, settings: Sequence[list[Increment]]) 
     model, given = quantity.model, Quantity(**vars(quantity))
     if not settings:
         return [np.full((len(rows), len(quantity.levels or [0])), np.nan)]
-    (changes, columns), total = _changes(model, rows, settings[0]), 0
+    changes, columns = _changes(model, rows, settings[0])
     at, up, down = (
         model.variances([t.columns + s * c for t, c in zip(rows.grouped, columns, strict=True)]) for s in (0, 1, -1)
     )
     widening = {k: np.nan_to_num((up[k] - down[k]) / (4 * np.sqrt(at[k])), posinf=0, neginf=0) for k in at}
-    for weight, etas, z in quantity.nodes(model.etas(rows), at):
-        moves = [change + z[k] * widening[k] if k in z else change for k, change in enumerate(changes)]
-        total = total + weight * np.einsum("kn,kn...->n...", moves, given.gradient(rows, etas))
-    return [np.asarray(total)]
+
+    def slopes(copies: Rows, etas: list[Floats], z: dict[int, Floats]) -> Floats:
+        moves = np.tile(changes, count := len(copies) // len(rows))
+        for k in z:
+            moves[k] += z[k] * np.tile(widening[k], count)
+        return np.einsum("kn,kn...->n...", moves, given.gradient(copies, etas))
+
+    return [quantity.mean(slopes, rows, model.etas(rows), at)]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +17,14 @@ from likreg.likelihood.latent.columns import EffectColumns, codes_at, effects_at
 from likreg.likelihood.latent.posterior import Posterior
 from likreg.likelihood.latent.quadrature import hermite_rule
 from likreg.likelihood.latent.structure import Structure
+from likreg.likelihood.observations import numbered_rows
 from likreg.numerics.arrays import Array, Floats
 from likreg.tables.table import row_labels
 
 _NODES = {1: 81, 2: 25, 3: 11, 4: 7, 5: 5}  # in each dimension, by how many predictors have random effects; else 3
+_NEGLIGIBLE = -90.0  # the log of a node's weight, below which even the mean of exp(6 z) gains nothing
+_AT_ONCE = 100_000  # rows times nodes, in one call of a family's function
+_AtNodes = Callable[[Rows, list[Array], dict[int, Floats]], Floats]
 _ELSEWISE = "Use random='average' for the mean over all groups, or random='zero' for a typical group."
 
 
@@ -139,39 +143,41 @@ class Averaged(Quantity):
 
     model: AnyGroup
 
-    def nodes(
-        self, etas: Sequence[Array], variances: dict[int, Floats]
-    ) -> Iterator[tuple[float, list[Array], dict[int, float]]]:
-        """Each node's weight, its predictors, and its standard normal value for each predictor that moves."""
-        parameters = self.model.family.parameters
-        moving = [
-            k
-            for k in variances
-            if self.predictor is None or (k == self.predictor and parameters[k].link.name != "identity")
-        ]
-        for parameter in (parameters[k] for k in variances if self.predictor in (None, k)):
+    def at(self, rows: Rows, etas: Sequence[Array], columns: Sequence[Floats] | None = None) -> Floats:
+        """`columns` are those of the random-effects terms, if they are not the rows' own."""
+        variances = self.model.variances(columns or [term.columns for term in rows.grouped])
+        return self.mean(lambda copies, moved, _: Quantity.at(self, copies, moved), rows, etas, variances)
+
+    def mean(self, function: _AtNodes, rows: Rows, etas: Sequence[Array], variances: dict[int, Floats]) -> Floats:
+        """The mean over the effects of a function of rows, their predictors, and the standard normals behind those.
+
+        The rows are repeated for several nodes at once, since a call of a family's function may be costly.
+        """
+        moving, n, total = self._moving(variances), len(rows), 0
+        if not moving:
+            return function(rows, list(etas), {})
+        points, log_weights = hermite_rule(_NODES.get(len(moving), 3), len(moving))
+        kept = np.flatnonzero(log_weights > _NEGLIGIBLE)
+        for some in np.array_split(kept, min(len(kept), -(-len(kept) * max(n, 1) // _AT_ONCE))):
+            count, z = len(some), {k: np.repeat(own[some], n) for k, own in zip(moving, points, strict=True)}
+            moved = [np.tile(eta, count) for eta in etas]
+            for k in moving:
+                moved[k] = moved[k] + z[k] * np.tile(np.sqrt(variances[k]), count)
+            columns = {name: np.tile(column, count) for name, column in rows.columns.items()}
+            values = function(replace(numbered_rows(count * n), columns=columns), moved, z)
+            total = total + np.tensordot(np.exp(log_weights[some]), values.reshape(count, n, *values.shape[1:]), 1)
+        return np.asarray(total)
+
+    def _moving(self, variances: dict[int, Floats]) -> list[int]:
+        """The predictors whose effects do not simply average out."""
+        parameters = {k: self.model.family.parameters[k] for k in variances if self.predictor in (None, k)}
+        for parameter in parameters.values():
             if parameter.link.name == "inverse" or np.isfinite(parameter.link.limits(parameter.domain)).any():
                 raise LikregError(
-                    f"Under the {parameter.link.name} link, a normal effect can take {parameter.label} out of its domain, "
-                    "so there is no average. Use random='zero', or fit with link='log'."
+                    f"Under the {parameter.link.name} link, a normal effect can take {parameter.label} out of its "
+                    "domain, so there is no average. Use random='zero', or fit with link='log'."
                 )
-        if not moving:
-            yield 1.0, list(etas), {}
-            return
-        points, log_weights = hermite_rule(_NODES.get(len(moving), 3), len(moving))
-        deviations = {k: np.sqrt(variances[k]) for k in moving}
-        for point, weight in zip(points.T, np.exp(log_weights), strict=True):
-            if weight > 1e-40:  # beyond this, even the mean of exp(6 z) gains nothing
-                z = dict(zip(moving, point, strict=True))
-                yield weight, [eta + z[k] * deviations[k] if k in z else eta for k, eta in enumerate(etas)], z
-
-    def at(self, rows: Rows, etas: Sequence[Array], columns: Sequence[Floats] | None = None) -> Floats:
-        variances = self.model.variances(columns or [term.columns for term in rows.grouped])
-        return sum(weight * self.given(rows, moved) for weight, moved, _ in self.nodes(etas, variances))  # type: ignore[return-value]
-
-    def given(self, rows: Rows, etas: Sequence[Array]) -> Floats:
-        """The quantity at these predictors."""
-        return Quantity.at(self, rows, etas)
+        return [k for k, parameter in parameters.items() if self.predictor is None or parameter.link.name != "identity"]
 
 
 def _plus(covariances: Floats, more: dict[tuple[int, int], Floats], which: Sequence[int]) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,8 +25,8 @@ def mixed_model(regression: Regression, reml: Any, nodes: Any) -> Mixed:
     """The likelihood for the options `reml` and `nodes` of `fit`."""
     if regression.family.quasi:
         raise DataError(
-            f"Random effects and REML integrate a likelihood, and {regression.family.name} has none. For overdispersion, "
-            "use a negative binomial, or a random effect with a level for each row."
+            f"Random effects and REML integrate a likelihood, and {regression.family.name} has none. "
+            "For overdispersion, use a negative binomial, or a random effect with a level for each row."
         )
     structure, is_exact = structure_of(regression), is_linear(regression)
     reml = is_exact if reml is None else bool(reml)
@@ -88,7 +87,8 @@ def _orthonormaliser(regression: Regression, source: int, columns: slice) -> Flo
         return np.ones((1, 1))
 
     def own(rows: Rows) -> Floats:
-        return rows.grouped[source].columns[:, columns]
+        values = rows.grouped[source].columns[:, columns]
+        return values if rows.freq is None else values * np.sqrt(rows.freq)[:, None]
 
     if condition(gram := regression.source.sum(lambda rows: own(rows).T @ own(rows))) < _WELL_CONDITIONED:
         factor = np.linalg.cholesky(gram).T
@@ -97,7 +97,7 @@ def _orthonormaliser(regression: Regression, source: int, columns: slice) -> Flo
     if len(factor) < len(names):
         lost = listing(np.delete(names, kept))
         raise DataError(f"Among the effects of {each.term.group}, {lost} is zero or a combination of those before it.")
-    basis = triangular_inverse(factor) * np.sqrt(regression.source.n_rows) * np.sign(factor.diagonal())
+    basis = triangular_inverse(factor) * np.sqrt(regression.nobs) * np.sign(factor.diagonal())
     if each.design.intercept == columns.start:
         basis[0, 0] = 1.0  # exactly, so that its column needs no product
     return basis
@@ -136,28 +136,3 @@ def _require_small_remainder(regression: Regression, structure: Structure) -> No
             f"{f', in {count:,} such sets' * (count > 1)}. That is past the limit of {MAX_CROSSED:,} in one set, or as "
             "much memory in several. Only the largest factor, and those that it is nested in, may have more levels."
         )
-
-
-def require_enough_rows(regression: Regression, structure: Structure, fixed: Collection[str]) -> None:
-    """Refuse a term whose variances the rows cannot tell from the family's own."""
-    family, nobs = regression.family, regression.nobs
-    has_sigma = family.gaussian and family.parameters[1].label not in fixed
-    is_yes_or_no = family.response == "ordered" or (family.response == "binary" and not regression.data.weighted)
-    for term in structure.terms:
-        (q, levels), is_main = (
-            (len(term.names), structure.shapes[term.factor][1]),
-            family.parameters[term.predictor].main,
-        )
-        if set(term.labels) <= set(fixed):
-            continue
-        if levels == nobs and "Intercept" in term.names and is_main and (has_sigma or is_yes_or_no):
-            other = "sigma" if has_sigma else "the scale of the link"
-            raise DataError(
-                f"{term.group} has one row in each of its {levels:,} groups, so its variance cannot be told from "
-                f"{other}. Leave the term out."
-            )
-        if q * levels > nobs or (q * levels == nobs and has_sigma and q > 1):
-            raise DataError(
-                f"({' + '.join(term.names)} | {term.group}) has {q * levels:,} random effects, and there are only "
-                f"{nobs:,} rows. Give each group fewer effects."
-            )

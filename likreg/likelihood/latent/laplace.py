@@ -1,7 +1,8 @@
 """The marginal log-likelihood of one `Joint`, l = J(mode) - log det H / 2, and its derivatives.
 
 The score is exact. It takes each row's third derivatives, H^-1 at the cells and one more solve, for the movement of
-the mode. The information is the difference of scores, but for `_own_information`. The coordinates here are the regression's, and then Lambda's.
+the mode. The information is the difference of scores, but for `_own_information`.
+The coordinates here are the regression's, and then Lambda's.
 """
 
 from __future__ import annotations

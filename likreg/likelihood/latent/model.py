@@ -17,6 +17,7 @@ from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent import batched, units
 from likreg.likelihood.latent.covariance import Cholesky, Spread
+from likreg.likelihood.latent.identification import require_estimable
 from likreg.likelihood.latent.integral import ByRows, Integral
 from likreg.likelihood.latent.linear import CrossProducts
 from likreg.likelihood.latent.marginal import Marginal, with_terms
@@ -218,10 +219,8 @@ class Mixed(Likelihood):
         return theta
 
     def prepared(self, start: Floats, fixed: Collection[str]) -> Mixed:
-        from likreg.likelihood.latent.build import require_enough_rows
-
         self.regression.prepared(start, fixed)
-        require_enough_rows(self.regression, self.structure, fixed)
+        require_estimable(self.regression, self.structure, fixed, self.reml)
         return replace(self, held=tuple(fixed)) if self.reml and set(fixed) != set(self.held) else self
 
     def unfolded(self, space: Subspace) -> Marginal:

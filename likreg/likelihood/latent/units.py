@@ -68,7 +68,8 @@ def independent_units(regression: Regression, structure: Structure) -> Units:
     if (count := components[0].max() + 1) < 2:
         raise LikregError(
             f"A sandwich, a score test of a variance or a pairs bootstrap needs independent groups, but "
-            f"{' and '.join(term.group for term in firsts)} are crossed. Use bootstrap(kind='parametric') or method='lr'."
+            f"{' and '.join(term.group for term in firsts)} are crossed. "
+            "Use bootstrap(kind='parametric') or method='lr'."
         )
     outermost = [term.group for term, own in zip(firsts, components, strict=True) if len(own) == count]
     return Units(outermost[0] if outermost else "connected groups", firsts[0].source, components[0])

@@ -1,0 +1,202 @@
+"""Fits with random effects, against the dense normal density, direct integration and closed forms."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import stress_mixed
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+import likreg as lr
+from likreg.numerics.block_cholesky import BlockCholesky, Pattern
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng, n = np.random.default_rng(0), 300
+    g, c, x = rng.integers(20, size=n), rng.integers(6, size=n), rng.normal(size=n)
+    eta = 0.5 * x + rng.normal(size=20)[g] + 0.6 * rng.normal(size=20)[g] * x + 0.6 * rng.normal(size=6)[c]
+    responses = {
+        "y": eta + rng.normal(size=n),
+        "count": rng.poisson(np.exp(eta / 2)),
+        "yes": rng.logistic(size=n) < eta,
+    }
+    return pd.DataFrame({"g": g, "h": g // 4, "c": c, "x": x, "w": rng.integers(1, 4, n), **responses})
+
+
+def assert_same(one, other, rtol=1e-6):
+    assert_allclose([*one.params, *one.se, one.loglik], [*other.params, *other.se, other.loglik], rtol=rtol)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_fits_are_the_maxima_of_independent_likelihoods(seed):
+    assert stress_mixed.verdict(seed) in ("ok", "boundary")
+
+
+@pytest.mark.parametrize("kind", ["one", "nested", "crossed", "sparse"])
+def test_the_factorisation_is_that_of_the_dense_matrix(kind):
+    rng, n = np.random.default_rng(1), 900
+    first = rng.permutation(n) % (400 if kind == "sparse" else 30)
+    later = {"one": [], "nested": [first // 4, first // 12], "crossed": [rng.integers(7, size=n), first // 4]}
+    codes = [first, *later.get(kind, [rng.permutation(n) % 60])]
+    pattern = Pattern(codes, [(q, own.max() + 1) for q, own in zip((2, 1, 2), codes, strict=False)])
+    places, dense, blocks = pattern.split(np.arange(pattern.size)), 30 * np.eye(pattern.size), {}
+    where = {(f, g): (places[f][:, None, c.left], places[g][None, :, c.right]) for (f, g), c in pattern.cells.items()}
+    for down, across in where.values():
+        dense[down, across] += rng.uniform(-0.5, 0.5, dense[down, across].shape)
+    dense = dense + dense.T
+    blocks = {pair: dense[cells] for pair, cells in where.items()}
+    factor, inverse = BlockCholesky(pattern, blocks), np.linalg.inv(dense)
+    assert_allclose(factor.logdet, np.linalg.slogdet(dense)[1])
+    assert_allclose(factor.solve(np.eye(pattern.size)), inverse, atol=1e-14)
+    for pair, cells in where.items():
+        assert_allclose(factor.selected_inverse[pair], inverse[cells], atol=1e-14)
+    root = np.array([factor.draw(unit) for unit in np.eye(pattern.size)])
+    assert_allclose(root.T @ root, inverse, atol=1e-14)
+
+
+def test_a_balanced_design_has_the_analysis_of_variance():
+    rng, (groups, size) = np.random.default_rng(2), (8, 5)
+    y = rng.normal(size=(groups, size)) + 2 * rng.normal(size=(groups, 1))
+    data = {"y": y.ravel(), "g": np.repeat(np.arange(groups), size)}
+    within, between = y.var(axis=1, ddof=1).mean(), size * y.mean(axis=1).var(ddof=1)
+    fit = lr.fit("y ~ (1 | g)", data)
+    assert_allclose(fit.params, [y.mean(), within**0.5, ((between - within) / size) ** 0.5])
+    t = stats.ttest_1samp(y.mean(axis=1), 0)
+    assert_allclose(fit.table().iloc[0, 2:], [t.statistic, t.pvalue, *t.confidence_interval()], rtol=1e-5)
+    shrinkage = 1 - within / between
+    assert_allclose(fit.random_effects().estimate, shrinkage * (y.mean(axis=1) - y.mean()))
+    assert_allclose(fit.random_effects().std_error, (shrinkage * within / size) ** 0.5)
+    by_ml = lr.fit("y ~ (1 | g)", data, reml=False).params["sd(Intercept | g)"]
+    assert_allclose(by_ml**2, (between * (groups - 1) / groups - within) / size)
+
+
+def test_reml_alone_is_least_squares(table):
+    fit, ols = lr.fit("y ~ x", table, reml=True, weights="w"), lr.ols("y ~ x", table, weights="w")
+    assert_allclose(fit.params, ols.params)
+    assert_allclose(fit.table().iloc[:2], ols.table().iloc[:2], rtol=1e-4)
+
+
+@pytest.mark.parametrize("reml", [False, True])
+@pytest.mark.parametrize("random", ["(x | g)", "(x || g) + (1 | c)"])
+def test_a_users_normal_density_has_the_closed_forms_maximum(table, random, reml):
+    own = lr.family(mu="real", sigma="positive")(lambda y, mu, sigma: lr.dist.normal.logpdf(y, mu, sigma))
+    fit, exact = (lr.fit(f"y ~ x + {random}", table, family, reml=reml) for family in (own, "normal"))
+    assert_allclose([*fit.params, fit.loglik], [*exact.params, exact.loglik], rtol=1e-6)
+    assert_allclose(fit.se, exact.with_cov("observed").se, rtol=1e-4)
+
+
+def test_laplace_with_crossed_factors_is_the_dense_formula(table):
+    fit = lr.fit("count ~ x + (1 | g) + (1 | c)", table, "poisson")
+    z, y = np.hstack([np.eye(20)[table.g], np.eye(6)[table.c]]), table["count"].to_numpy()
+
+    def loglik(p):
+        scaled, v = z * np.repeat(p[2:], [20, 6]), np.zeros(26)
+        for _ in range(25):
+            mu = np.exp(p[0] + p[1] * table.x.to_numpy() + scaled @ v)
+            v += np.linalg.solve(h := scaled.T * mu @ scaled + np.eye(26), scaled.T @ (y - mu) - v)
+        return stats.poisson.logpmf(y, mu).sum() - v @ v / 2 - np.linalg.slogdet(h)[1] / 2
+
+    at = fit.params.to_numpy()
+    assert_allclose(fit.loglik, loglik(at), rtol=1e-10)
+    assert_allclose(optimize.approx_fprime(at, loglik, 1e-7), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("formulas", "family", "options"),
+    [
+        ("yes ~ x + (x | g)", "binomial", {"nodes": 1}),
+        ("yes ~ x + (x | g)", "binomial", {"nodes": 3}),
+        ("count ~ x + (1 | h/g)", "poisson", {"reml": True}),
+        (["y ~ x + (1 | g)", "sigma ~ (1 | g)"], "normal", {"nodes": 1}),
+        ("y ~ x + (x | g) + (1 | c)", "normal", {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The maximum is on the boundary")
+def test_the_score_and_information_are_the_values_derivatives(table, formulas, family, options):
+    likelihood = lr.fit(formulas, table, family, **options)._estimate.likelihood
+    theta = likelihood.start() + 0.1
+    at, pairs = (
+        likelihood.evaluate(theta),
+        [[likelihood.evaluate(theta + s * h) for s in (1, -1)] for h in 1e-5 * np.eye(len(theta))],
+    )
+    assert_allclose(at.score, [(up.value - down.value) / 2e-5 for up, down in pairs], rtol=1e-6, atol=1e-6)
+    assert_allclose(at.information, [(down.score - up.score) / 2e-5 for up, down in pairs], rtol=1e-4, atol=1e-4)
+
+
+def test_the_default_is_accurate_where_laplace_is_not():
+    rng = np.random.default_rng(3)
+    g, x = np.repeat(np.arange(300), 3), rng.normal(size=900)
+    data = {"y": rng.logistic(size=900) < x + 2.5 * rng.normal(size=300)[g], "x": x, "g": g}
+    default, laplace, fine = (lr.fit("y ~ x + (1 | g)", data, "binomial", nodes=nodes) for nodes in (None, 1, 101))
+    assert (abs(default.params - fine.params) < 0.01 * fine.se).all()
+    assert (abs(laplace.params - fine.params) > 0.5 * fine.se).any()
+    z, (a, b, sd) = np.linspace(-9, 9, 1001), fine.params
+    rows = special.log_expit((2 * data["y"] - 1)[:, None] * (a + b * x[:, None] + sd * z)).reshape(300, 3, -1)
+    assert_allclose(fine.loglik, special.logsumexp(rows.sum(axis=1), 1, stats.norm.pdf(z) * 0.018).sum(), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("response", "family"), [("y", "normal"), ("yes", "binomial")])
+def test_units_order_labels_frequencies_and_dask_change_nothing(table, response, family):
+    formula = f"{response} ~ x + (x | g)"
+    fit = lr.fit(formula, table, family)
+    moved = lr.fit(formula, table.assign(x=(table.x + 2000) * 1e5, g="id" + (-table.g).astype(str))[::-1], family)
+    assert_allclose(moved.predict().sort_index(), fit.predict(), atol=1e-6)
+    assert_allclose(moved.table().loc["x", "statistic"], fit.table().loc["x", "statistic"], rtol=1e-5)
+    assert_same(
+        lr.fit(formula, table, family, freq_weights="w"),
+        lr.fit(formula, table.loc[table.index.repeat(table.w)], family),
+    )
+    formula = f"{response} ~ x + (1 | g)"
+    lazy, eager = (lr.fit(formula, each, family, nodes=1) for each in (dd.from_pandas(table, npartitions=3), table))
+    assert_same(lazy.with_cov("cluster"), eager.with_cov("cluster"))
+    assert_allclose(lazy.random_effects(), eager.random_effects(), rtol=1e-6)
+
+
+def test_a_fixed_value_is_the_model_without_it(table):
+    assert_same(lr.fit("y ~ x + (1 | g)", table, fixed={"x": 1}), lr.fit("y ~ offset(x) + (1 | g)", table))
+    assert_same(lr.fit("y ~ (x | g)", table, fixed={"cor(Intercept, x | g)": 0}), lr.fit("y ~ (x || g)", table))
+
+
+def test_boundaries_are_named(table):
+    noise = np.random.default_rng(4).normal(size=len(table))
+    flat = table.assign(y=noise - pd.Series(noise).groupby(table.g).transform("mean"))
+    with pytest.warns(lr.LikregWarning, match=r"sd\(Intercept \| g\) = 0"):
+        fit = lr.fit("y ~ x + (1 | g)", flat)
+    assert_allclose(fit.se[:2], lr.ols("y ~ x", flat).se[:2])
+    assert fit.confint("profile", params="sd(Intercept | g)").conf_low.item() == 0
+    g, x = np.repeat(np.arange(10), 4), np.tile([0, 1, 2, 3], 10)
+    with pytest.warns(lr.LikregWarning, match=r"cor\(Intercept, x \| g\) = -1"):
+        lr.fit("y ~ x + (x | g)", {"y": g * (5 - x) + np.tile([1, -1, -1, 1], 10), "x": x, "g": g})
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ (1 | one)", {}, "only one level"),
+        ("y ~ (1 | id)", {}, "one row in each"),
+        ("yes ~ (1 | id)", {"family": "binomial"}, "one row in each"),
+        ("y ~ (x + w | pair)", {}, "450 random effects, and there are only 300 rows"),
+        ("h ~ (1 | g)", {}, "does not vary within"),
+        ("y ~ factor(c) + (1 | c)", {}, "fixed or random"),
+        ("y ~ (1 | g) + (x | g)", {}, "two random effects"),
+        ("y ~ (x + I(2 * x) | g)", {}, "combination"),
+        ("y ~ (1 | g) + (1 | I(-g))", {}, "do not identify"),
+        ("yes ~ (1 | g) + (1 | c)", {"family": "binomial", "nodes": 5}, "one grouping factor"),
+        ("count ~ (1 | g)", {"family": "quasipoisson"}, "has none"),
+        ("y ~ (1 | g)", {"nodes": 0}, "whole number"),
+    ],
+)
+def test_refusals(table, formula, options, message):
+    with pytest.raises(lr.LikregError, match=message):
+        lr.fit(formula, table.assign(one=1, id=table.index, pair=table.index // 2), **options)
+
+
+def test_only_crossed_factors_have_a_limit_on_their_levels():
+    rng, g = np.random.default_rng(5), np.arange(48_000) // 2
+    data = {"g": g, "h": g // 4, "c": rng.permutation(g) // 4}
+    data["y"] = rng.normal(size=len(g)) + rng.normal(size=len(g))[g] + rng.normal(size=len(g))[g // 4]
+    assert_allclose(lr.fit("y ~ (1 | h/g)", data).params[1:], 1, atol=0.05)
+    with pytest.raises(lr.DataError, match="limit of 5,000"):
+        lr.fit("y ~ (1 | g) + (1 | c)", data)
