@@ -20,9 +20,9 @@ import polars
 import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from scipy.optimize import curve_fit
 from mixed import mixed_jobs
 from protocol import Job, Timed, Way
+from scipy.optimize import curve_fit
 
 import likreg as lr
 from likreg.resampling import draws

@@ -9,8 +9,10 @@ from likreg.errors import DataError, noting
 from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to, require_options
+from likreg.estimation.related import pilot
 from likreg.families import Family, resolve
 from likreg.likelihood.layout import layout_of
+from likreg.likelihood.latent.build import mixed_model
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.curves import start_of
@@ -73,12 +75,13 @@ def fit(
             "link in the formula, as in exp(...) or plogis(...)."
         )
     with noting(likelihood.data.dropped):
-        theta = _started(likelihood, likelihood.start(), start)
         if reml or likelihood.data.encoder.grouped:
             if firth or device is not None:
                 raise DataError(f"{'firth=True' if firth else 'device='} does not work with random effects or REML.")
-            mixed = mixed_model(likelihood, reml, nodes, pilot(likelihood, theta, fixed))
-            return Fit(MaximumLikelihood(starts).fit(mixed, _started(mixed, mixed.start(), start, only=mixed.own_labels), fixed))
+            mixed = mixed_model(likelihood, reml, nodes, pilot(likelihood, fixed))
+            theta = _started(mixed, mixed.start(), start)
+            return Fit(MaximumLikelihood(starts).fit(mixed, theta, fixed))
+        theta = _started(likelihood, likelihood.start(), start)
         return Fit((Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed))
 
 
@@ -176,9 +179,9 @@ def _least_squares(likelihood: Regression, start: Any) -> Fit:
         return Fit(LeastSquares().fit(likelihood))
 
 
-def _started(likelihood: Regression, theta: Floats, start: Any) -> Floats:
+def _started(likelihood: Likelihood, theta: Floats, start: Any) -> Floats:
     """`theta`, moved to the values of `start`. It already has those of a nonlinear formula's own parameters."""
-    if curve := likelihood.data.curve:
+    if curve := likelihood.as_regression("A start").data.curve:
         start = {label: value for label, value in start.items() if label not in curve.names} or None
     parameters = likelihood.parameters
     return theta if start is None else moved_to(parameters, theta, by_label(parameters, start, "start"))

@@ -126,7 +126,9 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--lags is for --cov HAC"
     if options.cov == "HAC" and options.lags is None:
         return "--cov HAC needs --lags N"
-    is_normal = options.family == "normal" and options.link in (None, "identity") and not (options.firth or options.reml)
+    is_normal = (
+        options.family == "normal" and options.link in (None, "identity") and not (options.firth or options.reml)
+    )
     if (options.ols or options.compare_ols) and not (is_normal and (options.start or len(options.formulas) == 1)):
         return "--ols and --compare-ols are for the normal family, with the identity link and one formula"
     if options.predict and options.compare_ols and not options.json:

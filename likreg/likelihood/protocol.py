@@ -310,18 +310,18 @@ class Folded(NamedTuple):
     description: str
 
 
-class Unfolding(Protocol):
+class Unfolding(Likelihood):
     """A `Likelihood` in which some boundaries are ordinary points, and whose score is far cheaper than `evaluate`."""
 
-    parameters: ParameterMap
-    nobs: int
-
+    @abstractmethod
     def rough(self, theta: Floats, with_information: bool = False) -> Evaluation:
         """The value and score, which get exact as steps get short, and if it is wanted a cheap information."""
 
+    @abstractmethod
     def starts(self, theta: Floats) -> Iterator[Floats]:
         """A start in these coordinates from one in the original's, and then any others that are worth trying."""
 
+    @abstractmethod
     def folded(self, theta: Floats, precisions: Floats) -> Folded:
         """A maximum, given the diagonal of its information, which tells a coordinate of zero from a small one."""
 

@@ -15,7 +15,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ from likreg.solvers.kinks import across_kinks, crossing
 from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection, rounding
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import Cone, at_separation
-from likreg.solvers.unfolded import maximise_unfolded
+from likreg.solvers.unfolded import approach, folded
 from likreg.solvers.warm_start import warm_start
 
 # What to try after a failure: a first damping, and a factor on the start. A start nearer to zero helps where
@@ -72,10 +71,9 @@ def maximise(
     """
     objective = Restricted(likelihood, Subspace.whole(len(start)) if space is None else space)
     with quiet_blas_for(likelihood.nobs):
-        if (unfolded := likelihood.unfolded(objective.space)) is not None:
-            return maximise_unfolded(
-                unfolded, start, objective.space, partial(from_any_start, supremum=supremum), supremum
-            )
+        if (unfolding := likelihood.unfolded(objective.space)) is not None:
+            near = approach(unfolding, start, objective.space)[0]
+            return folded(unfolding, maximise(unfolding, near, objective.space, supremum=supremum), supremum)
         return from_any_start(objective, start[objective.space.kept], supremum)
 
 

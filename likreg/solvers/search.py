@@ -27,6 +27,7 @@ from likreg.solvers.maximise import Optimum, from_any_start, from_one_start
 from likreg.solvers.newton import rounding
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.starts import climb, further_starts
+from likreg.solvers.unfolded import approach, folded
 
 _FEW, _FEW_IF_LARGE, _MANY = 4, 2, 20  # further starts: at first, and once the likelihood has shown a second maximum
 _TRIAL_STEPS = 50  # a trial that needs more is on its way to a spike or to infinity
@@ -58,6 +59,14 @@ def search(
 ) -> Search:
     """`maximise`, and then further starts: as many as the likelihood's shape calls for, and `starts` more."""
     space = Subspace.whole(len(start)) if space is None else space
+    if (unfolding := likelihood.unfolded(space)) is not None:
+        with quiet_blas_for(likelihood.nobs):
+            near, tried = approach(unfolding, start, space)
+            found = search(unfolding, near, space, starts, supremum=supremum)
+        optimum, *others = (
+            folded(unfolding, each, supremum or k > 0) for k, each in enumerate([found.optimum, *found.others])
+        )
+        return found._replace(optimum=optimum, others=tuple(others), starts=found.starts + tried - 1)
     objective, start = Restricted(likelihood, space), start[space.kept]
     with quiet_blas_for(likelihood.nobs):
         if likelihood.kinks is not None:

@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -36,27 +36,26 @@ _SETTLED = 0.01  # standard errors by which a finer approximation may move an es
 _SETTLED_VALUE, _SETTLED_SHARE = 1e-3, 1e-6  # and how far it may move the log-likelihood, absolutely plus relatively
 
 
-def maximise_unfolded(
-    likelihood: Unfolding,
-    start: Floats,
-    space: Subspace,
-    solve: Callable[[Restricted, Floats], Optimum],
-    supremum: bool,
-) -> Optimum:
-    """`solve` is the usual solver, from free coordinates."""
+def approach(likelihood: Unfolding, start: Floats, space: Subspace) -> tuple[Floats, int]:
+    """The highest end of the quasi-Newton runs, and their number. `start` is in the original coordinates."""
     starts = [space.embed(theta[space.kept]) for theta in likelihood.starts(start)]
     ends: list[Quadratic] = []
     for theta in starts:
         ends += filter(None, [_climb(likelihood, space, theta, ends)])
-    first = starts[0][space.kept]
-    if ends:
-        best = max(ends, key=lambda here: here.at.value + 100 * _COMPARED * (here is ends[0]))
-        first = _quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 4).theta
-    optimum = solve(Restricted(likelihood, space), first)  # type: ignore[arg-type]
+    if not ends:
+        return starts[0], 1
+    best = max(ends, key=lambda here: here.at.value + 100 * _COMPARED * (here is ends[0]))
+    return space.embed(_quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 4).theta), len(
+        starts
+    )
+
+
+def folded(likelihood: Unfolding, optimum: Optimum, supremum: bool) -> Optimum:
+    """A maximum in the original coordinates, with any boundary that it lies on there."""
     if not supremum:
         _refuse_complete_separation(likelihood, optimum)
-        _require_identified(Restricted(likelihood, optimum.space), optimum)  # type: ignore[arg-type]
-    precisions = np.zeros(len(start))
+        _require_identified(Restricted(likelihood, optimum.space), optimum)
+    precisions = np.zeros(len(optimum.theta))
     precisions[optimum.space.kept] = optimum.information.diagonal()
     theta, jacobian, held, limits, lost, description = likelihood.folded(optimum.theta, precisions)
     boundaries = tuple(boundary._replace(theta=theta) for boundary in optimum.boundaries)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.design.derivatives import Increment
+from likreg.errors import LikregError
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction import marginal_effects
@@ -80,6 +81,8 @@ def effects(
     estimate: Estimate, model: FittedModel, covariance: Covariance, level: float, parameter: str | None, observed: bool
 ) -> pd.DataFrame:
     """The average marginal effects on the mean over all groups. `model` has no random effects."""
+    if estimate.likelihood.latent is not None and estimate.likelihood.latent.regression.data.curve:
+        raise LikregError("A nonlinear formula with random effects or REML has no effects(). Use predict or derive.")
     typical = marginal_effects.effects(estimate, model, covariance, level, parameter, observed)
     quantity = with_effects(estimate, model, "average", lambda: None).quantity(parameter, "An effect", observed)
     k, source = quantity.predictor, estimate.likelihood.as_regression("An effect").source

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class FittedModel:
     columns: Mapping[str, str]
     residual_variance: float | None
     widening: float
-    of_curve: FittedModel | None = None
+    of_curve: FittedModel | None = field(default=None, kw_only=True)
 
     @property
     def family(self) -> Family:

@@ -57,7 +57,7 @@ def conditional_modes(estimate: Estimate, posterior: Callable[[], Posterior]) ->
 class _WithEffects(FittedModel):
     @classmethod
     def of(cls, model: FittedModel, *more: Any) -> Self:
-        return cls(*(getattr(model, field.name) for field in fields(FittedModel)), *more)
+        return cls(*(getattr(model, field.name) for field in fields(FittedModel) if not field.kw_only), *more)
 
 
 @dataclass(frozen=True, eq=False)

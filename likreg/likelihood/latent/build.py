@@ -21,13 +21,15 @@ from likreg.numerics.linalg import condition, independent_columns, triangular_in
 _WELL_CONDITIONED = 1e8  # up to this, a Gram matrix orthonormalises columns to eight digits, and is cheaper than QR
 
 
-def mixed_model(regression: Regression, reml: Any, nodes: Any) -> Mixed:
+def mixed_model(regression: Regression, reml: Any, nodes: Any, pilot: Floats | None = None) -> Mixed:
     """The likelihood for the options `reml` and `nodes` of `fit`."""
     if regression.family.quasi:
         raise DataError(
             f"Random effects and REML integrate a likelihood, and {regression.family.name} has none. "
             "For overdispersion, use a negative binomial, or a random effect with a level for each row."
         )
+    if regression.kinks is not None:
+        raise DataError(f"Random effects and REML need a smooth density, and {regression.family.name} has a kink.")
     structure, is_exact = structure_of(regression), is_linear(regression)
     reml = is_exact if reml is None else bool(reml)
     if regression.source.rows is None and (len(structure.shapes) > 1 or (reml and not is_exact)):
@@ -36,16 +38,16 @@ def mixed_model(regression: Regression, reml: Any, nodes: Any) -> Mixed:
             "joins rows across partitions, so it needs them in memory: use table.compute()."
         )
     if is_exact or nodes == 1 or not structure.terms:
-        return Mixed(regression, structure, reml)
+        return Mixed(regression, structure, reml, pilot)
     q = structure.shapes[0][0]
     obstacle = "one grouping factor" if len(structure.shapes) > 1 else "reml=False" if reml else ""
     if nodes is None:
-        return Mixed(regression, structure, reml, *([] if obstacle or q not in NODES else [NODES[q][0], True]))
+        return Mixed(regression, structure, reml, pilot, *([] if obstacle or q not in NODES else [NODES[q][0], True]))
     if obstacle:
         raise DataError(f"Quadrature needs {obstacle}. Leave nodes= out for Laplace's approximation.")
     if int(nodes) ** q > MAX_NODES:
         raise DataError(f"{nodes} nodes for each of {q} effects are past the limit of {MAX_NODES:,} points in all.")
-    return Mixed(regression, structure, reml, int(nodes))
+    return Mixed(regression, structure, reml, pilot, int(nodes))
 
 
 def structure_of(regression: Regression) -> Structure:
@@ -67,7 +69,7 @@ def structure_of(regression: Regression) -> Structure:
     terms, start = [], regression.parameters.size
     for k, source, columns, key, effects in found:
         parameter, each = predictors[k].parameter, written[source]
-        prefix, names = f"{parameter.label}." * (is_shared or not parameter.main), each.design.labels[columns]
+        prefix, names = f"{parameter.label}." * (is_shared or each.term.formula > 0), each.design.labels[columns]
         span = slice(start, start := start + len(names) * (len(names) + 1) // 2)
         basis = _orthonormaliser(regression, source, columns)
         terms.append(Term(names, each.term.group, prefix, source, columns, basis, k, order.index(key), effects, span))

@@ -19,7 +19,7 @@ _ABSORBED = 1e-9  # the share of a column's sum of squares that is only rounding
 def require_estimable(regression: Regression, structure: Structure, fixed: Collection[str], reml: bool) -> None:
     """Each term, unless all of it is `fixed`."""
     family, nobs, rows = regression.family, regression.nobs, regression.source.rows
-    has_sigma = family.gaussian and family.parameters[1].label not in fixed
+    has_sigma = family.gaussian and family.parameters[-1].label not in fixed
     has_classes = family.response != "numeric" and not regression.data.weighted
     for term in (term for term in structure.terms if not set(term.labels) <= set(fixed)):
         q, levels = len(term.names), structure.shapes[term.factor][1]

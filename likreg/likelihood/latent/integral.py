@@ -50,7 +50,7 @@ class Integral(Protocol):
 
     def evaluate(self, theta: Floats) -> Evaluation: ...
 
-    def moments(self) -> Moments: ...
+    def moments(self, pilot: Floats | None) -> Moments: ...
 
     def posterior(self, theta: Floats) -> Posterior:
         """The normal approximation to the effects' distribution given the data."""
@@ -163,8 +163,8 @@ class ByRows:
         value, score, information, noise = self.sum(lambda joint: laplace.differenced(joint, theta, nodes))
         return Evaluation(value, score, symmetrised(information, noise))
 
-    def moments(self) -> Moments:
-        theta = self.regression.start()
+    def moments(self, pilot: Floats | None) -> Moments:
+        theta = self.regression.start() if pilot is None else pilot
 
         def sums(joint: Joint) -> Floats:
             _, gradient, hessian = joint.terms(joint.predictors.at(joint.unweighted, theta), (0, 1, 2))

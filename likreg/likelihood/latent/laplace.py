@@ -63,7 +63,7 @@ def slopes(joint: Joint, mode: Mode, nodes: int) -> Slopes:
     adjoint = curvature.solve(pull + joint.pulled_back(roots, indirect)[1])
     value += adjoint @ point.score  # for what is left of the way to the mode
     for k, change in enumerate(changes := joint.moved([0.0] * len(third), roots, adjoint)):
-        if np.ndim(change):
+        if np.ndim(change) or change:
             indirect -= point.weights[k] * change
     scores = np.column_stack([columns.transpose_times(indirect), point.level_scores])
     through_mode = roots.outer(scores, np.column_stack([point.latent[:size], adjoint[:size]]))

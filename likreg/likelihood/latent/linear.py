@@ -188,7 +188,7 @@ class CrossProducts:
         return scales
 
     @np.errstate(all="ignore")
-    def moments(self) -> Moments:
+    def moments(self, pilot: Floats | None) -> Moments:
         variance = self.own[-1, -1] / self.nobs
         gram = {pair: block / variance for pair, block in self.gram.items()}
         sums = moment_sums(self.pattern, gram, self.cross[:, -1] / variance)

@@ -14,7 +14,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.covariance import Cholesky, Spread
 from likreg.likelihood.latent.integral import Integral
 from likreg.likelihood.parameters import Centring, ParameterMap
-from likreg.likelihood.protocol import Folded, Likelihood, Separation
+from likreg.likelihood.protocol import Folded, Separation, Unfolding
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
 from likreg.sources.protocol import Remote
@@ -27,7 +27,7 @@ _MANY_ROWS = 20_000  # with more, each variance's other starts are tried togethe
 
 
 @dataclass(frozen=True, eq=False)
-class Marginal(Likelihood):
+class Marginal(Unfolding):
     """l(theta) = log of the integral of the regression's likelihood over the random effects.
 
     Attributes:
@@ -85,8 +85,14 @@ class Marginal(Likelihood):
     def impossible(self, theta: Floats) -> FirstFew:
         return self.regression.impossible(theta)
 
-    def separation(self, theta: Floats) -> Separation:
-        return _Padded(self.regression.separation(theta), self.regression.parameters.size)
+    def separation(self, theta: Floats) -> Separation | None:
+        conditions = self.regression.separation(theta)
+        return conditions and _Padded(conditions, self.regression.parameters.size)
+
+    @property
+    def is_unimodal(self) -> bool:
+        """Not known, but `starts` takes the place of the usual trials, each of which would need exact informations."""
+        return True
 
     # As an `Unfolding`
 

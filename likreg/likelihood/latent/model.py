@@ -46,6 +46,7 @@ class Mixed(Likelihood):
         regression: The model without its random effects. Its coordinates come first, and then each term's.
         structure: The random effects.
         reml: Whether l is the restricted likelihood.
+        pilot: A start for the regression's coordinates, if its own would be poor.
         nodes: Of the quadrature, in each dimension. One is Laplace's approximation.
         may_add_nodes: Whether that number is only a first try.
         held: The labels that the user fixed. REML does not integrate over those.
@@ -54,6 +55,7 @@ class Mixed(Likelihood):
     regression: Regression
     structure: Structure
     reml: bool
+    pilot: Floats | None = None
     nodes: int = 1
     may_add_nodes: bool = False
     held: tuple[str, ...] = ()
@@ -96,7 +98,7 @@ class Mixed(Likelihood):
     @cached_property
     def _guess(self) -> tuple[Floats, Floats]:
         """A start in Cholesky's coordinates, by the method of moments, and `Marginal.errors`."""
-        theta, (count, precision, squares, scores) = self.integral.moments()
+        theta, (count, precision, squares, scores) = self.integral.moments(self.pilot)
         start, errors = np.pad(theta, (0, self.structure.size - len(theta))), np.ones(self.structure.size)
         firsts = np.cumsum([0, *(q for q, _ in self.structure.shapes)])
         for term in self.structure.terms:
@@ -189,7 +191,7 @@ class Mixed(Likelihood):
         from likreg.likelihood.latent.build import structure_of
 
         regression = self.regression.with_data(data)
-        return replace(self, regression=regression, structure=structure_of(regression))
+        return replace(self, regression=regression, structure=structure_of(regression), pilot=None)
 
     def ungrouped(self) -> Mixed:
         regression = self.regression.ungrouped()
@@ -222,6 +224,11 @@ class Mixed(Likelihood):
         self.regression.prepared(start, fixed)
         require_estimable(self.regression, self.structure, fixed, self.reml)
         return replace(self, held=tuple(fixed)) if self.reml and set(fixed) != set(self.held) else self
+
+    @property
+    def is_unimodal(self) -> bool:
+        """Not known, but the search of its `Unfolding` has further starts of its own."""
+        return True
 
     def unfolded(self, space: Subspace) -> Marginal:
         """In Cholesky's coordinates for each term that `space` leaves free."""

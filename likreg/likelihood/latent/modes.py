@@ -147,7 +147,10 @@ class Joint:
         etas = self.columns.added(etas, roots.times(latent[:size]).T)
         if self.integrated is not None:
             for k, predictor in enumerate(self.predictors.main.each):
-                etas[k] = etas[k] + predictor.jvp(self.unweighted, self.integrated @ latent[size:]).T
+                change = predictor.jvp(self.unweighted, self.integrated @ latent[size:]).T
+                if predictor.formula is None and latent.ndim > 1:
+                    change = np.repeat(change[:, None], len(self.unweighted), axis=1)
+                etas[k] = etas[k] + change
         return etas
 
     def pulled_back(self, roots: Roots, gradient: Floats) -> tuple[Floats, Floats]:
