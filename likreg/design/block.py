@@ -21,7 +21,7 @@ class Grouped:
     """A random-effects term at n rows: its `columns` (n, q), and each row's level, or None without that column."""
 
     columns: Array
-    codes: Array | None
+    codes: Array
 
     def __getitem__(self, rows: Any) -> Grouped:
         return Grouped(self.columns[rows], None if self.codes is None else self.codes[rows])

@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     of_row: Array
     left: Any
     right: Any
-    count: int
+    size: int
 
 
 class Pattern:
@@ -105,7 +105,7 @@ class Pattern:
         """The row and column of every entry outside the first factor's block, the later factors' being `places`."""
         own = self.split(np.concatenate([np.arange(self.spans[0].stop), self.places]))
         return {
-            (f, g): tuple(np.broadcast_arrays(own[f][:, None, cells.left], own[g][None, :, cells.right]))  # type: ignore[misc]
+            (f, g): tuple(np.broadcast_arrays(own[f][:, None, cells.left], own[g][None, :, cells.right]))
             for (f, g), cells in self.cells.items()
             if g
         }

@@ -61,7 +61,7 @@ def _heading(estimate: Estimate, model: Description) -> str:
         *(f"Formula: {formula}" for formula in model.formulas),
         f"Observations: {estimate.nobs}{dropped if model.n_dropped else ''}",
         f"Censored: {', '.join(model.censored)}" if model.censored else "",
-        model.groups and f"Groups: {', '.join(model.groups)}",
+        f"Groups: {', '.join(model.groups)}" if model.groups else "",
         model.integration and f"Integration: {model.integration}",
         model.event and f"Modelled: P({model.event})",
     ]

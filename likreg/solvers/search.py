@@ -62,11 +62,11 @@ def search(
     if (unfolding := likelihood.unfolded(space)) is not None:
         with quiet_blas_for(likelihood.nobs):
             near, tried = approach(unfolding, start, space)
-            found = search(unfolding, near, space, starts, supremum=supremum)
+            inner = search(unfolding, near, space, starts, supremum=supremum)
         optimum, *others = (
-            folded(unfolding, each, supremum or k > 0) for k, each in enumerate([found.optimum, *found.others])
+            folded(unfolding, each, supremum or k > 0) for k, each in enumerate([inner.optimum, *inner.others])
         )
-        return found._replace(optimum=optimum, others=tuple(others), starts=found.starts + tried - 1)
+        return inner._replace(optimum=optimum, others=tuple(others), starts=inner.starts + tried - 1)
     objective, start = Restricted(likelihood, space), start[space.kept]
     with quiet_blas_for(likelihood.nobs):
         if likelihood.kinks is not None:

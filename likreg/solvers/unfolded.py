@@ -114,9 +114,9 @@ def _quasi_newton(
         step, is_far = here.newton / max(1.0, (np.abs(here.newton) / longest).max()), here.decrement > _FAR
         for _ in range(_HALVINGS):
             at = space.reduce(likelihood.rough(space.embed(here.theta + step), is_far))
-            gain, slope = at.value - here.at.value, step @ here.at.score
+            gain, slope = at.value - here.at.value, float(step @ here.at.score)
             if here.decrement < tol.FLAT:  # the values differ by little more than rounding, so use the trapezoid rule
-                gain = (slope + step @ at.score) / 2
+                gain = (slope + float(step @ at.score)) / 2
             if at.finite and gain > tol.LEAST_GAIN_RATIO * slope:
                 break
             step = step * (np.clip(slope / (slope - gain) / 2, 0.1, 0.5) if at.finite else 0.1)

@@ -200,3 +200,14 @@ def test_only_crossed_factors_have_a_limit_on_their_levels():
     assert_allclose(lr.fit("y ~ (1 | h/g)", data).params[1:], 1, atol=0.05)
     with pytest.raises(lr.DataError, match="limit of 5,000"):
         lr.fit("y ~ (1 | g) + (1 | c)", data)
+
+
+def test_a_curves_parameter_can_vary_by_group(table):
+    """With a curve that is a line, it is the linear mixed model."""
+    line = lr.fit("y ~ x + (0 + x | g)", table)
+    curve = lr.fit(["y ~ a + b * x", "b ~ (1 | g)"], table, start={"a": 0, "b": 1}, reml=True)
+    assert list(curve.params.index) == ["a", "b.Intercept", "sigma", "b.sd(Intercept | g)"]
+    assert_allclose([*curve.params, curve.loglik], [*line.params, line.loglik], rtol=1e-6)
+    for member in (lr.Fit.predict, lr.Fit.influence, lambda fit: fit.residuals("standardized")):
+        assert_allclose(member(curve), member(line), rtol=1e-5)
+    assert "normality" in curve.check().table.index

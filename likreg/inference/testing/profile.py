@@ -19,7 +19,7 @@ from likreg.solvers.maximise import Optimum
 
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
     """A row (low, high) for each label."""
-    is_main = np.array([estimate.labels.get_loc(label) < estimate.n_main for label in labels], dtype=bool)  # type: ignore[operator]
+    is_main = np.array([estimate.labels.get_loc(label) < estimate.n_main for label in labels], dtype=bool)
     by_ml, note = for_positions(estimate, [0] * bool(is_main.any()))
     if note:
         warn(f"{note} The coefficients' profiles are those of that fit.")

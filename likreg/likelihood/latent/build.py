@@ -42,7 +42,8 @@ def mixed_model(regression: Regression, reml: Any, nodes: Any, pilot: Floats | N
     q = structure.shapes[0][0]
     obstacle = "one grouping factor" if len(structure.shapes) > 1 else "reml=False" if reml else ""
     if nodes is None:
-        return Mixed(regression, structure, reml, pilot, *([] if obstacle or q not in NODES else [NODES[q][0], True]))
+        can_add = not obstacle and q in NODES
+        return Mixed(regression, structure, reml, pilot, NODES[q][0] if can_add else 1, can_add)
     if obstacle:
         raise DataError(f"Quadrature needs {obstacle}. Leave nodes= out for Laplace's approximation.")
     if int(nodes) ** q > MAX_NODES:

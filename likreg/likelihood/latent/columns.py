@@ -81,13 +81,13 @@ class EffectColumns:
         """Z'WZ, from each row's weights (K, K, n) on the predictors."""
         blocks = {}
         for (f, g), cells in self.pattern.cells.items():
-            blocks[f, g] = block = np.empty((len(self.effects[f]), len(self.effects[g]), cells.count))
+            blocks[f, g] = block = np.empty((len(self.effects[f]), len(self.effects[g]), cells.size))
             for (a, left), (b, right) in product(enumerate(self.effects[f]), enumerate(self.effects[g])):
                 if f == g and b < a:
                     block[a, b] = block[b, a]
                 else:
                     values = left.of(right.of(weights[left.predictor][right.predictor]))
-                    block[a, b] = np.bincount(cells.of_row, values, cells.count)
+                    block[a, b] = np.bincount(cells.of_row, values, cells.size)
         return blocks
 
     def cross(self, rows: Rows, weights: Array, predictors: Sequence[Predictor]) -> Floats:

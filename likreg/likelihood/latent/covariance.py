@@ -113,7 +113,7 @@ class Spread:
     @np.errstate(all="ignore")
     def of_root(self, root: Floats) -> Floats:
         """The coordinates of the covariance FF', (..., q, q): infinite on a boundary, and NaN where that hides them."""
-        lower = np.linalg.qr(root.swapaxes(-1, -2), "r").swapaxes(-1, -2) if self.q > 1 else root
+        lower = np.linalg.qr(root.swapaxes(-1, -2)).R.swapaxes(-1, -2) if self.q > 1 else root
         deviations = np.linalg.norm(lower, axis=-1)
         lower = lower * np.where(lower.diagonal(0, -2, -1) < 0, -1, 1)[..., None, :]
         lower = np.where(np.abs(lower) > _DEPENDENT * deviations[..., None], lower, 0)

@@ -59,7 +59,7 @@ class Marginal(Unfolding):
     @np.errstate(all="ignore")
     def evaluate(self, theta: Floats) -> Evaluation:
         point, jacobian = self.in_cholesky(theta)
-        value, score, information = self.integral.evaluate(point)
+        value, score, information = self.integral.evaluate(point)[:3]
         information = jacobian.T @ information @ jacobian
         for segment in (each for each in self.segments if each.has_boundary):
             own, span = theta[segment.term.span], segment.term.span
@@ -71,7 +71,7 @@ class Marginal(Unfolding):
     @np.errstate(all="ignore")
     def rough(self, theta: Floats, with_information: bool = False) -> Evaluation:
         point, jacobian = self.in_cholesky(theta)
-        value, score, information = self.integral.rough(point, with_information)
+        value, score, information = self.integral.rough(point, with_information)[:3]
         for term in (segment.term for segment in self.segments if with_information):
             # Fisher's information about Lambda vanishes with it. Near zero, the curvature is that of squaring it.
             bends = np.maximum(np.nan_to_num(-score[term.diagonal] / point[term.diagonal], posinf=0), 0)
@@ -143,7 +143,7 @@ def with_terms(parameters: ParameterMap, segments: Sequence[Spread]) -> Paramete
     main = [k for k, rows in enumerate(parameters.rows) if rows.stop <= parameters.n_main]
     more, centring = (0, sum(segment.size for segment in segments)), parameters.centring
     centring = centring and Centring(np.pad(centring.level, more), np.pad(centring.shares, more))
-    return ParameterMap([*parameters.segments, *segments], main, centring=centring)  # type: ignore[list-item]
+    return ParameterMap([*parameters.segments, *segments], main, centring=centring)
 
 
 @dataclass(frozen=True, eq=False)

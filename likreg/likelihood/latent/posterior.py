@@ -67,11 +67,11 @@ class Posterior:
         fitted = [pattern.cells[f, f].of_row for f in range(len(pattern.shapes))]
         both = Pattern(list(map(np.append, fitted, columns.codes)), pattern.shapes)  # the fitted cells come first
         covariance = self.covariance
-        if any(both.cells[pair].count > cells.count for pair, cells in pattern.cells.items()):
-            gram = {k: np.pad(x, [(0, 0), (0, 0), (0, both.cells[k].count - x.shape[2])]) for k, x in self.gram.items()}
+        if any(both.cells[pair].size > cells.size for pair, cells in pattern.cells.items()):
+            gram = {k: np.pad(x, [(0, 0), (0, 0), (0, both.cells[k].size - x.shape[2])]) for k, x in self.gram.items()}
             covariance = self.roots.covariance(BlockCholesky(both, self.roots.curvature(gram)).selected_inverse)
         own = {}
         for pair, cells in columns.pattern.cells.items():
-            own[pair] = np.zeros((*covariance[pair].shape[:2], cells.count))
+            own[pair] = np.zeros((*covariance[pair].shape[:2], cells.size))
             own[pair][:, :, cells.of_row] = covariance[pair][:, :, both.cells[pair].of_row[len(fitted[0]) :]]
         return columns.variances(own)

@@ -41,7 +41,7 @@ class Term:
 
     @cached_property
     def lower(self) -> tuple[Array, Array]:
-        return np.tril_indices(len(self.names))  # type: ignore[return-value]
+        return np.tril_indices(len(self.names))
 
     @cached_property
     def places(self) -> tuple[Array, Array]:
