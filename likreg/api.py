@@ -11,8 +11,8 @@ from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to, require_options
 from likreg.estimation.related import pilot
 from likreg.families import Family, resolve
-from likreg.likelihood.layout import layout_of
 from likreg.likelihood.latent.build import mixed_model
+from likreg.likelihood.layout import layout_of
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.curves import start_of
