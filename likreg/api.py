@@ -11,7 +11,6 @@ from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to, require_options
 from likreg.estimation.related import pilot
 from likreg.families import Family, resolve
-from likreg.likelihood.latent.build import mixed_model
 from likreg.likelihood.layout import layout_of
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.build import model_of
@@ -78,6 +77,8 @@ def fit(
         if reml or likelihood.data.encoder.grouped:
             if firth or device is not None:
                 raise DataError(f"{'firth=True' if firth else 'device='} does not work with random effects or REML.")
+            from likreg.likelihood.latent.build import mixed_model
+
             mixed = mixed_model(likelihood, reml, nodes, pilot(likelihood, fixed))
             theta = _started(mixed, mixed.start(), start)
             return Fit(MaximumLikelihood(starts).fit(mixed, theta, fixed))

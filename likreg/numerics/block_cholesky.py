@@ -58,7 +58,7 @@ class Pattern:
         self.cells = {(f, f): Cells(codes[f], slice(None), slice(None), shapes[f][1]) for f in range(len(codes))}
         for f, g in combinations(range(len(codes)), 2):
             of_row, pairs = pd.factorize(codes[f].astype(np.int64) * shapes[g][1] + codes[g])
-            self.cells[f, g] = Cells(of_row, *np.divmod(pairs, shapes[g][1]), len(pairs))
+            self.cells[f, g] = Cells(of_row, pairs // shapes[g][1], pairs % shapes[g][1], len(pairs))
         self.remainder = (0, 0)
         if len(codes) > 1:
             self._place_remainder()

@@ -16,13 +16,10 @@ from likreg.estimation.estimate import Estimate
 from likreg.inference import natural_scale
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.diagnostics import influence, residuals
-from likreg.inference.diagnostics.given_effects import GivenEffects
 from likreg.inference.goodness_of_fit import GoodnessOfFit
-from likreg.inference.prediction import averages
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.intervals import predict_interval
 from likreg.inference.prediction.predict import predict
-from likreg.inference.prediction.random_effects import AnyGroup, conditional_modes, with_effects
 from likreg.inference.testing import anova, hypothesis, tests
 from likreg.inference.testing.profile import profile_intervals
 from likreg.inference.wald import Test, wald_table
@@ -38,6 +35,7 @@ from likreg.sources.model_data import ModelData
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from likreg.inference.diagnostics.given_effects import GivenEffects
     from likreg.results.bootstrap import Bootstrap
 
 _ENDS = ["conf_low", "conf_high"]
@@ -337,6 +335,8 @@ class Fit(Printed):
         >>> fit.random_effects().estimate.round().tolist()
         [-201.0, 201.0]
         """
+        from likreg.inference.prediction.random_effects import conditional_modes
+
         return conditional_modes(self._estimate, lambda: self._posterior)
 
     def predict(
@@ -386,10 +386,11 @@ class Fit(Printed):
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        if isinstance(model := self._with_effects(random), AnyGroup) and kind == "confidence":
-            return averages.confidence_interval(
-                self._estimate, model, self._covariance, new, level, parameter, observed
-            )
+        model = self._with_effects(random)
+        if random == "average" and kind == "confidence" and model is not self._model:
+            from likreg.inference.prediction.averages import confidence_interval
+
+            return confidence_interval(self._estimate, model, self._covariance, new, level, parameter, observed)
         return predict_interval(model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed)
 
     def effects(self, level: float = 0.95, *, parameter: str | None = None, observed: bool = False) -> pd.DataFrame:
@@ -407,7 +408,12 @@ class Fit(Printed):
         >>> fit.effects().estimate.round(5).to_dict()
         {'balance': 0.00012, 'student[T.Yes]': -0.01462}
         """
-        return averages.effects(self._estimate, self._model, self._covariance, level, parameter, observed)
+        if self._estimate.likelihood.latent is None:
+            from likreg.inference.prediction.marginal_effects import effects
+        else:
+            from likreg.inference.prediction.averages import effects
+
+        return effects(self._estimate, self._model, self._covariance, level, parameter, observed)
 
     # Diagnostics
 
@@ -596,10 +602,19 @@ class Fit(Printed):
         return latent and latent.posterior(self._estimate.theta)
 
     def _with_effects(self, random: str) -> FittedModel:
+        require_choice("value of random", random, ["estimated", "zero", "average"])
+        if self._estimate.likelihood.latent is None:
+            return self._model
+        from likreg.inference.prediction.random_effects import with_effects
+
         return with_effects(self._estimate, self._model, random, lambda: self._posterior)
 
     @cached_property
     def _given_effects(self) -> GivenEffects | None:
+        if self._estimate.likelihood.latent is None:
+            return None
+        from likreg.inference.diagnostics.given_effects import GivenEffects
+
         return GivenEffects.of(self._estimate, self._model, self._posterior)
 
     @cached_property

@@ -49,7 +49,7 @@ def _with_gradient(estimate: Estimate, quantity: Averaged) -> Callable[[Callable
 
 def confidence_interval(
     estimate: Estimate,
-    model: AnyGroup,
+    model: FittedModel,
     covariance: Covariance,
     new: Any,
     level: float,
@@ -58,6 +58,7 @@ def confidence_interval(
 ) -> Any:
     """By the delta method, on the log or logit scale where the mean is bounded."""
     quantity = model.quantity(parameter, "A confidence interval", observed)
+    assert isinstance(quantity, Averaged)
     with_gradient, link = _with_gradient(estimate, quantity), quantity.domain.link
     critical_value(level)
 

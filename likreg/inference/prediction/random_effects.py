@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import UNSEEN, Rows
-from likreg.errors import DataError, LikregError, Unavailable, listing, require_choice
+from likreg.errors import DataError, LikregError, Unavailable, listing
 from likreg.estimation.estimate import Estimate
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.likelihood.latent.columns import EffectColumns, codes_at, effects_at
@@ -30,7 +30,6 @@ _ELSEWISE = "Use random='average' for the mean over all groups, or random='zero'
 
 def with_effects(estimate: Estimate, model: FittedModel, random: str, posterior: Callable[[], Any]) -> FittedModel:
     """`model`, which has no random effects, as `random` asks. `posterior` gives the `Posterior` when called."""
-    require_choice("value of random", random, ["estimated", "zero", "average"])
     if (latent := estimate.likelihood.latent) is None or not latent.structure.terms or random == "zero":
         return model
     if random == "average":

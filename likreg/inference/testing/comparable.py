@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +12,6 @@ from likreg.design.block import Rows
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.related import refitted
 from likreg.inference.testing.hypothesis import Hypothesis
-from likreg.likelihood.latent.model import NODES, Mixed
-from likreg.likelihood.latent.structure import Term
 from likreg.likelihood.pairing import not_nested
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.preconditioner import triangular_factor
@@ -20,6 +19,10 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import independent_columns
 from likreg.sources.paired import side_by_side
 from likreg.sources.protocol import Source
+
+if TYPE_CHECKING:
+    from likreg.likelihood.latent.model import Mixed
+    from likreg.likelihood.latent.structure import Term
 
 BY_ML = "REML cannot compare different coefficients, so the model was refitted by ML."
 
@@ -82,14 +85,9 @@ def alike(small: Estimate, large: Estimate) -> tuple[Estimate, Estimate, list[st
             if all(each.may_add_nodes for each in approximate)
             else max(each.nodes for each in approximate)
         )
-        nodes = {"nodes": min(wanted, *map(_most_nodes, approximate))}
+        nodes = {"nodes": min(wanted, *(each.most_nodes for each in approximate))}
         notes.append(f"The fits' integrals differed, so both are taken with nodes={nodes['nodes']}.")
     return refitted(small, **method, **nodes), refitted(large, **method, **nodes), notes
-
-
-def _most_nodes(latent: Mixed) -> int:
-    shapes = latent.structure.shapes
-    return max(NODES.get(shapes[0][0], [1])[-1] if len(shapes) == 1 else 1, latent.nodes)
 
 
 def added_variances(small: Estimate, large: Estimate) -> int:

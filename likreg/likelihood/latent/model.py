@@ -280,6 +280,12 @@ class Mixed(Likelihood):
         )
 
     @property
+    def most_nodes(self) -> int:
+        """The finest quadrature that a refit may use."""
+        shapes = self.structure.shapes
+        return max(NODES.get(shapes[0][0], [1])[-1] if len(shapes) == 1 else 1, self.nodes)
+
+    @property
     def integration(self) -> str:
         """The approximation, in words; empty if there is none."""
         if self.is_linear or not (self.structure.terms or self.reml):
