@@ -208,7 +208,9 @@ class Mixed(Likelihood):
 
     def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
         is_small = self.nobs <= MOST_ROWS and self.parameters.size <= _MOST_BATCHED and len(self.structure.shapes) == 1
-        if not (is_small and example.counts is None and isinstance(self.integral, CrossProducts)):
+        if not (
+            is_small and example.counts is None and not example.arrays and isinstance(self.integral, CrossProducts)
+        ):
             return None
         return batched.of_responses(self.regression, self.integral, self._segments)
 
