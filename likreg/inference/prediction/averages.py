@@ -79,7 +79,12 @@ def confidence_interval(
 
 
 def effects(
-    estimate: Estimate, model: FittedModel, covariance: Covariance, level: float, parameter: str | None, observed: bool
+    estimate: Estimate,
+    model: FittedModel,
+    covariance: Covariance,
+    level: float,
+    parameter: str | None,
+    observed: bool = False,
 ) -> pd.DataFrame:
     """The average marginal effects on the mean over all groups. `model` has no random effects."""
     if estimate.likelihood.latent is not None and estimate.likelihood.latent.regression.data.curve:
