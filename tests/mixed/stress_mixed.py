@@ -17,6 +17,7 @@ from scipy import linalg, optimize, special, stats
 
 import likreg as lr
 
+RIGHT = {"ok", "boundary", "unbounded"}  # the last is a refusal of a model that fits every row exactly
 LINEAR = ["(1 | g)", "(x | g)", "(x || g)", "(1 | h/g)", "(1 | g) + (1 | c)", "(x | g) + (1 | c)", "(x + w | g)"]
 DENSITIES = {
     "binomial": lambda y, eta, _: -np.logaddexp(0, (1 - 2 * y) * eta),
@@ -154,14 +155,16 @@ def standardised(case, fit):
 
 @np.errstate(all="ignore")
 def verdict(seed):
-    """ "ok", "boundary", or what went wrong."""
+    """One of `RIGHT`, or what went wrong."""
     case = draw_case(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             fit = lr.fit(case.formula, case.table, case.family, **case.options)
         except lr.LikregError as error:
-            return f"failed: {error}"
+            design = np.column_stack([case.x, pd.get_dummies(case.table.sort_index().g)]).astype(float)
+            is_unbounded = "exactly" in str(error) and np.linalg.matrix_rank(design) == len(design)
+            return "unbounded" if is_unbounded else f"failed: {error}"
     if others := [str(each.message) for each in caught if "on the boundary" not in str(each.message)]:
         return f"warned: {others[0]}"
     is_exact, at = case.family == "normal", standardised(case, fit)
@@ -187,8 +190,8 @@ if __name__ == "__main__":
     tally = Counter()
     for seed in range(first, first + count):
         tally[(found := verdict(seed)).partition(":")[0]] += 1
-        if found not in ("ok", "boundary"):
+        if found not in RIGHT:
             case = draw_case(seed)
             print(seed, case.family, case.formula, case.options, len(case.table), found, flush=True)
     print(dict(tally))
-    sys.exit(bool(tally.keys() - {"ok", "boundary"}))
+    sys.exit(bool(tally.keys() - RIGHT))

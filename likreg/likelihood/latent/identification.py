@@ -40,6 +40,11 @@ def require_estimable(regression: Regression, structure: Structure, fixed: Colle
                     f"The response does not vary within any level of {term.group}, so the likelihood has no maximum. "
                     "Keep one row for each group, and leave the term out."
                 )
+            if has_sigma and not (reml or fixed) and _is_saturated(regression, term, levels):
+                raise DataError(
+                    f"The coefficients and the {levels:,} effects of {term.group} fit all {nobs:,} rows exactly, so "
+                    "the likelihood grows without limit. Use fewer terms, or groups with more rows."
+                )
         is_narrow = rows is not None and levels <= regression.parameters.main_size - len(fixed)
         if reml and is_main and is_narrow and _is_fixed_too(regression, structure, term):
             raise DataError(
@@ -55,6 +60,16 @@ def _is_constant_within(y: np.ndarray, codes: np.ndarray, levels: int) -> bool:
         return bool((last[codes[some]] == y[some]).all())
 
     return holds(slice(_FIRST_ROWS)) and holds(slice(None))
+
+
+def _is_saturated(regression: Regression, term: Term, levels: int) -> bool:
+    """Whether the fixed design takes all the degrees of freedom that there are within the groups."""
+    rows, mean = regression.source.rows, regression.predictors.each[term.predictor]
+    if rows is None or regression.data.curve or regression.nobs - levels > regression.parameters.main_size:
+        return False
+    codes, columns = rows.grouped[term.source].codes, mean.columns(rows)
+    first = np.unique(codes, return_index=True)[1]
+    return bool(np.linalg.matrix_rank(columns - columns[first][codes], _ABSORBED) == regression.nobs - levels)
 
 
 def _is_fixed_too(regression: Regression, structure: Structure, term: Term) -> bool:
