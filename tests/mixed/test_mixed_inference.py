@@ -125,6 +125,12 @@ def test_a_profile_ends_where_the_likelihood_has_fallen(linear, table):
     assert_allclose(ends, lr.fit("y ~ x + (x | g)", table, reml=False).confint("profile", params="x"), rtol=1e-5)
 
 
+def test_a_derived_profile_is_by_ml(linear):
+    with pytest.warns(lr.LikregWarning, match="refitted by ML"):
+        twice, ends = linear.derive(lambda p: 2 * p["x"], method="profile"), linear.confint("profile", params="x")
+    assert_allclose(twice[ends.columns], 2 * ends, rtol=1e-4)
+
+
 def test_a_sandwich_sums_over_groups(table):
     fit = lr.fit("y ~ x + (1 | g)", table)
     (sigma, sd), x = fit.params[2:], fit.model_matrix().to_numpy()
