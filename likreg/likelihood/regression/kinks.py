@@ -70,7 +70,9 @@ def _probe(kernel: Kernel, rows: Rows, etas: list[Array]) -> bool | None:
     if not np.isfinite(value + gradient[0]).any():
         return None
     place, width, before, after = peaks(kernel, rows, etas, gradient[0])
-    if not (is_peak := (before > 0) & (after < 0)).any():
+    # At a smooth peak the slope is all rounding, which may jump too, but by little beside the other rows' slopes.
+    is_peak = (before > 0) & (after < 0) & (before - after > _FADED * _typical(np.abs(gradient[0])))
+    if not is_peak.any():
         return False
     moved = [etas[0], *(eta + 0.1 for eta in etas[1:])]
     low, high = (kernel(rows.y, [place + side * width, *moved[1:]], columns) for side in (-1, 1))
