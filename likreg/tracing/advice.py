@@ -26,6 +26,11 @@ _ADVICE: list[tuple[str, str, str]] = [
     ),
     ("TypeError", "len() of unsized", "takes len() of one number, as a family sees one row. Use a column, or lr.mle"),
     ("ValueError", "None is not a valid value", "returns None. End it with `return`"),
+    (
+        "JaxRuntimeError",
+        "Expected: float64, Actual: float32",
+        'has a callback that JAX ran in single precision. First call jax.config.update("jax_enable_x64", True)',
+    ),
     ("NotImplementedError", "", "uses a function that JAX cannot differentiate twice. Look for it in lr.dist"),
 ]
 

@@ -62,7 +62,10 @@ def results(fit):
     ("fit", "exp"),
     [(by_family, solved), (by_mle, recursive), (by_mle, in_numpy), (by_family, in_numpy), (by_family, recursive)],
 )
-def test_estimates_sandwiches_and_profiles(fit, exp):
+def test_estimates_sandwiches_and_profiles(fit, exp, request):
+    if exp is in_numpy:  # as the manual asks of a program with callbacks
+        jax.config.update("jax_enable_x64", True)
+        request.addfinalizer(lambda: jax.config.update("jax_enable_x64", False))
     assert_allclose(results(fit(exp)), results(fit(jnp.exp)), 1e-5)
 
 
