@@ -27,7 +27,11 @@ def test_every_kind_renders_odd_names_and_touches_no_global_state(kind):
     data = CREDIT.rename(columns={"Balance": "$\\y$", "Limit": "$_$"})
     data["Student"] = data.Student.map({"No": "_no", "Yes": "$\\yes$"})
     settings, open_figures = dict(matplotlib.rcParams), pyplot.get_fignums()
-    image = lr.ols("`$\\y$` ~ `$_$` + Student", data).plot(kind)._repr_png_()
+    if kind == "random":
+        fit = lr.fit("`$\\y$` ~ `$_$` + (1 | Student)", data)
+    else:
+        fit = lr.ols("`$\\y$` ~ `$_$` + Student", data)
+    image = fit.plot(kind)._repr_png_()
     assert image.startswith(b"\x89PNG")
     assert (dict(matplotlib.rcParams), pyplot.get_fignums()) == (settings, open_figures)
 

@@ -98,16 +98,17 @@ def test_no_gpu():
 
 def test_work_stays_off_the_default_device_unless_it_is_asked_for():
     code = """if True:
-        import jax, jax.numpy as jnp, numpy as np
+        import inspect, jax, jax.numpy as jnp, numpy as np
         from jax._src import compiler
         import likreg as lr
 
         other, used, compile_for = jax.devices("cpu")[1], set(), compiler.compile_or_get_cached
         jax.config.update("jax_default_device", other)
 
-        def recorded(backend, computation, devices, *args, **kwargs):
-            used.update(device.id for device in devices.flat)
-            return compile_for(backend, computation, devices, *args, **kwargs)
+        def recorded(*args, **kwargs):
+            devices = inspect.signature(compile_for).bind(*args, **kwargs).arguments["executable_devices"]
+            used.update(device.id for device in devices)
+            return compile_for(*args, **kwargs)
 
         compiler.compile_or_get_cached = recorded
         table = {"y": np.arange(30) % 4, "x": np.arange(30.0)}
