@@ -74,6 +74,12 @@ def further_starts(objective: Restricted, start: Floats, first: Optimum | None, 
         every = np.ones(len(kept), dtype=bool)
         yield completed(_fitted(replace(objective, likelihood=central), inside, every, noise * len(kept)))
 
+    # A scale that ended at its limit may only have started in the wrong units, so it tries those of the other scales.
+    held = [np.atleast_2d(boundary.held)[:, kept].any(axis=0) for boundary in (first.boundaries if first else ())]
+    at_limit = has_boundary & np.any(held, axis=0)
+    if at_limit.any() and (peers := has_boundary & ~at_limit).any():
+        yield np.where(at_limit, reached[peers].mean() + _WIDEST, reached)
+
     # Random points spread by the standard error of one observation, and by that of all of them along weak axes.
     curvatures = [objective.evaluate(point).information.diagonal() for point in (start, reached)]
     spread = np.sqrt(likelihood.nobs / np.fmax(*np.abs(curvatures)))
