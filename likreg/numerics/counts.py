@@ -81,7 +81,9 @@ def expectation(terms: Terms, first: Floats, last: Floats, size: int) -> Floats:
         level[rows] += np.where(taken, growth, -1)
         shortened[rows] = ~taken
         runs[rows] += 1
-        left, has_faded = 1 - mass[rows], probability[:, -8:].max(axis=1) * length < _NEGLIGIBLE
+        # Runs are short before a censoring bound, so the tail is judged by the whole way come.
+        reach = np.maximum(length, start[rows] - first[rows])
+        left, has_faded = 1 - mass[rows], probability[:, -8:].max(axis=1) * reach < _NEGLIGIBLE
         spent = taken & ((np.abs(left) < 100 * _NEGLIGIBLE) | (left < slack[rows]) & has_faded)
         spent |= ~(left > -10 * slack[rows])  # past one, these are no probabilities
         goes_on = ~spent & (start[rows] <= last[rows]) & (level[rows] < _LEVELS) & (runs[rows] < _MOST_RUNS)
