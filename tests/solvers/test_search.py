@@ -61,7 +61,7 @@ def test_a_higher_plateau_is_named():
         return jnp.exp(-(p["a"] ** 2)) * (1 + p["a"] / 9) + 3 / (1 + jnp.exp(10 - 2 * p["a"]))
 
     with pytest.warns(lr.LikregWarning, match="higher by 2 where it levels off"):
-        fit = lr.mle(loglik, {"a": -1.0})
+        fit = lr.mle(loglik, {"a": -1.0}, starts=40)  # the default four stay on the near hill
     assert abs(fit.params["a"]) < 0.1
 
 
