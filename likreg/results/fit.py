@@ -347,6 +347,7 @@ class Fit(Printed):
         quantile: Any = None,
         random: str = "estimated",
         observed: bool = False,
+        scale: str = "response",
     ) -> Any:
         """Each row's mean. A row that is incomplete, or that an aliased design cannot estimate, gets NaN.
 
@@ -356,11 +357,12 @@ class Fit(Printed):
             quantile: One probability or several, whose quantiles are predicted in place of the mean.
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
             random: Random effects are "estimated" for each row's groups, "zero", or integrated out by "average".
+            scale: "link" gives the linear predictor, with its offset: the main formula's, or that of `parameter`.
 
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict({"Limit": [5000, None]}).round(1).tolist()
         [565.4, nan]
         """
-        return predict(self._with_effects(random), new, parameter, quantile, self._fitted_rows, observed)
+        return predict(self._with_effects(random), new, parameter, quantile, self._fitted_rows, observed, scale)
 
     def predict_interval(
         self,
@@ -371,6 +373,7 @@ class Fit(Printed):
         parameter: str | None = None,
         observed: bool = False,
         random: str = "estimated",
+        scale: str = "response",
     ) -> Any:
         """Each row's prediction, with an interval.
 
@@ -381,17 +384,20 @@ class Fit(Printed):
             parameter: A parameter of the family, for a confidence interval in place of the mean's.
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
             random: As in `predict`. Under "average", a prediction interval is for a response in a new group.
+            scale: As in `predict`.
 
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict_interval({"Limit": [5000]}, "prediction").round(1)
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        model = self._with_effects(random)
-        if random == "average" and kind == "confidence" and model is not self._model:
+        model = self._with_effects("zero" if (random, scale) == ("average", "link") else random)
+        if (random, kind, scale) == ("average", "confidence", "response") and model is not self._model:
             from likreg.inference.prediction.averages import confidence_interval
 
             return confidence_interval(self._estimate, model, self._covariance, new, level, parameter, observed)
-        return predict_interval(model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed)
+        return predict_interval(
+            model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed, scale
+        )
 
     def effects(self, level: float = 0.95, *, parameter: str | None = None, observed: bool = False) -> pd.DataFrame:
         """Each variable's average marginal effect on the mean, through every term that it enters.
@@ -463,18 +469,19 @@ class Fit(Printed):
         given = self._given_effects
         return report_checks(*(given.check() if given else check_assumptions(self._estimate, self._model)), LEVEL)
 
-    def model_matrix(self, parameter: str | None = None) -> pd.DataFrame:
-        """The design matrix X, at the rows used.
+    def model_matrix(self, parameter: str | None = None, *, new: Any = None) -> Any:
+        """The design matrix X.
 
         Args:
             parameter: The parameter whose formula to use; by default, the main one.
+            new: As in `predict`.
 
         >>> lr.ols("Balance ~ Student", lr.datasets.credit()).model_matrix().head(2)
            Intercept  Student[T.Yes]
         0        1.0             0.0
         1        1.0             1.0
         """
-        return influence.model_matrix(self._estimate, parameter)
+        return influence.model_matrix(self._estimate, parameter, new)
 
     def projection_matrix(self) -> pd.DataFrame:
         """The linear model's hat matrix, which takes y to the fitted values. It is refused past 5,000 rows.

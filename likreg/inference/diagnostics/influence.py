@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,7 @@ from likreg.estimation.glm import pearson_dispersion
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.diagnostics.residuals import residuals
 from likreg.inference.prediction.fitted_model import FittedModel
-from likreg.inference.prediction.predict import as_pandas
+from likreg.inference.prediction.predict import as_pandas, by_row
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
 
@@ -45,8 +47,8 @@ def _squared_scores(estimate: Estimate) -> Floats:
     return regression.per_row(estimate.theta, per_block) / (estimate.space.kept < size).sum()
 
 
-def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:
-    """The columns of the main formula, or of the one for `parameter`, at the rows used."""
+def model_matrix(estimate: Estimate, parameter: str | None, new: Any = None) -> Any:
+    """The columns of the main formula, or of the one for `parameter`, at the rows of `new` or else at those used."""
     regression = estimate.likelihood.as_regression("A model matrix")
     formulas = {p.parameter.label: p.formula for p in regression.predictors.each if p.formula is not None}
     if parameter is not None:
@@ -54,8 +56,8 @@ def model_matrix(estimate: Estimate, parameter: str | None) -> pd.DataFrame:
     else:
         estimate.require_linear_formula("A model matrix", "Name a parameter that has a formula of its own.")
     formula, data = 0 if parameter is None else formulas[parameter], regression.data
-    values = regression.source.per_row(lambda rows: np.asarray(rows.matrices[formula].to_array()))
-    return pd.DataFrame(values, data.index.copy(), list(data.designs[formula].labels), copy=False)
+    labels = list(data.designs[formula].labels)
+    return by_row(data.encoder, new, lambda rows: np.asarray(rows.matrices[formula].to_array()), labels, data)
 
 
 def projection_matrix(estimate: Estimate) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from likreg.errors import DataError, listing, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.families.combinators.censoring import as_observed
 from likreg.families.family import Family
-from likreg.families.links import Domain
+from likreg.families.links import Domain, Link
 from likreg.likelihood.regression.estimability import Aliasing, aliasings
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Predictors
@@ -190,11 +190,15 @@ class Quantity:
             return Domain(*family.censored_value(ends, **dict.fromkeys(family.columns, ends)).tolist())
         return Domain(0.0, 1.0) if self.levels else family.span
 
+    @property
+    def link(self) -> Link:
+        """The scale on which it has a Wald interval."""
+        return self.domain.link if self.predictor is None else self.model.family.parameters[self.predictor].link
+
     def at(self, rows: Rows, etas: Sequence[Array]) -> Floats:
         family = self.model.family
         if self.predictor is not None:
-            eta = etas[self.predictor] + self.model.centring(self.predictor)
-            return np.array(family.parameters[self.predictor].link.inverse(eta))
+            return np.array(self.link.inverse(etas[self.predictor] + self.model.centring(self.predictor)))
         mean = np.asarray(family.require("mean", "A mean")(**self.model.values(rows, etas)), dtype=float)
         absent = [name for key, name in self.model.columns.items() if key not in rows.columns]
         if absent and len(rows) and np.isnan(mean).all():
@@ -214,7 +218,7 @@ class Quantity:
         if self.predictor is None:
             return self.model.gradient(lambda moved: self.at(rows, moved), etas)
         gradient = np.zeros((len(etas), len(rows)))
-        gradient[self.predictor] = self.model.family.parameters[self.predictor].link.slope(etas[self.predictor])
+        gradient[self.predictor] = self.link.slope(etas[self.predictor])
         return gradient
 
 

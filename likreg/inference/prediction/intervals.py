@@ -13,6 +13,7 @@ from likreg.errors import DataError, require_choice
 from likreg.families.quantiles import quantiles
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
+from likreg.inference.prediction.link_scale import quantity_on
 from likreg.inference.prediction.predict import ByRow, by_row, require_distribution, where_estimable
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Array, Floats
@@ -31,12 +32,13 @@ def predict_interval(
     parameter: str | None = None,
     fitted: ModelData | None = None,
     observed: bool = False,
+    scale: str = "response",
 ) -> Any:
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
     model, critical, size = model.having(parameter), critical_value(level, covariance.df), len(model.theta)
     if kind == "confidence":
-        quantity = model.quantity(parameter, "A confidence interval", observed)
+        quantity = quantity_on(scale, model, parameter, "A confidence interval", observed)
         matrix = covariance.matrix[:size, :size] * model.error_factors * model.error_factors[:, None]
         names = (
             pd.MultiIndex.from_product([ENDS, quantity.levels])
@@ -52,8 +54,10 @@ def predict_interval(
         if covariance.unseen is not None:
             function = _where_measured(function, quantity, covariance.unseen)
         return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
-    if parameter is not None:
-        raise DataError("A prediction interval is for a new response. For a parameter, use kind='confidence'.")
+    if parameter is not None or scale != "response":
+        raise DataError(
+            "A prediction interval is for a new response. For a parameter or the link's scale, use kind='confidence'."
+        )
     has_mean = model.family.mean or (observed and model.family.censoring)
     mean = model.quantity(None, "A prediction", observed) if has_mean else None
     names = pd.Index(ENDS, name="latent estimate, observed limits" if mean and mean.latent else None)
@@ -82,14 +86,14 @@ def _variance(quantity: Quantity, rows: Rows, etas: list[Floats], matrix: Floats
 
 def _through_link(quantity: Quantity, matrix: Floats, critical: ByRow) -> ByRow:
     """The Wald interval for a predictor, mapped through its inverse link."""
-    model, k = quantity.model, quantity.predictor or 0
-    link = model.family.parameters[k].link
+    model, k, link = quantity.model, quantity.predictor or 0, quantity.link
     low, high = link.limits(quantity.domain)
 
     def function(rows: Rows) -> Floats:
         eta, variance = model.natural_predictor(rows, matrix, k)
         half = critical(rows) * np.sqrt(np.maximum(variance, 0))
-        centre, ends = link.inverse(eta), link.inverse(np.clip([eta - half, eta + half], low, high))
+        centre = quantity.at(rows, model.etas(rows)) if len(model.steps) else link.inverse(eta)
+        ends = link.inverse(np.clip([eta - half, eta + half], low, high))
         if link.name == "inverse":  # an end that passes the pole is infinite
             ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)
         return _with_ends(centre, ends, quantity.is_at_limit(rows))

@@ -14,6 +14,7 @@ from likreg.design.protocol import Encoder
 from likreg.errors import DataError, LikregError
 from likreg.families.quantiles import quantiles
 from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.prediction.link_scale import quantity_on
 from likreg.numerics.arrays import Floats, float64
 from likreg.sources.memory import MemorySource
 from likreg.sources.model_data import ModelData
@@ -29,20 +30,23 @@ def predict(
     quantile: Any = None,
     fitted: ModelData | None = None,
     observed: bool = False,
+    scale: str = "response",
 ) -> Any:
     """The mean, a parameter or quantiles of the response: at the rows of `new` or, if that is None, of `fitted`."""
     model = model.having(parameter)
     names: Any = parameter or model.encoder.response.label
     if quantile is not None:
-        if parameter is not None:
-            raise DataError("Give parameter= or quantile=, not both.")
+        if parameter is not None or scale != "response":
+            raise DataError(f"Give {'scale' if parameter is None else 'parameter'}= or quantile=, not both.")
         function = where_estimable(_quantiles(model, quantile), model)
         names = list(quantile) if np.ndim(quantile) == 1 else names
         return by_row(model.encoder, new, function, names, fitted, need_columns=True)
-    quantity = model.quantity(parameter, "A prediction", observed)
+    quantity = quantity_on(scale, model, parameter, "A prediction", observed)
     names = list(quantity.levels) if quantity.levels else quantity.latent or names
     if quantity.predictor is not None and quantity.predictor in model.constants:
         value = model.constants[quantity.predictor]
+        with np.errstate(divide="ignore"):
+            value = model.family.parameters[quantity.predictor].link.forward(value) if scale == "link" else value
         return by_row(model.encoder, new, lambda rows: np.full(len(rows), value), names, fitted)
     function = where_estimable(lambda rows: quantity.at(rows, model.etas(rows)), model, quantity.predictor)
     return by_row(model.encoder, new, function, names, fitted)
