@@ -15,7 +15,7 @@ import numpy as np
 from likreg.design.matrix import Indicator, Matrix
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate
-from likreg.formula.parser import Node
+from likreg.formula.parser import SUM_CODED, Node
 from likreg.formula.terms import Expansion
 from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     Attributes:
         node: The expression.
         levels: A factor's levels, or None for numbers.
-        skip: 1 where the first level is the reference and has no column, else 0.
+        skip: 1 where one level has no column: the first, which is the reference, or under sum contrasts the last.
         width: Its number of columns.
     """
 
@@ -42,7 +42,24 @@ class Part(NamedTuple):
     width: int
 
     @property
+    def sums_to_zero(self) -> bool:
+        """Whether each column is a level's dummy less the last level's."""
+        return bool(self.skip) and self.node.kind == "call" and self.node.value == SUM_CODED
+
+    @property
+    def first(self) -> int:
+        """The code of the level that has the first column."""
+        return 0 if self.sums_to_zero else self.skip
+
+    def columns_at(self, codes: Any) -> Any:
+        """A factor's columns, (width, n), where it has these codes."""
+        dummies = codes == np.arange(self.first, self.first + self.width, dtype=np.int32)[:, None]
+        return np.subtract(dummies, codes == self.width, dtype=np.int8) if self.sums_to_zero else dummies
+
+    @property
     def labels(self) -> list[str]:
+        if self.levels is not None and self.sums_to_zero:
+            return [f"{self.node.label}[S.{level_label(level)}]" for level in self.levels[:-1]]
         if self.levels is not None:
             return [f"{self.node.label}[{'T.' * self.skip}{level_label(level)}]" for level in self.levels[self.skip :]]
         return [f"{self.node.label}[{i + 1}]" for i in range(self.width)] if self.width > 1 else [self.node.label]
@@ -95,7 +112,7 @@ Coding = tuple[tuple[Part, ...], ...]  # the parts of each term
 
 
 def code(expansion: Expansion, levels: Mapping[Node, Any], widths: Mapping[Node, int], intercept: bool) -> Coding:
-    """Choose treatment contrasts or full dummies for each factor of each term, by R's rule.
+    """Choose contrasts or full dummies for each factor of each term, by R's rule.
 
     A factor loses its reference level where the term without it is covered by an earlier term. Without
     an intercept, the first factor that would lose one keeps it.
@@ -192,7 +209,8 @@ def _numbers_or_codes(part: Part, frame: Frame, state: State) -> Any:
 def _compact_terms(design: Design, n_rows: int) -> set[int]:
     """The terms that are stored as codes: wide ones made only of factors, where their dummies would be many."""
     of_factors = {i: term for i, term in enumerate(design.terms) if all(p.levels is not None for p in term.parts)}
-    wide = {i: term.width for i, term in of_factors.items() if term.width >= _COMPACT_WIDTH}
+    of_dummies = {i: term for i, term in of_factors.items() if not any(p.sums_to_zero for p in term.parts)}
+    wide = {i: term.width for i, term in of_dummies.items() if term.width >= _COMPACT_WIDTH}
     return set(wide) if n_rows * sum(wide.values()) > _COMPACT_CELLS else set()
 
 
@@ -218,9 +236,7 @@ def _allocate(width: int, n_rows: int) -> Floats:
 
 
 def _columns_of(part: Part, values: Any) -> Any:
-    if part.levels is None:
-        return values.reshape(part.width, -1)
-    return values == np.arange(part.skip, len(part.levels), dtype=np.int32)[:, None]
+    return values.reshape(part.width, -1) if part.levels is None else part.columns_at(values)
 
 
 def _interact(fast: Any, slow: Any) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from likreg.errors import DataError, suggestion
 from likreg.formula.bases import BASES
-from likreg.formula.functions import FACTORS, NUMERIC, OPERATORS
+from likreg.formula.functions import FACTORS, LISTS, NUMERIC, OPERATORS
 from likreg.formula.parser import COMPARISONS, Node
 from likreg.formula.transforms import TRANSFORMS, Transform
 from likreg.limits import MAX_RANGE
@@ -26,7 +26,7 @@ State = Mapping[Node, Transform]  # what each call of a learner learnt from the 
 
 LEARNERS = TRANSFORMS | BASES
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "T": True, "F": False, "Inf": np.inf}  # a column of the same name wins
-_FUNCTIONS: dict[str, Callable[..., Any]] = {**NUMERIC, **FACTORS, **LEARNERS, "I": lambda x: x, "c": lambda x, *_: x}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {**NUMERIC, **FACTORS, **LEARNERS, **LISTS, "I": lambda x: x}
 _signature = functools.cache(inspect.signature)
 
 
@@ -40,7 +40,7 @@ def check_calls(node: Node, *, may_be_basis: bool = False) -> None:
         if node.value not in _FUNCTIONS:
             raise DataError(
                 f"A formula cannot call {node.value[:40]!r}.{suggestion(node.value, _FUNCTIONS)} It can call I, log, "
-                "exp, sqrt, abs, factor, relevel, poly, bs, ns, scale, offset, ifelse and other such functions. "
+                "exp, sqrt, abs, factor, relevel, cut, poly, bs, ns, scale, offset, ifelse and other such functions. "
                 "Compute anything else as a column."
             )
         if node.value in BASES and not may_be_basis:
@@ -71,7 +71,7 @@ def options_of(node: Node) -> tuple[Node, ...]:
     """The last arguments of a call, which must be constants."""
     if node.kind != "call":
         return ()
-    return node.args if node.value == "c" else node.args[1:] if node.value in (*LEARNERS, *FACTORS) else ()
+    return node.args if node.value in LISTS else node.args[1:] if node.value in (*LEARNERS, *FACTORS) else ()
 
 
 def _depends_on_rows(node: Node) -> bool:
@@ -141,15 +141,21 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
     if node.kind == ":":
         return _range(node)
     function = node.value if node.kind == "call" else None
-    if function == "c":
-        return tuple(_option(arg) for arg in node.args)
+    if function in LISTS:
+        positional, named = split_arguments(node, [_option(arg) for arg in node.args])
+        with _naming(node):
+            return LISTS[function](*positional, **named)
     first = _value(node.args[0], frame, state)
     if node.kind == "group" or function == "I":
         return first
     if function in LEARNERS:
         if node not in state:
             raise DataError(f"{node.label} cannot be used here. Compute it as a column.")
-        return state[node](as_number(_per_row(first, node.args[0], frame), node.args[0].label))
+        value = state[node](as_number(_per_row(first, node.args[0], frame), node.args[0].label))
+        if isinstance(value, Factor):
+            remedy = "Widen the breaks with -Inf or Inf. For a value on the outermost one, add include.lowest=TRUE."
+            frame.refuse(value.codes < 0, f"{node.label} has no interval for the value", remedy)
+        return value
     if function in FACTORS:
         if kind_of(first := _per_row(first, node.args[0], frame)) == "number":
             frame.require_finite(first, node.args[0].label)

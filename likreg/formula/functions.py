@@ -12,6 +12,8 @@ import numpy as np
 from scipy import special
 
 from likreg.errors import DataError
+from likreg.formula.parser import SUM_CODED
+from likreg.limits import MAX_RANGE
 from likreg.numerics.arrays import Floats
 from likreg.tables.columns import Factor, as_factor
 
@@ -90,6 +92,17 @@ NUMERIC |= {f"np.{name}": function for name, function in NUMERIC.items() if hasa
 NUMERIC |= dict.fromkeys(["as.numeric", "offset"], lambda x: x)
 
 
+def _seq(first: Any, /, to: Any, by: Any = None) -> tuple[float, ...]:
+    by = np.copysign(1, to - first) if by is None else by
+    steps = (to - first) / by + 1e-10 if by else np.inf  # as in R, rounding does not lose the last value
+    if not 0 <= steps < MAX_RANGE:
+        raise DataError(f"the steps must lead from the first value to the last, and be fewer than {MAX_RANGE:,}")
+    return tuple(np.clip(first + by * np.arange(int(steps) + 1), *sorted([first, to])).tolist())
+
+
+LISTS: dict[str, Callable[..., tuple[Any, ...]]] = {"c": lambda first, *more: (first, *more), "seq": _seq}
+
+
 def _factor(x: Any, levels: Any = None, labels: Any = None, ordered: Any = False) -> Factor:
     """Listing the `levels` orders them. `ordered` changes nothing, as alone it would take the alphabet for an order."""
     x = replace(as_factor(x), guessed=False)
@@ -114,5 +127,5 @@ def _relevel(x: Any, ref: Any) -> Factor:
     return replace(x := _factor(x), first=(ref, *x.first), ordered=False)
 
 
-FACTORS: dict[str, Callable[..., Factor]] = dict.fromkeys(["factor", "as.factor", "C", "ordered"], _factor)
+FACTORS: dict[str, Callable[..., Factor]] = dict.fromkeys(["factor", "as.factor", "C", SUM_CODED, "ordered"], _factor)
 FACTORS["relevel"] = _relevel

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-from likreg.errors import DataError
+from likreg.errors import DataError, require_choice
 from likreg.limits import MAX_LENGTH, MAX_NESTING
 
 _TOKEN = re.compile(
@@ -23,6 +23,8 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _BINDING = {"|": 1, "||": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
 _BINDING |= {"%in%": 7, "%%": 7, "%/%": 7, ":": 8, "^": 10}
 _LOGICALS = ("TRUE", "True", "FALSE", "False")
+SUM_CODED = "contr.sum"  # the function that C(g, sum) calls
+_CONTRASTS = {"sum": SUM_CODED, "treatment": "C"}
 _PREFIX = {"!": 3, "-": 9, "+": 9}
 
 
@@ -188,6 +190,10 @@ class _Parser:
             self.at += 2 * is_keyword
             args.append(self.expression())
         self.take()
+        if function == "C" and keywords[1:2] in ([None], ["contr"]) and args[1].kind in ("name", "literal"):
+            contrasts, _ = args.pop(1), keywords.pop(1)  # a word of the grammar, and no column
+            require_choice("kind of contrasts", name := str(contrasts.value).lower().removeprefix("contr."), _CONTRASTS)
+            function = _CONTRASTS[name]
         return self.node(start, "call", args, function, tuple(keywords))
 
 

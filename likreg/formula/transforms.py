@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError
+from likreg.formula.intervals import cut
 from likreg.numerics.arrays import Floats
 from likreg.numerics.quantiles import distributed_quantiles
 from likreg.numerics.reductions import ColumnSum, Range
 
-Transform = Callable[[Floats], Floats]  # from shape (n,) to (n,), or for a basis to (columns, n)
+Transform = Callable[[Floats], Any]  # from shape (n,) to (n,) or a Factor, or for a basis to (columns, n)
 
 
 @dataclass(frozen=True)
@@ -72,5 +73,5 @@ def _root_mean_square(total: ColumnSum, around: float) -> float:
     return 0.0 if ends.width == 0 and np.isclose(ends.low, around, atol=0) else float(np.sqrt(squares / max(n - 1, 1)))
 
 
-TRANSFORMS: dict[str, Callable[..., Transform]] = {f.__name__: f for f in (scale, center, mean, median, sd)}
+TRANSFORMS: dict[str, Callable[..., Transform]] = {f.__name__: f for f in (scale, center, mean, median, sd, cut)}
 TRANSFORMS |= {"np.mean": mean, "np.median": median}

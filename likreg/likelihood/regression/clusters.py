@@ -88,11 +88,13 @@ def _is_nested(data: ModelData, term: Term, factors: list[Term], labels: Cluster
 
 
 def _decoder(part: Part, factors: list[Term], width: int) -> Floats | None:
-    """The b for which X b is a factor's code, from a term in which no other factor has a reference level."""
+    """The b for which X b is a factor's code plus a constant, from a term in which the other factors are dummies."""
     for term in factors:
         if any(p.node == part.node for p in term.parts) and not any(p.skip for p in term.parts if p.node != part.node):
-            codes = next(at for p, at in positions_in_parts(term).items() if p.node == part.node)
-            return np.pad(codes.astype(float), (term.columns.start, width - term.columns.stop))
+            own, at = next((p, at) for p, at in positions_in_parts(term).items() if p.node == part.node)
+            return np.pad(
+                own.first + at - own.sums_to_zero * own.width / 2, (term.columns.start, width - term.columns.stop)
+            )
     return None
 
 

@@ -38,6 +38,8 @@ def _prefix(likelihood: Regression, formula: int) -> str:
 
 
 def _vanishes(part: Part) -> str:
+    if part.sums_to_zero:
+        return f"the mean over {part.node.label}"
     return f"{part.node.label} = {0 if part.levels is None else level_label(part.levels[0])}"
 
 
@@ -69,15 +71,25 @@ def _effects(design: Design, term: Term, averaged: bool) -> Floats:
             if (counterpart := their_part.pop(part.node, None)) is None:
                 shares *= not part.skip  # a contrast of something that is the same at each level is zero
             else:
-                shares *= (at[:, None] == theirs[counterpart]) * 1.0 - part.skip * (theirs[counterpart] == 0)
-        rows[:, other.columns] = shares / np.prod([part.width + part.skip for part in their_part.values()])
+                values = _by_level(counterpart)[:, theirs[counterpart]]
+                shares *= values[part.first + at] - part.skip * (
+                    values.mean(axis=0) if part.sums_to_zero else values[0]
+                )
+        for part in their_part.values():
+            shares *= _by_level(part).mean(axis=0)[theirs[part]]
+        rows[:, other.columns] = shares
     return rows
 
 
+def _by_level(part: Part) -> Floats:
+    """A factor's columns at each of its levels, (levels, width). Each column of numbers counts as a level."""
+    return part.columns_at(np.arange(part.width + part.skip)).T * 1.0
+
+
 def positions_in_parts(term: Term) -> dict[Part, Array]:
-    """For each of a term's columns, the level of each factor, or the column of each numeric expression."""
+    """For each of a term's columns, which column of each of its parts it multiplies."""
     positions = np.unravel_index(np.arange(term.width), [part.width for part in term.parts], order="F")
-    return {part: at + part.skip for part, at in zip(term.parts, positions, strict=True)}
+    return dict(zip(term.parts, positions, strict=True))
 
 
 def estimable_part(likelihood: Regression, predictor: Linear, rows: Floats) -> Floats:

@@ -23,7 +23,11 @@ formulas <- c(
   "I(c %in% c('k', 'n')) + I(tied %in% c(2, 3))", "ifelse(x > 0, sqrt(abs(x)), z)", "pmin(x, z, 0.5) + pmax(x, 0)",
   "log(z) + log(z, 3) + log(z, base = z + 1) + log1p(z) + log2(z) + log10(z) + exp(x)",
   "sin(2*pi*x) + cos(x) + atan(x) + tanh(x) + floor(x) + ceiling(x) + sign(x)",
-  "relevel(factor(a), ref = 'q')*b", "factor(c, levels = c('n', 'k', 'm', 'l'))", "factor(tied > 2)")
+  "relevel(factor(a), ref = 'q')*b", "factor(c, levels = c('n', 'k', 'm', 'l'))", "factor(tied > 2)",
+  "cut(x, c(-Inf, -0.5, 0.5, Inf))*b", "cut(year, seq(1990, 2020, by = 10), include.lowest = TRUE)",
+  "cut(tied, c(6, 2, -2), right = FALSE, include.lowest = TRUE, labels = c('low', 'high'))",
+  "C(factor(a), sum)*x", "C(factor(a), contr.sum)*C(factor(c), 'contr.sum')", "b/C(factor(c), sum)",
+  "0 + C(factor(a), sum)*C(factor(b), sum)")
 products <- function(model, data, levels) {
   I(c(crossprod(model.matrix(model, model.frame(model, data, xlev = levels)), data$y)))
 }
@@ -31,6 +35,7 @@ cases <- lapply(setNames(nm = paste("y ~", formulas)), function(formula) suppres
   frame <- model.frame(as.formula(formula), train)
   model <- terms(frame)
   levels <- .getXlevels(model, frame)
+  levels <- levels[!startsWith(as.character(names(levels)), "C(")]  # listing a factor's levels would drop its contrasts
   list(terms = I(attr(model, "term.labels")), train = products(model, train, levels), new = products(model, new, levels))
 }))
 jsonlite::write_json(list(train = train, new = new, cases = cases), "expected.json", dataframe = "columns", digits = NA)
