@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import sys
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -27,6 +28,12 @@ def namespace(*values: Array) -> Any:
     return sys.modules["jax.numpy"] if is_jax(*values) else np
 
 
+@functools.cache
+def _dispatch_inline(jax: Any) -> None:
+    """Handing a kernel to JAX's own thread takes longer than running it. JAX reads this at its first computation."""
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
 @contextlib.contextmanager
 def float64(device: Any = None) -> Iterator[None]:
     """A context in which JAX, if it is loaded, computes in double precision. It holds for this thread only.
@@ -36,6 +43,7 @@ def float64(device: Any = None) -> Iterator[None]:
     if (jax := sys.modules.get("jax")) is None:
         yield
         return
+    _dispatch_inline(jax)
     token = _device.set(device := device or _device.get())
     try:
         with jax.enable_x64(True), jax.default_device(device):  # noqa: TID251
