@@ -41,6 +41,7 @@ class Rows:
         table: The user's `Table`, for cluster labels and for naming rows. None for arrays.
         paired: The same observations as another model encodes them. Only `side_by_side` sets it.
         grouped: Each random-effects term.
+        absorbed: For each absorbed factor, each row's level, (n,). None where new rows lack its columns.
     """
 
     y: Array
@@ -52,6 +53,7 @@ class Rows:
     table: Any = None
     paired: Rows | None = None
     grouped: tuple[Grouped, ...] = ()
+    absorbed: tuple[Array, ...] = field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.matrices[0])
@@ -70,6 +72,7 @@ class Rows:
             self.table,
             at(self.paired),
             tuple(term[rows] for term in self.grouped),
+            absorbed=tuple(map(at, self.absorbed)) if self.absorbed else (),
         )
 
     def verified(self) -> Rows:
@@ -113,6 +116,7 @@ def joined(*parts: Rows | None) -> Rows:
             Grouped(join([term.columns for term in same]), join([term.codes for term in same]))
             for same in zip(*(rows.grouped for rows in some), strict=True)
         ),
+        absorbed=tuple(map(join, zip(*(rows.absorbed for rows in some), strict=True))),
     )
 
 

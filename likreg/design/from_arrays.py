@@ -48,6 +48,7 @@ class ArrayEncoder:
     kinds: Mapping[str, str] = field(default_factory=dict)
     spec: None = None
     grouped: tuple[()] = ()
+    absorbed: tuple[()] = ()
 
     def fit_arguments(self, new: Any) -> tuple[Any, Any, None, None]:
         (X, y), labels = new, self.designs[0].labels

@@ -1,4 +1,4 @@
-"""A random-effects term as numbers: its columns, and each row's level. Levels are arrays, as there may be millions."""
+"""Random-effects terms and absorbed factors as numbers. Their levels are arrays, as there may be millions."""
 
 from __future__ import annotations
 
@@ -36,22 +36,44 @@ class GroupedDesign:
     def encode(self, frame: Frame, state: State, n_training: int) -> Grouped:
         """The term at these rows. New rows may lack the grouping columns, or have other levels."""
         columns = build(self.design, frame, state, n_training).to_array()
-        if not len(frame) or any(name not in frame.variables for name in self.reads):
-            return Grouped(columns, None if len(frame) else np.zeros(0, np.intp))
-        codes, present = _factorised(self.term.grouping, frame, state)
-        places = self.levels.get_indexer(present)
-        return Grouped(columns, np.append(np.where(places < 0, UNSEEN, places), UNKNOWN).take(codes))
+        return Grouped(columns, _coded(self.term.grouping, self, frame, state, np.intp))
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedFactor:
+    """A factor after the main formula's bar, with `levels` and `reads` as in a `GroupedDesign`."""
+
+    grouping: Grouping
+    levels: pd.Index
+    reads: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        return ":".join(node.label for node in self.grouping)
+
+    def encode(self, frame: Frame, state: State) -> Array:
+        return _coded(self.grouping, self, frame, state, np.int32)
+
+
+def _coded(grouping: Grouping, known: GroupedDesign | AbsorbedFactor, frame: Frame, state: State, dtype: Any) -> Array:
+    """Each row's place among the known levels; None if the rows lack a column that they are made from."""
+    if not len(frame) or any(name not in frame.variables for name in known.reads):
+        return None if len(frame) else np.zeros(0, dtype)
+    codes, present = _factorised(grouping, frame, state)
+    places = known.levels.get_indexer(present)
+    return np.append(np.where(places < 0, UNSEEN, places), UNKNOWN).astype(dtype).take(codes)
 
 
 @dataclass(frozen=True, eq=False)
 class GroupLevels:
-    """The levels that some rows have, for each term, as a partial sum."""
+    """The levels that some rows have, for each grouping, as a partial sum."""
 
     each: tuple[pd.Index, ...]
 
     @classmethod
-    def of(cls, terms: tuple[GroupedTerm, ...], frame: Frame, state: State) -> GroupLevels:
-        return cls(tuple(_factorised(term.grouping, frame, state)[1] for term in terms))
+    def of(cls, terms: tuple[GroupedTerm, ...], frame: Frame, state: State, *more: Grouping) -> GroupLevels:
+        groupings = (*(term.grouping for term in terms), *more)
+        return cls(tuple(_factorised(grouping, frame, state)[1] for grouping in groupings))
 
     def __add__(self, other: GroupLevels) -> GroupLevels:
         return GroupLevels(tuple(a.append(b).unique() for a, b in zip(self.each, other.each, strict=True)))

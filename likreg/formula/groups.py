@@ -1,4 +1,4 @@
-"""Random-effects terms such as `(1 + x | g)`, with the meanings that lme4 gave them (Bates et al., 2015)."""
+"""Random-effects terms such as `(1 + x | g)`, as in lme4 (Bates et al., 2015), and the factors of `y ~ x | g`."""
 
 from __future__ import annotations
 
@@ -46,3 +46,16 @@ def grouped_terms(expansions: tuple[Expansion, ...], response: Node) -> tuple[Gr
                 raise DataError(f"({bar.label}) has no effect before the bar. For an intercept, write (1 | ...).")
             terms += [GroupedTerm(formula, columns, grouping, bar.kind == "|") for grouping in groups.terms]
     return tuple(terms)
+
+
+def split_absorbed(right: Node, response: Node) -> tuple[Node, tuple[Grouping, ...]]:
+    """The main formula's right side up to its bar, and the factors after that."""
+    if right.kind != "|":
+        return right, ()
+    factors = expand(right.args[1], response, [])
+    if factors.bars or factors.offsets or not factors.terms:
+        raise DataError(
+            f"After the bar come the factors to absorb, as in 'y ~ x | firm + year', and not {right.args[1].label}. "
+            "Offsets and all other terms go before it."
+        )
+    return right.args[0], factors.terms

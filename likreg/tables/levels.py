@@ -48,7 +48,8 @@ class LevelCounts:
             self.require_categories(label)
             raise DataError(
                 f"{label} has at least {len(self.counts):,} levels, past the limit of {MAX_LEVELS:,}. "
-                "If it identifies rows, leave it out; otherwise group its levels."
+                "If it identifies rows, leave it out. Otherwise absorb it after a bar, as in 'y ~ x | firm', which "
+                "takes millions of levels, or group its levels."
             )
         return replace(self, limited_as=label)
 
