@@ -72,7 +72,8 @@ def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
             return globals().setdefault(name, getattr(importlib.import_module(f"likreg.{module}"), name))
-    raise AttributeError(f"module 'likreg' has no attribute {name!r}")
+    hint = "" if name.startswith("_") else importlib.import_module("likreg.results.spellings").advice(name, __all__)
+    raise AttributeError(f"module 'likreg' has no attribute {name!r}.{hint}")
 
 
 def __dir__() -> list[str]:

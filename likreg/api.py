@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sized
+from dataclasses import replace
 from typing import Any
 
 from likreg.errors import DataError, noting
@@ -20,10 +21,14 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
+from likreg.results.spellings import advising
+from likreg.results.update import Call, updatable
 
 _SAME_MAXIMUM = 1e-6  # of the log-likelihood
 
 
+@advising
+@updatable
 @operation
 def fit(
     formula: Any,
@@ -86,6 +91,8 @@ def fit(
         return Fit((Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed))
 
 
+@advising
+@updatable
 @operation
 def ols(
     formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None, start: Mapping[str, float] | None = None
@@ -105,6 +112,7 @@ def ols(
     return _least_squares(_normal_model(formula, data, weights, freq_weights, start), start)
 
 
+@advising
 def mle(
     loglik: Callable[[dict[str, Any], Any], Any],
     start: Mapping[str, Any],
@@ -138,6 +146,7 @@ def mle(
     return Fit(MaximumLikelihood(starts).fit(likelihood, theta, fixed))
 
 
+@advising
 @operation
 def mle_vs_ols(
     formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None, start: Mapping[str, float] | None = None
@@ -160,7 +169,8 @@ def mle_vs_ols(
     ls = _least_squares(likelihood, start)
     if likelihood.data.curve and ls.loglik < ml.loglik - _SAME_MAXIMUM:  # least squares met only a local minimum
         ls = _least_squares(likelihood, ml.coef.dropna())
-    return MleVsOls(ml, ls)
+    options = {"weights": weights, "freq_weights": freq_weights, "start": start}
+    return MleVsOls(replace(ml, _call=Call.of("fit", options)), replace(ls, _call=Call.of("ols", options)))
 
 
 def _normal_model(formula: Any, data: Any, weights: Any, freq_weights: Any, start: Any) -> Regression:

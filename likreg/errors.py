@@ -119,10 +119,14 @@ def listing(items: Iterable[object], most: int = SHOWN) -> str:
     return str(FirstFew(items[:most], len(items)))
 
 
+def _folded(name: object) -> str:
+    return "".join(str(name).casefold().split())
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence offering the known names closest to `name`, or nothing."""
-    by_folded = {str(other).casefold(): other for other in known}
-    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=3)
+    by_folded, folded = {_folded(other): other for other in known}, _folded(name)
+    close = [folded] if folded in by_folded else difflib.get_close_matches(folded, by_folded, n=3)
     return f" Did you mean {' or '.join(repr(by_folded[match]) for match in close)}?" if close else ""
 
 

@@ -133,7 +133,7 @@ def test_compare_takes_any_kind_of_fit():
     fits = {family: lr.fit("Cards ~ Age", CREDIT, family) for family in ("poisson", "quasipoisson")}
     assert f"{free.aic:.2f}" in repr(lr.compare({"free": free, **fits}))
     with pytest.raises(lr.DataError, match="dict of fits"):
-        lr.compare([free])
+        lr.compare([free.table()])
 
 
 def test_labels_stay_text():

@@ -71,6 +71,11 @@ def deparse(node: Node) -> str:
     return node.label if is_plain else f"`{node.value}`"
 
 
+def with_dots_as(text: str, replacement: str) -> str:
+    """The text with each `.` replaced, where that is a whole name."""
+    return _TOKEN.sub(lambda token: replacement if token[0] == "." else token[0], text)
+
+
 def parse(formula: str) -> tuple[Node, Node]:
     """The two sides of a formula.
 

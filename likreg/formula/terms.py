@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from likreg.errors import DataError
-from likreg.formula.parser import COMPARISONS, Node, name_node
+from likreg.formula.parser import COMPARISONS, Node, deparse, name_node
 from likreg.limits import MAX_ORDER, MAX_PRODUCTS, MAX_TERMS
 
 Terms = dict[frozenset[int], None]  # an ordered set; a term is a set of expressions, numbered as they first appear
@@ -21,6 +22,7 @@ class Expansion:
         offsets: The calls of `offset`.
         mentioned: Every expression, those of removed terms too.
         bars: The random-effects terms, such as `1 | g`.
+        dot: The columns that `.` stands for, if it is used.
     """
 
     terms: tuple[tuple[Node, ...], ...]
@@ -28,6 +30,7 @@ class Expansion:
     offsets: tuple[Node, ...]
     mentioned: tuple[Node, ...]
     bars: tuple[Node, ...] = ()
+    dot: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def expressions(self) -> tuple[Node, ...]:
@@ -57,7 +60,19 @@ def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
     if removed := [node for node in offsets if (node,) not in terms]:
         raise DataError(f"{removed[0].label} cannot be removed. To subtract an offset, write + offset(-x).")
     terms = [term for term in terms if term != (response,) and term[0] not in offsets]
-    return Expansion(tuple(terms), algebra.intercept, offsets, tuple(nodes), tuple(algebra.bars))
+    return Expansion(tuple(terms), algebra.intercept, offsets, tuple(nodes), tuple(algebra.bars), dot=algebra.dot_used)
+
+
+def simplified(right: Node, dot: Sequence[str]) -> str:
+    """A right side as text that lists each of its terms once."""
+
+    def text(node: Node) -> str:
+        return deparse(node) if node.kind in ("name", "call") else f"({node.label})"
+
+    algebra = _Algebra(list(dot))
+    terms, nodes = algebra.terms(right), list(algebra.numbers)
+    parts = [":".join(text(nodes[i]) for i in sorted(term)) for term in sorted(terms, key=len) if term]
+    return " + ".join(["0"] * (not algebra.intercept) + parts + list(map(text, algebra.bars))) or "1"
 
 
 class _Algebra:
@@ -65,6 +80,7 @@ class _Algebra:
 
     def __init__(self, dot: list[str]) -> None:
         self.dot = dot
+        self.dot_used: tuple[str, ...] = ()
         self.numbers: dict[Node, int] = {}
         self.bars: dict[Node, None] = {}
         self.intercept = True
@@ -81,6 +97,7 @@ class _Algebra:
         match node.kind:
             case "name" if node.value == ".":
                 self.count_products(len(self.dot))
+                self.dot_used = tuple(self.dot)
                 return {self.single(name_node(name)): None for name in self.dot}
             case "name" | "call":
                 return {self.single(node): None}

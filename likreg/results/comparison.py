@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -18,6 +18,7 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.report import STAR_CODES, Report, as_csv, latex_text, markdown_text, significant, stars
+from likreg.results.spellings import advising
 
 _CRITERIA = {"Log-likelihood": "loglik", "AIC": "aic", "BIC": "bic"}
 
@@ -76,6 +77,7 @@ class Comparison:
         return as_csv(rows.assign(covariance=rows.fit.map(self._statistics.loc["Covariance"])))
 
 
+@advising
 @operation
 def lr_test(small: Fit, large: Fit) -> Test:
     """Test a fit against a larger one that contains it, on the same rows.
@@ -98,12 +100,14 @@ def lr_test(small: Fit, large: Fit) -> Test:
     return compare_nested(small._estimate, large._estimate)
 
 
+@advising
 @operation
-def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
+def compare(fits: Mapping[str, Fit] | Sequence[Fit] | Fit, *more: Fit, digits: int = 4) -> Comparison:
     """Set fits side by side. Likelihoods and information criteria are shown only if they can be compared.
 
     Args:
-        fits: A name for each fit, which heads its column.
+        fits: A dict, whose names head the columns, or a list, whose fits are numbered.
+        more: Further fits, if they are not given in a list.
         digits: The significant digits of estimates and standard errors.
 
     >>> credit = lr.datasets.credit()
@@ -115,8 +119,10 @@ def compare(fits: Mapping[str, Fit], *, digits: int = 4) -> Comparison:
                           (0.005066)
     ...
     """
+    listed = [fits, *more] if more or isinstance(fits, Fit) else fits
+    fits = {f"({k})": fit for k, fit in enumerate(listed, 1)} if isinstance(listed, list | tuple) else listed  # type: ignore[misc]
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
-        raise DataError("compare takes a dict of fits, as in lr.compare({'small': small, 'large': large}).")
+        raise DataError("compare takes a list or a dict of fits, as in lr.compare({'small': small, 'large': large}).")
     if not isinstance(digits, int) or digits < 1:
         raise DataError(f"digits must be a positive whole number, not {digits!r}.")
     named = {str(name): fit for name, fit in fits.items()}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from likreg.errors import LikregError, Unavailable, require_choice
+from likreg.errors import DataError, LikregError, Unavailable, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.inference import natural_scale
 from likreg.inference.covariance import kinds as covariance
@@ -29,7 +29,9 @@ from likreg.results.convergence import Convergence
 from likreg.results.diagnostics import Checks, report_checks
 from likreg.results.interop import reduced
 from likreg.results.report import Printed, Report
+from likreg.results.spellings import OURS, advises
 from likreg.results.summary import summarise
+from likreg.results.update import Call, update
 from likreg.sources.model_data import ModelData
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 _ENDS = ["conf_low", "conf_high"]
 
 
+@advises
 @operations
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Printed):
@@ -56,6 +59,29 @@ class Fit(Printed):
 
     _estimate: Estimate
     _chosen: covariance.Covariance | None = None  # by `with_cov`
+    _call: Call | None = None  # for `update`
+
+    # The model
+
+    @property
+    def formula(self) -> str | list[str]:
+        """The formula as it was given, or a list if there are several."""
+        likelihood = self._estimate.likelihood
+        if likelihood.family is None or not (formulas := likelihood.as_regression("A formula").data.formulas):
+            raise Unavailable("This model was not fitted from a formula.")
+        return formulas[0] if len(formulas) == 1 else list(formulas)
+
+    def update(self, formula: str | Sequence[str] = (), **options: Any) -> Fit:
+        """Fit a changed model to the same table, with the same options and kind of covariance.
+
+        Args:
+            formula: A dot stands for that side as it was. "sigma ~ . + z" changes another parameter's formula.
+            options: Any of `fit` or `ols`, to replace this fit's. A new `family` brings its own link.
+
+        >>> lr.ols("Balance ~ Limit * Student", lr.datasets.credit()).update("sqrt(.) ~ . - Limit:Student").formula
+        'sqrt(Balance) ~ Limit + Student'
+        """
+        return update(self, formula, options)
 
     # Estimates
 
@@ -299,6 +325,8 @@ class Fit(Printed):
         >>> lr.ols("Balance ~ Limit * Student", lr.datasets.credit()).anova().df.to_dict()
         {'Limit': 1, 'Student': 1, 'Limit:Student': 1, 'Residuals': 396}
         """
+        if isinstance(method, Fit):
+            raise DataError(OURS["anova"])
         return anova.by_term(self._estimate, self._covariance, method, type)
 
     def derive(

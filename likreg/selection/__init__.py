@@ -19,6 +19,8 @@ from likreg.likelihood.regression.model import Regression
 from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.report import Printed, Report
+from likreg.results.spellings import advising
+from likreg.results.update import Call
 from likreg.selection import search as subsets
 from likreg.solvers.search import search as highest_maximum
 from likreg.tables.table import as_column, is_dask
@@ -58,6 +60,7 @@ class Selection(Printed):
         return Report((f"{title}\n\nThe best model with each number of terms:", shown.rename_axis(None), caution))
 
 
+@advising
 @operation
 def best_subset(
     formula: str | list[str],
@@ -100,7 +103,8 @@ def best_subset(
     for name, penalty in penalties.items():
         table[name] = penalty * table.n_params - 2 * table.loglik
     chosen = best[int(np.argmax(table[criterion] <= table[criterion].min() + _TIE * full.nobs))]
-    fit = Fit(MaximumLikelihood().fit(models.regression(chosen.mask)))
+    call = Call.of("fit", dict(zip(["weights", "freq_weights"], models.weights, strict=True)))
+    fit = Fit(MaximumLikelihood().fit(models.regression(chosen.mask)), _call=call)
     return Selection(models.labels(chosen.mask), fit, table, criterion)
 
 

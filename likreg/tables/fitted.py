@@ -34,8 +34,11 @@ class FittedTable(Table):
     """
 
     def __init__(self, data: Any, is_loaded: bool = False) -> None:
-        super().__init__(data)
         self.used: tuple[str, ...] = ()
+        if isinstance(data, FittedTable):  # for another model of the same values
+            vars(self).update(vars(data), watches=dict(data.watches), checksums=None if data.checksums is None else {})
+            return
+        super().__init__(data)
         self.watches: dict[str, Watch] = {}
         self.is_loaded = is_loaded
         is_small = self.n_rows * len(self.keys) <= COPIED_CELLS

@@ -1,0 +1,58 @@
+"""A formula from an earlier one and a change, in which a dot stands for what was there: R's `update.formula`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from likreg.errors import DataError
+from likreg.formula.parser import Node, deparse, parse, with_dots_as
+from likreg.formula.specification import Specification
+from likreg.formula.terms import simplified
+
+
+def updated(spec: Specification, changes: str | Sequence[str], parameters: Collection[str]) -> list[str]:
+    """The formulas after these changes. One whose left side is among `parameters` changes that parameter's formula."""
+    changes = [changes] if isinstance(changes, str) else changes
+    if not isinstance(changes, list | tuple) or not all(isinstance(change, str) for change in changes):
+        raise DataError("update takes a formula or a list of them, as in update('. ~ . + x').")
+    formulas = dict(zip([None, *spec.targets], spec.formulas, strict=True))
+    for position, change in enumerate(changes):
+        left, right = parse(f". {change}" if change.lstrip().startswith("~") else change)
+        is_later = position > 0 or (left.kind == "name" and left.value in parameters and left != spec.left)
+        target = left.value if is_later and left.kind == "name" and left.value != "." else None
+        if is_later and target is None:
+            raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ . + z', not {change!r}.")
+        old_left, old_right = parse(formulas.get(target, "y ~ 1"))
+        if target is None and spec.curve is not None:  # arithmetic, which has no terms to simplify
+            text = _substituted(right, old_right)
+        else:
+            known = target is None or target in spec.targets
+            dot = spec.expansions[list(formulas).index(target)].dot if known else ()
+            text = _right_side(right, old_right, dot)
+        formulas[target] = f"{_substituted(left, old_left)} ~ {text}"
+        if target is not None and text == "1":
+            formulas[target] = ""
+    return list(filter(None, formulas.values()))
+
+
+def _substituted(new: Node, old: Node) -> str:
+    is_whole = new.label == "." or old.kind in ("name", "call", "group")
+    text = with_dots_as(_text(new), _text(old) if is_whole else f"({old.label})")
+    return text.replace(f"(({old.label}))", f"({old.label})")
+
+
+def _text(node: Node) -> str:
+    return "." if node.label == "." else deparse(node)
+
+
+def _right_side(new: Node, old: Node, dot: Sequence[str]) -> str:
+    """Each side of a bar is changed on its own, and absorbed effects stay unless the change has a bar."""
+    (terms, absorbed), (old_terms, old_absorbed) = (
+        node.args if node.kind == "|" else (node, parse(f"y ~ {default}")[1])
+        for node, default in ((new, "."), (old, 1))
+    )
+    parts = [
+        simplified(parse("y ~ " + with_dots_as(_text(change), f"({simplified(before, dot)})"))[1], ())
+        for change, before in ((terms, old_terms), (absorbed, old_absorbed))
+    ]
+    return parts[0] if parts[1] in ("0", "1") else " | ".join(parts)
