@@ -88,7 +88,7 @@ class FormulaEncoder:
         if need_columns and spec.weights == WEIGHTS:
             raise DataError("New rows need their weights. Fit with weights='name' of a column that `new` has too.")
         needed = [*spec.predictors, *(spec.columns.values() if need_columns else ())]
-        if need_response or (need_columns and self.response.supplies):
+        if need_response or (need_columns and "weights" in self.response.supplies):
             needed += spec.response_variables
         optional = [name for name in spec.columns.values() if name in table.keys and name not in needed]
         groups = [name for name in spec.grouping_variables if name in table.keys and name not in needed]

@@ -22,6 +22,9 @@ _DISTRIBUTIONS = (
     "negative_binomial",
     "beta",
     "laplace",
+    "weibull",
+    "lognormal",
+    "loglogistic",
     "categorical",
 )
 _FUNCTIONS = {"log": "logs", "log1m": "logs", "log1mexp": "logs", "lgamma": "stirling"}

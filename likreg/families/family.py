@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from likreg.errors import DataError, LikregError, require_choice
+from likreg.errors import DataError, LikregError, NoExpectation, require_choice
 from likreg.families.links import LINKS, Domain, Link
 from likreg.families.support import just_below
 from likreg.formula.nonlinear import Curve
@@ -91,6 +91,9 @@ class Support:
         atom: (y, ...) -> whether y is a point mass of a family that is otherwise continuous.
         censored_value: (y, ...) -> the bound where y is censored, and y elsewhere. None without censoring.
         censoring: The `Bounds` of each censoring that the response has been through.
+        ends: (y, ...) -> the two ends between which the time of a `Surv` response lies, which are equal where it is
+            exact. The moments and the cdf are then of that time. None for any other response.
+        unseen_censoring: Why the rows' censoring times are not all known, as a sentence; empty if they are.
     """
 
     response: str = "numeric"
@@ -102,6 +105,8 @@ class Support:
     atom: FamilyFunction | None = None
     censored_value: FamilyFunction | None = None
     censoring: tuple[Any, ...] = ()
+    ends: FamilyFunction | None = None
+    unseen_censoring: str = ""
 
     def in_support(self, y: Array, columns: Mapping[str, Array]) -> Array:
         """Whether each y is a possible value."""
@@ -232,6 +237,8 @@ class Family(Distribution, Support, GlmTraits):
         """The function of that name, or an error that says that `purpose` needs it and how to add it."""
         if (function := getattr(self, name)) is not None:
             return function
+        if name == "sample":
+            self.require_censoring_times(purpose, "The pairs bootstrap, which resamples rows, does without them.")
         missing = f"{purpose[:1].upper()}{purpose[1:]} needs the family's {name}, and {self.name} has none."
         if self.quasi:
             raise LikregError(f"{missing} A quasi family states only a mean and a variance, not a distribution.")
@@ -239,6 +246,12 @@ class Family(Distribution, Support, GlmTraits):
         addition = _HOW_TO_ADD.get(name, name + "=lambda {names}: ...").format(names=", ".join(names))
         rename = f"rename the parameter {name!r} and " if name in names else ""
         raise LikregError(f"{missing} In a family of your own, {rename}add {addition} to @lr.family.")
+
+    def require_censoring_times(self, purpose: str, instead: str) -> None:
+        """Refuse what depends on when each row would have been censored, if the data do not say."""
+        if self.unseen_censoring:
+            needs = f"{purpose[:1].upper()}{purpose[1:]} needs every row's censoring time."
+            raise NoExpectation(f"{needs} {self.unseen_censoring} {instead}")
 
     def __call__(self, y: Array, /, *args: Array, **values: Array) -> Array:
         names = [parameter.name for parameter in self.parameters]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -33,13 +34,15 @@ class ResponseColumns:
         supplies: The keywords of the columns that the family reads beside y.
         convert: `convert(frame, label, *columns)` gives y and those columns. It rejects bad rows by `frame.refuse`.
         keeps: `keeps(y, **supplied)` is False at the rows that carry no information. They count as absent, not missing.
+        open_ended: Whether a row may lack some of the columns, which `convert` then gets as NaN, or be infinite in them.
     """
 
     function: str
     names: tuple[str, ...]
     supplies: tuple[str, ...]
     convert: Callable[..., Encoded]
-    keeps: Callable[..., Mask]
+    keeps: Callable[..., Mask] | None = None
+    open_ended: bool = False
 
     def __str__(self) -> str:
         return f"{self.function}({', '.join(self.names)})"
@@ -75,6 +78,18 @@ def match_columns(forms: Sequence[ResponseColumns], n_columns: int, label: str, 
     return form
 
 
+def _read_by(expression: Node, columns: Collection[str]) -> set[str]:
+    return {node.value for node in expression.walk() if node.kind == "name" and node.value in columns}
+
+
+def _open_end(node: Node, frame: Frame, state: State) -> Floats:
+    """The expression as numbers, which are NaN only where a column that it reads is missing."""
+    values = as_number(evaluate(node, frame, state), node.label)
+    absent = [np.isnan(frame.number(name)) for name in _read_by(node, frame.variables)]
+    frame.refuse(np.isnan(values) & ~np.any(absent, axis=0), f"{node.label} is not a number")
+    return values
+
+
 @dataclass(frozen=True)
 class Response:
     """What is modelled, and how a frame's rows give it.
@@ -102,7 +117,8 @@ class Response:
         if not len(frame):
             return np.empty(0), dict.fromkeys(self.supplies, np.empty(0))
         if self.form:
-            return self.form.convert(frame, self.label, *(finite_number(e, frame, state) for e in self.expressions))
+            number = _open_end if self.form.open_ended else finite_number
+            return self.form.convert(frame, self.label, *(number(e, frame, state) for e in self.expressions))
         value = evaluate(self.expressions[0], frame, state)
         if self.levels is None or kind_of(value) == "number":
             y = np.array(as_number(value, self.label))
@@ -111,19 +127,24 @@ class Response:
         return y if self.levels is None else as_factor(value).coded_as(self.levels, self.label).astype(np.float64), {}
 
     def _may_miss(self, columns: Collection[str]) -> set[str]:
-        nodes = self.expressions[0].walk() if self.kind == "incomplete" else ()
-        return {node.value for node in nodes if node.kind == "name" and node.value in columns}
+        may_miss = self.kind == "incomplete" or (self.form and self.form.open_ended)
+        return {name for node in self.expressions for name in _read_by(node, columns)} if may_miss else set()
 
     def keep_missing(self, variables: dict[str, Any], missing: dict[str, Mask], needed: Collection[str] = ()) -> None:
         """Where y may be missing by design, move its masks into the values as NaN, unless the column is `needed`."""
-        for name in self._may_miss(missing).difference(needed):
+        if not (names := self._may_miss(missing).difference(needed)):
+            return
+        lacking = [np.any([missing[name] for name in _read_by(node, missing)], axis=0) for node in self.expressions]
+        for name in names:
             seen, values = ~missing.pop(name), variables[name]
             variables[name] = np.full(len(seen), np.nan)
             variables[name][seen] = as_number(values[seen], name) if seen.any() else np.nan
+        if self.form and (lacks_all := functools.reduce(np.logical_and, lacking)).any():
+            missing |= dict.fromkeys(sorted(names), lacks_all)
 
     def informative(self, frame: Frame) -> Frame:
         """The frame without the rows that say nothing, such as those with no trials."""
-        if self.form is None:
+        if self.form is None or self.form.keeps is None:
             return frame
         y, supplied = self.encode(frame, {})
         return frame.where(self.form.keeps(y, **supplied))

@@ -15,6 +15,7 @@ from likreg.formula.groups import GroupedTerm, grouped_terms
 from likreg.formula.nonlinear import Curve, curve_of, curve_parameters
 from likreg.formula.parser import Node, parse
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
+from likreg.formula.survival import survival_response
 from likreg.formula.terms import Expansion, expand, is_bar, is_call
 from likreg.tables.columns import Mask
 from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_columns, select
@@ -114,7 +115,9 @@ def specify(
             raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ z', not {target.label}.")
     left = sides[0][0]
     response = Response(left.label, kind, (left,))
-    if (forms := tuple(form for form in forms if is_call(left, form.function))) or is_call(left, "cbind"):
+    if is_call(left, "Surv"):
+        response = survival_response(left, kind)
+    elif (forms := tuple(form for form in forms if is_call(left, form.function))) or is_call(left, "cbind"):
         response = Response(
             left.label, kind, left.args, match_columns(forms, len(left.args), left.label, bool(weights))
         )

@@ -62,7 +62,11 @@ def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> 
     def log_tail(y: Array, lower: bool, values: dict[str, Array]) -> Array:
         low, high = ends(values)
         y = namespace(y, *values.values()).clip(y, low, high)
-        return _log_conditional(log_between(*((low, y) if lower else (y, high)), values), log_kept(values), True)
+        if bounds.has_left if lower else bounds.has_right:
+            joint = log_between(*((low, y) if lower else (y, high)), values)
+        else:
+            joint = (logcdf if lower else logsf)(y, **values)
+        return _log_conditional(joint, log_kept(values), True)
 
     seen = _conditioned(base, f"values between the bounds ({bounds})", kept, log_kept, log_tail)
 

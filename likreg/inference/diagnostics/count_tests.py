@@ -45,7 +45,7 @@ def count_findings(estimate: Estimate, model: FittedModel) -> dict[str, Finding 
     """Both tests, if the response is a count."""
     family = model.family
     is_yes_or_no = family.response == "binary" and not estimate.likelihood.as_regression("A check").data.weighted
-    if not family.discrete or family.levels or family.censored_value or is_yes_or_no:
+    if not family.discrete or family.levels or family.censored_value or family.ends or is_yes_or_no:
         return {}
     dispersion = None
     if family.mean and family.variance:

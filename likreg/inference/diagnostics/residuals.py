@@ -14,6 +14,7 @@ from likreg.estimation.glm import pearson_dispersion, require_glm, unit_deviance
 from likreg.families.combinators.censoring import as_observed
 from likreg.families.expectations import standardised
 from likreg.families.family import Family
+from likreg.formula.survival import ENTRY
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.predict import ByRow, as_pandas, by_row
@@ -38,6 +39,10 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
     """The kinds that need no leverage, as a function of a block."""
     if kind == "quantile":
         return _quantile_residuals(estimate, model, seed)
+    if model.family.ends:
+        if kind != "response":
+            raise LikregError("A Surv response has residuals of the kinds 'response' (martingale) and 'quantile'.")
+        return lambda rows: _martingale(model.family, np.asarray(rows.y), model.values(rows, model.etas(rows)))
     family, levels = as_observed(model.family), model.family.levels
     mean = family.require("mean", f"A {kind} residual")
     if kind == "pearson" and not levels:
@@ -97,11 +102,31 @@ def _quantile_residuals(estimate: Estimate, model: FittedModel, seed: Any) -> By
         raise DataError(f"seed must be a whole number from 0, None or a NumPy generator, but is {seed!r}.") from None
 
     def function(rows: Rows) -> Floats:
-        before, after, sign = _jump(model.family, _response(model.family, rows), model.values(rows, model.etas(rows)))
+        jump = _interval if model.family.ends else _jump
+        before, after, sign = jump(model.family, _response(model.family, rows), model.values(rows, model.etas(rows)))
         share = np.random.default_rng([stream, int(rows.position[0])]).random(len(rows))
         return sign * special.ndtri_exp(np.minimum(np.logaddexp(before + np.log1p(-share), after + np.log(share)), 0))
 
     return function
+
+
+def _cumulative_hazards(family: Family, y: Floats, values: dict[str, Array]) -> list[Floats]:
+    """From a row's entry to each end of the interval that holds its event."""
+    logsf, (low, high) = family.require("logsf", "A residual"), family.require("ends", "A residual")(y, **values)
+    low = np.where(low == high, family.below(low, values.get("weights", 1.0)), low)
+    at_entry = logsf(values[ENTRY], **values) if ENTRY in values else 0.0
+    return [at_entry - logsf(end, **values) for end in (low, high)]
+
+
+def _martingale(family: Family, y: Floats, values: dict[str, Array]) -> Floats:
+    """One less the mean cumulative hazard at the event, given its interval: the events seen less those expected."""
+    first, last = _cumulative_hazards(family, y, values)
+    return 1 / special.exprel(last - first) - first
+
+
+def _interval(family: Family, y: Floats, values: dict[str, Array]) -> list[Array]:
+    """`_jump` for a Surv response."""
+    return [*(-each for each in _cumulative_hazards(family, y, values)), -1.0]
 
 
 def _jump(family: Family, y: Floats, values: dict[str, Array]) -> Floats:

@@ -194,7 +194,7 @@ def _independence(estimate: Estimate, model: FittedModel) -> Finding | str | Non
     """A test of serial correlation. Rows with frequencies or on Dask have no order."""
     regression, family = estimate.likelihood.as_regression("A check"), model.family
     rows, residual = regression.source.rows, _normal_residuals(estimate, model)
-    if residual is None and family.mean and family.variance and not family.levels:
+    if residual is None and family.mean and family.variance and not (family.levels or family.ends):
         residual = residuals_of_block(estimate, model, "pearson")
     if residual is None or rows is None or rows.freq is not None:
         return None

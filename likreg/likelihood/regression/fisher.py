@@ -69,6 +69,7 @@ def row_information(likelihood: Regression) -> RowWeights:
     family = likelihood.family
     if family.response == "incomplete":
         raise NoExpectation(f"{family.name} has missing responses, so it has no expected information. Use 'observed'.")
+    family.require_censoring_times(_PURPOSE, "Use 'observed', which does without them.")
     if has_glm_weights(family) and len(family.parameters) == 1:
         return lambda rows, etas: glm_weights(family, rows, etas)[None, None]
     if not (family.discrete and np.isfinite(family.span.low)):

@@ -8,22 +8,31 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import DataError, FirstFew, warn
+from likreg.families.combinators.survival import with_survival, without_censoring_times
 from likreg.families.family import Family
 from likreg.families.links import as_domain
 from likreg.formula.response import SUCCESSES_AND_FAILURES
 from likreg.numerics.arrays import Floats
+from likreg.numerics.reductions import Range
 from likreg.sources.model_data import ModelData
 from likreg.tables.table import row_labels
 
+_SAME_GAP = 1e-6  # the relative rounding of (y + c) - y, for any c that one would add
 _NEARLY_POSITIVE = 1e-4  # the share of the sum of y^2 that negative values may have in a positive but noisy response
 
 
 def for_response(data: ModelData, family: Family) -> Family:
-    """The family for these levels and, under the inverse link, for the branch that the response is on.
+    """The family for these levels, for this censoring and, under the inverse link, for the response's branch.
 
     A step across that link's pole leads to a lower local maximum, so a positive response keeps positive means.
     """
-    family = family.for_levels(data.response.levels)
+    family = with_survival(family.for_levels(data.response.levels), data.response.form)
+    if flagged := next((each for each in _bounds(family) if _stands_for_a_flag(data, *each)), None):
+        reason = (
+            f"{'='.join(map(str, flagged))} seems to have been made from a flag, since it has a real bound only in the "
+            f"censored rows. Give each row the bound that it would have had, or write {_surv(data, flagged[0])}."
+        )
+        family = without_censoring_times(family, reason)
     if not has_branches(family):
         return family
     mean, *others = family.parameters
@@ -39,10 +48,11 @@ def has_branches(family: Family) -> bool:
 
 def require_response(data: ModelData, family: Family) -> tuple[str, ...]:
     """Refuse a response or bounds that make no sense, and say how many observations each censoring bound censors."""
-    sides = [(side, getattr(bounds, side)) for bounds in family.censoring for side in ("left", "right")]
-    bounds = [(side, bound) for side, bound in sides if isinstance(bound, str) or np.isfinite(bound)]
+    bounds = _bounds(family)
     counts = [_censored_count(data, family, *each) for each in bounds]
     _require_support(data, family)
+    if family.ends:
+        return _censored_times(data, family)
     names = [f"{side}={bound if isinstance(bound, str) else format(bound, '.15g')}" for side, bound in bounds]
     for name, (side, bound), count in zip(names, bounds, counts, strict=True):
         beyond = f"{data.response.label} {'<=' if side == 'left' else '>='} {name.partition('=')[2]}"
@@ -55,6 +65,50 @@ def require_response(data: ModelData, family: Family) -> tuple[str, ...]:
         if count == 0:
             warn(f"The bound {name} censors no row, since none has {beyond}. Check its side, units and rounding.")
     return tuple(f"{count} at {name}" for name, count in zip(names, counts, strict=True))
+
+
+def _bounds(family: Family) -> list[tuple[str, float | str]]:
+    """The side and the value or column of each censoring bound."""
+    sides = [(side, getattr(bounds, side)) for bounds in family.censoring for side in ("left", "right")]
+    return [(side, bound) for side, bound in sides if isinstance(bound, str) or np.isfinite(bound)]
+
+
+def _stands_for_a_flag(data: ModelData, side: str, bound: float | str) -> bool:
+    """Whether the uncensored rows have a placeholder: one value that censors no row, or y plus a constant."""
+    if not isinstance(bound, str):
+        return False
+
+    def per_block(rows: Rows) -> tuple[Range, ...]:
+        y, at = (np.asarray(each) * (-1 if side == "left" else 1) for each in (rows.y, rows.columns[f"bound {bound}"]))
+        parts = at[y >= at], at[y < at], (at - y)[y < at]
+        return tuple(Range(each.min(initial=np.inf), each.max(initial=-np.inf)) for each in parts)
+
+    def merged(*parts: tuple[Range, ...]) -> tuple[Range, ...]:
+        return tuple(Range(min(a.low, b.low), max(a.high, b.high)) for a, b in zip(*parts, strict=True))
+
+    censored, others, gaps = data.source.sum(per_block, merged)
+    if not (censored.width >= 0 and others.high >= others.low):
+        return False
+    return others.low > censored.high if others.low == others.high else gaps.width <= _SAME_GAP * gaps.low
+
+
+def _censored_times(data: ModelData, family: Family) -> tuple[str, ...]:
+    """How many of a Surv response's times are censored in each way. Some must be bounded on each side."""
+    ends = family.require("ends", "Surv")
+
+    def per_block(rows: Rows) -> Floats:
+        low, high = ends(np.asarray(rows.y), **{name: np.asarray(each) for name, each in rows.columns.items()})
+        right, left = high == np.inf, (low <= family.span.low) & (low < high) & (high < np.inf)
+        return np.stack([right, left, (low < high) & ~(right | left)]) @ np.asarray(rows.counts, dtype=float)
+
+    counts = dict(zip(("on the right", "on the left", "in an interval"), data.source.sum(per_block), strict=True))
+    for side in ("on the right", "on the left"):
+        if counts[side] == data.nobs:
+            raise DataError(
+                f"Every row of {data.response.label} is censored {side}, so nothing can be estimated. An event is "
+                "1 or True, and a censored time is 0 or False."
+            )
+    return tuple(f"{count:.0f} {side}" for side, count in counts.items() if count)
 
 
 def _censored_count(data: ModelData, family: Family, side: str, bound: float | str) -> int:
@@ -79,8 +133,13 @@ def _censored_count(data: ModelData, family: Family, side: str, bound: float | s
 
 
 def _bound_from_flag(data: ModelData, side: str) -> str:
-    none, label = "-np.inf" if side == "left" else "np.inf", data.response.label
-    return f"If a flag marks the censored rows, give {side}= a column made by np.where(is_censored, {label}, {none})."
+    return f"If a flag marks the censored rows, leave out censored() and write {_surv(data, side)}."
+
+
+def _surv(data: ModelData, side: str) -> str:
+    if side == "right":
+        return f"the response as Surv({data.response.label}, event), where event is 0 in the censored rows"
+    return f"the response as Surv(low, {data.response.label}, type='interval2'), with low missing in the censored rows"
 
 
 def _require_support(data: ModelData, family: Family) -> None:
