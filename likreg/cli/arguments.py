@@ -16,8 +16,8 @@ _EXAMPLES = """examples:
 """
 _FAMILIES = (
     "normal (the default), student_t, poisson, quasipoisson, binomial, quasibinomial, gamma, inverse_gaussian, "
-    "negative_binomial, beta, laplace, 'quantile(0.9)', multinomial, ordinal, zero_inflated_poisson, "
-    "zero_inflated_negative_binomial or hurdle_poisson"
+    "negative_binomial, beta, laplace, 'quantile(0.9)', multinomial, ordinal, weibull, lognormal, loglogistic, "
+    "exponential, zero_inflated_poisson, zero_inflated_negative_binomial or hurdle_poisson"
 )
 
 

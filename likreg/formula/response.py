@@ -34,7 +34,7 @@ class ResponseColumns:
         supplies: The keywords of the columns that the family reads beside y.
         convert: `convert(frame, label, *columns)` gives y and those columns. It rejects bad rows by `frame.refuse`.
         keeps: `keeps(y, **supplied)` is False at the rows that carry no information. They count as absent, not missing.
-        open_ended: Whether a row may lack some of the columns, which `convert` then gets as NaN, or be infinite in them.
+        open_ended: Whether some of a row's columns may be infinite, or missing, which `convert` gets as NaN.
     """
 
     function: str

@@ -26,7 +26,9 @@ def _right_censored(frame: Frame, label: str, time: Floats, event: Floats) -> En
 
 def _entered_late(frame: Frame, label: str, entry: Floats, time: Floats, event: Floats) -> Encoded:
     y, columns = _right_censored(frame, label, time, event)
-    frame.refuse(entry >= time, f"The entry of {label} is not before its time", "Correct those rows, or leave them out.")
+    frame.refuse(
+        entry >= time, f"The entry of {label} is not before its time", "Correct those rows, or leave them out."
+    )
     return y, columns | {ENTRY: np.array(entry)}
 
 
@@ -57,7 +59,12 @@ def survival_response(call: Node, kind: ResponseKind) -> Response:
     named = {keyword: node for keyword, node in given if keyword}
     unnamed = [node for keyword, node in given if not keyword]
     keywords = _KEYWORDS.get(name, ())
-    if not given or len(types) > 1 or len(given) != len(keywords) or len(named.keys() & keywords) + len(unnamed) < len(given):
+    if (
+        not given
+        or len(types) > 1
+        or len(given) != len(keywords)
+        or len(named.keys() & keywords) + len(unnamed) < len(given)
+    ):
         raise DataError(
             "Write Surv(time, event), Surv(entry, time, event) for late entry, or Surv(low, high, type='interval2'), "
             f"in which a missing end is open. Got {call.label}."

@@ -60,7 +60,7 @@ def test_every_row_may_be_censored_on_one_side_or_the_other():
 @pytest.mark.parametrize(("name", "response"), [("gamma", "time"), ("normal", "time"), ("poisson", "count")])
 @pytest.mark.parametrize("kind", [bool, int])
 def test_a_flag_is_no_bound(side, name, response, kind):
-    with pytest.raises(lr.DataError, match=rf"{side}=died holds only 0 and 1.*np\.where\(is_censored, {response}"):
+    with pytest.raises(lr.DataError, match=rf"{side}=died holds only 0 and 1.*Surv\(.*{response}"):
         lr.fit(f"{response} ~ x", DATA.astype({"died": kind}), lr.censored(name, **{side: "died"}))
 
 

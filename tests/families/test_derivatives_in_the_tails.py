@@ -73,6 +73,11 @@ def beta(y, mu, phi):
     return (a - 1) * mp.log(y) + (b - 1) * mp.log1p(-y) + lgamma(phi[0]) - lgamma(a) - lgamma(b)
 
 
+def loglogistic(y, median, shape):
+    z = abs(shape[0] * mp.log(y / median[0]))
+    return mp.log(shape[0] / y) - z - 2 * mp.log1p(mp.exp(-min(z, 10**4)))
+
+
 def inflated(base):
     def logpdf(y, *parameters):
         *own, (zero, rest) = parameters
@@ -112,6 +117,10 @@ TRUTH = {
     ),
     "negative_binomial": (negative_binomial, [0, 1, 12]),
     "beta": (beta, [0.25]),
+    "weibull": (lambda y, s, k: mp.log(k[0] / y) + (z := k[0] * mp.log(y / s[0])) - mp.exp(min(z, 1000)), [2.5]),
+    "exponential": (lambda y, mu: -y / mu[0] - mp.log(mu[0]), [2.5]),
+    "lognormal": (lambda y, m, s: -((mp.log(y / m[0]) / s[0]) ** 2) / 2 - mp.log(y * s[0] * mp.sqrt(2 * mp.pi)), [2.5]),
+    "loglogistic": (loglogistic, [2.5]),
     "multinomial": (multinomial, [0, 1, 2]),
     "ordinal": (ordinal, [0, 1, 2]),
     "zero_inflated_poisson": (inflated(poisson), [0, 3]),

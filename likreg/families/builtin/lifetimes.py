@@ -1,4 +1,4 @@
-"""Families for times. Under the log link each is an accelerated failure time model, with the coefficients of survreg."""
+"""Families for times. Each is an accelerated failure time model, with survreg's coefficients."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from likreg.families.decorator import family
 from likreg.families.support import average, spread
 from likreg.numerics.arrays import Array, Floats
 
-_TIME = {"links": ("log", "identity", "inverse"), "support": "positive"}
+_TIME = {"links": ("log",), "support": "positive"}
 
 
 def _weibull_start(y: Floats) -> dict[str, float]:

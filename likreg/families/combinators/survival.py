@@ -74,7 +74,7 @@ def with_survival(family: Family, form: ResponseColumns | None) -> Family:
         base,
         base.name,
         form.names,
-        columns={**base.columns, **{key: form.function for key in form.supplies}},
+        columns={**base.columns, **dict.fromkeys(form.supplies, form.function)},
         logpdf=logpdf,
         **{key: of_event_time(getattr(base, key)) for key in _OF_EVENT_TIME},
         start=lambda y, /, **columns: start_on(base, y, True, own(columns)),
