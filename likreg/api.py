@@ -177,6 +177,8 @@ def _normal_model(formula: Any, data: Any, weights: Any, freq_weights: Any, star
     likelihood = model_of(formula, data, resolve("normal"), weights, freq_weights, start=start)
     if likelihood.data.encoder.grouped:
         raise DataError("Least squares has no random effects. For a linear mixed model, use lr.fit.")
+    if likelihood.family.ends:
+        raise DataError("Least squares cannot allow for censoring. Use lr.fit, with a family such as 'lognormal'.")
     if likelihood.predictors.each[-1].formula is not None:
         raise DataError("Least squares takes one formula for the mean. To model sigma, use lr.fit.")
     return likelihood

@@ -139,7 +139,7 @@ class _Submodels:
 
     def search(self, penalty: float) -> subsets.Leaders:
         leaders, n_terms = subsets.Leaders(len(self.terms), penalty), len(self.terms)
-        is_linear = self.family == resolve("normal") and not self.full.data.targets and self._columns_stay()
+        is_linear = self.full.family == resolve("normal") and not self.full.data.targets and self._columns_stay()
         if n_terms > (MAX_LINEAR_TERMS if is_linear else MAX_REFITTED_TERMS):
             raise DataError(
                 f"There are {n_terms} candidate terms. The limit is {MAX_LINEAR_TERMS} for a linear model, and "
