@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,24 @@ _STEP = 5e-5  # of a predictor's scale: small, yet large enough to take a differ
 _LEAST_STEP = 1e-12  # of |eta|, so that adding the step is not lost to rounding
 _SAME = 1e-6  # the change that is left in a limit, as far out as the heaviest tails are followed
 OfPredictors = Callable[[Sequence[Array]], Floats]
+
+
+class Target(NamedTuple):
+    """Something of the response's distribution, to predict in place of its mean.
+
+    Attributes:
+        option: The keyword that asks for it.
+        function: From the number of rows and the family's arguments, its values, (n,) or (n, points).
+        points: The probabilities, times or counts at which it is taken, if there are several.
+        domain: Of its values.
+        is_smooth: Whether it moves with the parameters, and not in jumps, so that it can have a Wald interval.
+    """
+
+    option: str
+    function: Callable[[int, dict[str, Array]], Floats]
+    points: tuple[Any, ...] | None
+    domain: Domain
+    is_smooth: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +65,7 @@ class FittedModel:
         widening: sqrt(n / (n - p)) if a continuous response's spread was estimated beside p coefficients, which
             biases it low; otherwise 1.
         of_curve: In a nonlinear model, the same fit with a predictor for each of the curve's parameters.
+        target: What its `quantity` is, if not the mean.
     """
 
     encoder: Encoder
@@ -61,6 +80,7 @@ class FittedModel:
     residual_variance: float | None
     widening: float
     of_curve: FittedModel | None = field(default=None, kw_only=True)
+    target: Target | None = field(default=None, kw_only=True)
 
     @property
     def family(self) -> Family:
@@ -68,7 +88,7 @@ class FittedModel:
 
     def having(self, parameter: str | None) -> FittedModel:
         """The model that has a predictor for `parameter`, if either does."""
-        if parameter is None or self.of_curve is None:
+        if parameter is None or self.of_curve is None or self.target:
             return self
         inner, own = ([p.label for p in model.family.parameters] for model in (self.of_curve, self))
         require_choice("parameter", parameter, dict.fromkeys(inner + own))
@@ -138,8 +158,14 @@ class FittedModel:
     def quantity(self, parameter: str | None, purpose: str, observed: bool = False) -> Quantity:
         """The mean, or one of the family's parameters. Under censoring the mean is latent, unless `observed`."""
         parameters = self.family.parameters
+        if self.target:
+            if parameter is not None:
+                raise DataError(f"Give parameter= or {self.target.option}=, not both.")
+            return Quantity(self, None)
         if observed and parameter is not None:
             raise DataError("observed=True is about the mean of the response. Give it or parameter=, not both.")
+        if observed:
+            self.family.require_censoring_times("The mean of what is observed", "The latent mean does without them.")
         if observed and self.family.censoring:
             predictors = replace(self.predictors, family=as_observed(self.family))
             return Quantity(replace(self, predictors=predictors), None, observed=True)
@@ -173,7 +199,9 @@ class Quantity:
 
     @property
     def levels(self) -> tuple[Any, ...] | None:
-        return self.model.family.levels if self.predictor is None else None
+        if self.predictor is not None:
+            return None
+        return self.model.target.points if self.model.target else self.model.family.levels
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -185,6 +213,8 @@ class Quantity:
         family = self.model.family
         if self.predictor is not None:
             return family.parameters[self.predictor].domain
+        if self.model.target:
+            return self.model.target.domain
         if self.observed and family.censored_value:  # a bound that is a column is no limit for all rows
             ends = np.array([family.span.low, family.span.high])
             return Domain(*family.censored_value(ends, **dict.fromkeys(family.columns, ends)).tolist())
@@ -199,6 +229,8 @@ class Quantity:
         family = self.model.family
         if self.predictor is not None:
             return np.array(self.link.inverse(etas[self.predictor] + self.model.centring(self.predictor)))
+        if self.model.target:
+            return self.model.target.function(len(rows), self.model.values(rows, etas))
         mean = np.asarray(family.require("mean", "A mean")(**self.model.values(rows, etas)), dtype=float)
         absent = [name for key, name in self.model.columns.items() if key not in rows.columns]
         if absent and len(rows) and np.isnan(mean).all():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.design.protocol import Encoder
-from likreg.errors import DataError, LikregError
-from likreg.families.quantiles import quantiles
+from likreg.errors import DataError
+from likreg.inference.prediction.distribution import about, require_distribution  # noqa: F401
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.link_scale import quantity_on
 from likreg.numerics.arrays import Floats, float64
@@ -32,15 +31,9 @@ def predict(
     observed: bool = False,
     scale: str = "response",
 ) -> Any:
-    """The mean, a parameter or quantiles of the response: at the rows of `new` or, if that is None, of `fitted`."""
-    model = model.having(parameter)
+    """The mean, a parameter or the model's target: at the rows of `new` or, if that is None, of `fitted`."""
+    model = about(model, quantile).having(parameter)
     names: Any = parameter or model.encoder.response.label
-    if quantile is not None:
-        if parameter is not None or scale != "response":
-            raise DataError(f"Give {'scale' if parameter is None else 'parameter'}= or quantile=, not both.")
-        function = where_estimable(_quantiles(model, quantile), model)
-        names = list(quantile) if np.ndim(quantile) == 1 else names
-        return by_row(model.encoder, new, function, names, fitted, need_columns=True)
     quantity = quantity_on(scale, model, parameter, "A prediction", observed)
     names = list(quantity.levels) if quantity.levels else quantity.latent or names
     if quantity.predictor is not None and quantity.predictor in model.constants:
@@ -49,29 +42,7 @@ def predict(
             value = model.family.parameters[quantity.predictor].link.forward(value) if scale == "link" else value
         return by_row(model.encoder, new, lambda rows: np.full(len(rows), value), names, fitted)
     function = where_estimable(lambda rows: quantity.at(rows, model.etas(rows)), model, quantity.predictor)
-    return by_row(model.encoder, new, function, names, fitted)
-
-
-def require_distribution(model: FittedModel, name: str, purpose: str) -> Callable[..., Floats]:
-    """The family's cdf or quantile function, which only a numeric response has."""
-    if model.family.levels:
-        raise LikregError(f"{purpose} needs a numeric response. For each level's probability, use predict().")
-    return model.family.require(name, purpose)
-
-
-def _quantiles(model: FittedModel, given: Any) -> ByRow:
-    probabilities = list(given) if np.ndim(given) == 1 else [given]
-    if not (probabilities and all(isinstance(p, Real) and 0 < float(p) < 1 for p in probabilities)):
-        raise DataError(f"quantile must lie between 0 and 1, as in quantile=0.9 or [0.1, 0.9], but is {given!r}.")
-    require_distribution(model, "quantile", "A quantile")
-    model.require_conditional("A quantile")
-
-    def function(rows: Rows) -> Floats:
-        values = model.values(rows, model.etas(rows))
-        found = [quantiles(model.family, np.full(len(rows), p), values) for p in probabilities]
-        return np.column_stack(found) if np.ndim(given) == 1 else found[0]
-
-    return function
+    return by_row(model.encoder, new, function, names, fitted, need_columns=bool(model.target))
 
 
 def by_row(
