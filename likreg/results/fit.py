@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from likreg.inference.diagnostics.given_effects import GivenEffects
+    from likreg.inference.means.tables import MarginalMeans
     from likreg.results.bootstrap import Bootstrap
 
 _ENDS = ["conf_low", "conf_high"]
@@ -427,13 +428,25 @@ class Fit(Printed):
             model, self._covariance, new, kind, level, parameter, self._fitted_rows, observed, scale
         )
 
-    def effects(self, level: float = 0.95, *, parameter: str | None = None, observed: bool = False) -> pd.DataFrame:
+    def effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        parameter: str | None = None,
+        observed: bool = False,
+    ) -> pd.DataFrame:
         """Each variable's average marginal effect on the mean, through every term that it enters.
 
         A number's effect is a derivative. A factor's is the change from its first level to each other one.
         The mean is averaged over any random effects.
 
         Args:
+            variables: One name or several; by default, all.
+            at: By variable, a value to give it in every row, or a list of values to give it in turn.
+            by: A column or several, within whose groups of rows to average.
             level: The confidence level.
             parameter: A parameter of the family, to use in place of the mean.
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
@@ -441,13 +454,74 @@ class Fit(Printed):
         >>> fit = lr.fit("default ~ I(balance / 1000) + student", lr.datasets.default(), family="binomial")
         >>> fit.effects().estimate.round(5).to_dict()
         {'balance': 0.00012, 'student[T.Yes]': -0.01462}
+        >>> fit.effects("student", at={"balance": [1000, 2000]}).estimate.round(3).to_dict()
+        {(1000, 'student[T.Yes]'): -0.003, (2000, 'student[T.Yes]'): -0.171}
         """
-        if self._estimate.likelihood.latent is None:
-            from likreg.inference.prediction.marginal_effects import effects
-        else:
-            from likreg.inference.prediction.averages import effects
+        from likreg.inference.prediction import averages, marginal_effects, populations, settings
 
-        return effects(self._estimate, self._model, self._covariance, level, parameter, observed)
+        data, is_plain = self._estimate.likelihood.as_regression("An effect").data, not self._estimate.likelihood.latent
+        effects = marginal_effects.effects if is_plain else partial(averages.effects, self._estimate)
+        options = self._model, self._covariance, variables, level, parameter, observed
+        levels = settings.variables_of(self._model)
+        return populations.over_populations(lambda rows: effects(rows, *options), data, levels, at, by)
+
+    def means(
+        self,
+        variables: str | Sequence[str],
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str = "response",
+        *,
+        level: float = 0.95,
+        parameter: str | None = None,
+    ) -> pd.DataFrame:
+        """Estimated marginal means: the other factors' levels weigh equally, and numbers are at their means.
+
+        The average is taken on the link's scale, with any random effects at zero.
+
+        Args:
+            variables: One name or several, for whose levels there are means.
+            by: More of them, which come first in the index.
+            at: By variable, a value or a list of values in place of its levels or its mean.
+            scale: "response" or "link".
+            level: The confidence level.
+            parameter: A parameter of the family, to use in place of the mean.
+
+        >>> fit = lr.ols("Balance ~ Limit + Student + Ethnicity", lr.datasets.credit())
+        >>> fit.means("Student").estimate.round().to_dict()
+        {'No': 478.0, 'Yes': 882.0}
+        """
+        return self._marginal_means.means(variables, by, at, scale, level, parameter)
+
+    def contrasts(
+        self,
+        variable: str | Sequence[str],
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        against: Any = None,
+        adjust: str = "tukey",
+        *,
+        level: float = 0.95,
+        exp: bool = False,
+        parameter: str | None = None,
+    ) -> pd.DataFrame:
+        """Differences of the `means` on the link's scale, each a later level less an earlier one.
+
+        Args:
+            variable: The one whose levels are compared, or several for their combinations.
+            by: Variables within whose levels to compare, and to adjust.
+            at: As in `means`.
+            against: A level, with which alone the others are compared.
+            adjust: "tukey", "sidak", "holm" or "none". With `against`, Sidak's method takes the place of Tukey's.
+            level: The confidence level, which holds for the intervals together unless `adjust` is "none".
+            exp: Turn the differences into odds or rate ratios.
+            parameter: A parameter of the family, to use in place of the main one.
+
+        >>> fit = lr.ols("Balance ~ Limit + Student + Ethnicity", lr.datasets.credit())
+        >>> fit.contrasts("Ethnicity", against="Caucasian").estimate.round().to_dict()
+        {'African American - Caucasian': -20.0, 'Asian - Caucasian': -2.0}
+        """
+        return self._marginal_means.contrasts(variable, by, at, against, adjust, level, exp, parameter)
 
     # Diagnostics
 
@@ -643,6 +717,19 @@ class Fit(Printed):
         from likreg.inference.prediction.random_effects import with_effects
 
         return with_effects(self._estimate, self._model, random, lambda: self._posterior)
+
+    @cached_property
+    def _numbers(self) -> Mapping[str, list[float]]:
+        from likreg.inference.prediction.settings import numbers_of
+
+        return numbers_of(self._estimate.likelihood.as_regression("A marginal mean").data, self._model)
+
+    @property
+    def _marginal_means(self) -> MarginalMeans:
+        from likreg.inference.means.tables import MarginalMeans
+
+        numbers = self._numbers
+        return MarginalMeans(self._with_effects("zero"), self._covariance, numbers)
 
     @cached_property
     def _given_effects(self) -> GivenEffects | None:

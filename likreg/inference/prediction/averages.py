@@ -17,8 +17,10 @@ from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction import marginal_effects
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.inference.prediction.intervals import ENDS
+from likreg.inference.prediction.populations import Population
 from likreg.inference.prediction.predict import by_row, where_estimable
 from likreg.inference.prediction.random_effects import AnyGroup, Averaged, with_effects
+from likreg.inference.prediction.settings import chosen
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Floats
 
@@ -80,8 +82,10 @@ def confidence_interval(
 
 def effects(
     estimate: Estimate,
+    population: Population,
     model: FittedModel,
     covariance: Covariance,
+    variables: Any,
     level: float,
     parameter: str | None,
     observed: bool = False,
@@ -89,16 +93,16 @@ def effects(
     """The average marginal effects on the mean over all groups. `model` has no random effects."""
     if estimate.likelihood.latent is not None and estimate.likelihood.latent.regression.data.curve:
         raise LikregError("A nonlinear formula with random effects or REML has no effects(). Use predict or derive.")
-    typical = marginal_effects.effects(estimate, model, covariance, level, parameter, observed)
+    typical = marginal_effects.effects(population, model, covariance, variables, level, parameter, observed)
     quantity = with_effects(estimate, model, "average", lambda: None).quantity(parameter, "An effect", observed)
-    k, source = quantity.predictor, estimate.likelihood.as_regression("An effect").source
+    k = quantity.predictor
     is_linear = k is not None and model.family.parameters[k].link.name == "identity"
     if is_linear or typical.empty or not isinstance(quantity, Averaged):
         return typical
-    found, increments_of = marginal_effects.focal_for(quantity), model.encoder.increments(source.rows)
+    found = chosen(marginal_effects.focal_for(quantity), variables)
+    increments_of = model.encoder.increments(population.in_memory)
     with_gradient = _with_gradient(estimate, quantity)
 
-    @np.errstate(all="ignore")
     def per_block(rows: Rows) -> Floats:
         settings = [list(increments_of(rows)(focal)) for focal in found]
 
@@ -111,7 +115,7 @@ def effects(
 
         return with_gradient(totals)
 
-    means = source.sum(per_block) / estimate.nobs
+    means = population.mean(per_block)
     values, gradient = np.where(typical.estimate.isna(), np.nan, means[0]), means[1:].T
     errors = np.where(np.isnan(values), np.nan, covariance.std_errors(gradient))
     return wald_table(typical.index, values, errors, covariance.df_of(gradient), level)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,23 +15,26 @@ from likreg.design.derivatives import FocalVariable
 from likreg.errors import DataError, warn
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.fitted_model import Quantity
+from likreg.inference.prediction.populations import Population
+from likreg.inference.prediction.settings import chosen
 from likreg.inference.wald import wald_table
-from likreg.likelihood.regression.model import OfBlock, Regression
 from likreg.numerics.arrays import Floats
 from likreg.numerics.differences import derivative
 from likreg.tables.columns import Factor, as_number
 from likreg.tables.model_frame import Frame, read_table
 
 
-def curve_effects(regression: Regression, quantity: Quantity, covariance: Covariance, level: float) -> pd.DataFrame:
+def curve_effects(
+    population: Population, quantity: Quantity, covariance: Covariance, names: Any, level: float
+) -> pd.DataFrame:
     """The table of `effects`, for each variable that the quantity may depend on."""
     model = quantity.model
     formulas = range(len(model.encoder.designs)) if quantity.predictor is None else model.predictors.each[0].formulas
     levels = {name: each for k in formulas for name, each in model.encoder.designs[k].variables.items()}
     for name in quantity.columns:
         levels.setdefault(name, (False, True) if model.encoder.kinds[name] == "logical" else None)
-    variables = [FocalVariable(*item) for item in levels.items()]
-    means = regression.sum(model.theta, _sums(quantity, variables, regression.source.rows)) / regression.nobs
+    variables = chosen([FocalVariable(*item) for item in levels.items()], names)
+    means = population.mean(_sums(quantity, variables, population.in_memory))
     index = pd.Index([label for focal in variables for label in focal.labels], dtype=str, name=quantity.latent)
     if quantity.levels:
         index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
@@ -40,7 +43,7 @@ def curve_effects(regression: Regression, quantity: Quantity, covariance: Covari
     return wald_table(index, means[:, 0], covariance.std_errors(means[:, 1:]), covariance.df, level)
 
 
-def _sums(quantity: Quantity, variables: Sequence[FocalVariable], in_memory: Rows | None) -> OfBlock[Floats]:
+def _sums(quantity: Quantity, variables: Sequence[FocalVariable], in_memory: Rows | None) -> Callable[[Rows], Floats]:
     """For a block, a row for each effect: its sum over the rows, and then its gradient in the working coordinates."""
     model = quantity.model
     encoder: Any = model.encoder
@@ -48,7 +51,7 @@ def _sums(quantity: Quantity, variables: Sequence[FocalVariable], in_memory: Row
     size, n_levels = len(model.theta), len(quantity.levels or [0])
     shared = None if in_memory is None else read_table(in_memory.table, names)[0]  # read once, for all blocks
 
-    def per_block(rows: Rows, _: Any) -> Floats:
+    def per_block(rows: Rows) -> Floats:
         table = shared or read_table(rows.table, names)[0]
         raw = {name: table[name][rows.position] for name in names}
 

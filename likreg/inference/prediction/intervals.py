@@ -87,18 +87,23 @@ def _variance(quantity: Quantity, rows: Rows, etas: list[Floats], matrix: Floats
 def _through_link(quantity: Quantity, matrix: Floats, critical: ByRow) -> ByRow:
     """The Wald interval for a predictor, mapped through its inverse link."""
     model, k, link = quantity.model, quantity.predictor or 0, quantity.link
-    low, high = link.limits(quantity.domain)
 
     def function(rows: Rows) -> Floats:
         eta, variance = model.natural_predictor(rows, matrix, k)
         half = critical(rows) * np.sqrt(np.maximum(variance, 0))
         centre = quantity.at(rows, model.etas(rows)) if len(model.steps) else link.inverse(eta)
-        ends = link.inverse(np.clip([eta - half, eta + half], low, high))
-        if link.name == "inverse":  # an end that passes the pole is infinite
-            ends = np.where(ends * centre < 0, np.copysign(np.inf, centre), ends)
-        return _with_ends(centre, ends, quantity.is_at_limit(rows))
+        return _with_ends(centre, wald_ends(quantity, eta, half), quantity.is_at_limit(rows))
 
     return function
+
+
+def wald_ends(quantity: Quantity, eta: Floats, half: Floats) -> Floats:
+    """The quantity at eta - half and at eta + half on its link's scale, (2, n), cut at the ends of its domain."""
+    link = quantity.link
+    ends = link.inverse(np.clip([eta - half, eta + half], *link.limits(quantity.domain)))
+    if link.name == "inverse":  # an end that passes the pole is infinite
+        return np.where(ends * eta < 0, np.copysign(np.inf, eta), ends)
+    return np.asarray(ends)
 
 
 def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:

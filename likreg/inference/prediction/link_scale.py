@@ -63,7 +63,12 @@ def quantity_on(
         return model.quantity(parameter, purpose, observed)
     if observed:
         raise DataError("observed=True is about the mean of the response. Give it or scale='link', not both.")
-    which = tuple(k for k, each in enumerate(model.family.parameters) if each.main)
-    if parameter is not None:
-        which = (model.quantity(parameter, purpose).predictor or 0,)
+    which = predictors_of(model, parameter)
     return OnLink(model, which[0] if len(which) == 1 else None, which=which)
+
+
+def predictors_of(model: FittedModel, parameter: str | None) -> tuple[int, ...]:
+    """The position of a parameter's predictor or, for None, of each that takes the main formula."""
+    if parameter is not None:
+        return (model.quantity(parameter, "A predictor").predictor or 0,)
+    return tuple(k for k, each in enumerate(model.family.parameters) if each.main)

@@ -14,39 +14,41 @@ from likreg.design.block import Rows
 from likreg.design.derivatives import FocalVariable, Increment, focal_variables
 from likreg.design.matrix import Matrix
 from likreg.errors import warn
-from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.curve_effects import curve_effects
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity, is_same
+from likreg.inference.prediction.populations import Population
+from likreg.inference.prediction.settings import chosen
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.differences import derivative
 
 
 def effects(
-    estimate: Estimate,
+    population: Population,
     model: FittedModel,
     covariance: Covariance,
+    variables: Any,
     level: float,
     parameter: str | None,
     observed: bool = False,
 ) -> pd.DataFrame:
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
-    regression, model = estimate.likelihood.as_regression("An effect"), model.having(parameter)
+    model = model.having(parameter)
     quantity = model.quantity(parameter, "An effect", observed)
     critical_value(level)
     if model.of_curve is not None:
-        return curve_effects(regression, quantity, covariance, level)
+        return curve_effects(population, quantity, covariance, variables, level)
     encoder, each, found = model.encoder, model.predictors.each, focal_for(quantity)
 
     in_formulas = {name for design in encoder.designs for name in design.variables}
     alone = [name for name in quantity.columns if name not in in_formulas]
     found += [FocalVariable(name, (False, True) if encoder.kinds[name] == "logical" else None) for name in alone]
-    increments_of = encoder.increments(regression.source.rows)
+    found, increments_of = chosen(found, variables), encoder.increments(population.in_memory)
 
-    def per_block(quantity: Quantity, rows: Rows, etas: list[Array]) -> Floats:
+    def per_block(quantity: Quantity, rows: Rows) -> Floats:
         """A row for each effect, with its summed value and then its gradient in the coefficients."""
-        block = _BlockEffects(quantity, rows, [np.broadcast_to(np.asarray(eta), len(rows)) for eta in etas])
+        block = _BlockEffects(quantity, rows, quantity.model.etas(rows))
         increments = increments_of(rows)
         sums = []
         for focal in found:
@@ -56,7 +58,7 @@ def effects(
 
     def means_at(theta: Floats) -> Floats:
         moved = replace(quantity, model=replace(quantity.model, theta=theta))
-        return regression.sum(theta, partial(per_block, moved)) / estimate.nobs
+        return population.mean(partial(per_block, moved))
 
     means = means_at(model.theta)
     values, of_constant, *gradients = np.split(means, np.cumsum([1, 1, *(len(p.transform) for p in each)])[:-1], axis=1)

@@ -1,0 +1,101 @@
+"""The variables that users name, and the values at which they hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from likreg.design.block import Rows
+from likreg.design.derivatives import FocalVariable
+from likreg.errors import DataError, listing, require_choice
+from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.sources.model_data import ModelData
+from likreg.tables.columns import level_label
+
+Levels = dict[str, tuple[Any, ...] | None]  # by variable: a factor's levels, or None for a number
+Numbers = Mapping[str, list[float]]  # by variable: its mean, and then its values if it takes only two
+
+
+def variables_of(model: FittedModel) -> Levels:
+    """All that new rows need for a prediction: the variables of the formulas, and what the family's mean reads."""
+    encoder = model.encoder
+    designs = [*encoder.designs, *(each.design for each in encoder.grouped)]
+    found = {name: levels for design in designs for name, levels in design.variables.items()}
+    columns = (name for name in model.family.mean_columns if name not in found)
+    return found | {name: (False, True) if encoder.kinds[name] == "logical" else None for name in columns}
+
+
+def numbers_of(data: ModelData, model: FittedModel) -> Numbers:
+    """What a reference grid needs to know of the numeric variables, which for a matrix are all its columns."""
+    encoder = data.encoder
+    names = [name for name, levels in variables_of(model).items() if not levels]
+    names = names if data.formulas else list(data.designs[0].labels)
+
+    def per_block(rows: Rows) -> list[tuple[float, float, set[float]]]:
+        values, counts = encoder.variables_at(rows), np.asarray(rows.counts)
+        columns = (np.asarray(values[name], float) for name in names)
+        return [
+            (float(counts @ x / counts.sum()), float(counts.sum()), set(pd.unique(x)[:3].tolist())) for x in columns
+        ]
+
+    def merge(left: Any, right: Any) -> Any:
+        return [((a * m + b * n) / (m + n), m + n, x | y) for (a, m, x), (b, n, y) in zip(left, right, strict=True)]
+
+    found = data.source.uncut().sum(per_block, merge) if names else []
+    return {name: [mean, *sorted(few) * (len(few) == 2)] for name, (mean, _, few) in zip(names, found, strict=True)}
+
+
+def names_in(given: Any, option: str, valid: Collection[str] | None, what: str = "variable") -> list[str]:
+    """One name or several, as a list."""
+    names = [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise DataError(f"{option} is the name of a variable, or a list of different names, but is {given!r}.")
+    for name in names if valid is not None else ():
+        require_choice(what, name, valid or ())
+    return names
+
+
+def chosen(found: list[FocalVariable], variables: Any) -> list[FocalVariable]:
+    """Those that `variables` names, in its order, each with any steps made from it. None names them all."""
+    if variables is None:
+        return found
+    if isinstance(variables, float):
+        raise DataError(f"The first argument names variables. For the confidence level, write level={variables}.")
+    by_name: dict[str, list[FocalVariable]] = {}
+    for focal in found:
+        subject = focal.subject
+        inner = [] if isinstance(subject, str) else [node.value for node in subject.walk() if node.kind == "name"]
+        for name in (getattr(subject, "label", subject), *inner):
+            by_name.setdefault(str(name), []).append(focal)
+    names = names_in(variables, "The first argument", by_name)
+    return list(dict.fromkeys(focal for name in names for focal in by_name[name]))
+
+
+def values_at(at: Any, levels: Levels) -> dict[str, list[Any]]:
+    """The option `at`, with a list of values for each variable."""
+    if not isinstance(at, Mapping | None):
+        raise DataError(f"at is a dict of values, as in at={{'x': 0}} or at={{'x': [0, 1]}}, but is {at!r}.")
+    found = {}
+    for name, given in (at or {}).items():
+        require_choice("variable in at=", name, levels)
+        values = pd.Index(list(given) if pd.api.types.is_list_like(given) else [given]).unique()
+        if values.empty or values.hasnans:
+            raise DataError(f"at= needs a value for {name}, and none that is missing, but has {given!r}.")
+        for value in values if levels[name] else ():
+            require_choice(f"level of {name}", value, levels[name] or ())
+        found[name] = values.tolist()
+    return found
+
+
+def in_words(values: Mapping[str, Iterable[Any]], kinds: Mapping[str, str]) -> str:
+    """Such as "x = 1.5, g = a"."""
+
+    def text(name: str, value: Any) -> str:
+        if isinstance(value, float) and kinds.get(name) == "date":
+            return str(np.datetime64(round(value), "D"))
+        return f"{value:.6g}" if isinstance(value, float) else level_label(value)
+
+    return listing((f"{name} = {' and '.join(text(name, v) for v in own)}" for name, own in values.items()), 8)
