@@ -10,7 +10,7 @@ from likreg.families.family import Family, FamilyFunction
 from likreg.families.one_row import not_one_row, varying
 from likreg.numerics.arrays import Array, is_jax
 from likreg.tracing.advice import explained
-from likreg.tracing.snapshot import snapshot
+from likreg.tracing.snapshot import is_self_contained, keyed_snapshot
 
 if TYPE_CHECKING:
     from likreg.tracing.program import Program
@@ -57,17 +57,26 @@ def frozen(requested: Family, family: Family, weighted: bool) -> tuple[Family, F
     names = (*(parameter.name for parameter in family.parameters), *family.columns, *["weights"] * weighted)
     if isinstance(family.logpdf, TracedDensity) and family.logpdf.names == names:
         return requested, family
-    from likreg.tracing.program import SCALAR, Program
+    from likreg.tracing.program import SCALAR, Program, reused
     from likreg.tracing.rows import reduces_rows
 
-    live, (requested, family) = family, snapshot((requested, family))
-    now, copy = (functools.partial(by_position, each.logpdf, names) for each in (live, family))
-    program = explained(lambda: Program(now, copy, [SCALAR] * (1 + len(names))))
-    if reduces_rows(program.jaxpr):
-        raise not_one_row(f"The log-density of {family.name}")
+    live, ((requested, family), key) = family, keyed_snapshot((requested, family))
+
+    def traced() -> Program:
+        now, copy = (functools.partial(by_position, each.logpdf, names) for each in (live, family))
+        program = explained(lambda: Program(now, copy, [SCALAR] * (1 + len(names))))
+        if reduces_rows(program.jaxpr):
+            raise not_one_row(f"The log-density of {family.name}")
+        return program
+
+    # Tracing takes many times as long as a small fit.
+    is_constant = family is not live and reused((key, "is constant"), lambda: is_self_contained(live.logpdf))
+    program = reused((key, names), traced) if is_constant else traced()
     density = TracedDensity(family.logpdf, program, names, len(family.parameters))
-    is_same = requested.logpdf is family.logpdf
-    return replace(requested, logpdf=density) if is_same else requested, replace(family, logpdf=density)
+    matched = replace(family, logpdf=density)
+    if requested.logpdf is family.logpdf:
+        requested = matched if requested is family else replace(requested, logpdf=density)
+    return requested, matched
 
 
 def same_density(one: Family, other: Family) -> bool:

@@ -9,7 +9,9 @@ from __future__ import annotations
 import abc
 import contextlib
 import copyreg
+import dis
 import functools
+import hashlib
 import importlib
 import io
 import os
@@ -17,6 +19,7 @@ import pickle
 import site
 import sys
 import sysconfig
+from collections.abc import Hashable
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
@@ -31,10 +34,21 @@ _LIBRARIES = tuple(os.path.join(folder, "") for folder in (str(Path(__file__).pa
 _IMPORT_CONTEXT = ("__name__", "__package__", "__file__", "__builtins__")
 _CLASS_MACHINERY = ("__dict__", "__weakref__", "_abc_impl")
 _FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__", "__name__", "__qualname__", "__module__")
+_MATHEMATICAL = ("likreg", "jax", "numpy", "math", "functools", "builtins")
+# The ways in which those reach files, the clock, chance or the interpreter.
+_OUTSIDE = frozenset(
+    {"open", "input", "load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "lib", "ctypeslib"}
+    | {"datetime64", "random", "config", "id", "hash", "eval", "exec", "globals"}
+)
 
 
 def snapshot(value: T) -> T:
     """A copy of `value` that no later change reaches. What cannot be copied, such as an open file, is shared."""
+    return keyed_snapshot(value)[0]
+
+
+def keyed_snapshot(value: T) -> tuple[T, Hashable]:
+    """A `snapshot`, and a key that another has if it copies the same and shares the same, while this one lives."""
     names: set[str] = set()
     try:
         while True:
@@ -42,10 +56,30 @@ def snapshot(value: T) -> T:
             copier = _Copier(stream, names)
             copier.dump(value)
             if not copier.met_module or len(names) == known:  # else a later function may read more of that module
-                return _Loader(stream.getvalue(), copier.shared).load()
+                shared = (each.__code__ if isinstance(each, FunctionType) else id(each) for each in copier.shared)
+                key = hashlib.blake2b(stream.getbuffer()).digest(), *shared
+                return _Loader(stream.getvalue(), copier.shared).load(), key
     except Exception as error:  # some object's own code for pickling failed
         warn(f"Your function reads an object that cannot be copied ({error!r}). Change nothing that it reads.")
-        return value
+        return value, object()
+
+
+def is_self_contained(function: Any) -> bool:
+    """Whether a function surely reads nothing but its snapshot and mathematical libraries, so that it cannot change."""
+    copier = _Copier(io.BytesIO(), set())
+    copier.dump(function)
+    return not copier.met_module and all(map(_is_constant, copier.shared))
+
+
+def _is_constant(shared: Any) -> bool:
+    if isinstance(shared, FunctionType) and not _is_library(shared.__globals__.get("__name__")):
+        names = _names(shared.__code__)
+        return names.isdisjoint(_OUTSIDE) and not any(name.startswith("__") for name in names)
+    if is_jax(shared) or hasattr(type(shared), "__snapshot__"):
+        return True
+    home = shared.__name__ if isinstance(shared, ModuleType) else callable(shared) and getattr(shared, "__module__", "")
+    path = [*str(home).split("."), getattr(shared, "__name__", "")]
+    return path[0] in _MATHEMATICAL and _OUTSIDE.isdisjoint(path)
 
 
 def is_library_file(path: str | None) -> bool:
@@ -173,9 +207,10 @@ def _class(kind: type) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _names(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that the code names."""
+    """The globals and attributes that the code names, with `__import__` for an import."""
+    imports = {"__import__"} if dis.opmap["IMPORT_NAME"] in code.co_code[::2] else set()
     nested = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return frozenset(code.co_names).union(*nested)
+    return frozenset(code.co_names).union(imports, *nested)
 
 
 def _fill(function: Any, state: tuple[dict[str, Any], dict[int, Any], dict[str, Any]]) -> None:

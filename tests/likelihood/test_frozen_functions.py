@@ -133,6 +133,7 @@ def test_a_change_reaches_a_refit_and_no_finished_fit(holder, monkeypatch):
     def fits():
         return lr.fit("y ~ 1", {"y": Y}, family), lr.mle(lambda p, y: -((y - shifted(p["mu"])) ** 2) / 2, {"mu": 0}, Y)
 
+    fits()  # the first use of a family changes its snapshot
     before = fits()
     change(monkeypatch)
     assert_allclose([fit.params.iloc[0] for fit in fits()], Y.mean() - 1)
@@ -232,6 +233,49 @@ def test_a_refit_traces_once_and_compiles_nothing(compilations):
         calls.clear(), compilations.clear()
         refit()
         assert (len(calls), compilations) == (1, [])
+
+
+def test_a_density_that_cannot_have_changed_is_not_traced_again(monkeypatch):
+    family = lr.family(mu="real")(lambda y, mu: lr.dist.normal.logpdf(y, mu + SHIFT + TABLE[0], np.pi))
+    for _ in range(2):
+        lr.fit("y ~ 1", {"y": Y}, family)
+    with monkeypatch.context() as patch:
+        patch.setattr(jax, "make_jaxpr", None)
+        assert_allclose(lr.fit("y ~ 1", {"y": Y}, family).coef, Y.mean())
+    for shift, change in enumerate((fill_table, set_global), 1):
+        change(monkeypatch)
+        assert_allclose(lr.fit("y ~ 1", {"y": Y}, family).coef, Y.mean() - shift)
+
+
+@pytest.mark.parametrize("way", ["open", "path", "numpy", "import", "getattr", "globals", "cache"])
+def test_a_refit_sees_what_no_snapshot_holds(way, monkeypatch, tmp_path):
+    path, name = tmp_path / "shift", str(tmp_path / "shift")
+
+    def by_open():
+        with open(name) as file:
+            return file.read()
+
+    def by_import():
+        from os import environ
+
+        return environ["LIKREG_TEST_SHIFT"]
+
+    read = {
+        "open": by_open,
+        "path": lambda: path.read_text(),
+        "numpy": lambda: np.loadtxt(name),
+        "import": by_import,
+        "getattr": lambda: getattr(settings, "shift", None),
+        "globals": lambda: globals()["SHIFT"],
+        "cache": functools.lru_cache(0)(lambda: SHIFT),
+    }[way]
+    family = lr.family(mu="real")(lambda y, mu: -((y - mu - float(read())) ** 2))
+    for shift in (0.0, 0.0, 1.0):
+        path.write_text(str(shift))
+        monkeypatch.setenv("LIKREG_TEST_SHIFT", str(shift))
+        monkeypatch.setattr(settings, "shift", shift)
+        monkeypatch.setitem(globals(), "SHIFT", shift)
+        assert_allclose(lr.fit("y ~ 1", {"y": Y}, family).coef, Y.mean() - shift)
 
 
 def test_replicates_and_built_in_families_are_neither_copied_nor_traced(monkeypatch):
