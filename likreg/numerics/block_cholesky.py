@@ -21,12 +21,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.threads import in_parallel
+from likreg.numerics.borders import Border, border_for
 
 Blocks = dict[tuple[int, int], Floats]  # for factors f <= g, the entries at their cells, (effects, effects, cells)
-
-_DENSE_CELLS = 40_000  # up to this size, dense products cost less than setting up sparse ones
-_CHUNK_CELLS = 1 << 18  # of a dense product that is only sampled: 2 MB, which stays in the cache
 
 
 class Cells(NamedTuple):
@@ -100,24 +97,23 @@ class Pattern:
         self.places[order] = np.arange(len(block)) + (self.remainder[1] - sizes).cumsum()[block[order]]
         self.places -= (self.remainder[1] - sizes)[block]
 
-    @cached_property
-    def positions(self) -> dict[tuple[int, int], tuple[Array, Array]]:
-        """The row and column of every entry outside the first factor's block, the later factors' being `places`."""
-        own = self.split(np.concatenate([np.arange(self.spans[0].stop), self.places]))
-        return {
-            (f, g): tuple(np.broadcast_arrays(own[f][:, None, cells.left], own[g][None, :, cells.right]))
-            for (f, g), cells in self.cells.items()
-            if g
-        }
+    def _positions(self, pair: tuple[int, int]) -> Sequence[Array]:
+        """The row and the column of each entry between two factors, the later factors' being `places`."""
+        own, cells = self.split(np.concatenate([np.arange(self.spans[0].stop), self.places])), self.cells[pair]
+        return np.broadcast_arrays(own[pair[0]][:, None, cells.left], own[pair[1]][None, :, cells.right])
 
     @cached_property
-    def border(self) -> tuple[Array, Array, Array, Array]:
-        """The entries between the first factor and the others, by row: their order, rows, columns and row starts."""
-        pairs = [self.positions[0, g] for g in range(1, len(self.shapes))]
-        rows, columns = (np.concatenate([each.ravel() for each in side]) for side in zip(*pairs, strict=True))
-        order = np.argsort(rows, kind="stable")
-        starts = np.searchsorted(rows[order], np.arange(self.spans[0].stop + 1))
-        return order, rows[order], columns[order].astype(np.int32), starts.astype(np.int32)
+    def corner(self) -> dict[tuple[int, int], Array]:
+        """Where the entries among the later factors stand in the upper triangles of the flattened stack of blocks."""
+        positions, size = {pair: self._positions(pair) for pair in self.cells if pair[0]}, self.remainder[1]
+        return {pair: np.minimum(*both) * size + np.maximum(*both) % size for pair, both in positions.items()}
+
+    @cached_property
+    def border(self) -> Border:
+        """The entries between the first factor and the others."""
+        positions = [self._positions((0, g)) for g in range(1, len(self.shapes))]
+        rows, columns = (np.concatenate(side, axis=None) for side in zip(*positions, strict=True))
+        return border_for(rows, columns, self.spans[0].stop, *self.remainder)
 
 
 def inverse_roots(blocks: Floats) -> Floats:
@@ -153,30 +149,18 @@ class BlockCholesky:
         if not count or np.isnan(self.logdet):
             return
         others = range(1, len(pattern.shapes))
-        self._reduced = [times(self.root[:, :, pattern.cells[0, g].left], blocks[0, g]) for g in others]  # L^-1 B
-        order, rows, columns, starts = pattern.border
-        entries, height = np.concatenate([each.ravel() for each in self._reduced])[order], len(starts) - 1
-        if count == 1 and height * size <= max(_DENSE_CELLS, 3 * len(entries)):
-            self._border: Any = np.zeros((height, size))
-            self._border[rows, columns] = entries
-            schur = -(self._border.T @ self._border)
-        else:
-            self._border = local = sparse.csr_array((entries, columns, starts), shape=(height, count * size))
-            if count > 1:
-                local = sparse.csr_array((entries, columns % size, starts), shape=(height, size))
-            schur = (-self._border.T.tocsr() @ local).toarray()
-        for (f, g), (down, across) in pattern.positions.items():
-            if f:
-                schur[down, across % size] += blocks[f, g]
-            if 0 < f < g:
-                schur[across, down % size] += blocks[f, g]
+        self._reduced = [times(self.root.take(pattern.cells[0, g].left, 2), blocks[0, g]) for g in others]  # L^-1 B
+        self._border = pattern.border.matrix(np.concatenate(self._reduced, axis=None))
+        schur = pattern.border.negative_gram(self._border).ravel()
+        for pair, places in pattern.corner.items():
+            schur[places] += blocks[pair]
         padding = np.delete(np.arange(count * size), pattern.places)
-        schur[padding, padding % size] = 1.0
-        self._factorise(schur.reshape(count, size, size))
+        schur[padding * size + padding % size] = 1.0
+        self._factorise(schur.reshape(count, size, size).swapaxes(1, 2))
 
     def _factorise(self, schur: Floats) -> None:
         if len(schur) == 1:
-            factor, failed = lapack.dpotrf(schur[0].T, lower=True, overwrite_a=True)
+            factor, failed = lapack.dpotrf(schur[0], lower=True, overwrite_a=True)
             self._factor = factor[None]
         else:
             try:
@@ -187,12 +171,9 @@ class BlockCholesky:
 
     @cached_property
     def _inverse(self) -> Floats:
-        """S^-1, with its blocks one above another."""
+        """S^-1, with its blocks one above another. A single block has only its upper triangle."""
         if len(self._factor) == 1:
-            lower = lapack.dpotri(self._factor[0], lower=True)[0]
-            full = np.add(lower, lower.T, order="C")
-            np.fill_diagonal(full, lower.diagonal())
-            return full
+            return lapack.dpotri(self._factor[0], lower=True)[0].T
         root = np.linalg.inv(self._factor)
         return (root.transpose(0, 2, 1) @ root).reshape(-1, self._factor.shape[1])
 
@@ -202,17 +183,19 @@ class BlockCholesky:
             return right
         pattern, columns = self.pattern, right.reshape(len(right), -1)
         first = self._by_level(self.root, columns[pattern.spans[0]])
-        count, size = pattern.remainder
-        if not count:
+        if not pattern.remainder[0]:
             return self._by_level(self.root.swapaxes(0, 1), first).reshape(right.shape)
         rest = -(self._border.T @ first)
         rest[pattern.places] += columns[len(first) :]
-        if count == 1:
-            rest = lapack.dpotrs(self._factor[0], rest, lower=True)[0]
-        else:
-            rest = (self._inverse.reshape(count, size, size) @ rest.reshape(count, size, -1)).reshape(rest.shape)
+        rest = self._solve_remainder(rest)
         first = self._by_level(self.root.swapaxes(0, 1), first - self._border @ rest)
         return np.concatenate([first, rest[pattern.places]]).reshape(right.shape)
+
+    def _solve_remainder(self, columns: Floats) -> Floats:
+        if len(self._factor) == 1:
+            return lapack.dpotrs(self._factor[0], columns, lower=True)[0]
+        stacked = columns.reshape(*self.pattern.remainder, -1)
+        return (self._inverse.reshape(self._factor.shape) @ stacked).reshape(columns.shape)
 
     def draw(self, normals: Floats) -> Floats:
         """A vector with covariance H^-1, from independent standard normals."""
@@ -223,8 +206,7 @@ class BlockCholesky:
         if count:
             padded = np.zeros(count * size)
             padded[pattern.places] = rest
-            padded = (self._factor @ padded.reshape(count, size, 1)).transpose(0, 2, 1)
-            padded = (padded @ self._inverse.reshape(count, size, size)).reshape(-1, 1)
+            padded = self._solve_remainder((self._factor @ padded.reshape(count, size, 1)).reshape(-1, 1))
             first, rest = first - self._border @ padded, padded[pattern.places, 0]
         return np.concatenate([self._by_level(self.root.swapaxes(0, 1), first)[:, 0], rest])
 
@@ -238,27 +220,15 @@ class BlockCholesky:
     def selected_inverse(self) -> Blocks:
         """H^-1 at the cells."""
         pattern, root, upper = self.pattern, self.root, self.root.swapaxes(0, 1)
-        count, size = pattern.remainder
-        if not count:
+        if not pattern.remainder[0]:
             return {(0, 0): times(upper, root)} if pattern.shapes else {}
-        order, rows, columns, starts = pattern.border
-        products, step = np.empty(len(order)), max(1, _CHUNK_CELLS // size)  # L^-1 B S^-1
-
-        def sample(low: int) -> None:
-            some = slice(starts[low], starts[min(low + step, len(starts) - 1)])
-            chunk = self._border[low : low + step] @ whole
-            products[order[some]] = chunk.take((rows[some] - low) * size + columns[some] % size)
-
-        whole = self._inverse
-        in_parallel(sample, range(0, len(starts) - 1, step))
-        inverse = {
-            pair: self._inverse[down, across % size] for pair, (down, across) in pattern.positions.items() if pair[0]
-        }
+        products = pattern.border.sampled(self._border, self._inverse)  # L^-1 B S^-1
+        inverse = {pair: self._inverse.take(places) for pair, places in pattern.corner.items()}
         middle = np.repeat(np.eye(len(root))[:, :, None], root.shape[2], axis=2)
         for g, reduced in enumerate(self._reduced, 1):
             product, products = products[: reduced.size].reshape(reduced.shape), products[reduced.size :]
             levels = pattern.cells[0, g].left
-            inverse[0, g] = -times(upper[:, :, levels], product)
+            inverse[0, g] = -times(upper.take(levels, 2), product)
             middle += sums_by(levels, times(product, reduced.swapaxes(0, 1)), root.shape[2])
         return inverse | {(0, 0): times(upper, times(middle, root))}
 

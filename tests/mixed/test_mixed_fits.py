@@ -34,8 +34,10 @@ def test_random_fits_are_the_maxima_of_independent_likelihoods(seed):
     assert stress_mixed.verdict(seed) in stress_mixed.RIGHT
 
 
+@pytest.mark.parametrize("most_pairs", [0, 10**6])
 @pytest.mark.parametrize("kind", ["one", "nested", "crossed", "sparse"])
-def test_the_factorisation_is_that_of_the_dense_matrix(kind):
+def test_the_factorisation_is_that_of_the_dense_matrix(kind, most_pairs, monkeypatch):
+    monkeypatch.setattr("likreg.numerics.borders._MOST_PAIRS", most_pairs)
     rng, n = np.random.default_rng(1), 900
     first = rng.permutation(n) % (400 if kind == "sparse" else 30)
     later = {"one": [], "nested": [first // 4, first // 12], "crossed": [rng.integers(7, size=n), first // 4]}
