@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from likreg.errors import require_choice
-from likreg.plots import coefficients, diagnostics, fitted, likelihood, random
+from likreg.plots import coefficients, diagnostics, fitted, likelihood, random, survival
 from likreg.results.fit import Fit
 
 KINDS: dict[str, Callable[..., Figure]] = {
@@ -23,6 +23,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "contour": likelihood.contour,
     "coefficients": coefficients.coefficients,
     "random": random.random_effects,
+    "survival": survival.survival,
 }
 
 
@@ -40,6 +41,8 @@ def _default(fit: Fit, ax: Any, options: dict[str, Any]) -> str:
         return "profile"
     if (family := likelihood.family) is None or (regression := likelihood.as_regression("A plot")).source.rows is None:
         return "coefficients"
+    if family.ends and set(options) <= {"by", "level"}:
+        return "survival"
     if {"x", "by"} & set(options):
         return "fit"
     if (family.cdf or (family.mean and family.variance)) and not family.levels:

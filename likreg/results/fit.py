@@ -17,6 +17,7 @@ from likreg.inference import natural_scale
 from likreg.inference.covariance import kinds as covariance
 from likreg.inference.diagnostics import influence, residuals
 from likreg.inference.goodness_of_fit import GoodnessOfFit
+from likreg.inference.prediction.distribution import about
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.intervals import predict_interval
 from likreg.inference.prediction.predict import predict
@@ -374,6 +375,8 @@ class Fit(Printed):
         *,
         parameter: str | None = None,
         quantile: Any = None,
+        survival: Any = None,
+        probability: Any = None,
         random: str = "estimated",
         observed: bool = False,
         scale: str = "response",
@@ -384,6 +387,8 @@ class Fit(Printed):
             new: A table or, for a fit to arrays, a matrix; by default, the rows fitted. Dask gets a lazy result.
             parameter: A parameter of the family, to predict in place of the mean.
             quantile: One probability or several, whose quantiles are predicted in place of the mean.
+            survival: One time t or several, for P(Y > t).
+            probability: One count k or several, for P(Y = k).
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
             random: Random effects are "estimated" for each row's groups, "zero", or integrated out by "average".
             scale: "link" gives the linear predictor, with its offset: the main formula's, or that of `parameter`.
@@ -391,7 +396,8 @@ class Fit(Printed):
         >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).predict({"Limit": [5000, None]}).round(1).tolist()
         [565.4, nan]
         """
-        return predict(self._with_effects(random), new, parameter, quantile, self._fitted_rows, observed, scale)
+        model = about(self._with_effects(random), quantile, survival, probability)
+        return predict(model, new, parameter, self._fitted_rows, observed, scale)
 
     def predict_interval(
         self,
@@ -400,6 +406,9 @@ class Fit(Printed):
         level: float = 0.95,
         *,
         parameter: str | None = None,
+        quantile: Any = None,
+        survival: Any = None,
+        probability: Any = None,
         observed: bool = False,
         random: str = "estimated",
         scale: str = "response",
@@ -411,6 +420,7 @@ class Fit(Printed):
             kind: "confidence", for the mean, or "prediction", for a new response.
             level: The interval's coverage.
             parameter: A parameter of the family, for a confidence interval in place of the mean's.
+            quantile, survival, probability: As in `predict`, likewise.
             observed: Under censoring, use the mean of what is observed in place of the latent mean.
             random: As in `predict`. Under "average", a prediction interval is for a response in a new group.
             scale: As in `predict`.
@@ -419,8 +429,9 @@ class Fit(Printed):
            estimate  conf_low  conf_high
         0     565.4     105.6     1025.2
         """
-        model = self._with_effects("zero" if (random, scale) == ("average", "link") else random)
-        if (random, kind, scale) == ("average", "confidence", "response") and model is not self._model:
+        of_mean = self._with_effects("zero" if (random, scale) == ("average", "link") else random)
+        model = about(of_mean, quantile, survival, probability)
+        if (random, kind, scale) == ("average", "confidence", "response") and of_mean is not self._model:
             from likreg.inference.prediction.averages import confidence_interval
 
             return confidence_interval(self._estimate, model, self._covariance, new, level, parameter, observed)
@@ -634,11 +645,11 @@ class Fit(Printed):
 
         Args:
             kind: "fit", "box", "diagnostics", "residuals", "qq", "scale", "leverage", "profile", "contour",
-                "coefficients" or "random".
+                "coefficients", "random" or "survival".
             ax: Matplotlib Axes to draw on, one for each panel.
             options: For "fit", x, by, interval and level; "box", by; the residual plots, seed; "profile", param and
                 level; "contour", params and level; "coefficients", params, level and exp;
-                "random", group and level.
+                "random", group and level; "survival", by and level.
 
         >>> figure = lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).plot("fit", x="Limit", by="Student")
         >>> figure.axes[0].get_ylabel()

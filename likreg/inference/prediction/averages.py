@@ -70,14 +70,15 @@ def confidence_interval(
         half = (critical_value(level, covariance.df_of(gradient)) * covariance.std_errors(gradient)).reshape(mean.shape)
         centre = link.forward(mean)
         ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
-        ends = np.where(quantity.is_at_limit(rows), np.nan, ends)
+        ends = np.where(quantity.is_at_limit(rows), np.nan, np.where(np.isinf(centre), mean, ends))
         return np.column_stack([mean, ends.min(axis=0), ends.max(axis=0)])
 
     names = (
         pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else pd.Index(ENDS, name=quantity.latent)
     )
     fitted = estimate.likelihood.as_regression("A prediction").data
-    return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
+    estimable = where_estimable(function, model, quantity.predictor)
+    return by_row(model.encoder, new, estimable, names, fitted, need_columns=bool(model.target))
 
 
 def effects(

@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import special
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, require_choice
+from likreg.errors import DataError, LikregError, require_choice
 from likreg.families.quantiles import quantiles
 from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.prediction.distribution import require_distribution
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
 from likreg.inference.prediction.link_scale import quantity_on
-from likreg.inference.prediction.predict import ByRow, by_row, require_distribution, where_estimable
+from likreg.inference.prediction.predict import ByRow, by_row, where_estimable
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.model_data import ModelData
@@ -37,6 +38,10 @@ def predict_interval(
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
     model, critical, size = model.having(parameter), critical_value(level, covariance.df), len(model.theta)
+    if model.target and kind != "confidence":
+        raise DataError(f"A prediction interval is for a new response. With {model.target.option}=, leave kind out.")
+    if model.target and not model.target.is_smooth:
+        raise LikregError(f"The quantiles of {model.family.name} move in jumps, so they have no Wald interval.")
     if kind == "confidence":
         quantity = quantity_on(scale, model, parameter, "A confidence interval", observed)
         matrix = covariance.matrix[:size, :size] * model.error_factors * model.error_factors[:, None]
@@ -53,7 +58,8 @@ def predict_interval(
             )
         if covariance.unseen is not None:
             function = _where_measured(function, quantity, covariance.unseen)
-        return by_row(model.encoder, new, where_estimable(function, model, quantity.predictor), names, fitted)
+        function = where_estimable(function, model, quantity.predictor)
+        return by_row(model.encoder, new, function, names, fitted, need_columns=bool(model.target))
     if parameter is not None or scale != "response":
         raise DataError(
             "A prediction interval is for a new response. For a parameter or the link's scale, use kind='confidence'."

@@ -61,6 +61,8 @@ def quantity_on(
     require_choice("scale", scale, ["response", "link"])
     if scale == "response":
         return model.quantity(parameter, purpose, observed)
+    if model.target:
+        raise DataError(f"Give scale= or {model.target.option}=, not both.")
     if observed:
         raise DataError("observed=True is about the mean of the response. Give it or scale='link', not both.")
     which = predictors_of(model, parameter)

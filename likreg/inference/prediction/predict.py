@@ -11,7 +11,6 @@ import pandas as pd
 from likreg.design.block import Rows
 from likreg.design.protocol import Encoder
 from likreg.errors import DataError
-from likreg.inference.prediction.distribution import about, require_distribution  # noqa: F401
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.link_scale import quantity_on
 from likreg.numerics.arrays import Floats, float64
@@ -26,13 +25,12 @@ def predict(
     model: FittedModel,
     new: Any,
     parameter: str | None = None,
-    quantile: Any = None,
     fitted: ModelData | None = None,
     observed: bool = False,
     scale: str = "response",
 ) -> Any:
     """The mean, a parameter or the model's target: at the rows of `new` or, if that is None, of `fitted`."""
-    model = about(model, quantile).having(parameter)
+    model = model.having(parameter)
     names: Any = parameter or model.encoder.response.label
     quantity = quantity_on(scale, model, parameter, "A prediction", observed)
     names = list(quantity.levels) if quantity.levels else quantity.latent or names
