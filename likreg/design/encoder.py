@@ -147,20 +147,35 @@ def learn_encoder(spec: Specification, frame_sum: FrameSum) -> FormulaEncoder:
     levels = {node: _levels_of(node, factor_counts[node], n_rows) for node in spec.expressions if node in factor_counts}
     by_variable = {node.value: factor_counts[node].levels(node.label) for node in factor_counts if node.kind == "name"}
     by_variable |= {name: levels[node] for node in levels if (name := _factor_of(node))}
+    response, groups = spec.response.with_levels(summary.response), summary.groups.in_order()
+    return encoder_of(spec, response, state, levels, summary.widths, by_variable, groups, summary.kinds, n_rows)
+
+
+def encoder_of(
+    spec: Specification,
+    response: Response,
+    state: State,
+    levels: Mapping[Node, tuple[Any, ...]],
+    widths: Mapping[Node, int],
+    by_variable: Mapping[str, tuple[Any, ...] | None],
+    group_levels: list[pd.Index],
+    kinds: Mapping[str, str],
+    n_rows: int,
+) -> FormulaEncoder:
+    """Code the terms, given the `levels` or `widths` of their expressions, and the levels of variables and groups."""
     designs = []
     for i, (expansion, names) in enumerate(zip(spec.expansions, spec.design_variables, strict=True)):
         is_implied = i == 0 and not spec.intercept  # by the family's own intercepts
-        coding = code(expansion, levels, summary.widths, expansion.intercept or is_implied)
+        coding = code(expansion, levels, widths, expansion.intercept or is_implied)
         variables = {name: by_variable.get(name) for name in names}
         designs.append(describe(coding, expansion.intercept and not is_implied, expansion.offsets, variables))
-    response = spec.response.with_levels(summary.response)
     grouped = []
-    for term, groups in zip(spec.grouped, summary.groups.in_order(), strict=True):
-        coding = code(term.columns, levels, summary.widths, term.columns.intercept)
+    for term, groups in zip(spec.grouped, group_levels, strict=True):
+        coding = code(term.columns, levels, widths, term.columns.intercept)
         variables = {name: by_variable.get(name) for name in _read_by(term.columns.expressions, spec.effect_variables)}
         design = describe(coding, term.columns.intercept, (), variables)
         grouped.append(GroupedDesign(term, design, groups, _read_by(term.grouping, spec.grouping_variables)))
-    return FormulaEncoder(spec, response, tuple(designs), state, summary.kinds, n_rows, tuple(grouped))
+    return FormulaEncoder(spec, response, tuple(designs), state, kinds, n_rows, tuple(grouped))
 
 
 def _read_by(nodes: tuple[Node, ...], names: tuple[str, ...]) -> tuple[str, ...]:

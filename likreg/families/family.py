@@ -166,6 +166,7 @@ class Family(Distribution, Support, GlmTraits):
         intercept: Whether the main formula has an intercept.
         has_user_code: Whether any function is a user's. Such a one can change, so a fit freezes the family.
         curved: In a nonlinear model, the curve whose parameters are the main ones; otherwise None.
+        recipe: The call that makes it from built-in parts, as a saved model has it; None if a part is a user's.
     """
 
     name: str
@@ -180,6 +181,7 @@ class Family(Distribution, Support, GlmTraits):
     intercept: bool = True
     has_user_code: bool = False
     curved: Curved | None = None
+    recipe: Mapping[str, Any] | None = None
 
     @property
     def levels(self) -> tuple[Any, ...] | None:

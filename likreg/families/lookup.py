@@ -20,6 +20,7 @@ def register(*plain: Family, **combined: Family) -> None:
     """
     BUILT_IN.update({family.name: replace(family, key=family.name, as_counts=None) for family in plain})
     BUILT_IN.update({name: replace(family, name=name) for name, family in combined.items()})
+    BUILT_IN.update({name: replace(family, recipe={"name": name}) for name, family in BUILT_IN.items()})
 
 
 def resolve(family: str | Family) -> Family:

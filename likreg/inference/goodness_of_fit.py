@@ -34,6 +34,10 @@ class GoodnessOfFit:
     def null_deviance(self) -> float:
         return glm.null_deviance(self.estimate)
 
+    @cached_property
+    def dispersion(self) -> float:
+        return glm.pearson_dispersion(self.estimate)
+
     @property
     def df_null(self) -> int:
         return self.estimate.nobs - (glm.free_intercept(self.estimate) is not None)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from likreg.errors import RowsGone
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import pearson_dispersion
 from likreg.likelihood.protocol import Description
 from likreg.numerics.arrays import Floats
 from likreg.results.report import STAR_CODES, Report, p_text, significant, stars
@@ -108,7 +107,7 @@ def _against_the_null_model(fit: Fit) -> list[str]:
             lines.append(f"Null deviance: {significant(fit.null_deviance, 5)} on {df_null} degrees of freedom")
         lines.append(f"Residual deviance: {significant(fit.deviance, 5)} on {fit.df_resid} degrees of freedom")
         if estimate.has_dispersion:
-            lines.append(f"Dispersion (Pearson): {significant(pearson_dispersion(estimate), 6)}")
+            lines.append(f"Dispersion (Pearson): {significant(fit._goodness.dispersion, 6)}")
     return lines
 
 

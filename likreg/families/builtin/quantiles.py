@@ -68,4 +68,5 @@ def quantile(tau: float) -> Family:
     """
     if not (isinstance(tau, Real) and 0 < float(tau) < 1):
         raise DataError(f"A quantile is one number between 0 and 1, as in quantile(0.9), not {tau!r}.")
-    return _asymmetric_laplace(f"quantile({float(tau)})", float(tau), 2.0)
+    made = _asymmetric_laplace(f"quantile({float(tau)})", float(tau), 2.0)
+    return replace(made, recipe={"name": "quantile", "tau": float(tau)})

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.families.combinators.common import Bound, Bounds, base_family, modified, start_on, within_span
+from likreg.families.combinators.common import Bound, Bounds, base_family, modified, recipe_of, start_on, within_span
 from likreg.families.derived import TAIL_LIMITS
 from likreg.families.family import Family, FamilyFunction
 from likreg.numerics.arrays import Array, Floats, namespace
@@ -73,6 +73,7 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
         base,
         f"censored({base.name}, {bounds})",
         ("censored", bounds),
+        recipe=recipe_of("censored", base, bounds),
         columns={**base.columns, **bounds.columns},
         logpdf=logpdf,
         **{key: stepped(getattr(base, key), *limits) for key, limits in TAIL_LIMITS.items()},

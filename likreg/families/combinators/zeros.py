@@ -8,7 +8,7 @@ import numpy as np
 
 from likreg import dist
 from likreg.errors import DataError
-from likreg.families.combinators.common import base_family, modified, start_on, within_span
+from likreg.families.combinators.common import base_family, modified, recipe_of, start_on, within_span
 from likreg.families.combinators.truncation import without_zero
 from likreg.families.family import Family, FamilyFunction, Parameter
 from likreg.families.links import Domain, as_domain
@@ -106,6 +106,7 @@ def _with_zeros(base: Family, rest: Family, name: str) -> Family:
         rest,
         f"{name}({base.name})",
         name,
+        recipe=recipe_of(name, base),
         parameters=(*base.parameters, _ZERO),
         logpdf=logpdf,
         mean=mean and (lambda zero, **values: complement(zero) * mean(**values)),

@@ -259,20 +259,24 @@ def is_same(moved: Floats, at_theta: Floats) -> Array:
     return np.isclose(moved, at_theta, _SAME, _SAME) | np.isnan(moved)
 
 
-def fitted_model(estimate: Estimate, purpose: str) -> FittedModel:
+def fitted_model(estimate: Estimate, purpose: str, curve_error: float | None = None) -> FittedModel:
     """The part of an estimate that predicts, or a refusal that names `purpose`."""
     model = _with_predictors(estimate, estimate.likelihood.as_regression(purpose))
     if not estimate.has_curve:
         return model
     tangent = _with_predictors(estimate, estimate.tangent.as_regression(purpose))
-    # One observation's error in the curve, which its own parameters' errors do not give.
-    regression, covariance = estimate.tangent.as_regression(purpose), estimate.inverse_information
+    scales = (curve_error or _curve_error(estimate), *tangent.scales[1:])
+    return replace(tangent, scales=scales, aliasings=model.aliasings, of_curve=model)
+
+
+def _curve_error(estimate: Estimate) -> float:
+    """One observation's error in the curve, which its own parameters' errors do not give."""
+    regression, covariance = estimate.tangent.as_regression("A curve"), estimate.inverse_information
     curve = regression.predictors.of_formula(0)
     variances = regression.on(regression.sample).sum(
         estimate.theta, lambda rows, _: rows.total(curve.quadratic_forms(rows, covariance[curve.span, curve.span]))
     )
-    scales = (float(np.sqrt(variances / max(estimate.rank, 1))) or 1.0, *tangent.scales[1:])
-    return replace(tangent, scales=scales, aliasings=model.aliasings, of_curve=model)
+    return float(np.sqrt(variances / max(estimate.rank, 1))) or 1.0
 
 
 def _with_predictors(estimate: Estimate, regression: Regression) -> FittedModel:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from likreg.formula.nonlinear import parameter_of
 from likreg.likelihood.parameters import Coefficients, Linked, ParameterMap, Segment
 from likreg.likelihood.regression.intercepts import absorption_of, centred_preconditioner, centrings
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.preconditioner import find_preconditioner, matrix_of, sample_of
+from likreg.likelihood.regression.preconditioner import Preconditioner, find_preconditioner, matrix_of, sample_of
 from likreg.likelihood.regression.predictors import Constant, Linear, Predictors
 from likreg.likelihood.regression.support import for_response, require_response
 from likreg.limits import MAX_PARAMETERS, MAX_SPARSE_LEVELS
@@ -108,6 +108,28 @@ def regression(
     family = for_response(data, requested)
     censored = require_response(data, family)
     requested, family = frozen(requested, family, data.weighted)
+
+    def precondition(formula: int, is_centred: bool) -> Preconditioner:
+        if is_centred:
+            return centred_preconditioner(data.source, subsample, any_fixed)
+        return find_preconditioner(data.source, subsample, matrix_of(formula))
+
+    with quiet_blas_for(data.source.n_rows):
+        predictors, parameters = laid_out(data, family, given, precondition)
+    if parameters.aliased.any():
+        names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
+        aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it."
+        warn(f"{aliased} {data.dropped}".strip())
+    return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed, censored)
+
+
+def laid_out(
+    data: ModelData,
+    family: Family,
+    given: Mapping[str, Any] | None,
+    precondition: Callable[[int, bool], Preconditioner],
+) -> tuple[Predictors, ParameterMap]:
+    """The predictors and the labelled parameters. Only `precondition(formula, is_centred)` may read rows."""
     others = {parameter.name: parameter for parameter in family.parameters if not parameter.main}
     if data.curve is not None:
         family = nonlinear(family, data.curve, _curve_start(data.curve.names, data.targets, given or {}))
@@ -129,13 +151,7 @@ def regression(
         if family.intercept or data.curve
         else absorption_of(family, [0 if k is None else intercepts[k] for k in formulas])
     )
-    with quiet_blas_for(data.source.n_rows):
-        preconditioners = [
-            find_preconditioner(data.source, subsample, matrix_of(k))
-            if k or absorption is None
-            else centred_preconditioner(data.source, subsample, any_fixed)
-            for k in range(len(data.designs))
-        ]
+    preconditioners = [precondition(k, k == 0 and absorption is not None) for k in range(len(data.designs))]
     shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []
@@ -149,14 +165,8 @@ def regression(
             segments.append(Coefficients(labels, preconditioners[formula].transform, has_boundary, intercepts[formula]))
     of_predictors, of_labels = centrings(preconditioners[0], absorption, segments)
     parameters = ParameterMap(segments, [k for k, p in enumerate(family.parameters) if p.main], centring=of_labels)
-    if parameters.aliased.any():
-        names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
-        aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it."
-        warn(f"{aliased} {data.dropped}".strip())
-
     each = tuple(
         Constant(parameter, span) if k is None else Linear(parameter, span, k, intercepts[k], preconditioners[k])
         for parameter, span, k in zip(family.parameters, parameters.spans, formulas, strict=True)
     )
-    predictors = Predictors(family, each, of_predictors)
-    return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed, censored)
+    return Predictors(family, each, of_predictors), parameters
