@@ -115,9 +115,13 @@ class EffectColumns:
         return found
 
 
+def _by_rows(dense: Floats) -> bool:
+    return dense.flags.c_contiguous and len(dense) > BLOCK_SIZES[0]
+
+
 def _level_sums(predictor: Predictor, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
-    """`group_sums`, dense. Columns are summed where they lie, as a sparse product would first copy them."""
-    if not isinstance(predictor, Linear) or (matrix := predictor.matrix(rows)).indicators:
+    """`group_sums`, dense. Whole columns are summed where they lie, as a sparse product would first copy them."""
+    if not isinstance(predictor, Linear) or (matrix := predictor.matrix(rows)).indicators or _by_rows(matrix.dense):
         sums = predictor.group_sums(rows, weights, codes, count)
         return sums if isinstance(sums, np.ndarray) else sums.toarray()
 

@@ -21,13 +21,15 @@ from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import Blocks, Pattern
 from likreg.numerics.reductions import add
-from likreg.numerics.threads import in_parallel
+from likreg.numerics.threads import THREADS, in_parallel
 from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
     from likreg.likelihood.autodiff.kernel import Kernel
 
 T = TypeVar("T")
+
+_MOST_BLOCKS = 10  # of the kernel, in a set of rows. With few, threads spend their time waiting for the interpreter.
 
 
 class Moments(NamedTuple):
@@ -74,7 +76,7 @@ def symmetrised(information: Floats, noise: Floats) -> Floats:
 def joints_of(
     rows: Rows, predictors: Predictors, kernel: Kernel, structure: Structure, integrated: Floats | None
 ) -> list[Joint]:
-    """With one factor and no REML, runs of whole levels that fill a block each. Otherwise all the rows together."""
+    """With one factor and no REML, runs of whole levels for each thread. Otherwise all the rows together."""
 
     def joint(some: Rows, columns: EffectColumns, levels: Array = None) -> Joint:
         plain = replace(some, freq=None, grouped=(), table=None)
@@ -91,9 +93,9 @@ def joints_of(
         return joint(some, columns, own[is_first])
 
     order, ends = _by_level(codes_at(structure, rows)[0])
-    cuts = [0]
+    cuts, most = [0], kernel.size * min(-(-len(rows) // (THREADS * kernel.size)), _MOST_BLOCKS)
     while cuts[-1] < len(rows):
-        fitting = np.searchsorted(ends, [cuts[-1], cuts[-1] + kernel.size], side="right")
+        fitting = np.searchsorted(ends, [cuts[-1], cuts[-1] + most], side="right")
         cuts.append(int(ends[max(fitting[0], fitting[1] - 1)]))
     return in_parallel(of_levels, np.split(order, cuts[1:-1]))
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _LAST_STEP = 1e-10  # after a Newton step with this decrement in every effect, the next would be near rounding
 _NO_STEP = 1e-22  # a decrement that is rounding already
 _ROUGH = 1e-4  # of the first step's decrement: what a rough mode may leave
+_SAME_ROOT = 0.05  # the relative change in Lambda within which the last mode's curvature serves for a first step
 _ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
 _STEPS, _HALVINGS = 200, 40  # a predictor that overshoots under a log link comes back by one unit a step
 
@@ -119,7 +120,7 @@ class Joint:
         columns: Z.
         levels: With one factor, the number of each of these rows' levels among all of them.
         integrated: Under REML, the directions of b in the main working coordinates, as columns.
-        last: The last mode, its value and, if that is costly, its curvature. The next search starts there.
+        last: The last mode, from which the next search starts.
     """
 
     unweighted: Rows
@@ -130,7 +131,7 @@ class Joint:
     columns: EffectColumns
     levels: Array
     integrated: Floats | None
-    last: tuple[Floats, float, Curvature | None] | None = None
+    last: Mode | None = None
 
     @property
     def by_level(self) -> bool:
@@ -179,28 +180,25 @@ class Joint:
         over theta converges.
         """
         fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
-        (point, curvature), size, enough = self._first(fixed, roots), np.inf, _NO_STEP
-        for steps in range(_STEPS):
+        (point, distance), size = self._first(fixed, roots), np.inf
+        for _ in range(_STEPS):
             if not np.isfinite(point.values.sum() + point.score.sum()):
                 break
-            is_concave = False  # or not known to be, as with the last mode's curvature
-            if steps or curvature is None:
-                is_concave = not np.isnan((curvature := Curvature(self, roots, point.weights)).logdet)
-                if not is_concave and np.isnan((curvature := Curvature(self, roots, _definite(point.weights))).logdet):
-                    break
+            is_concave = not np.isnan((curvature := Curvature(self, roots, point.weights)).logdet)
+            if not is_concave and np.isnan((curvature := Curvature(self, roots, _definite(point.weights))).logdet):
+                break
             if size >= _LAST_STEP:
                 step = curvature.solve(point.score)
                 size = np.abs(step * point.score).max(initial=0)
-                if is_rough and not steps:
-                    enough = max(_ROUGH * min(size, 1.0), _NO_STEP)
-                if size > enough or not (is_concave or steps):
+                distance = max(distance, size)
+                if size > max(is_rough * _ROUGH * min(distance, 1.0), _NO_STEP):
                     point = self._stepped(fixed, roots, point, step)
                     size = size if is_concave else max(size, _LAST_STEP)
                     continue
-            if is_concave:
-                self.last = point.latent, point.values.sum(), curvature if roots.pattern.remainder[0] else None
-                return Mode(roots, point, curvature)
-            break
+            if not is_concave:
+                break
+            self.last = Mode(roots, point, curvature)
+            return self.last
         return None
 
     def require_mode(self, theta: Floats) -> Mode:
@@ -211,25 +209,33 @@ class Joint:
     def beside(self, mode: Mode, theta: Floats) -> Mode:
         """The mode at a theta so near to that of `mode` that one step with its curvature reaches it."""
         fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
-        point = mode.point
-        changes = list(map(np.subtract, self.moved(fixed, roots, point.latent), point.etas))
-        gradient = point.gradient - sum(
-            weights * change for weights, change in zip(point.weights, changes, strict=True)
-        )
-        score = self.pulled_back(roots, gradient)[1]
-        score[: roots.pattern.size] -= point.latent[: roots.pattern.size]
-        point = self.at(fixed, roots, point.latent + mode.curvature.solve(score))
+        point = self._predicted(fixed, roots, mode.point, mode.curvature)[0]
         return Mode(roots, point, Curvature(self, roots, point.weights))
 
-    def _first(self, fixed: Sequence[Array], roots: Roots) -> tuple[Point, Curvature | None]:
-        """The last mode, unless theta has moved so far that no effects at all are better."""
+    def _predicted(self, fixed: Sequence[Array], roots: Roots, old: Point, curvature: Curvature) -> tuple[Point, float]:
+        """The mode of J's quadratic model in the predictors of an `old` point, and the decrement of the step to it."""
+        gradient = old.gradient
+        for weights, eta, before in zip(old.weights, self.moved(fixed, roots, old.latent), old.etas, strict=True):
+            gradient = gradient - weights * (eta - before)
+        score = self.pulled_back(roots, gradient)[1]
+        score[: roots.pattern.size] -= old.latent[: roots.pattern.size]
+        step = curvature.solve(score)
+        return self.at(fixed, roots, old.latent + step), np.abs(step * score).max(initial=0)
+
+    def _first(self, fixed: Sequence[Array], roots: Roots) -> tuple[Point, float]:
+        """The point `_predicted` from the last mode, unless theta has moved so far that no effects are better."""
         zeros = np.zeros(roots.pattern.size + (0 if self.integrated is None else self.integrated.shape[1]))
-        if (last := self.last) is None:
-            return self.at(fixed, roots, zeros), None
-        if (warm := self.at(fixed, roots, last[0])).values.sum() > last[1] - len(self.unweighted):
-            return warm, last[2]
+        if self.last is None:
+            return self.at(fixed, roots, zeros), 0.0
+        before, old, curvature = self.last
+        if any(abs(a - b).max() > _SAME_ROOT * abs(b).max() for a, b in zip(roots.each, before.each, strict=True)):
+            fresh = Curvature(self, roots, old.weights)
+            curvature = curvature if np.isnan(fresh.logdet) else fresh
+        warm, distance = self._predicted(fixed, roots, old, curvature)
+        if warm.values.sum() > old.values.sum() - len(self.unweighted):
+            return warm, distance
         cold = self.at(fixed, roots, zeros)
-        return warm if warm.values.sum() > np.nan_to_num(cold.values.sum(), nan=-np.inf) else cold, None
+        return warm if warm.values.sum() > np.nan_to_num(cold.values.sum(), nan=-np.inf) else cold, 0.0
 
     def _stepped(self, fixed: Sequence[Array], roots: Roots, point: Point, step: Floats) -> Point:
         """Independent levels halve their steps apart, so that one that overshoots holds no other back."""
