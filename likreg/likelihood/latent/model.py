@@ -28,6 +28,7 @@ from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.threads import quiet_blas_for
 
 # The nodes in each dimension to try in turn, for one, two and three effects a level.
 NODES = {1: (5, 9, 15, 25, 41, 75, 151), 2: (3, 5, 7, 11, 17, 25, 41), 3: (3, 5, 7, 11, 15, 21)}
@@ -92,7 +93,8 @@ class Mixed(Likelihood):
     @cached_property
     def integral(self) -> Integral:
         if self.is_linear:
-            return CrossProducts.of(self.regression, self.structure, self._integrated[0])
+            with quiet_blas_for(self.nobs):
+                return CrossProducts.of(self.regression, self.structure, self._integrated[0])
         return replace(ByRows.of(self.regression, self.structure, self._integrated[0]), nodes=self.nodes)
 
     @cached_property
