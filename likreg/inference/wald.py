@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from likreg.errors import DataError
+from likreg.errors import DataError, Unavailable
 from likreg.families.links import Domain
 from likreg.numerics.arrays import Array, Floats
 
 COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
+
+
+class Parts(NamedTuple):
+    """The equations of a hypothesis, and their `COLUMNS`."""
+
+    labels: list[str]
+    columns: Floats
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,21 @@ class Test:
     p_value: float
     df_denominator: float = np.inf
     note: str = ""
+    _parts: Parts | None = field(default=None, compare=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each part of the hypothesis: its left side's estimate, a Wald test against its right, and a 95% interval.
+
+        >>> fit = lr.ols("Balance ~ Ethnicity", lr.datasets.credit())
+        >>> fit.test("Ethnicity[T.Asian] = Ethnicity[T.Caucasian]").table.estimate.round(2).to_dict()
+        {'Ethnicity[T.Asian] - Ethnicity[T.Caucasian]': -6.18}
+        """
+        if self._parts is None:
+            raise Unavailable(
+                "Only a hypothesis that is written out, as in fit.test('x = z'), has a table of its parts."
+            )
+        return pd.DataFrame(self._parts.columns, pd.Index(self._parts.labels, dtype=str), COLUMNS, copy=True)
 
     def __repr__(self) -> str:
         df, denominator, note = self.df, self.df_denominator, self.note and f". {self.note}"

@@ -27,6 +27,8 @@ def derivative(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     """
     centre, spread = function(x), float(np.ptp(x)) or float(np.abs(x).max()) or 1.0
     typical = np.ptp(centre, axis=-1, keepdims=True) / spread
+    if not np.ptp(x):  # one value shows no typical slope, which a turning point needs
+        typical = np.nan_to_num(np.abs(function(x + spread) - centre) / spread, posinf=0)
 
     def sides(step: Floats) -> Floats:
         return np.stack([(function(moved) - centre) / (moved - x) for moved in (x + step, x - step)])

@@ -9,9 +9,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from likreg.errors import DataError, listing
+from likreg.errors import DataError, listing, require_choice
 from likreg.inference.testing.comparable import other_method
-from likreg.inference.testing.likelihood_ratio import compare_nested
+from likreg.inference.testing.likelihood_ratio import compare_nested, f_of_nested
 from likreg.inference.wald import Test
 from likreg.likelihood.pairing import pair, point_masses
 from likreg.likelihood.protocol import Likelihood
@@ -79,7 +79,7 @@ class Comparison:
 
 @advising
 @operation
-def lr_test(small: Fit, large: Fit) -> Test:
+def lr_test(small: Fit, large: Fit, method: str = "lr") -> Test:
     """Test a fit against a larger one that contains it, on the same rows.
 
     Where the small model is a limit of the large one, as the Poisson is of the negative binomial, the p-value comes
@@ -88,16 +88,18 @@ def lr_test(small: Fit, large: Fit) -> Test:
     Args:
         small: The fit under the null hypothesis.
         large: The fit under the alternative.
+        method: "lr", or "f" for the F test of linear models, linear mixed models and GLMs with a dispersion.
 
     >>> credit = lr.datasets.credit()
     >>> lr.lr_test(lr.fit("Balance ~ Limit", credit), lr.fit("Balance ~ Limit + Age", credit))
     Likelihood ratio test: chi-square(1) = 11.5..., p = 0.000...
     """
+    require_choice("method", method, ["lr", "f"])
     for fit in (small, large):
         if not isinstance(fit, Fit):
             raise DataError(f"lr_test takes two fits, the smaller first, but was given a {type(fit).__name__}.")
-        fit._covariance.require_model_based("A likelihood ratio test")
-    return compare_nested(small._estimate, large._estimate)
+        fit._covariance.require_model_based("An F test" if method == "f" else "A likelihood ratio test")
+    return (f_of_nested if method == "f" else compare_nested)(small._estimate, large._estimate)
 
 
 @advising

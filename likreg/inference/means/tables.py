@@ -17,11 +17,10 @@ from likreg.inference.means.grid import Grid, read_together, reference_grid
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.intervals import wald_ends
 from likreg.inference.prediction.link_scale import predictors_of, quantity_on
-from likreg.inference.prediction.settings import Numbers, names_in, values_at, variables_of
+from likreg.inference.prediction.settings import Numbers, names_in, value_text, values_at, variables_of
 from likreg.inference.testing.term_table import TermTable
 from likreg.inference.wald import COLUMNS, critical_value, wald_columns
 from likreg.numerics.arrays import Array, Floats, float64
-from likreg.tables.columns import level_label
 
 MAX_CONTRASTS = 20_000
 _ADJUSTMENTS = {
@@ -84,10 +83,8 @@ class MarginalMeans:
         grid, focal = self._grid(model, used, variable, by, at)
         cells = grid.cells.to_frame(index=False)
         compared = cells[focal].drop_duplicates()
-        n_groups, labels = (
-            len(cells) // len(compared),
-            [":".join(map(level_label, row)) for row in compared.astype(object).values],
-        )
+        n_groups, kinds = len(cells) // len(compared), [model.encoder.kinds.get(name) for name in focal]
+        labels = [":".join(map(value_text, row, kinds)) for row in compared.itertuples(index=False)]
         earlier, later = _pairs(compared, against, n_groups * len(used))
         one_group = sparse.eye_array(len(compared), format="csr")
         differences = sparse.block_diag([one_group[later] - one_group[earlier]] * n_groups, format="csr")
@@ -178,9 +175,7 @@ def _pairs(compared: pd.DataFrame, against: Any, n_families: int) -> tuple[Array
     if k < 2:
         raise DataError(f"A contrast needs two values of {name}. Give them, as in at={{{name!r}: [0, 1]}}.")
     if (count := n_families * (k * (k - 1) // 2 if against is None else k - 1)) > MAX_CONTRASTS:
-        raise DataError(
-            f"That would be {count:,} contrasts, past the limit of {MAX_CONTRASTS:,}. Use against= or at=."
-        )
+        raise DataError(f"That would be {count:,} contrasts, past the limit of {MAX_CONTRASTS:,}. Use against= or at=.")
     if against is None:
         earlier, later = np.triu_indices(k, 1)
         return earlier, later

@@ -13,9 +13,10 @@ import pandas as pd
 
 from likreg.design.block import Rows, raw_column
 from likreg.errors import DataError
-from likreg.inference.prediction.settings import Levels, names_in, values_at
+from likreg.inference.prediction.settings import Levels, names_in, raw_variables, values_at
 from likreg.numerics.arrays import Floats, float64
 from likreg.sources.model_data import ModelData
+from likreg.tables.model_frame import FREQ, WEIGHTS
 
 MAX_POPULATIONS = 1000  # each is a pass over the rows
 
@@ -41,8 +42,7 @@ class Population:
             with float64(), np.errstate(all="ignore"):
                 return (total(rows), float(rows.counts.sum())) if len(rows) else (0.0, 0.0)
 
-        source = self.data.source
-        sums, count = (source.uncut() if self.within or self.at else source).sum(per_block)
+        sums, count = self.data.source.sum(per_block)
         return np.asarray(sums / count)
 
     def _changed(self, rows: Rows) -> Rows:
@@ -50,7 +50,9 @@ class Population:
             rows = rows[np.flatnonzero(pd.Series(raw_column(rows, name)).isin([value]))]
         if not len(rows):
             return rows
-        table = self.data.encoder.variables_at(rows)
+        spec = self.data.encoder.spec
+        names = [name for name in (spec.variables if spec else ()) if name not in (WEIGHTS, FREQ)]
+        table = raw_variables(self.data, rows, names)
         table |= {name: pd.Index([value]).repeat(len(rows)) for name, value in self.at.items()}
         changed, _ = self.data.encoder.new_rows(table)
         return replace(changed, columns={**rows.columns, **changed.columns}, freq=rows.freq)
@@ -86,7 +88,7 @@ def _groups(data: ModelData, names: list[str], levels: Levels) -> list[tuple[Any
         own = levels.get(name) or ()
         return own.index(value) if value in own else value
 
-    groups = data.source.uncut().sum(per_block, set.union)
+    groups = data.source.sum(per_block, set.union)
     if not 0 < len(groups) <= MAX_POPULATIONS:
         raise DataError(
             f"by= needs from 1 to {MAX_POPULATIONS:,} groups. For a number's effects at some values, use at=."

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from likreg.design.block import Rows
+from likreg.design.block import Rows, raw_column
 from likreg.design.derivatives import FocalVariable
 from likreg.errors import DataError, listing, require_choice
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.sources.model_data import ModelData
-from likreg.tables.columns import level_label
+from likreg.tables.columns import as_number, level_label, read_column
 
 Levels = dict[str, tuple[Any, ...] | None]  # by variable: a factor's levels, or None for a number
 Numbers = Mapping[str, list[float]]  # by variable: its mean, and then its values if it takes only two
@@ -28,15 +28,19 @@ def variables_of(model: FittedModel) -> Levels:
     return found | {name: (False, True) if encoder.kinds[name] == "logical" else None for name in columns}
 
 
+def raw_variables(data: ModelData, rows: Rows, names: Iterable[str]) -> dict[str, Any]:
+    """These columns of the user's table at a block's rows; for a matrix, all its columns."""
+    return {name: raw_column(rows, name) for name in names} if data.formulas else data.encoder.variables_at(rows)
+
+
 def numbers_of(data: ModelData, model: FittedModel) -> Numbers:
     """What a reference grid needs to know of the numeric variables, which for a matrix are all its columns."""
-    encoder = data.encoder
     names = [name for name, levels in variables_of(model).items() if not levels]
     names = names if data.formulas else list(data.designs[0].labels)
 
     def per_block(rows: Rows) -> list[tuple[float, float, set[float]]]:
-        values, counts = encoder.variables_at(rows), np.asarray(rows.counts)
-        columns = (np.asarray(values[name], float) for name in names)
+        values, counts = raw_variables(data, rows, names), np.asarray(rows.counts)
+        columns = (as_number(read_column(values[name], name)[0], name) for name in names)
         return [
             (float(counts @ x / counts.sum()), float(counts.sum()), set(pd.unique(x)[:3].tolist())) for x in columns
         ]
@@ -44,7 +48,7 @@ def numbers_of(data: ModelData, model: FittedModel) -> Numbers:
     def merge(left: Any, right: Any) -> Any:
         return [((a * m + b * n) / (m + n), m + n, x | y) for (a, m, x), (b, n, y) in zip(left, right, strict=True)]
 
-    found = data.source.uncut().sum(per_block, merge) if names else []
+    found = data.source.sum(per_block, merge) if names else []
     return {name: [mean, *sorted(few) * (len(few) == 2)] for name, (mean, _, few) in zip(names, found, strict=True)}
 
 
@@ -92,10 +96,12 @@ def values_at(at: Any, levels: Levels) -> dict[str, list[Any]]:
 
 def in_words(values: Mapping[str, Iterable[Any]], kinds: Mapping[str, str]) -> str:
     """Such as "x = 1.5, g = a"."""
+    texts = {name: " and ".join(value_text(value, kinds.get(name)) for value in own) for name, own in values.items()}
+    return listing((f"{name} = {text}" for name, text in texts.items()), 8)
 
-    def text(name: str, value: Any) -> str:
-        if isinstance(value, float) and kinds.get(name) == "date":
-            return str(np.datetime64(round(value), "D"))
-        return f"{value:.6g}" if isinstance(value, float) else level_label(value)
 
-    return listing((f"{name} = {' and '.join(text(name, v) for v in own)}" for name, own in values.items()), 8)
+def value_text(value: Any, kind: str | None) -> str:
+    """A value of a variable of that `kind_of`, as labels show it. The model counts dates in days."""
+    if not isinstance(value, float):
+        return level_label(value)
+    return str(np.datetime64(round(value), "D")) if kind == "date" else f"{value:.6g}"

@@ -26,6 +26,7 @@ class Hypothesis:
         targets: r, (m,).
         on_boundary: The k whose pin is an end of its domain. Their tests need a chi-bar-square distribution.
         note: What a reader could mistake about its meaning.
+        written: The rows and targets as the user wrote them, redundant ones too.
     """
 
     pins: dict[int, float]
@@ -33,6 +34,7 @@ class Hypothesis:
     targets: Floats
     on_boundary: tuple[int, ...] = ()
     note: str = ""
+    written: tuple[Floats, Floats] | None = None
 
     @property
     def df(self) -> int:
@@ -57,10 +59,10 @@ def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> Hypothesi
 
     names = {name: partial(rows_of, name) for name in (*labels, *terms)}
     rows, targets = zip(*(parse_equations(each, names, len(labels)) for each in texts), strict=True)
-    hypothesis = from_equations(estimate, np.vstack(rows), np.concatenate(targets))
+    hypothesis = from_equations(estimate, *(written := (np.vstack(rows), np.concatenate(targets))))
     if not hypothesis.df:
         raise DataError(f"The hypothesis {text!r} restricts nothing that is estimated, so there is nothing to test.")
-    return replace(hypothesis, note=_reference_note(terms, named))
+    return replace(hypothesis, note=_reference_note(terms, named), written=written)
 
 
 def _reference_note(terms: Mapping[str, ModelTerm], named: Collection[str]) -> str:

@@ -23,6 +23,7 @@ from likreg.inference.covariance.kinds import Covariance, default
 from likreg.inference.covariance.sandwich import outer_product
 from likreg.inference.testing.comparable import completed, for_positions
 from likreg.inference.testing.hypothesis import Hypothesis
+from likreg.inference.testing.parts import estimated_parts
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.wald import Test, chi_square_or_f, critical_value
 from likreg.numerics.arrays import Floats
@@ -166,9 +167,10 @@ METHODS = {"wald": wald, "lr": likelihood_ratio, "score": score, "f": f_test}
 
 
 def run_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis, method: str) -> Test:
-    """The test by one of `METHODS`, with the hypothesis's own note."""
+    """The test by one of `METHODS`, with the hypothesis's own note and the estimates of its parts."""
     test = METHODS[method](estimate, covariance, hypothesis)
-    return replace(test, note=f"{test.note} {hypothesis.note}".strip())
+    parts = hypothesis.written and estimated_parts(estimate, covariance, *hypothesis.written)
+    return replace(test, note=f"{test.note} {hypothesis.note}".strip(), _parts=parts)
 
 
 def _restricted(estimate: Estimate, hypothesis: Hypothesis) -> tuple[RestrictedFits, Optimum]:

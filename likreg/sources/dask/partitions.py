@@ -111,7 +111,7 @@ class Partitions:
         if self.is_loaded and name not in names:
             raise not_pickled(name)
         require_columns([name], names)
-        self.extra += (name,)
+        self.extra += (name,) * (name not in self.extra)  # each source of these partitions asks for itself
 
     def verify(self) -> None:
         """Refuse a table whose rows have changed since it was first read. That takes a pass, once in an operation."""
