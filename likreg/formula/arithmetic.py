@@ -20,6 +20,7 @@ from likreg.numerics.arrays import Array, namespace
 # ("parameter", k), ("column", k), ("number", value), or an operation's name followed by its operands.
 Tree: TypeAlias = tuple[Any, ...]
 _LEAVES = ("parameter", "column", "number")
+_ZERO, _ONE = np.float64(0), np.float64(1)
 
 # For each operation, the derivative in each operand, from the result r and the operands.
 _SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
@@ -98,24 +99,25 @@ def value(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> 
 
 def with_gradient(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> tuple[Array, list[Array]]:
     """The value, and its derivative in each parameter by reverse accumulation. They may share memory with `columns`."""
-
-    def backward(tree: Tree, found: tuple[Array, list[Any]], weight: Array) -> None:
-        (name, *operands), (result, inner) = tree, found
-        if name == "parameter":
-            weight = np.where(np.isnan(weight), 0, weight) if np.isnan(weight.min(initial=0)) else weight
-            slopes[operands[0]] = slopes[operands[0]] + weight if operands[0] in slopes else weight
-        elif name not in _STEPS:
-            for k, operand in enumerate(operands):
-                if not _has_parameter(operand):
-                    continue
-                slope = one if name == "sum" else _SLOPES[name][k](result, *(each[0] for each in inner))
-                backward(operand, inner[k], weight if slope is one else slope if weight is one else weight * slope)
-
     with np.errstate(all="ignore"):
-        found, one, slopes = _forward(tree, parameters, columns, np), np.float64(1), dict[int, Array]()
-        backward(tree, found, one)
-    shape, each = found[0].shape, (slopes.get(k, 0 * one) for k in range(len(parameters)))
+        found, slopes = _forward(tree, parameters, columns, np), dict[int, Array]()
+        _backward(tree, found, _ONE, slopes)
+    shape, each = found[0].shape, (slopes.get(k, _ZERO) for k in range(len(parameters)))
     return found[0], [slope if slope.shape == shape else np.full(shape, slope) for slope in each]
+
+
+def _backward(tree: Tree, found: tuple[Array, list[Any]], weight: Array, slopes: dict[int, Array]) -> None:
+    """Add to `slopes` the derivatives through this tree, in whose value the whole has the derivative `weight`."""
+    (name, *operands), (result, inner) = tree, found
+    if name == "parameter":
+        weight = np.where(np.isnan(weight), 0, weight) if np.isnan(weight.min(initial=0)) else weight
+        slopes[operands[0]] = slopes[operands[0]] + weight if operands[0] in slopes else weight
+    elif name not in _STEPS:
+        for k, operand in enumerate(operands):
+            if _has_parameter(operand):
+                slope = _ONE if name == "sum" else _SLOPES[name][k](result, *(each[0] for each in inner))
+                total = weight if slope is _ONE else slope if weight is _ONE else weight * slope
+                _backward(operand, inner[k], total, slopes)
 
 
 def _has_parameter(tree: Tree) -> bool:

@@ -43,6 +43,11 @@ def cut(rows: Rows, size: int) -> list[Rows]:
     return [rows] if len(rows) <= size else [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
+@functools.lru_cache(maxsize=4)
+def _uniform(size: int) -> Array:
+    return np.random.default_rng(0).random(size)
+
+
 def subsampled(rows: Rows, size: int) -> Rows:
     """`size` rows, weighted to stand for all.
 
@@ -51,13 +56,13 @@ def subsampled(rows: Rows, size: int) -> Rows:
     """
     if len(rows) <= size:
         return rows
-    rng = np.random.default_rng(0)
-    pilot = np.sort(rows.y[rng.integers(len(rows), size=min(size, _PILOT))])
-    cutoff = pilot[-1 - len(pilot) * size // (4 * len(rows))]  # aims at a quarter of the sample
+    pilot = rows.y[(_uniform(min(size, _PILOT)) * len(rows)).astype(np.intp)]
+    rank = -1 - len(pilot) * size // (4 * len(rows))  # aims at a quarter of the sample
+    cutoff = np.partition(pilot, rank)[rank]
     highest = np.flatnonzero(rows.y > cutoff)[: size // 2]
     edges = np.linspace(0, len(rows) - len(highest), size - len(highest) + 1).astype(np.intp)
     runs = np.diff(edges)
-    drawn = edges[:-1] + (rng.random(len(runs)) * runs).astype(np.intp)
+    drawn = edges[:-1] + (_uniform(size)[len(highest) :] * runs).astype(np.intp)
     drawn += np.searchsorted(highest - np.arange(len(highest)), drawn, side="right")  # stepping over the highest
     chosen = rows[np.concatenate([drawn, highest])]
     freq = chosen.counts * np.concatenate([runs, np.ones(len(highest))])

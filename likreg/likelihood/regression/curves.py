@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
+from likreg.numerics.threads import claimed_cores
 from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
@@ -109,7 +111,10 @@ class CurveSquares:
                 gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.dot)
                 return -gram[-1, -1] / 2, gram[-1, :-1], gram[:-1, :-1]
 
-        return Evaluation(*self.source.sum(per_block))
+        if inner.linear:
+            return Evaluation(*self.source.sum(per_block))
+        with claimed_cores():  # NumPy's calls on single columns are so short that threads slow them down
+            return Evaluation(*self.source.sum(per_block))
 
     def batched(self, design: BatchedDesign, batch: Batch) -> Callable[[Floats, Array], Floats]:
         """From the coordinates of some replicates and their numbers: [J r]'W[J r], (some, size + 1, size + 1)."""
@@ -148,8 +153,10 @@ class CurveSquares:
 def _products(terms: list[Floats], weights: Floats | None, dot: Callable[[Floats, Floats], Array]) -> Floats:
     """The weighted inner products of a few long columns, which are faster one by one than as a matrix product."""
     weighted = terms if weights is None else [term * weights for term in terms]
-    lower = [[dot(left, right) for right in terms[: j + 1]] for j, left in enumerate(weighted)]
-    return np.array([[lower[max(j, k)][min(j, k)] for k in range(len(terms))] for j in range(len(terms))])
+    products = np.empty((len(terms), len(terms), *terms[-1].shape[1:]))
+    for j, k in combinations_with_replacement(range(len(terms)), 2):
+        products[j, k] = products[k, j] = dot(weighted[j], terms[k])
+    return products
 
 
 def squares_of(likelihood: Regression) -> CurveSquares:
