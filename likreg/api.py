@@ -38,6 +38,7 @@ def fit(
     link: str | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     fixed: Mapping[str, float] | None = None,
     start: Mapping[str, float] | None = None,
     starts: int = 0,
@@ -55,6 +56,7 @@ def fit(
         link: The main parameter's link; by default, the family's.
         weights: Precision weights or a binomial's trials, as a column's name or an array.
         freq_weights: How often each row is repeated, as a column's name or an array.
+        sampling_weights: A survey's weights, likewise. Their scale changes nothing, and the errors are a sandwich's.
         fixed: Values at which to hold parameters, by label.
         start: Starting values, by label. Names that the main formula uses, and are not columns, make it nonlinear.
         starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
@@ -71,17 +73,29 @@ def fit(
     family, any_fixed = resolve(family).with_link(link), isinstance(fixed, Sized) and len(fixed) > 0
     require_options(reml, nodes)
     likelihood = model_of(
-        formula, data, family, weights, freq_weights, device=device, any_fixed=any_fixed, start=start, fixed=fixed
+        formula,
+        data,
+        family,
+        weights,
+        freq_weights,
+        sampling_weights=sampling_weights,
+        device=device,
+        any_fixed=any_fixed,
+        start=start,
+        fixed=fixed,
     )
     if likelihood.data.curve and link is not None and family.parameters[0].link.name != "identity":
         raise DataError(
             f"A nonlinear formula gives {family.parameters[0].label} itself, so it takes no link. Write the inverse "
             "link in the formula, as in exp(...) or plogis(...)."
         )
+    if firth:
+        likelihood.require_unweighted("Firth's penalty", "Leave firth= out.")
     with noting(likelihood.data.dropped):
         if reml or likelihood.data.encoder.grouped:
             if firth or device is not None:
                 raise DataError(f"{'firth=True' if firth else 'device='} does not work with random effects or REML.")
+            likelihood.require_unweighted("A random effect, or REML,", "For clusters, use with_cov('cluster', by=...).")
             from likreg.likelihood.latent.build import mixed_model
 
             mixed = mixed_model(likelihood, reml, nodes, pilot(likelihood, fixed))
@@ -95,7 +109,13 @@ def fit(
 @updatable
 @operation
 def ols(
-    formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None, start: Mapping[str, float] | None = None
+    formula: Any,
+    data: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    sampling_weights: Any = None,
+    start: Mapping[str, float] | None = None,
 ) -> Fit:
     """Fit by least squares, in closed form if the model is linear. Its `params["sigma"]` is S = sqrt(RSS / (n - p)).
 
@@ -104,12 +124,13 @@ def ols(
         data: A table or, with a design matrix, the response.
         weights: Precision weights, as a column's name or an array.
         freq_weights: How often each row is repeated, as a column's name or an array.
+        sampling_weights: A survey's weights, likewise. Their scale changes nothing, and the errors are a sandwich's.
         start: A starting value for each parameter of a nonlinear formula, by name.
 
     >>> print(round(lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).r2, 4))
     0.8123
     """
-    return _least_squares(_normal_model(formula, data, weights, freq_weights, start), start)
+    return _least_squares(_normal_model(formula, data, weights, freq_weights, start, sampling_weights), start)
 
 
 @advising
@@ -173,8 +194,12 @@ def mle_vs_ols(
     return MleVsOls(replace(ml, _call=Call.of("fit", options)), replace(ls, _call=Call.of("ols", options)))
 
 
-def _normal_model(formula: Any, data: Any, weights: Any, freq_weights: Any, start: Any) -> Regression:
-    likelihood = model_of(formula, data, resolve("normal"), weights, freq_weights, start=start)
+def _normal_model(
+    formula: Any, data: Any, weights: Any, freq_weights: Any, start: Any, sampling: Any = None
+) -> Regression:
+    likelihood = model_of(
+        formula, data, resolve("normal"), weights, freq_weights, sampling_weights=sampling, start=start
+    )
     if likelihood.data.encoder.grouped:
         raise DataError("Least squares has no random effects. For a linear mixed model, use lr.fit.")
     if likelihood.family.ends:

@@ -52,6 +52,16 @@ class NotSmooth(NoExpectation):
         )
 
 
+class UnequalSampling(Unavailable):
+    """The rows have sampling weights, so the likelihood is no probability of the sample."""
+
+    @staticmethod
+    def of(what: str, instead: str) -> UnequalSampling:
+        return UnequalSampling(
+            f"{what} assumes a simple random sample, and these rows have sampling weights. {instead}"
+        )
+
+
 class NoTest(LikregError):
     """The method suits the fit, but gives no statistic for this hypothesis."""
 

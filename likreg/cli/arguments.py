@@ -50,6 +50,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--link", metavar="NAME", help="such as log, identity or probit (default: the family's)")
     add("--weights", metavar="COLUMN", help="precision weights, or the trials of a binomial proportion")
     add("--freq-weights", metavar="COLUMN", help="how many times each row counts")
+    add("--sampling-weights", metavar="COLUMN", help="a survey's weights; the standard errors are then a sandwich's")
     add("--firth", action="store_true", help="Firth's penalty, which keeps estimates finite under separation")
     add("--reml", action=argparse.BooleanOptionalAction, help="REML, which is the default for a linear mixed model")
     add("--nodes", type=int, help="of the quadrature over random effects; 1 is Laplace's approximation")
@@ -131,6 +132,8 @@ def _conflict(options: argparse.Namespace) -> str | None:
     )
     if (options.ols or options.compare_ols) and not (is_normal and (options.start or len(options.formulas) == 1)):
         return "--ols and --compare-ols are for the normal family, with the identity link and one formula"
+    if options.sampling_weights and options.compare_ols:
+        return "--compare-ols cannot go with --sampling-weights"
     if options.predict and options.compare_ols and not options.json:
         return "--predict prints CSV, so it goes with --compare-ols only under --json"
     if options.first_year is not None and not 1000 <= options.first_year <= 9900:

@@ -38,6 +38,7 @@ def run(options: Namespace) -> None:
     shared = {"weights": options.weights, "freq_weights": options.freq_weights, "start": start or None}
     with _offering_codes(table):
         comparison = lr.mle_vs_ols(formulas, table, **shared) if options.compare_ols else None
+        shared["sampling_weights"] = options.sampling_weights
         if options.ols:
             fit = lr.ols(formulas, table, **shared)
         else:
@@ -85,7 +86,7 @@ def _formulas_and_uses(options: Namespace) -> tuple[list[str], Uses]:
     # After `. - id`, the model does not use id, unless another formula's dot takes it in.
     unused = set.intersection(*map(_left_out_of_dot, dotted)) if dotted else set()
     found = [*_uses(response, Use.VALUE, is_term=False)]
-    found += [(name, Use.VALUE) for name in (options.weights, options.freq_weights) if name]
+    found += [(name, Use.VALUE) for name in (options.weights, options.freq_weights, options.sampling_weights) if name]
     for part in (part for right in rights for part in (right.args if right.kind == "sum" else [right])):
         is_unused = part.kind == "-" and part.args[0].kind == "name" and part.args[0].value in unused
         found += _uses(part, Use.NONE if is_unused else Use.VALUE, is_term=True)

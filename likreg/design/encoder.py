@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from likreg.formula.transforms import Transform
 from likreg.limits import MAX_ID_LEVELS
 from likreg.tables.columns import Factor, as_factor, as_number, kind_of
 from likreg.tables.levels import LevelCounts
-from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_table, select
+from likreg.tables.model_frame import AS_ARRAYS, WEIGHTS, Frame, read_table, select
 from likreg.tables.table import Table
 
 FrameSum = Callable[[Callable[[Frame], Any]], Any]  # sums a function over the partitions that have rows
@@ -42,6 +42,7 @@ class FormulaEncoder:
         kinds: The `kind_of` each raw variable in training.
         n_rows: The number of training rows.
         grouped: The columns and levels of each random-effects term.
+        sampling_mean: The mean of the training rows' sampling weights, if they have any.
     """
 
     spec: Specification
@@ -51,6 +52,7 @@ class FormulaEncoder:
     kinds: Mapping[str, str]
     n_rows: int
     grouped: tuple[GroupedDesign, ...] = ()
+    sampling_mean: float | None = field(default=None, kw_only=True)
 
     @functools.cached_property
     def n_bytes(self) -> int:
@@ -60,7 +62,7 @@ class FormulaEncoder:
 
     @property
     def has_array_weights(self) -> bool:
-        return self.spec.weights == WEIGHTS or self.spec.freq == FREQ
+        return any(name in AS_ARRAYS for name in (self.spec.weights, self.spec.freq, self.spec.sampling))
 
     def fit_arguments(self, new: Any) -> tuple[Any, Any, str | None, str | None]:
         return self.spec.formulas, new, self.spec.weights, self.spec.freq
@@ -81,7 +83,9 @@ class FormulaEncoder:
         matrices = tuple(build(design, frame, self.state, self.n_rows) for design in self.designs)
         offsets = tuple(offset(design.offsets) for design in self.designs)
         grouped = tuple(each.encode(frame, self.state, self.n_rows) for each in self.grouped)
-        return Rows(y, matrices, offsets, columns | supplied, frame.freq, frame.position, frame.table, None, grouped)
+        is_sampled = self.sampling_mean and spec.sampling in frame.variables
+        freq = frame.number(spec.sampling) / self.sampling_mean if is_sampled else frame.freq
+        return Rows(y, matrices, offsets, columns | supplied, freq, frame.position, frame.table, None, grouped)
 
     def new_rows(self, new: Any, need_columns: bool = False, need_response: bool = False) -> tuple[Rows, pd.Index]:
         spec, table = self.spec, Table(new)
@@ -148,7 +152,10 @@ def learn_encoder(spec: Specification, frame_sum: FrameSum) -> FormulaEncoder:
     by_variable = {node.value: factor_counts[node].levels(node.label) for node in factor_counts if node.kind == "name"}
     by_variable |= {name: levels[node] for node in levels if (name := _factor_of(node))}
     response, groups = spec.response.with_levels(summary.response), summary.groups.in_order()
-    return encoder_of(spec, response, state, levels, summary.widths, by_variable, groups, summary.kinds, n_rows)
+    encoder = encoder_of(spec, response, state, levels, summary.widths, by_variable, groups, summary.kinds, n_rows)
+    if (sampling := spec.sampling) is None:
+        return encoder
+    return replace(encoder, sampling_mean=frame_sum(lambda frame: float(np.sum(frame.number(sampling) / n_rows))))
 
 
 def encoder_of(

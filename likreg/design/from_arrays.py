@@ -22,7 +22,17 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import Watch, checksum
 from likreg.tables.columns import as_number, read_column
 from likreg.tables.fitted import COPIED_CELLS, FittedTable
-from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, by_chunks, dropped_rows, no_rows, read_columns, select
+from likreg.tables.model_frame import (
+    FREQ,
+    SAMPLING,
+    WEIGHTS,
+    Frame,
+    by_chunks,
+    dropped_rows,
+    no_rows,
+    read_columns,
+    select,
+)
 from likreg.tables.table import Table, as_column, is_table
 
 _COPY_BYTES = 32 << 20  # a smaller X is copied, so that the user may change theirs
@@ -37,7 +47,8 @@ class ArrayEncoder:
         designs: One, with a term for each column but the first constant one.
         named: Whether the columns had names, by which those of a new table are then found.
         weighted: Whether the rows have precision weights or trials.
-        has_array_weights: Whether they have those, or frequencies.
+        has_array_weights: Whether they have those, frequencies or sampling weights.
+        sampling_mean: The mean of their sampling weights, if they have any.
     """
 
     response: Response
@@ -45,6 +56,7 @@ class ArrayEncoder:
     named: bool
     weighted: bool
     has_array_weights: bool
+    sampling_mean: float | None = field(default=None, kw_only=True)
     kinds: Mapping[str, str] = field(default_factory=dict)
     spec: None = None
     grouped: tuple[()] = ()
@@ -88,6 +100,7 @@ def read_arrays(
     may_have_intercept: bool,
     weights: Any,
     freq: Any,
+    sampling: Any = None,
 ) -> tuple[ArrayEncoder, Rows, Frame, str]:
     """The rows of X and y that are complete and have weight."""
     table = None if isinstance(X, np.ndarray) or not is_table(X) else FittedTable(X)
@@ -99,7 +112,7 @@ def read_arrays(
     form = None if y.ndim == 1 else match_columns(forms, y.shape[1], label, weights is not None)
     columns = {"y": y} if form is None else dict(zip(form.names, y.T, strict=True))
     response = Response(label, kind, tuple(map(name_node, columns)), form)
-    for name, values in ((WEIGHTS, weights), (FREQ, freq)):
+    for name, values in ((WEIGHTS, weights), (FREQ, freq), (SAMPLING, sampling)):
         if values is not None:
             columns[name] = aligned(values, name.strip("()"), len(X), table)
 
@@ -109,7 +122,7 @@ def read_arrays(
     is_finite, intercept, checksums = _scan(X)
     if not is_finite:
         missing["X"] = np.isnan(X).any(axis=1)
-    frame = select(frame, missing, None if weights is None else WEIGHTS, None if freq is None else FREQ)
+    frame = select(frame, missing, *(name if name in columns else None for name in (WEIGHTS, FREQ, SAMPLING)))
     frame = response.informative(frame)
     if not len(frame):
         raise no_rows(frame.n_dropped, missing)
@@ -127,9 +140,12 @@ def read_arrays(
     y, columns = response.encode(frame, {})
     if weights is not None:
         columns["weights"] = np.array(frame.number(WEIGHTS))
-    rows = Rows(y, (Matrix(X, watch=watch),), (None,), columns, frame.freq, frame.position, table)
+    mean = None if sampling is None else float(np.sum(frame.number(SAMPLING) / len(frame)))
+    counts = frame.freq if mean is None else frame.number(SAMPLING) / mean
+    rows = Rows(y, (Matrix(X, watch=watch),), (None,), columns, counts, frame.position, table)
     design, weighted = _design(labels, intercept if may_have_intercept else None), "weights" in columns
-    return ArrayEncoder(response, (design,), named, weighted, weighted or freq is not None), rows, frame, dropped
+    encoder = ArrayEncoder(response, (design,), named, weighted, weighted or counts is not None, sampling_mean=mean)
+    return encoder, rows, frame, dropped
 
 
 def aligned(values: Any, name: str, n_rows: int, table: Table | None, widths: tuple[int, ...] = ()) -> Any:

@@ -41,6 +41,10 @@ class Encoder(Protocol):
     def has_array_weights(self) -> bool:
         """Whether any weights came as an array, so that another table cannot supply them."""
 
+    @property
+    def sampling_mean(self) -> float | None:
+        """The mean of the sampling weights, by which they are divided to give `Rows.freq`; None without them."""
+
     def fit_arguments(self, new: Any) -> tuple[Any, Any, str | None, str | None]:
         """The `formula, data, weights, freq_weights` that fit the same model to a new table, or a new pair (X, y)."""
 

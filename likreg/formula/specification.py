@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from likreg.formula.response import Response, ResponseColumns, ResponseKind, mat
 from likreg.formula.survival import survival_response
 from likreg.formula.terms import Expansion, expand, is_bar, is_call
 from likreg.tables.columns import Mask
-from likreg.tables.model_frame import FREQ, WEIGHTS, Frame, read_columns, select
+from likreg.tables.model_frame import AS_ARRAYS, Frame, read_columns, select
 from likreg.tables.table import Table, require_columns
 
 
@@ -44,6 +44,7 @@ class Specification:
         grouped: The random-effects terms.
         effect_variables: The columns that they read before the bar.
         grouping_variables: The columns that they read after it.
+        sampling: The column of sampling weights, or `SAMPLING` if they are an array.
     """
 
     formulas: tuple[str, ...]
@@ -63,6 +64,7 @@ class Specification:
     grouped: tuple[GroupedTerm, ...] = ()
     effect_variables: tuple[str, ...] = ()
     grouping_variables: tuple[str, ...] = ()
+    sampling: str | None = field(default=None, kw_only=True)
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -77,6 +79,7 @@ class Specification:
             *self.grouping_variables,
             *self.columns.values(),
             self.freq,
+            self.sampling,
         ]
         return tuple(dict.fromkeys(name for name in names if name is not None))
 
@@ -90,7 +93,9 @@ class Specification:
         columns = {name: arrays[name] if name in arrays else table.column(name) for name in self.variables}
         variables, missing = read_columns(columns, table.n_rows, table.checksums)
         self.response.keep_missing(variables, missing, self.explanatory)
-        frame = select(Frame(variables, np.arange(table.n_rows), table), missing, self.weights, self.freq)
+        frame = select(
+            Frame(variables, np.arange(table.n_rows), table), missing, self.weights, self.freq, self.sampling
+        )
         return self.response.informative(frame), missing
 
 
@@ -106,6 +111,7 @@ def specify(
     family_columns: tuple[tuple[str, str], ...],
     start: tuple[str, ...] = (),
     fixed: tuple[str, ...] = (),
+    sampling: str | None = None,
 ) -> Specification:
     """Parse and check the formulas against a table with these column `names`. `start` and `fixed` are labels."""
     known = dict.fromkeys(names)
@@ -128,13 +134,13 @@ def specify(
         raise DataError(f"The response {left.label} uses no column. A column's name takes backticks, not quotes.")
 
     columns = dict(family_columns) | ({"weights": weights} if weights else {})
-    require_columns([name for name in (*columns.values(), freq) if name and name not in (WEIGHTS, FREQ)], known)
+    require_columns([name for name in (*columns.values(), freq, sampling) if name and name not in AS_ARRAYS], known)
     curve = None
     if parameters := curve_parameters(sides, known, start, fixed):
         curve, sides[0] = curve_of(sides[0][1], parameters, known, start), (left, parse("y ~ 1")[1])
     offsets = [node for _, right in sides for node in right.walk() if is_call(node, "offset")]
     groups = [node.args[0].args[1] for _, right in sides for node in right.args if is_bar(node)]
-    reserved = {*response_variables, *columns.values(), freq, *_variables([*offsets, *groups], known)}
+    reserved = {*response_variables, *columns.values(), freq, sampling, *_variables([*offsets, *groups], known)}
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
     grouped = grouped_terms(expansions, left)
     effects = [node for term in grouped for node in term.columns.expressions]
@@ -168,6 +174,7 @@ def specify(
         grouped,
         _variables(effects, known),
         _variables(groups, known),
+        sampling=sampling,
     )
 
 

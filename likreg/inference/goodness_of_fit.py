@@ -61,6 +61,7 @@ class GoodnessOfFit:
         return 1 - (1 - self.r2()) * self.df_null / (self.estimate.df_resid or np.nan)
 
     def f_test(self, name: str) -> Test:
+        self.estimate.likelihood.require_unweighted("The classical F test", "Name the terms in test().")
         rss, s2, df = self.rss("The overall F test"), self.s2(), self.estimate.df_resid
         explained = (self.null_deviance - rss) / s2 if s2 else np.inf * self.null_deviance
         return chi_square_or_f(name, explained, self.df_null - df, df)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, FirstFew, LikregError, NoExpectation, NotSmooth
+from likreg.errors import DataError, FirstFew, LikregError, NoExpectation, NotSmooth, UnequalSampling
 from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores, dense_scores, labels_by_position, numbered_rows
@@ -95,6 +95,19 @@ class Likelihood(ABC):
     def impossible(self, theta: Floats) -> FirstFew:
         """The observations whose log-likelihood is not finite."""
         return FirstFew()
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        """Whether the w_i are a survey's weights, with a mean of one, so that each row is still one observation.
+
+        l is then a pseudo-likelihood: its maximum is consistent, and its curvature is not the estimate's precision.
+        """
+        return False
+
+    def require_unweighted(self, what: str, instead: str) -> None:
+        """Refuse what takes the rows for a simple random sample from the model, if they have sampling weights."""
+        if self.has_sampling_weights:
+            raise UnequalSampling.of(what, instead)
 
     def unit(self) -> str | None:
         """If only whole groups of observations are independent, their name for `cluster_labels`."""

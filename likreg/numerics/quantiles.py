@@ -20,8 +20,8 @@ def sample_quantiles(values: Floats, counts: Floats, shares: Any) -> Floats:
         return np.quantile(values, shares)
     order = np.argsort(values)
     ends = counts[order].cumsum()
-    places = np.column_stack([ends - counts[order], ends - 1]).ravel()
-    return np.interp(np.multiply(shares, ends[-1] - 1), places, values[order].repeat(2))
+    places = np.column_stack([ends - counts[order], ends - np.minimum(counts[order], 1)]).ravel()
+    return np.interp(np.multiply(shares, places[-1]), places, values[order].repeat(2))
 
 
 def distributed_quantiles(

@@ -51,7 +51,7 @@ def survival(fit: Fit, ax: Any, *, by: str | None = None, level: float = 0.95) -
     )
 
     figure, (ax,) = panels(ax)
-    has_bands = len(values) <= _MOST_BANDS and LOW not in columns
+    has_bands = len(values) <= _MOST_BANDS and LOW not in columns and not regression.has_sampling_weights
     for k, value in enumerate(values):
         if not len(own := np.flatnonzero(groups == k)):
             continue

@@ -79,6 +79,8 @@ def from_residuals(estimate: Estimate, wild: bool, clusters: Array | None) -> Dr
 def from_rows(estimate: Estimate, clusters: Array | None) -> Draw:
     """How often each row counts, when observations or whole clusters are drawn with replacement."""
     freq = np.asarray(estimate.likelihood.rows().counts)
+    if clusters is None and estimate.likelihood.has_sampling_weights:
+        clusters = np.arange(len(freq))
     if clusters is None and (freq != 1).any():
         return lambda rng, count: rng.multinomial(estimate.nobs, freq / freq.sum(), count).astype(float)
     n_groups = len(freq) if clusters is None else int(clusters.max()) + 1

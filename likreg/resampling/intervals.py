@@ -51,6 +51,8 @@ def acceleration(estimate: Estimate, clusters: Array | None) -> Floats:
     effects = (estimate.jacobian @ estimate.inverse_information).T
     influence = scores_of(estimate).per_row(lambda block: block.dense() @ effects)
     freq = np.asarray(estimate.likelihood.rows().counts)
+    if clusters is None and estimate.likelihood.has_sampling_weights:
+        clusters = np.arange(len(freq))
     if clusters is not None:
         influence = np.column_stack([np.bincount(clusters, column * freq) for column in influence.T])
         freq = np.ones(len(influence))

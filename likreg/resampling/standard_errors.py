@@ -26,7 +26,7 @@ def batched_errors(estimate: Estimate, cov: Covariance) -> BatchErrors | None:
     """A way to find a batch's standard errors at once; None if `cov` needs one fit at a time."""
     space, parameters = estimate.space, estimate.likelihood.parameters
     by_pearson, by_sandwich = cov.kind == "default" and estimate.has_dispersion, cov.kind in LEVERAGE_POWERS
-    if estimate.likelihood.latent is not None:
+    if estimate.likelihood.latent is not None or cov.is_sampled:
         return None
     if cov.kind not in ("default", "observed") and not (by_sandwich and has_closed_form(estimate)):
         return None

@@ -164,6 +164,9 @@ class Fit(Printed):
         if self._estimate.is_quasi:
             name = self._estimate.likelihood.describe().family
             raise Unavailable(f"{name} has no likelihood, so no loglik, aic or bic. Use deviance.")
+        self._estimate.likelihood.require_unweighted(
+            "A log-likelihood, and so AIC or BIC,", "Compare models by test()."
+        )
         return float(self._estimate.loglik)
 
     @property

@@ -43,7 +43,7 @@ def summarise(fit: Fit) -> Report:
         lines = _against_the_null_model(fit)
     except RowsGone as gone:
         lines = [f"The goodness of fit is left out. {gone}"]
-    if not estimate.is_quasi:
+    if hasattr(fit, "loglik"):
         parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
         title = "Restricted log-likelihood" if model.is_restricted else "Log-likelihood"
         lines.append(f"{title}: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}")
@@ -95,7 +95,9 @@ def _against_the_null_model(fit: Fit) -> list[str]:
         lines.append(f"Residual standard error: {significant(fit.s2**0.5)} on {fit.df_resid} degrees of freedom")
         if estimate.is_exact:
             lines.append("The fit is exact: its residuals are only rounding, so nothing can be tested.")
-        if estimate.is_linear and (test := fit.f_test).df and not np.isnan(test.statistic):
+        if estimate.is_linear and fit._covariance.is_sampled:
+            lines.append(f"Multiple R-squared: {fit.r2:.4g}")
+        elif estimate.is_linear and (test := fit.f_test).df and not np.isnan(test.statistic):
             lines.append(f"Multiple R-squared: {fit.r2:.4g},  Adjusted R-squared: {fit.r2_adj:.4g}")
             lines.append(
                 f"F-statistic{' (classical)' * fit._covariance.robust}: {significant(test.statistic)} on {test.df:g} "

@@ -20,7 +20,7 @@ from likreg.formula.specification import Specification, specify
 from likreg.sources.memory import MemorySource
 from likreg.sources.protocol import Source
 from likreg.tables.fitted import FittedTable
-from likreg.tables.model_frame import FREQ, WEIGHTS, dropped_rows, no_rows
+from likreg.tables.model_frame import FREQ, SAMPLING, WEIGHTS, dropped_rows, no_rows
 from likreg.tables.table import IN_MEMORY_ONLY, is_dask
 
 
@@ -86,6 +86,7 @@ def from_formulas(
     intercept: bool = True,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     columns: Mapping[str, str] | None = None,
     start: tuple[str, ...] = (),
     fixed: tuple[str, ...] = (),
@@ -100,6 +101,7 @@ def from_formulas(
         intercept: If False, the first formula's factors are coded as if it had an intercept, which is then left out.
         weights: Precision weights, as a column's name or an array.
         freq_weights: How often each row repeats, likewise.
+        sampling_weights: How much of a population each row stands for, likewise.
         columns: The column for each keyword of the family.
         start, fixed: The labels that have such values. Those that the main formula names make it nonlinear.
 
@@ -110,13 +112,23 @@ def from_formulas(
     if isinstance(formulas, str) or not formulas or not all(isinstance(formula, str) for formula in formulas):
         raise DataError("Formulas are strings, as in ['y ~ x', 'sigma ~ z'].")
     table = None if is_dask(data) else FittedTable(data)
-    given = {WEIGHTS: weights, FREQ: freq_weights}
+    given = {WEIGHTS: weights, FREQ: freq_weights, SAMPLING: sampling_weights}
     arrays = {name: values for name, values in given.items() if not isinstance(values, str | None)}
-    weights, freq = (name if name in arrays else values for name, values in given.items())
+    weights, freq, sampling = (name if name in arrays else values for name, values in given.items())
     names = tuple(map(str, data.columns)) if table is None else table.names
     family_columns = tuple((columns or {}).items())
     spec = specify(
-        tuple(formulas), names, response, response_columns, intercept, weights, freq, family_columns, start, fixed
+        tuple(formulas),
+        names,
+        response,
+        response_columns,
+        intercept,
+        weights,
+        freq,
+        family_columns,
+        start,
+        fixed,
+        sampling,
     )
     encoded = _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
     weighted = weights is not None or "weights" in spec.response.supplies
@@ -141,7 +153,7 @@ def _on_dask(spec: Specification, data: Any, arrays: Mapping[str, Any]) -> tuple
     from likreg.sources.dask.source import DaskSource
 
     if arrays:
-        raise DataError("With a Dask DataFrame, weights and freq_weights are names of its columns, not arrays.")
+        raise DataError("With a Dask DataFrame, weights of any kind are names of its columns, not arrays.")
     partitions = Partitions(data.copy(), spec)  # assigning a column changes a Dask DataFrame in place
     with noting(lambda: partitions.dropped):
         encoder = learn_encoder(spec, partitions.sum)
@@ -158,6 +170,7 @@ def from_arrays(
     intercept: bool = True,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     columns: Mapping[str, str] | None = None,
 ) -> ModelData:
     """Use a design matrix `X` as given. The options are those of `from_formulas`, with weights as arrays.
@@ -169,6 +182,8 @@ def from_arrays(
         raise DataError(
             f"The family reads the column {next(iter(columns.values()))!r}, so it needs a formula and a table."
         )
-    encoder, rows, frame, dropped = read_arrays(X, y, response, response_columns, intercept, weights, freq_weights)
+    encoder, rows, frame, dropped = read_arrays(
+        X, y, response, response_columns, intercept, weights, freq_weights, sampling_weights
+    )
     encoded = encoder, MemorySource(rows), frame.nobs, frame.n_dropped, dropped
     return ModelData((), (), encoder.response, encoder.designs, encoder.weighted, *encoded)

@@ -17,7 +17,7 @@ from likreg.tables.table import Table, row_labels
 
 T = TypeVar("T")
 
-WEIGHTS, FREQ = "(weights)", "(freq_weights)"  # names for those given as arrays
+AS_ARRAYS = WEIGHTS, FREQ, SAMPLING = "(weights)", "(freq_weights)", "(sampling_weights)"  # names for unnamed weights
 
 
 @dataclass(eq=False)
@@ -110,19 +110,26 @@ def read_table(table: Table, names: Iterable[str]) -> tuple[dict[str, Any], dict
     return read_columns({name: table.column(name) for name in names}, table.n_rows)
 
 
-def select(frame: Frame, missing: Mapping[str, Mask], weights: str | None = None, freq: str | None = None) -> Frame:
+def select(
+    frame: Frame,
+    missing: Mapping[str, Mask],
+    weights: str | None = None,
+    freq: str | None = None,
+    sampling: str | None = None,
+) -> Frame:
     """Delete the rows of weight zero, then drop and count those with a missing value."""
-    if not (missing or weights or freq):
+    if not (missing or weights or freq or sampling):
         return frame
     keep = np.ones(len(frame), dtype=bool)
-    for name in filter(None, (weights, freq)):
+    for name in filter(None, (weights, freq, sampling)):
         known = ~missing[name] if name in missing else np.ones(len(frame), dtype=bool)
         values = np.ones(len(frame))
         values[known] = as_number(frame.variables[name][known], name)
-        shown = name.strip("()") if name in (WEIGHTS, FREQ) else f"The weight {name!r}"
+        shown = name.strip("()") if name in AS_ARRAYS else f"The weight {name!r}"
         frame.refuse((values < 0) | np.isinf(values), f"{shown} is negative or infinite")
         if name == freq:
-            frame.refuse(values % 1 != 0, f"{shown} is not a whole number", "freq_weights count repeats of a row.")
+            remedy = "freq_weights count repeats of a row. For a survey's weights, use sampling_weights."
+            frame.refuse(values % 1 != 0, f"{shown} is not a whole number", remedy)
             frame.freq = values
         keep &= values > 0
     n_live = np.count_nonzero(keep)

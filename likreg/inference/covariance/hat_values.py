@@ -58,6 +58,7 @@ def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
         total = likelihood.sum(estimate.theta, lambda rows, etas: main.curvature(rows, weights(rows, etas)))
         information = free.T @ total @ free
     inverse, design = free @ np.linalg.inv(information) @ free.T, main.of_formula(0)
+    is_sampled = likelihood.has_sampling_weights
 
     def forms(rows: Rows, a: Predictor, b: Predictor) -> Floats:
         if a.formula == b.formula == 0:
@@ -65,7 +66,10 @@ def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
         return np.einsum("ij,ij->i", np.atleast_2d(a.jvp(rows, inverse[:, b.span])), b.columns(rows))
 
     def hat_values(rows: Rows, etas: list[Array]) -> Floats:
-        each, pairs = weights(rows, etas), itertools.product(enumerate(main.each), repeat=2)
+        each, pairs = (
+            weights(rows, etas) * (np.asarray(rows.counts) if is_sampled else 1),
+            itertools.product(enumerate(main.each), repeat=2),
+        )
         return np.sum([each[j, k] * forms(rows, a, b) for (j, a), (k, b) in pairs], axis=0)
 
     return hat_values

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, LikregError, NotSmooth, require_choice, warn
+from likreg.errors import DataError, LikregError, NotSmooth, UnequalSampling, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
 from likreg.inference.covariance.clusters import cluster_meats, groupings, unseen_excess
@@ -37,6 +37,7 @@ class Covariance:
         options: The arguments that repeat it on another estimate.
         at_kink: Whether the likelihood has a kink, and so no covariance of its own.
         unseen: The `unseen_excess` of one-way clusters in which factors are nested.
+        is_sampled: Whether the rows have sampling weights, so that the likelihood has no covariance of its own.
     """
 
     kind: str
@@ -47,6 +48,7 @@ class Covariance:
     options: Mapping[str, Any] = field(default_factory=dict)
     at_kink: bool = False
     unseen: Floats | None = None
+    is_sampled: bool = field(default=False, kw_only=True)
 
     @property
     def reference(self) -> str:
@@ -67,6 +69,8 @@ class Covariance:
 
     def require_model_based(self, what: str) -> None:
         """Refuse a method that would seem robust under this covariance, and is not."""
+        if self.is_sampled:
+            raise UnequalSampling.of(what, "Use method='wald', or the pairs bootstrap.")
         if self.at_kink:
             raise NotSmooth.of(what)
         if self.robust:
@@ -95,7 +99,11 @@ def covariance_of(estimate: Estimate, kind: str, **options: Any) -> Covariance:
     require_choice("covariance", kind, KINDS)
     for option in options:
         require_choice(f"option of the {kind!r} covariance", option, _OPTIONS.get(kind, ()))
+    if kind in ("observed", "expected", "opg"):
+        estimate.likelihood.require_unweighted(f"The {kind!r} covariance", "Use a sandwich, such as the default.")
     covariance = KINDS[kind](estimate, **options)
+    if estimate.likelihood.has_sampling_weights:
+        covariance = replace(covariance, is_sampled=True)
     return replace(covariance, at_kink=True) if covariance.robust and estimate.likelihood.kinks else covariance
 
 
@@ -109,6 +117,8 @@ def observed(estimate: Estimate) -> Covariance:
 
 def default(estimate: Estimate) -> Covariance:
     """The inverse observed information, with Pearson's dispersion where a GLM has one; at a kink, a sandwich."""
+    if estimate.likelihood.has_sampling_weights:
+        return _by_design(estimate)
     if (kinks := estimate.likelihood.kinks) is not None:
         matrix = _between_bread(estimate, kinks.score_variance(estimate.theta))
         return Covariance("default", "Powell's kernel sandwich", matrix, max(estimate.df_resid, 1), True, at_kink=True)
@@ -122,6 +132,17 @@ def default(estimate: Estimate) -> Covariance:
         "S^2 = RSS/(n-p)" if estimate.is_normal else "Pearson's dispersion"
     )
     return Covariance("default", label, _with_pearson(estimate, estimate.inverse_information), _df(estimate))
+
+
+def _by_design(estimate: Estimate) -> Covariance:
+    """Binder's (1983) sandwich, for rows that are drawn with replacement, and with unequal probabilities."""
+    n = estimate.nobs
+    matrix = _between_bread(estimate, sandwich.outer_product(estimate)) * (
+        n / (n - 1) if estimate.df_resid > 0 else np.nan
+    )
+    return Covariance(
+        "default", "sandwich for sampling weights", matrix, max(estimate.df_resid, 1), True, is_sampled=True
+    )
 
 
 def pearson_factors(estimate: Estimate, ratio: Array) -> Floats:
@@ -176,6 +197,7 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Covariance:
 def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     """Liang and Zeger's (1986) sandwich for G clusters, times G / (G - 1) x (n - 1) / (n - p), with t(G - 1).
 
+    Under sampling weights the second factor is left out, as it is for a survey's primary sampling units.
     p leaves out the levels of factors that are nested in the clusters, whose scores sum to zero in each.
     Two-way, it is the sum of both ways less their intersection (Cameron, Gelbach and Miller, 2011).
     """
@@ -192,7 +214,9 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     if fewest <= p:
         warn(f"There are too few clusters for {p} coefficients: the covariance {label} is singular.")
     meat = sum(sign * each * count / (count - 1) for sign, (each, count) in zip((1, 1, -1), meats, strict=False))
-    meat = np.asarray(meat) * (estimate.nobs - 1) / (estimate.nobs - p)
+    meat = np.asarray(meat) * (
+        1 if estimate.likelihood.has_sampling_weights else (estimate.nobs - 1) / (estimate.nobs - p)
+    )
     if len(ways) == 1:
         unseen = unseen_excess(estimate, *meats[0]) if p < estimate.rank else None
         label += ", with no errors for what rests on the factors nested in them" * (unseen is not None)

@@ -13,7 +13,7 @@ from likreg.estimation.linear_model import scores_of
 from likreg.inference.covariance.clusters import cluster_meats
 from likreg.inference.covariance.hat_values import highest_leverage, leverages
 from likreg.likelihood.observations import ScoreBlock
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Array, Floats
 from likreg.tables.table import row_labels
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # each squared score is divided by (1 - h) to this power
@@ -26,7 +26,13 @@ def outer_product(estimate: Estimate, theta: Floats | None = None) -> Floats:
     if (unit := estimate.likelihood.unit()) is not None:
         at = estimate if theta is None else replace(estimate, optimum=replace(estimate.optimum, theta=theta))
         return cluster_meats(at, [unit])[0][0][0]
-    return scores_of(estimate, theta).sum(lambda block: block.outer())
+    is_sampled = estimate.likelihood.has_sampling_weights
+    return scores_of(estimate, theta).sum(lambda block: block.outer(_second_weight(block, is_sampled)))
+
+
+def _second_weight(block: ScoreBlock, is_sampled: bool) -> Array:
+    """A frequency repeats u u', but a sampling weight multiplies u, and so enters twice."""
+    return np.asarray(block.rows.counts) if is_sampled else 1.0
 
 
 def small_sample_factor(estimate: Estimate, kind: str) -> float:
@@ -43,10 +49,11 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Floats:
     hat_values = estimate.tangent.as_regression(kind).block_function(estimate.theta, leverages(estimate))
     # `per_block` may be sent to workers, so it must not hold the estimate.
     highest, power = highest_leverage(estimate), LEVERAGE_POWERS[kind]
+    is_sampled = estimate.likelihood.has_sampling_weights
 
     def per_block(block: ScoreBlock) -> tuple[Floats, FirstFew]:
         h = hat_values(block.rows)
-        return block.outer(1 / (1 - h) ** power), row_labels(block.rows, h >= highest)
+        return block.outer(_second_weight(block, is_sampled) / (1 - h) ** power), row_labels(block.rows, h >= highest)
 
     meat, alone = scores_of(estimate).sum(per_block)
     if alone:
@@ -67,10 +74,13 @@ class _Run(NamedTuple):
 
 def newey_west(estimate: Estimate, lags: int) -> Floats:
     """Bartlett-weighted autocovariances of the scores, with the rows used taken as consecutive in time."""
+    is_sampled = estimate.likelihood.has_sampling_weights
 
     def per_block(block: ScoreBlock) -> _Run:
         scores, freq, beyond = block.dense(), block.rows.freq, 0.0
-        if freq is not None:  # a row's copies beyond the first `lags` are paired only with each other
+        if is_sampled:
+            scores = scores * np.asarray(freq)[:, None]
+        elif freq is not None:  # a row's copies beyond the first `lags` are paired only with each other
             copies = np.minimum(np.asarray(freq), lags)
             beyond = (lags + 1) * (scores.T * (np.asarray(freq) - copies)) @ scores
             scores = np.repeat(scores, copies.astype(np.intp), axis=0)

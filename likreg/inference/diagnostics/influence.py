@@ -30,6 +30,8 @@ def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
         size = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate) / estimate.rank
     else:
         size = _squared_scores(estimate)
+    if estimate.likelihood.has_sampling_weights:  # they multiply the score, and h has them once
+        size = size * np.asarray(data.rows.counts) ** (1 if estimate.is_glm else 2)
     return as_pandas(np.column_stack([h, size / rest**2]), data.index, ["leverage", "cooks_distance"])
 
 

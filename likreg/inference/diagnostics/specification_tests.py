@@ -29,6 +29,7 @@ _CONSEQUENCES = {
 
 def check_assumptions(estimate: Estimate, model: FittedModel) -> tuple[pd.DataFrame, list[str]]:
     """A row for each test that suits the model and that its rows can answer, and notes on reading them."""
+    estimate.likelihood.require_unweighted("Each test of check()", "Add terms and test them, or see plot().")
     findings: dict[str, Finding | str | None] = {}
     if estimate.df_resid > 0 and not estimate.is_exact:
         estimate = estimate.linearised

@@ -31,6 +31,7 @@ def model_of(
     weights: Any = None,
     freq_weights: Any = None,
     *,
+    sampling_weights: Any = None,
     device: Any = None,
     any_fixed: bool = False,
     start: Any = None,
@@ -40,7 +41,10 @@ def model_of(
 
     `start` and `fixed` matter only as they name the parameters of a nonlinear formula.
     """
-    options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "columns": family.columns}
+    if freq_weights is not None and sampling_weights is not None:
+        raise DataError("Give freq_weights or sampling_weights, not both. Write out the repeated rows of a survey.")
+    options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "sampling_weights": sampling_weights}
+    options |= {"columns": family.columns}
     options |= {"response": family.response, "response_columns": family.response_columns, "intercept": family.intercept}
     formulas = [formula] if isinstance(formula, str) else formula
     by_formula = isinstance(formulas, list | tuple) and any(isinstance(item, str) for item in formulas)
@@ -70,7 +74,17 @@ def rebuilt(original: Regression, new: Any) -> Regression:
         raise LikregError("The fit's weights are an array, which a new table lacks. Give a column's name instead.")
     formula, data, weights, freq = original.data.encoder.fit_arguments(new)
     start = original.family.curved and original.family.curved.start
-    return model_of(formula, data, original.requested, weights, freq, any_fixed=original.has_fixed, start=start)
+    sampling = (spec := original.data.encoder.spec) and spec.sampling
+    return model_of(
+        formula,
+        data,
+        original.requested,
+        weights,
+        freq,
+        sampling_weights=sampling,
+        any_fixed=original.has_fixed,
+        start=start,
+    )
 
 
 def _in_blocks_for_its_levels(model: ModelData) -> ModelData:

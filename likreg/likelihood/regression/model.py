@@ -161,6 +161,10 @@ class Regression(Likelihood):
             )
         return self.source.rows.verified()
 
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.data.encoder.sampling_mean is not None
+
     def pointwise(self, theta: Floats) -> Floats:
         kernel = self.kernel
         return self.per_row(theta, lambda rows, etas: np.asarray(kernel(rows.y, etas, rows.columns)[0]))

@@ -45,6 +45,7 @@ def with_counts(likelihood: Regression, counts: Floats) -> Regression:
 def ungrouped(likelihood: Regression) -> Regression:
     if (rows := likelihood.rows()).freq is None:
         return likelihood
+    likelihood.require_unweighted("Drawing responses", "The pairs bootstrap keeps each row's weight.")
     if likelihood.nobs > _MOST_REPEATED:
         raise LikregError(
             f"This needs a response for each of {likelihood.nobs:,} observations, and the limit is "
