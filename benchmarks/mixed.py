@@ -1,8 +1,14 @@
-"""The jobs with random effects. Each way returns estimates, their standard errors, and the log-likelihood."""
+"""The jobs with random effects. Each way returns estimates, their standard errors, and the log-likelihood.
+
+lme4 and glmmTMB take minutes on most of them, so they join only if R_SECONDS says how long each may run:
+
+    R_SECONDS=120 python benchmarks/run.py Mixed
+"""
 
 from __future__ import annotations
 
 import functools
+import os
 import shutil
 import subprocess
 import tempfile
@@ -27,7 +33,7 @@ _BOOT_MER = """suppressMessages(library(lme4))
 fit <- lmer(Reaction ~ Days + (Days | Subject), read.csv(commandArgs(TRUE)))
 seconds <- system.time(draws <- suppressMessages(suppressWarnings(bootMer(fit, fixef, 1000, seed = 1)))$t)[[3]]
 cat(seconds, colMeans(draws), apply(draws, 2, sd))"""
-_R_PATIENCE = 300  # seconds
+_R_SECONDS = float(os.environ.get("R_SECONDS", 0))
 
 
 def grouped(
@@ -74,15 +80,15 @@ def _gpboost(table: pd.DataFrame, formula: str, family: str) -> np.ndarray:
     return _answer(*np.asarray(model.get_coef(std_err=True)), -model.get_current_neg_log_likelihood())
 
 
-def _in_r(table: pd.DataFrame, script: str) -> Timed:
+def _in_r(table: pd.DataFrame, script: str, patience: float | None = None) -> Timed:
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(f"{folder}/data.csv", index=False)
-        printed = subprocess.check_output(["Rscript", "-e", script, f"{folder}/data.csv"], timeout=_R_PATIENCE)
+        printed = subprocess.check_output(["Rscript", "-e", script, f"{folder}/data.csv"], timeout=patience)
     seconds, *numbers = map(float, printed.split())
     return Timed(np.reshape(numbers, (2, -1)), seconds)
 
 
-def against_peers(goal: float, table: pd.DataFrame, formula: str, family: str) -> Job:
+def against_peers(goal: float, table: pd.DataFrame, formula: str, family: str, with_r: bool = True) -> Job:
     ways: dict[str, Way] = {
         "glmm": lambda: _glmm(table, formula, family),
         "gpboost": lambda: _gpboost(table, formula, family),
@@ -91,20 +97,21 @@ def against_peers(goal: float, table: pd.DataFrame, formula: str, family: str) -
         "lme4": f"lmer({formula}, d, REML = FALSE)" if family == "normal" else f"glmer({formula}, d, {family})",
         "glmmTMB": f"glmmTMB({formula}, d, {'gaussian' if family == 'normal' else family})",
     }
-    for package, call in calls.items() if shutil.which("Rscript") else ():
-        ways[package] = functools.partial(_in_r, table, _IN_R.format(package=package, call=call, unit=_LOGLIK_UNIT))
+    for package, call in calls.items() if with_r and _R_SECONDS else ():
+        script = _IN_R.format(package=package, call=call, unit=_LOGLIK_UNIT)
+        ways[package] = functools.partial(_in_r, table, script, _R_SECONDS)
     return Job(goal, lambda: _likreg(table, formula, family), ways)
 
 
 def simulated(goal: float, family: str, n: int, width: int, levels: tuple[int, ...], slope: bool, raw: bool) -> Job:
-    return against_peers(goal, *grouped(family, n, width, levels, slope, raw), family)
+    return against_peers(goal, *grouped(family, n, width, levels, slope, raw), family, with_r=not raw)
 
 
 def quadrature(raw: bool) -> Job:
     """The default, against glmm with nine nodes."""
     table, formula = grouped("binomial", 200_000, 10, (10_000,), False, raw)
     return Job(
-        1,
+        2,
         lambda: _likreg(table, formula, "binomial", None),
         {"glmm": lambda: _glmm(table, formula, "binomial", 9)},
         0.05,

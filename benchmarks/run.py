@@ -9,6 +9,7 @@ is not the one to beat. The exit status is 1 if a job has peers and none agrees.
 from __future__ import annotations
 
 import re
+import subprocess
 import sys
 import time
 import warnings
@@ -46,6 +47,9 @@ def compare(name: str, job: Job) -> bool:
     for peer, way in job.peers.items():
         try:
             answer, taken = measure(way)
+        except subprocess.TimeoutExpired as error:
+            notes.append(f"{peer} over {error.timeout:.0f} s")
+            continue
         except Exception as error:
             notes.append(f"{peer} fails ({type(error).__name__})")
             continue
