@@ -55,14 +55,20 @@ def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[
 
 
 def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[Array]:
-    """The derivative of each term of the Hessian's upper triangle in each predictor, which varies fastest."""
+    """The derivative of each term of the Hessian's upper triangle in each predictor, which varies fastest.
 
-    def along(shift: Array) -> Array:
+    One trace, along three directions, serves each distinct triple.
+    """
+    count = len(etas)
+    triples = list(combinations_with_replacement(range(count), 3))
+
+    def slope(inner: Callable[..., Array], shift: Array) -> Callable[..., Array]:
         tangents = tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(etas))
-        return jax.jvp(lambda at: jnp.vstack(row_derivatives(function, at)[2]), (etas,), (tangents,))[1]
+        return lambda at: jax.jvp(inner, (at,), (tangents,))[1]
 
-    terms = jax.vmap(along, out_axes=1)(jnp.eye(len(etas)))
-    return [terms.reshape(-1, terms.shape[-1])]
+    terms = jax.vmap(lambda shifts: functools.reduce(slope, shifts, function)(etas))(np.eye(count)[np.array(triples)])
+    wanted = [(*pair, k) for pair in combinations_with_replacement(range(count), 2) for k in range(count)]
+    return [terms[np.array([triples.index(tuple(sorted(triple))) for triple in wanted])]]
 
 
 class Kernel:
@@ -98,9 +104,13 @@ class Kernel:
         """The JAX function of a full block: the `row_derivatives` of these orders. The rest is never computed."""
         if orders == (0,):
             return [self.logpdf(y, etas, columns)]
-        derivatives = row_derivatives(lambda at: self.logpdf(y, at, columns), etas)
+
+        def of_etas(at: tuple[Array, ...]) -> Array:
+            return self.logpdf(y, at, columns)
+
+        derivatives = row_derivatives(of_etas, etas) if min(orders) < 3 else [[], [], []]
         if 3 in orders:
-            derivatives.append(third_derivatives(lambda at: self.logpdf(y, at, columns), etas))
+            derivatives.append(third_derivatives(of_etas, etas))
         return [term for order in orders for term in derivatives[order]]
 
     def _stacked(self, *arguments: Any) -> Array:
