@@ -89,7 +89,7 @@ def refit(
     """Fit the replicates that `batches(start, stop)` makes. Standard errors need `cov`, and LR statistics `truth`."""
     first = batches(0, 1)
     refitter = Refitter(estimate, cov, first, truth or {})
-    if estimate.search is not None and estimate.search.starts > 1:
+    if estimate.search is not None and estimate.search.starts > 1 and not estimate.objective.is_unimodal:
         # A search costs as much as a whole fit, so a short run has a short pilot unless the fit met a second maximum.
         refitter.pilot(batches(0, min(reps if estimate.search.others else -(-reps // 10), PILOT)))
     most = max(1, BATCH_CELLS // max(first.varying.shape[1], len(estimate.theta) ** 2))
