@@ -10,6 +10,7 @@ pairs of levels that share a row.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
@@ -22,8 +23,11 @@ from scipy.linalg import lapack
 
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.borders import Border, border_for
+from likreg.numerics.threads import full_blas
 
 Blocks = dict[tuple[int, int], Floats]  # for factors f <= g, the entries at their cells, (effects, effects, cells)
+
+_LARGE = 600  # effects in one dense block, from which its factor and inverse take most of the time
 
 
 class Cells(NamedTuple):
@@ -59,6 +63,11 @@ class Pattern:
         self.remainder = (0, 0)
         if len(codes) > 1:
             self._place_remainder()
+
+    @property
+    def is_mostly_dense(self) -> bool:
+        """Whether LAPACK does most of the work. It holds the interpreter's lock, so only its own threads help."""
+        return self.remainder[1] >= _LARGE
 
     def split(self, vector: Floats) -> list[Floats]:
         """Views of each factor's entries, (effects, levels, ...)."""
@@ -158,9 +167,13 @@ class BlockCholesky:
         schur[padding * size + padding % size] = 1.0
         self._factorise(schur.reshape(count, size, size).swapaxes(1, 2))
 
+    def _threads(self) -> contextlib.AbstractContextManager[Any]:
+        return full_blas() if self.pattern.is_mostly_dense else contextlib.nullcontext()
+
     def _factorise(self, schur: Floats) -> None:
         if len(schur) == 1:
-            factor, failed = lapack.dpotrf(schur[0], lower=True, overwrite_a=True)
+            with self._threads():
+                factor, failed = lapack.dpotrf(schur[0], lower=True, overwrite_a=True)
             self._factor = factor[None]
         else:
             try:
@@ -173,7 +186,8 @@ class BlockCholesky:
     def _inverse(self) -> Floats:
         """S^-1, with its blocks one above another. A single block has only its upper triangle."""
         if len(self._factor) == 1:
-            return lapack.dpotri(self._factor[0], lower=True)[0].T
+            with self._threads():
+                return lapack.dpotri(self._factor[0], lower=True)[0].T
         root = np.linalg.inv(self._factor)
         return (root.transpose(0, 2, 1) @ root).reshape(-1, self._factor.shape[1])
 

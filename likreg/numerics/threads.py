@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(_CORES, 8)  # beyond this the interpreter's lock is the limit
 _cores_claimed, _blas_limited = threading.Lock(), threading.Lock()
+_this_thread = threading.local()
 # Few sizes, since JAX compiles for each. No longer, since JAX hands a column over 100 kB to another thread to copy.
 BLOCK_SIZES = (512, 4096, 12288)
 
@@ -36,15 +37,24 @@ def quiet_blas() -> Iterator[None]:
         yield
         return
     try:
-        with _blas().limit(limits=1):  # only the thread that set OpenBLAS's limit can lift it
+        with _blas().limit(limits=1) as limiter:  # only the thread that set OpenBLAS's limit can lift it
+            _this_thread.limiter = limiter
             yield
     finally:
+        _this_thread.limiter = None
         _blas_limited.release()
 
 
 def quiet_blas_for(n_rows: int) -> contextlib.AbstractContextManager[None]:
     """`quiet_blas` around all the work on rows that fill several blocks."""
     return quiet_blas() if n_rows > BLOCK_SIZES[-1] else contextlib.nullcontext()
+
+
+def full_blas() -> contextlib.AbstractContextManager[Any]:
+    """Give one long call the threads that this thread's `quiet_blas` took, unless our own are at work."""
+    if (limiter := getattr(_this_thread, "limiter", None)) is None or _cores_claimed.locked():
+        return contextlib.nullcontext()
+    return _blas().limit(limits=limiter.get_original_num_threads())
 
 
 @contextlib.contextmanager

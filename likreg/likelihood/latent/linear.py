@@ -167,8 +167,8 @@ class CrossProducts:
             return (before - self.score(theta + step)) / step.sum() / (2 - is_costly)
 
         steps = list(np.diag(self.scales(theta) * (_FORWARD if is_costly else _CENTRAL))[p + 1 :])
-        rows = in_parallel(derivative, steps) if is_costly else list(map(derivative, steps))
-        information[p + 1 :] = np.reshape(rows, (-1, len(theta)))
+        run = in_parallel if is_costly and not self.pattern.is_mostly_dense else map
+        information[p + 1 :] = np.reshape(list(run(derivative, steps)), (-1, len(theta)))
         # Scaling sigma and Lambda by exp(t) scales the sum of squares by exp(-2t), and Lambda's score by exp(-t) more.
         along = 2 * scaling + np.pad(at.score[p + 1 :], (p + 1, 0))
         information[p] = along - theta[p + 1 :] @ information[p + 1 :]
