@@ -73,6 +73,8 @@ def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     involved = np.zeros(len(theta), dtype=bool)
     for span in parameters.spans:
         involved[span] = parameters.has_boundary[span] & step[span].any()
+    if not _has_settled(at, iterate.at, ~parameters.has_boundary[space.kept]):
+        return None
     among = np.flatnonzero(involved[space.kept])
     sizes, vectors = np.linalg.eigh(at.information[np.ix_(among, among)])
     flat = vectors[:, np.abs(sizes) < max(tol.VANISHED, 10 * remaining * np.exp(-length / 2))].T
@@ -126,6 +128,12 @@ def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | Quadrat
     limits = parameters.limit(theta, stride)
     description = _description(parameters, stride, limits)
     return Boundary(theta, held[None], limits, description, ridge=stride / (held @ stride))
+
+
+def _has_settled(further: Evaluation, nearer: Evaluation, among: Array) -> bool:
+    """Whether the information about these coordinates has a limit. It has none if the support then moves with them."""
+    sizes = [abs(at.information.diagonal()[among].sum()) for at in (further, nearer)]
+    return bool(max(sizes) <= 2 * min(sizes) + 1)
 
 
 def _walk(objective: Restricted, iterate: Quadratic, held: Floats, stride: Floats, noise: float) -> list[Quadratic]:

@@ -84,6 +84,16 @@ def test_a_frontier_with_the_wrong_skew_is_the_normal_model(unit, formulas):
     assert_allclose(fit.table().iloc[:3, :2], want.table().iloc[:, :2], rtol=1e-6, equal_nan=False)
 
 
+@pytest.mark.parametrize("seed", [16, 21])
+def test_a_frontier_without_noise_is_refused_in_any_unit(seed):
+    rng = np.random.default_rng(seed)
+    n = [30, 80][seed % 3]
+    x, unit = rng.normal(size=n), 10.0 ** rng.integers(-6, 9)
+    noise = rng.gamma(8, size=n), rng.normal(size=n), 0.2 * rng.normal(size=n) - abs(rng.normal(size=n))
+    with pytest.raises(lr.ConvergenceError):  # its limit's support moves with the line, so it has no Wald errors
+        lr.fit("y ~ x", {"x": x, "y": unit * (x + noise[seed // 3 % 3])}, frontier)
+
+
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_a_truncated_negative_binomial_becomes_logarithmic(has_zeros):
     rng = np.random.default_rng(5)
