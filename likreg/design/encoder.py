@@ -150,7 +150,7 @@ def learn_encoder(spec: Specification, frame_sum: FrameSum) -> FormulaEncoder:
 
     levels = {node: _levels_of(node, factor_counts[node], n_rows) for node in spec.expressions if node in factor_counts}
     by_variable = {node.value: factor_counts[node].levels(node.label) for node in factor_counts if node.kind == "name"}
-    by_variable |= {name: levels[node] for node in levels if (name := _factor_of(node))}
+    by_variable |= {name: levels[node] for node in levels if (name := factor_of(node))}
     response, groups = spec.response.with_levels(summary.response), summary.groups.in_order()
     encoder = encoder_of(spec, response, state, levels, summary.widths, by_variable, groups, summary.kinds, n_rows)
     if (sampling := spec.sampling) is None:
@@ -226,7 +226,7 @@ def _summarise(spec: Specification, state: State, frame: Frame) -> _Summary:
         widths[node] = len(value) if value.ndim == 2 else 1
         if node.kind not in ("name", "call"):  # a comparison, which is numeric only where it met a NaN
             frame.require_finite(value, node.label)
-    covered = {_factor_of(node) for node in factor_counts}
+    covered = {factor_of(node) for node in factor_counts}
     for name in spec.predictors:
         if name not in covered and kinds[name] in ("factor", "logical"):
             factor_counts[name_node(name)] = LevelCounts.of(as_factor(frame.variables[name]))
@@ -249,7 +249,7 @@ def _levels_of(node: Node, level_counts: LevelCounts, n_rows: int) -> tuple[Any,
     return levels
 
 
-def _factor_of(node: Node) -> str | None:
+def factor_of(node: Node) -> str | None:
     """The column whose values are the levels of this expression, if there is one."""
     while node.kind == "call" and node.value in FACTORS:
         node = node.args[0]
