@@ -16,5 +16,7 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)
-def _doctest_names(doctest_namespace):
+def _doctest_setting(request, doctest_namespace):
+    if isinstance(request.node, pytest.DoctestItem):  # an example may write a file
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
     doctest_namespace.update(lr=likreg, np=np, pd=pd)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from likreg.results.comparison import compare, lr_test
     from likreg.results.fit import Fit
     from likreg.results.study import study
+    from likreg.saving.model import load
     from likreg.selection import best_subset
 
 __version__ = "0.3.0"
@@ -33,6 +34,7 @@ _HOMES = {
     "families.builtin.quantiles": ("quantile",),
     "results.comparison": ("compare", "lr_test"),
     "results.fit": ("Fit",),
+    "saving.model": ("load",),
     "selection": ("best_subset",),
     "results.study": ("study",),
 }
@@ -55,6 +57,7 @@ __all__ = [
     "family",
     "fit",
     "hurdle",
+    "load",
     "lr_test",
     "mle",
     "mle_vs_ols",

@@ -71,7 +71,7 @@ class NoRestrictedFit(NoTest, ConvergenceError):
 
 
 class RowsGone(LikregError):
-    """A Dask table can no longer be computed."""
+    """A Dask table can no longer be computed, or a model was loaded without its rows."""
 
 
 class LikregWarning(UserWarning):

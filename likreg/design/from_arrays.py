@@ -143,7 +143,7 @@ def read_arrays(
     mean = None if sampling is None else float(np.sum(frame.number(SAMPLING) / len(frame)))
     counts = frame.freq if mean is None else frame.number(SAMPLING) / mean
     rows = Rows(y, (Matrix(X, watch=watch),), (None,), columns, counts, frame.position, table)
-    design, weighted = _design(labels, intercept if may_have_intercept else None), "weights" in columns
+    design, weighted = design_of(labels, intercept if may_have_intercept else None), "weights" in columns
     encoder = ArrayEncoder(response, (design,), named, weighted, weighted or counts is not None, sampling_mean=mean)
     return encoder, rows, frame, dropped
 
@@ -229,7 +229,8 @@ def _numbered(width: int) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=64)
-def _design(labels: tuple[str, ...], intercept: int | None) -> Design:
+def design_of(labels: tuple[str, ...], intercept: int | None) -> Design:
+    """That of a matrix, with a term for each column but the intercept's."""
     require_distinct(labels)
     parts = {j: (Part(name_node(name), None, 0, 1),) for j, name in enumerate(labels) if j != intercept}
     terms = tuple(Term(labels[j], slice(j, j + 1), frozenset([labels[j]]), parts[j]) for j in parts)

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from likreg.errors import DataError, listing, require_choice
+from likreg.errors import DataError, RowsGone, listing, require_choice
 from likreg.inference.testing.comparable import other_method
 from likreg.inference.testing.likelihood_ratio import compare_nested, f_of_nested
 from likreg.inference.wald import Test
@@ -138,8 +138,12 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit] | Fit, *more: Fit, digits: i
     notes = [f"Standard errors are in parentheses. {STAR_CODES}."]
     likelihoods = {name: fit._estimate.likelihood for name, fit in named.items() if hasattr(fit, "loglik")}
     are_alike = len({likelihood.family for likelihood in likelihoods.values()}) < 2
-    unknown = [] if are_alike else [name for name, each in likelihoods.items() if point_masses(each) is None]
-    if reason := _why_incomparable(likelihoods, unknown):
+    try:
+        unknown = [] if are_alike else [name for name, each in likelihoods.items() if point_masses(each) is None]
+        reason = _why_incomparable(likelihoods, unknown)
+    except RowsGone:
+        reason = "a fit no longer has its rows, so it is not known to be of the same observations"
+    if reason:
         statistics = statistics.drop(list(_CRITERIA))
         notes.append(f"Log-likelihoods, AIC and BIC are left out, as they cannot be compared: {reason}.")
     elif unknown:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ class Fit(Printed):
     """What `fit`, `ols` and `mle` return: an estimate, and the covariance under which it is reported.
 
     It is immutable. Each member is computed when asked for, and returns a copy. For a quantity that the model lacks,
-    such as a Poisson fit's `r2`, `hasattr` is False. It prints as its `summary()`, and can be pickled.
+    such as a Poisson fit's `r2`, `hasattr` is False. It prints as its `summary()`, and can be saved or pickled.
 
     >>> fit = lr.ols("Balance ~ Limit", lr.datasets.credit())
     >>> fit.coef.round(2).tolist(), fit.se.round(2).tolist(), fit.nobs, round(fit.r2, 3)
@@ -661,6 +662,20 @@ class Fit(Printed):
         from likreg.plots.kinds import plot
 
         return plot(self, kind, ax, options)
+
+    # Saving
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without rows or code, for `lr.load` in this release or any later one.
+
+        Args:
+            path: The file. If the save fails, one that is already there stays as it was.
+
+        >>> lr.ols("Balance ~ Limit", lr.datasets.credit()).save("balance.json")
+        """
+        from likreg.saving.model import save
+
+        save(self, path)
 
     # The protocols of pickle and maketables
 

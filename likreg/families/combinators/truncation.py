@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from likreg import dist
-from likreg.families.combinators.common import Bound, Bounds, base_family, modified
+from likreg.families.combinators.common import Bound, Bounds, base_family, modified, recipe_of
 from likreg.families.family import Family, FamilyFunction
 from likreg.families.quantiles import quantile_from
 from likreg.families.support import at_rows
@@ -35,9 +35,9 @@ def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> 
     1.581977
     """
     base, bounds = base_family(family, "truncated"), Bounds.read(left, right, "truncated")
-    name = f"truncated({base.name}, {bounds})"
+    name, recipe = f"truncated({base.name}, {bounds})", recipe_of("truncated", base, bounds)
     if base.discrete and base.span.low == 0 and bounds == Bounds(0.0, np.inf):
-        return modified(without_zero(base), name, "truncated")
+        return modified(without_zero(base), name, "truncated", recipe=recipe)
     logcdf, logsf = base.require("logcdf", "Truncation"), base.require("logsf", "Truncation")
 
     def ends(values: dict[str, Array]) -> tuple[Array, Array]:
@@ -85,9 +85,8 @@ def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> 
         return of_seen if base.mean and (base.discrete or base.atom is None) else None
 
     columns, sample = {**base.columns, **bounds.columns}, _rejection_sampler(base, kept, quantile)
-    return modified(
-        seen, name, bounds, columns=columns, mean=moment(0), variance=moment(1), quantile=quantile, sample=sample
-    )
+    moments = {"mean": moment(0), "variance": moment(1)}
+    return modified(seen, name, bounds, columns=columns, quantile=quantile, sample=sample, recipe=recipe, **moments)
 
 
 def without_zero(base: Family) -> Family:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,14 @@ def mixed_model(regression: Regression, reml: Any, nodes: Any, pilot: Floats | N
 
 
 def structure_of(regression: Regression) -> Structure:
+    """The random effects, with orthonormal columns, unless they are too many to connect."""
+    structure = arranged(regression, partial(_orthonormaliser, regression))
+    if len(structure.shapes) > 1 and regression.source.rows is not None:
+        _require_small_remainder(regression, structure)
+    return structure
+
+
+def arranged(regression: Regression, basis_of: Callable[[int, slice], Floats]) -> Structure:
     """Give each predictor its formula's terms. Those with one grouping are one factor, whose levels they share."""
     written, predictors = regression.data.encoder.grouped, regression.predictors.each
     found, widths, levels = [], {}, {}  # type: ignore[var-annotated]
@@ -72,14 +82,12 @@ def structure_of(regression: Regression) -> Structure:
         parameter, each = predictors[k].parameter, written[source]
         prefix, names = f"{parameter.label}." * (is_shared or each.term.formula > 0), each.design.labels[columns]
         span = slice(start, start := start + len(names) * (len(names) + 1) // 2)
-        basis = _orthonormaliser(regression, source, columns)
+        basis = basis_of(source, columns)
         terms.append(Term(names, each.term.group, prefix, source, columns, basis, k, order.index(key), effects, span))
     structure = Structure(
         tuple(terms), tuple((widths[key], levels[key][1]) for key in order), regression.parameters.size
     )
     _require_distinct(structure)
-    if len(order) > 1 and regression.source.rows is not None:
-        _require_small_remainder(regression, structure)
     return structure
 
 
