@@ -115,6 +115,15 @@ def test_a_column_that_is_constant_in_each_nested_level_has_no_error():
     assert fit.se.dropna().index.tolist() == ["x", "sigma"]
 
 
+@pytest.mark.filterwarnings("ignore::likreg.LikregWarning")
+@pytest.mark.parametrize("by", ["week", ["state", "week"]])
+@pytest.mark.parametrize(("response", "family"), [("y", "normal"), ("count", "quasipoisson")])
+def test_nested_levels_have_no_errors_in_two_ways_or_in_few_clusters(by, response, family):
+    data = DATA.assign(week=[f"w{k}" for k in np.arange(240) % 12], x=1e4 + 1e3 * DATA.x)
+    errors = lr.fit(f"{response} ~ x + state + week", data, family).with_cov("cluster", by=by).se.drop("Intercept")
+    assert errors.isna().tolist() == [label.startswith(tuple(np.atleast_1d(by))) for label in errors.index]
+
+
 def test_nested_levels_alone_have_no_errors():
     assert lr.fit("count ~ firm", DATA, "poisson").with_cov("cluster", by="firm").se.isna().all()
 

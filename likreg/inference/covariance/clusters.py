@@ -14,6 +14,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.linear_model import scores_of
 from likreg.likelihood.observations import ScoreBlock, group_adder
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.fitted import alone
 from likreg.tables.table import row_labels
 
@@ -70,12 +71,17 @@ def cluster_meats(estimate: Estimate, ways: Sequence[Any]) -> tuple[list[tuple[F
     return meats, estimate.rank - estimate.likelihood.n_nested(clusterings, estimate.fixed)
 
 
-def unseen_excess(estimate: Estimate, meat: Floats, n_clusters: int) -> Floats | None:
+def unseen_excess(estimate: Estimate, meats: Sequence[tuple[Floats, int]]) -> Floats | None:
     """A matrix E with g'Eg > 0 for the gradient g of any quantity whose error the clusters cannot measure.
 
     The scores of nested factors sum to zero in each cluster, so the sandwich misses their part of any variance. That
-    part is judged by the model-based covariance. None if the clusters are too few to tell which scores cancel.
+    part is judged by the model-based covariance, and added over the ways of clustering. None if no scores cancel.
     """
+    parts = [part for meat, count in meats if (part := _unseen(estimate, meat, count)) is not None]
+    return np.sum(parts, axis=0) - _MOST_UNSEEN * estimate.inverse_information if parts else None
+
+
+def _unseen(estimate: Estimate, meat: Floats, n_clusters: int) -> Floats | None:
     from scipy.linalg import lapack
 
     space, whole = estimate.optimum.space, estimate.inverse_information
@@ -83,11 +89,20 @@ def unseen_excess(estimate: Estimate, meat: Floats, n_clusters: int) -> Floats |
     scaled = space.basis.T @ meat @ space.basis / np.outer(scale, scale)
     root, order, rank, _ = lapack.dpstrf(scaled, _CANCELLED, lower=1)
     rank *= scaled.diagonal().max(initial=0) > _CANCELLED  # LAPACK always takes the first pivot
-    if rank >= n_clusters - 1:
+    if rank == len(scaled):
         return None
-    varying = np.tril(root)[np.argsort(order), :rank] * scale[:, None]  # spans the clusters' scores
-    moves = whole[:, space.kept] @ varying
-    return (1 - _MOST_UNSEEN) * whole - moves @ np.linalg.solve(varying.T @ moves[space.kept], moves.T)
+    if rank < n_clusters - 1:
+        varying = np.tril(root)[np.argsort(order), :rank] * scale[:, None]  # spans the clusters' scores
+        moves = whole[:, space.kept] @ varying
+        return whole - moves @ np.linalg.solve(varying.T @ moves[space.kept], moves.T)
+    # So few clusters leave the meat singular in any case. A single parameter's score still shows whether it cancels.
+    jacobian = estimate.jacobian[~estimate.undetermined]
+    jacobian = jacobian[(jacobian @ space.basis).any(axis=1)]
+    information = ScaledSymmetric(jacobian @ whole @ jacobian.T).inverse
+    axes = whole @ jacobian.T @ information
+    cancels = np.einsum("ij,ij->j", axes, meat @ axes) < _CANCELLED * information.diagonal()
+    axes, information = axes[:, cancels], information[np.ix_(cancels, cancels)]
+    return axes @ np.linalg.solve(information, axes.T) if cancels.any() else None
 
 
 def _meats(totals: _ClusterSums) -> list[tuple[Floats, int]]:

@@ -36,7 +36,7 @@ class Covariance:
         robust: Whether it is a sandwich, which holds even if the likelihood is misspecified.
         options: The arguments that repeat it on another estimate.
         at_kink: Whether the likelihood has a kink, and so no covariance of its own.
-        unseen: The `unseen_excess` of one-way clusters in which factors are nested.
+        unseen: The `unseen_excess` of clusters in which factors are nested.
         is_sampled: Whether the rows have sampling weights, so that the likelihood has no covariance of its own.
     """
 
@@ -217,16 +217,16 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     meat = np.asarray(meat) * (
         1 if estimate.likelihood.has_sampling_weights else (estimate.nobs - 1) / (estimate.nobs - p)
     )
+    unseen = unseen_excess(estimate, meats[: len(ways)]) if p < estimate.rank else None
+    label += ", with no errors for what rests on the factors nested in them" * (unseen is not None)
     if len(ways) == 1:
-        unseen = unseen_excess(estimate, *meats[0]) if p < estimate.rank else None
-        label += ", with no errors for what rests on the factors nested in them" * (unseen is not None)
         matrix = _between_bread(estimate, meat)
         return Covariance("cluster", label, matrix, fewest - 1, True, {"by": ways[0]}, unseen=unseen)
     matrix, clipped = sandwich.made_semidefinite(estimate, meat)
     if clipped:
         warn(f"The covariance {label} was not positive semi-definite, so its negative eigenvalues are set to zero.")
         label += ", negative eigenvalues at zero"
-    return Covariance("cluster", label, matrix, fewest - 1, True, {"by": ways})
+    return Covariance("cluster", label, matrix, fewest - 1, True, {"by": ways}, unseen=unseen)
 
 
 def hac(estimate: Estimate, lags: Any = None) -> Covariance:
