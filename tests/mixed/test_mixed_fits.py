@@ -156,6 +156,22 @@ def test_units_order_labels_frequencies_and_dask_change_nothing(table, response,
     assert_allclose(lazy.random_effects(), eager.random_effects(), rtol=1e-6)
 
 
+def test_a_partition_of_one_row_keeps_its_weight(table):
+    lazy = dd.from_map(table.iloc.__getitem__, [slice(1), slice(1, None)], meta=table[:0])
+    assert_same(*(lr.fit("y ~ x + (1 | g)", each, weights="w") for each in (lazy, table)))
+
+
+def test_dask_refuses_groups_that_it_would_split(table):
+    with pytest.raises(lr.DataError, match="Add it to the table"):
+        lr.fit("yes ~ x + (1 | floor(g / 4))", dd.from_pandas(table, npartitions=3), "binomial")
+
+
+def test_a_slope_is_no_intercept_in_rows_where_its_column_is_one(table):
+    fit = lr.fit("y ~ x + (0 + x | g)", table.assign(x=5 * table.x))
+    slope = fit.coef["x"] + fit.random_effects().estimate["g", 3, "x"]
+    assert_allclose(fit.predict({"x": [1], "g": [3]}), fit.coef["Intercept"] + slope)
+
+
 def test_a_fixed_value_is_the_model_without_it(table):
     assert_same(lr.fit("y ~ x + (1 | g)", table, fixed={"x": 1}), lr.fit("y ~ offset(x) + (1 | g)", table))
     assert_same(lr.fit("y ~ (x | g)", table, fixed={"cor(Intercept, x | g)": 0}), lr.fit("y ~ (x || g)", table))

@@ -31,11 +31,9 @@ def effects_at(structure: Structure, rows: Rows) -> list[list[Effect]]:
     """Each factor's effects, with orthonormalised columns."""
     effects: list[list[Effect]] = [[] for _ in structure.shapes]
     for term in structure.terms:
-        given = np.asarray(rows.grouped[term.source].columns)[:, term.columns].T
-        for k, column in enumerate(given if term.names == ("Intercept",) else term.basis.T @ given):
-            effects[term.factor].append(
-                Effect(term.predictor, None if k == 0 == given[0].min() - 1 == given[0].max() - 1 else column)
-            )
+        given, first = np.asarray(rows.grouped[term.source].columns)[:, term.columns].T, term.names[0] == "Intercept"
+        columns = [None] * first + list(term.basis.T[int(first) :].dot(given))
+        effects[term.factor] += [Effect(term.predictor, column) for column in columns]
     return effects
 
 

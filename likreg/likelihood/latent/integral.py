@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from likreg.design.block import Rows
+from likreg.errors import DataError
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent import laplace
 from likreg.likelihood.latent.columns import EffectColumns, codes_at, effects_at
@@ -102,8 +103,15 @@ def joints_of(
 
 def in_whole_groups(regression: Regression) -> Source:
     """The rows, in blocks that split no level of the first grouping factor."""
-    written = regression.data.encoder.grouped
-    return regression.source.uncut(by=written[0].reads if written else ())
+    if not (written := regression.data.encoder.grouped) or regression.source.rows is not None:
+        return regression.source.uncut()
+    source, first = regression.source.uncut(by=written[0].reads), written[0]
+    if source.sum(lambda rows: len(np.unique(rows.grouped[0].codes))) > len(first.levels):
+        raise DataError(
+            f"Dask can gather a group's rows only by the values of columns, and {first.term.group} is computed from "
+            "them. Add it to the table as a column."
+        )
+    return source
 
 
 def _by_level(codes: Array) -> tuple[Array, Array]:

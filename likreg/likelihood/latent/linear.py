@@ -207,4 +207,4 @@ class CrossProducts:
 def weights_of(rows: Rows) -> Floats:
     """Precisions times frequencies, or ones that take no memory."""
     weights = rows.columns.get("weights", 1.0) * (1.0 if rows.freq is None else rows.freq)
-    return np.broadcast_to(weights, len(rows))
+    return weights if np.ndim(weights) else np.broadcast_to(1.0, len(rows))

@@ -23,7 +23,7 @@ _ZERO = 1e-4  # standard errors: an entry of Lambda this near zero raises the lo
 _LEAST_START = 0.2  # of one level's standard error: a start nearer to zero would be at a stationary point
 _STEP = 1e-5  # for central differences of the map between coordinates
 _MANY_LEVELS = 100  # with fewer, the likelihood of a variance is far from quadratic, and may have several maxima
-_MANY_ROWS = 20_000  # with more, each variance's other starts are tried together
+_MANY_ROWS = 20_000  # with more, a second maximum is too rare to pay for other starts
 
 
 @dataclass(frozen=True, eq=False)
