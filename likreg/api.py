@@ -51,6 +51,7 @@ def fit(
 
     Args:
         formula: As in R, or a design matrix. In a list, later formulas model other parameters, as in "sigma ~ z".
+            Factors after a bar, as in "y ~ x | firm + year", are absorbed.
         data: A pandas, polars, Arrow or Dask table, or a dict of columns. With a design matrix, the response.
         family: A name, such as "binomial", or a `Family`.
         link: The main parameter's link; by default, the family's.
@@ -91,6 +92,8 @@ def fit(
         )
     if firth:
         likelihood.require_unweighted("Firth's penalty", "Leave firth= out.")
+    if firth or reml:
+        likelihood.require_unabsorbed("firth=True" if firth else "REML")
     with noting(likelihood.data.dropped):
         if reml or likelihood.data.encoder.grouped:
             if firth or device is not None:
@@ -102,7 +105,12 @@ def fit(
             theta = _started(mixed, mixed.start(), start)
             return Fit(MaximumLikelihood(starts).fit(mixed, theta, fixed))
         theta = _started(likelihood, likelihood.start(), start)
-        return Fit((Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed))
+        estimate = (Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed)
+        if likelihood.absorbed is not None:
+            from likreg.likelihood.absorbed.build import warn_of_bias
+
+            warn_of_bias(likelihood.absorbed, estimate.fixed)
+        return Fit(estimate)
 
 
 @advising
@@ -214,6 +222,10 @@ def _least_squares(likelihood: Regression, start: Any) -> Fit:
         if likelihood.data.curve:
             return Fit(NonlinearLeastSquares().fit(likelihood, _started(likelihood, start_of(likelihood), start)))
         by_label(likelihood.parameters, start, "start")  # the closed form needs none, but a wrong label is an error
+        if likelihood.absorbed is not None:
+            from likreg.estimation.absorbed import WithinLeastSquares
+
+            return Fit(WithinLeastSquares().fit(likelihood))
         return Fit(LeastSquares().fit(likelihood))
 
 

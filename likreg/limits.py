@@ -14,6 +14,7 @@ MAX_SPARSE_LEVELS = 50  # of an unordered response with under five observations 
 MAX_PARAMETERS = 20_000  # over all formulas and levels
 MAX_EFFECTS = 30  # random effects for each level of one grouping factor, which have 465 covariance parameters
 MAX_CROSSED = 5_000  # random effects outside the largest factor that rows connect, whose dense block takes 200 MB
+MAX_ABSORBED_CELLS = 250_000_000  # absorbed levels x columns, each of which has a coefficient on every level: 2 GB
 MAX_NODES = 100_000  # points of one quadrature, over all its dimensions
 MAX_DEGREE = 25  # of a polynomial or a spline
 MAX_SPLINE_WIDTH = 200  # columns of one spline

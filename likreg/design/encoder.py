@@ -13,7 +13,7 @@ import pandas as pd
 from likreg.design.block import Rows, stored_bytes
 from likreg.design.contrasts import Design, build, code, describe, stored_width
 from likreg.design.derivatives import BlockIncrements, RawBlock
-from likreg.design.grouped import GroupedDesign, GroupLevels, without
+from likreg.design.grouped import AbsorbedFactor, GroupedDesign, GroupLevels, without
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn
 from likreg.formula.functions import FACTORS
@@ -42,6 +42,7 @@ class FormulaEncoder:
         kinds: The `kind_of` each raw variable in training.
         n_rows: The number of training rows.
         grouped: The columns and levels of each random-effects term.
+        absorbed: The factors after the main formula's bar, the one with most levels first.
         sampling_mean: The mean of the training rows' sampling weights, if they have any.
     """
 
@@ -52,6 +53,7 @@ class FormulaEncoder:
     kinds: Mapping[str, str]
     n_rows: int
     grouped: tuple[GroupedDesign, ...] = ()
+    absorbed: tuple[AbsorbedFactor, ...] = field(default=(), kw_only=True)
     sampling_mean: float | None = field(default=None, kw_only=True)
 
     @functools.cached_property
@@ -85,7 +87,19 @@ class FormulaEncoder:
         grouped = tuple(each.encode(frame, self.state, self.n_rows) for each in self.grouped)
         is_sampled = self.sampling_mean and spec.sampling in frame.variables
         freq = frame.number(spec.sampling) / self.sampling_mean if is_sampled else frame.freq
-        return Rows(y, matrices, offsets, columns | supplied, freq, frame.position, frame.table, None, grouped)
+        absorbed = tuple(each.encode(frame, self.state) for each in self.absorbed)
+        return Rows(
+            y,
+            matrices,
+            offsets,
+            columns | supplied,
+            freq,
+            frame.position,
+            frame.table,
+            None,
+            grouped,
+            absorbed=absorbed,
+        )
 
     def new_rows(self, new: Any, need_columns: bool = False, need_response: bool = False) -> tuple[Rows, pd.Index]:
         spec, table = self.spec, Table(new)
@@ -172,17 +186,22 @@ def encoder_of(
     """Code the terms, given the `levels` or `widths` of their expressions, and the levels of variables and groups."""
     designs = []
     for i, (expansion, names) in enumerate(zip(spec.expansions, spec.design_variables, strict=True)):
-        is_implied = i == 0 and not spec.intercept  # by the family's own intercepts
+        is_implied = i == 0 and bool(spec.absorbed or not spec.intercept)  # by the effects, or the family's intercepts
         coding = code(expansion, levels, widths, expansion.intercept or is_implied)
         variables = {name: by_variable.get(name) for name in names}
         designs.append(describe(coding, expansion.intercept and not is_implied, expansion.offsets, variables))
     grouped = []
-    for term, groups in zip(spec.grouped, group_levels, strict=True):
+    for term, groups in zip(spec.grouped, group_levels, strict=False):
         coding = code(term.columns, levels, widths, term.columns.intercept)
         variables = {name: by_variable.get(name) for name in _read_by(term.columns.expressions, spec.effect_variables)}
         design = describe(coding, term.columns.intercept, (), variables)
         grouped.append(GroupedDesign(term, design, groups, _read_by(term.grouping, spec.grouping_variables)))
-    return FormulaEncoder(spec, response, tuple(designs), state, kinds, n_rows, tuple(grouped))
+    factors = [
+        AbsorbedFactor(grouping, groups, _read_by(grouping, spec.grouping_variables))
+        for grouping, groups in zip(spec.absorbed, group_levels[len(grouped) :], strict=True)
+    ]
+    absorbed = tuple(sorted(factors, key=lambda factor: -len(factor.levels)))
+    return FormulaEncoder(spec, response, tuple(designs), state, kinds, n_rows, tuple(grouped), absorbed=absorbed)
 
 
 def _read_by(nodes: tuple[Node, ...], names: tuple[str, ...]) -> tuple[str, ...]:
@@ -230,7 +249,7 @@ def _summarise(spec: Specification, state: State, frame: Frame) -> _Summary:
     for name in spec.predictors:
         if name not in covered and kinds[name] in ("factor", "logical"):
             factor_counts[name_node(name)] = LevelCounts.of(as_factor(frame.variables[name]))
-    groups = GroupLevels.of(spec.grouped, frame, state)
+    groups = GroupLevels.of(spec.grouped, frame, state, *spec.absorbed)
     return _Summary(len(frame), kinds, widths, factor_counts, spec.response.level_counts(frame, state), groups)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from likreg.design.block import Rows
 from likreg.design.contrasts import Design
 from likreg.design.derivatives import BlockIncrements
-from likreg.design.grouped import GroupedDesign
+from likreg.design.grouped import AbsorbedFactor, GroupedDesign
 from likreg.formula.response import Response
 from likreg.formula.specification import Specification
 
@@ -32,6 +32,10 @@ class Encoder(Protocol):
     @property
     def grouped(self) -> tuple[GroupedDesign, ...]:
         """One for each random-effects term."""
+
+    @property
+    def absorbed(self) -> tuple[AbsorbedFactor, ...]:
+        """The factors after the main formula's bar, the one with most levels first."""
 
     @property
     def kinds(self) -> Mapping[str, str]:

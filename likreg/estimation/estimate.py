@@ -99,7 +99,7 @@ class Estimate:
 
     @property
     def n_params(self) -> int:
-        return self.space.size
+        return self.space.size + self.likelihood.n_absorbed
 
     @property
     def n_main(self) -> int:
@@ -113,10 +113,10 @@ class Estimate:
 
     @cached_property
     def rank(self) -> int:
-        """The p of n - p: how many coefficients of the main formula are estimated."""
+        """The p of n - p: how many coefficients of the main formula are estimated, absorbed effects included."""
         parameters = self.likelihood.parameters  # not by `space.kept`: holding a cut point may use up a main coordinate
         others = parameters.size - self.main_size - sum(parameters.position(k) >= parameters.n_main for k in self.fixed)
-        return self.space.size - others
+        return self.space.size - others + self.likelihood.n_absorbed
 
     @property
     def df_resid(self) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import null_space
@@ -75,9 +76,16 @@ def free_intercept(estimate: Estimate) -> int | None:
 
 def null_deviance(estimate: Estimate) -> float:
     """The deviance with only the intercept estimated. Offsets, fixed coefficients and other parameters stay."""
+    if (absorbed := estimate.likelihood.absorbed) is not None:
+        return deviance(replace(estimate, likelihood=absorbed.pooled()), _null_model(estimate))
     theta = _null_model(estimate)
     is_the_fit = np.abs(theta - estimate.theta).max(initial=0) <= _SAME_POINT * np.abs(theta[:-1]).max(initial=0)
     return 0.0 if estimate.is_exact and is_the_fit else deviance(estimate, theta)
+
+
+def deviance_of_effects(estimate: Estimate) -> float:
+    """The deviance with only the absorbed effects estimated."""
+    return deviance(estimate, _null_model(estimate))
 
 
 def _null_model(estimate: Estimate) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from likreg.errors import DataError
 from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, options_of
-from likreg.formula.groups import GroupedTerm, grouped_terms
+from likreg.formula.groups import GroupedTerm, Grouping, grouped_terms, split_absorbed
 from likreg.formula.nonlinear import Curve, curve_of, curve_parameters
 from likreg.formula.parser import Node, parse
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
@@ -43,7 +43,8 @@ class Specification:
         curve: The main right side, if it is nonlinear. Its expansion then has no terms.
         grouped: The random-effects terms.
         effect_variables: The columns that they read before the bar.
-        grouping_variables: The columns that they read after it.
+        grouping_variables: The columns that they read after it, and those of the absorbed factors.
+        absorbed: The factors after the main formula's own bar.
         sampling: The column of sampling weights, or `SAMPLING` if they are an array.
     """
 
@@ -64,6 +65,7 @@ class Specification:
     grouped: tuple[GroupedTerm, ...] = ()
     effect_variables: tuple[str, ...] = ()
     grouping_variables: tuple[str, ...] = ()
+    absorbed: tuple[Grouping, ...] = field(default=(), kw_only=True)
     sampling: str | None = field(default=None, kw_only=True)
 
     @functools.cached_property
@@ -135,16 +137,23 @@ def specify(
 
     columns = dict(family_columns) | ({"weights": weights} if weights else {})
     require_columns([name for name in (*columns.values(), freq, sampling) if name and name not in AS_ARRAYS], known)
-    curve = None
+    right, absorbed = split_absorbed(sides[0][1], left)
+    curve, sides[0], factors = None, (left, right), [node for grouping in absorbed for node in grouping]
     if parameters := curve_parameters(sides, known, start, fixed):
         curve, sides[0] = curve_of(sides[0][1], parameters, known, start), (left, parse("y ~ 1")[1])
     offsets = [node for _, right in sides for node in right.walk() if is_call(node, "offset")]
     groups = [node.args[0].args[1] for _, right in sides for node in right.args if is_bar(node)]
-    reserved = {*response_variables, *columns.values(), freq, sampling, *_variables([*offsets, *groups], known)}
+    reserved = {
+        *response_variables,
+        *columns.values(),
+        freq,
+        sampling,
+        *_variables([*offsets, *groups, *factors], known),
+    }
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
     grouped = grouped_terms(expansions, left)
     effects = [node for term in grouped for node in term.columns.expressions]
-    groups = [node for term in grouped for node in term.grouping]
+    groups = [*(node for term in grouped for node in term.grouping), *factors]
     mentioned = [*(node for expansion in expansions for node in expansion.mentioned), *effects, *groups]
     for node in mentioned:
         check_calls(node, may_be_basis=True)
@@ -174,6 +183,7 @@ def specify(
         grouped,
         _variables(effects, known),
         _variables(groups, known),
+        absorbed=absorbed,
         sampling=sampling,
     )
 

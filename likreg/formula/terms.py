@@ -122,8 +122,9 @@ class _Algebra:
                 return self.product(node)
             case "|" | "||":
                 raise DataError(
-                    "A formula has no | part. Give another parameter its own formula, as in ['y ~ x', 'sigma ~ z'], "
-                    "write a fixed effect as + factor(g), and put a random effect in parentheses: + (1 | g)."
+                    "Only the main formula has a | part, and only one, for absorbed factors: 'y ~ x | firm + year'. "
+                    "Give another parameter its own formula, as in ['y ~ x', 'sigma ~ z'], and put a random effect in "
+                    "parentheses: + (1 | g)."
                 )
         raise DataError(
             f"{node.label} is not a term. Arithmetic and comparisons go inside I(), as in I(2 * x), "

@@ -40,7 +40,8 @@ class GoodnessOfFit:
 
     @property
     def df_null(self) -> int:
-        return self.estimate.nobs - (glm.free_intercept(self.estimate) is not None)
+        estimate = self.estimate
+        return estimate.nobs - (glm.free_intercept(estimate) is not None or estimate.likelihood.absorbed is not None)
 
     def rss(self, purpose: str = "A residual sum of squares") -> float:
         if self.estimate.likelihood.latent is not None:
@@ -56,6 +57,10 @@ class GoodnessOfFit:
 
     def r2(self) -> float:
         return 1 - self.rss() / (self.null_deviance or np.nan)
+
+    def r2_within(self) -> float:
+        """The share of what absorbed effects leave that the coefficients explain."""
+        return 1 - self.rss() / (glm.deviance_of_effects(self.estimate) or np.nan)
 
     def r2_adj(self) -> float:
         return 1 - (1 - self.r2()) * self.df_null / (self.estimate.df_resid or np.nan)

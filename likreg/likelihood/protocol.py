@@ -18,6 +18,7 @@ from likreg.numerics.arrays import Array, Floats
 
 if TYPE_CHECKING:
     from likreg.families.family import Family
+    from likreg.likelihood.absorbed.model import Absorbed
     from likreg.likelihood.constraints import Subspace
     from likreg.likelihood.latent.model import Mixed
     from likreg.likelihood.regression.model import Regression
@@ -38,6 +39,7 @@ class Likelihood(ABC):
         parameters: The map from theta, an unconstrained vector of working coordinates, to labelled values.
         nobs: The sum of the frequencies.
         dispersion: What a quasi-likelihood is divided by, so that the solvers' tolerances apply to it; 1 otherwise.
+        n_absorbed: How many main coefficients it maximises out, which are estimated and yet no part of theta.
         has_observations: False if only the sum l is known, and not its terms l_i.
         arrays: The data, as far as they can tell whether another likelihood is of the same observations.
     """
@@ -45,6 +47,7 @@ class Likelihood(ABC):
     parameters: ParameterMap
     nobs: int
     dispersion: float = 1.0
+    n_absorbed: int = 0
     has_observations: bool = True
     arrays: Sequence[Array] = ()
 
@@ -247,6 +250,16 @@ class Likelihood(ABC):
         """The coefficients that it integrates out, which `as_regression` knows nothing of; None if there are none."""
         return None
 
+    @property
+    def absorbed(self) -> Absorbed | None:
+        """Itself, if it has absorbed effects: its passes over the rows have them, but its `predictors` do not."""
+        return None
+
+    def require_unabsorbed(self, what: str) -> None:
+        """Refuse what takes the columns of the design for all that was estimated."""
+        if self.absorbed is not None:
+            raise LikregError(f"{what} does not allow for absorbed effects. Write their factors as + factor(g) for it.")
+
     def as_regression(self, purpose: str) -> Regression:
         """The predictors and rows that predictions and residuals need, or a refusal that names `purpose`."""
         raise LikregError(f"{purpose} {_NEEDS_A_REGRESSION}")
@@ -439,3 +452,5 @@ class Description(NamedTuple):
     groups: tuple[str, ...] = ()  # each grouping factor, as in "Subject (18)"
     integration: str = ""  # the approximation to an integral
     is_restricted: bool = False  # whether the likelihood is REML's
+    absorbed: tuple[tuple[str, int], ...] = ()  # each absorbed factor, and how many of its levels have rows
+    left_out: tuple[str, ...] = ()  # the rows that are predicted perfectly, as in "3 separated observations"

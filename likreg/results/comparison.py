@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -104,13 +105,16 @@ def lr_test(small: Fit, large: Fit, method: str = "lr") -> Test:
 
 @advising
 @operation
-def compare(fits: Mapping[str, Fit] | Sequence[Fit] | Fit, *more: Fit, digits: int = 4) -> Comparison:
+def compare(
+    fits: Mapping[str, Fit] | Sequence[Fit] | Fit, *more: Fit, digits: int = 4, keep: str | Sequence[str] | None = None
+) -> Comparison:
     """Set fits side by side. Likelihoods and information criteria are shown only if they can be compared.
 
     Args:
         fits: A dict, whose names head the columns, or a list, whose fits are numbered.
         more: Further fits, if they are not given in a list.
         digits: The significant digits of estimates and standard errors.
+        keep: The parameters or terms to show, in this order; by default, all.
 
     >>> credit = lr.datasets.credit()
     >>> print(lr.compare({"small": lr.ols("Balance ~ 1", credit), "large": lr.ols("Balance ~ Limit", credit)}))
@@ -131,11 +135,15 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit] | Fit, *more: Fit, digits: i
     tables = {name: fit.table() for name, fit in named.items()}
     main = [label for fit in named.values() for label in fit.coef.index]
     labels = list(dict.fromkeys([*main, *(label for table in tables.values() for label in table.index)]))
+    everything, labels = labels, labels if keep is None else _kept(keep, labels, named.values())
     estimates = pd.DataFrame({name: _estimates(table, labels, digits) for name, table in tables.items()})
     estimates.index = pd.Index([text for label in labels for text in (label, "")])
 
-    statistics = pd.DataFrame({name: _statistics(fit) for name, fit in named.items()})
+    absorbed = [name for fit in named.values() for name, _ in fit._estimate.likelihood.describe().absorbed]
+    statistics = pd.DataFrame({name: _statistics(fit, absorbed) for name, fit in named.items()})
     notes = [f"Standard errors are in parentheses. {STAR_CODES}."]
+    if hidden := [label for label in everything if label not in set(labels)]:
+        notes.append(f"Not shown: {listing(hidden)}.")
     likelihoods = {name: fit._estimate.likelihood for name, fit in named.items() if hasattr(fit, "loglik")}
     are_alike = len({likelihood.family for likelihood in likelihoods.values()}) < 2
     try:
@@ -151,6 +159,11 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit] | Fit, *more: Fit, digits: i
             f"It is not known whether {listing(unknown)} gives probabilities or densities, or keeps its constants. "
             "Log-likelihoods, AIC and BIC can be compared only between fits that agree in this."
         )
+    tables = (
+        {name: table.loc[[k for k in labels if k in table.index]] for name, table in tables.items()}
+        if keep is not None
+        else tables
+    )
     table = pd.concat(tables, names=["fit", "parameter"])
     return Comparison(table, estimates, statistics[(statistics != "").any(axis=1)], tuple(notes))
 
@@ -167,7 +180,20 @@ def _estimates(table: pd.DataFrame, labels: list[str], digits: int) -> list[str]
     return [cell for label in labels for cell in cells.get(label, ("", ""))]
 
 
-def _statistics(fit: Fit) -> dict[str, str]:
+def _kept(keep: Any, labels: list[str], fits: Iterable[Fit]) -> list[str]:
+    """The labels that `keep` names: each by itself, or as one of a term's."""
+    members = {label: [label] for label in labels}
+    for likelihood in (fit._estimate.likelihood for fit in fits):
+        for term in likelihood.terms().keys() - set(labels):
+            own = np.array(likelihood.parameters.labels)[likelihood.without_terms([term]).any(axis=0)]
+            members.setdefault(term, []).extend(label for label in own.tolist() if label in members)
+    names = list(keep) if pd.api.types.is_list_like(keep) else [keep]
+    for name in names:
+        require_choice("parameter or term to keep", name, members)
+    return list(dict.fromkeys(label for name in names for label in members[name]))
+
+
+def _statistics(fit: Fit, absorbed: list[str]) -> dict[str, str]:
     estimate, model = fit._estimate, fit._estimate.likelihood.describe()
     is_classical = estimate.is_linear and fit._covariance.kind == "default"
     return {
@@ -176,6 +202,7 @@ def _statistics(fit: Fit) -> dict[str, str]:
             filter(None, [model.family, model.link, estimate.estimator.label, "REML" * model.is_restricted])
         ),
         "Groups": ", ".join(model.groups),
+        **{f"Absorbed: {name}": "yes" if name in dict(model.absorbed) else "no" for name in absorbed},
         "Observations": str(fit.nobs),
         "R-squared": f"{fit.r2:.4f}" if estimate.is_linear else "",
         **{title: f"{getattr(fit, name):.2f}" if hasattr(fit, name) else "" for title, name in _CRITERIA.items()},

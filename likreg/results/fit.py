@@ -373,6 +373,19 @@ class Fit(Printed):
 
         return conditional_modes(self._estimate, lambda: self._posterior)
 
+    def absorbed(self) -> pd.DataFrame:
+        """Each absorbed effect, by factor and level. A level that is fitted perfectly has an infinite one.
+
+        The factor with most levels takes the constant, and each other has its first level at zero, in each set of
+        levels that rows connect.
+
+        >>> lr.ols("Balance ~ Limit | Student", lr.datasets.credit()).absorbed().estimate.round().tolist()
+        [-335.0, 70.0]
+        """
+        from likreg.inference.prediction.absorbed import absorbed_effects
+
+        return absorbed_effects(self._model)
+
     def predict(
         self,
         new: Any = None,
@@ -583,6 +596,7 @@ class Fit(Printed):
         from likreg.inference.diagnostics.findings import LEVEL
         from likreg.inference.diagnostics.specification_tests import check_assumptions
 
+        self._estimate.likelihood.require_unabsorbed("check()")
         given = self._given_effects
         return report_checks(*(given.check() if given else check_assumptions(self._estimate, self._model)), LEVEL)
 
@@ -735,14 +749,20 @@ class Fit(Printed):
         return fitted_model(self._estimate, "Anything computed from fitted values")
 
     @cached_property
+    def _averaged(self) -> FittedModel:
+        return self._model.averaged()
+
+    @cached_property
     def _posterior(self) -> Any:
         latent = self._estimate.likelihood.latent
         return latent and latent.posterior(self._estimate.theta)
 
     def _with_effects(self, random: str) -> FittedModel:
         require_choice("value of random", random, ["estimated", "zero", "average"])
+        if random == "average":
+            self._estimate.likelihood.require_unabsorbed("random='average'")
         if self._estimate.likelihood.latent is None:
-            return self._model
+            return self._averaged if random == "zero" else self._model
         from likreg.inference.prediction.random_effects import with_effects
 
         return with_effects(self._estimate, self._model, random, lambda: self._posterior)

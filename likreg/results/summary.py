@@ -61,6 +61,8 @@ def _heading(estimate: Estimate, model: Description) -> str:
         f"Observations: {estimate.nobs}{dropped if model.n_dropped else ''}",
         f"Censored: {', '.join(model.censored)}" if model.censored else "",
         f"Groups: {', '.join(model.groups)}" if model.groups else "",
+        f"Absorbed: {', '.join(f'{name} ({count:,})' for name, count in model.absorbed)}" if model.absorbed else "",
+        f"Left out: {'; '.join(model.left_out)}" if model.left_out else "",
         model.integration and f"Integration: {model.integration}",
         model.event and f"Modelled: P({model.event})",
     ]
@@ -99,6 +101,8 @@ def _against_the_null_model(fit: Fit) -> list[str]:
             lines.append(f"Multiple R-squared: {fit.r2:.4g}")
         elif estimate.is_linear and (test := fit.f_test).df and not np.isnan(test.statistic):
             lines.append(f"Multiple R-squared: {fit.r2:.4g},  Adjusted R-squared: {fit.r2_adj:.4g}")
+            if estimate.likelihood.absorbed is not None:
+                lines[-1] += f",  Within R-squared: {fit._goodness.r2_within():.4g}"
             lines.append(
                 f"F-statistic{' (classical)' * fit._covariance.robust}: {significant(test.statistic)} on {test.df:g} "
                 f"and {fit.df_resid} DF,  p-value: {p_text(test.p_value)}"

@@ -114,6 +114,7 @@ class _Submodels:
     def __init__(self, full: Regression, family: Family, data: Any, weights: list[Any]) -> None:
         if full.data.encoder.spec is None:
             raise DataError("best_subset takes a formula and a table, as in lr.best_subset('y ~ .', table).")
+        full.require_unabsorbed("best_subset")
         if full.data.encoder.grouped:
             raise DataError("best_subset does not search models with random effects. Test their terms with anova().")
         self.full, self.family, self.data, self.weights = full, family, data, weights

@@ -108,7 +108,7 @@ def test_names_that_could_collide(table):
         ("y ~ x/2", "inside I()"),
         ("y ~ x > 0", "inside I()"),
         ("y ~ (x + z)^0.5", "whole number"),
-        ("y ~ x | g", "its own formula"),
+        ("y ~ x | g | x", "its own formula"),
         ("y ~ x * (1 | g)", "added with +"),
         ("y ~ my x", "backticks"),
         ("y ~ log('x')", "backticks"),

@@ -49,6 +49,10 @@ def highest_leverage(estimate: Estimate) -> float:
 
 def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
     """h_i = trace(W_i Z_i I^-1 Z_i'), where I = sum_i Z_i' W_i Z_i is the main coefficients' information."""
+    if (absorbed := estimate.likelihood.absorbed) is not None:
+        from likreg.inference.covariance.absorbed import absorbed_hat_values
+
+        return absorbed_hat_values(estimate, absorbed, weights)
     likelihood, space = estimate.likelihood.as_regression("Leverage"), estimate.finite_space
     main = likelihood.predictors.with_cut_points
     free = space.basis[: main.size, space.kept < main.size]

@@ -211,8 +211,8 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     label, fewest = f"clustered by {' and '.join(named)}", min(count for _, count in meats)
     if fewest < 2:
         raise DataError(f"There are too few clusters: errors {label} need at least two, and are trusted from about 30.")
-    if fewest <= p:
-        warn(f"There are too few clusters for {p} coefficients: the covariance {label} is singular.")
+    if fewest <= (shown := min(p, estimate.rank - estimate.likelihood.n_absorbed)):
+        warn(f"There are too few clusters for {shown} coefficients: the covariance {label} is singular.")
     meat = sum(sign * each * count / (count - 1) for sign, (each, count) in zip((1, 1, -1), meats, strict=False))
     meat = np.asarray(meat) * (
         1 if estimate.likelihood.has_sampling_weights else (estimate.nobs - 1) / (estimate.nobs - p)

@@ -38,6 +38,7 @@ def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
 def _squared_scores(estimate: Estimate) -> Floats:
     """u' I^-1 u / p for each row, with the score u and information I of the p main coefficients and cut points."""
     regression, space = estimate.likelihood.as_regression("Influence"), estimate.optimum.space
+    regression.require_unabsorbed("Cook's distance outside a GLM")
     kernel, predictors = regression.kernel, regression.predictors.with_cut_points
     main = space.kept < (size := predictors.size)
     whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
@@ -67,6 +68,7 @@ def projection_matrix(estimate: Estimate) -> pd.DataFrame:
     if not estimate.is_linear:
         raise Unavailable("A projection matrix belongs to the normal linear model. For its diagonal, use influence().")
     regression = estimate.likelihood.as_regression("A projection matrix")
+    regression.require_unabsorbed("A projection matrix")
     source, index, mean = regression.source, regression.data.index, regression.predictors.each[0]
     if source.n_rows > MAX_PROJECTION_ROWS:
         raise DataError(

@@ -66,7 +66,7 @@ class Grid:
         predictor, slopes = self.model.predictors.each[k], np.zeros((len(self.cells), len(self.model.theta)))
         sums = predictor.group_sums(self.rows, self.weights, self._codes, len(self.cells))
         slopes[:, predictor.span] = sums.toarray() if sparse.issparse(sums) else sums
-        return slopes
+        return slopes + self.model.shared_slopes(k)
 
     def is_estimable(self, k: int, combinations: Any) -> Array:
         """Which of these combinations of predictor k's averages no aliased coefficient could change."""

@@ -15,6 +15,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.families.combinators.censoring import as_observed
 from likreg.families.family import Family
 from likreg.families.links import Domain, Link
+from likreg.inference.covariance.kinds import Covariance
 from likreg.likelihood.regression.estimability import Aliasing, aliasings
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Predictors
@@ -152,6 +153,42 @@ class FittedModel:
         columns = np.pad(predictor.columns(rows), ((0, 0), (predictor.span.start - used.start, 0))) + origin[used]
         return self.etas(rows)[k] + self.centring(k), np.einsum("ij,ij->i", columns @ matrix[used, used], columns)
 
+    # What a model with absorbed effects adds, since those are estimated and yet no part of theta
+
+    n_effects = property(lambda self: 0)
+
+    def under(self, covariance: Covariance) -> FittedModel:
+        """For intervals and errors under this covariance of theta."""
+        return self
+
+    def averaged(self) -> FittedModel:
+        """For rows of no level in particular."""
+        return self
+
+    def unseen(self, covariance: Covariance) -> Floats | None:
+        """A matrix whose `covariances` are positive where `covariance` misses too much of them."""
+        return covariance.unseen
+
+    def effect_sums(self, rows: Rows, weights: Floats) -> Floats:
+        """The gradient in the effects, (m, n_effects), of m sums over rows with gradients (K, n, m) in the etas."""
+        return np.zeros((weights.shape[2], 0))
+
+    def through_effects(self, sums: Floats, gradients: list[Floats]) -> tuple[Array, Array, list[Floats]]:
+        """What such `sums` add to the gradient in theta and to the variance. Then `gradients`, to test for aliasing."""
+        return 0.0, 0.0, gradients
+
+    def shared_slopes(self, k: int) -> Array:
+        """What the `averaged` effects add to the derivative of predictor k in theta."""
+        return 0.0
+
+    def shared_variance(self, gradient: Floats) -> Array:
+        """What they add to the variance of a function with this gradient (K, ...) in the etas."""
+        return 0.0
+
+    def widened(self, errors: Floats, own: Array) -> Floats:
+        """Standard errors from theta's, and from the variance that the effects add."""
+        return errors
+
     def require_conditional(self, what: str) -> None:
         """Refuse if the response's distribution, given the predictors, is not the family's."""
 
@@ -262,6 +299,10 @@ def is_same(moved: Floats, at_theta: Floats) -> Array:
 def fitted_model(estimate: Estimate, purpose: str, curve_error: float | None = None) -> FittedModel:
     """The part of an estimate that predicts, or a refusal that names `purpose`."""
     model = _with_predictors(estimate, estimate.likelihood.as_regression(purpose))
+    if estimate.likelihood.absorbed is not None:
+        from likreg.inference.prediction.absorbed import WithAbsorbed
+
+        return WithAbsorbed.of(estimate, model)
     if not estimate.has_curve:
         return model
     tangent = _with_predictors(estimate, estimate.tangent.as_regression(purpose))

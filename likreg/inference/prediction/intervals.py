@@ -37,7 +37,11 @@ def predict_interval(
 ) -> Any:
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    model, critical, size = model.having(parameter), critical_value(level, covariance.df), len(model.theta)
+    model, critical, size = (
+        model.having(parameter).under(covariance),
+        critical_value(level, covariance.df),
+        len(model.theta),
+    )
     if model.target and kind != "confidence":
         raise DataError(f"A prediction interval is for a new response. With {model.target.option}=, leave kind out.")
     if model.target and not model.target.is_smooth:
@@ -56,8 +60,8 @@ def predict_interval(
             function = _through_link(
                 quantity, matrix, covariance.critical_values(level, model.predictors.each[quantity.predictor])
             )
-        if covariance.unseen is not None:
-            function = _where_measured(function, quantity, covariance.unseen)
+        if (unseen := model.unseen(covariance)) is not None:
+            function = _where_measured(function, quantity, unseen)
         function = where_estimable(function, model, quantity.predictor)
         return by_row(model.encoder, new, function, names, fitted, need_columns=bool(model.target))
     if parameter is not None or scale != "response":

@@ -34,7 +34,7 @@ def effects(
     observed: bool = False,
 ) -> pd.DataFrame:
     """A row for each numeric variable and each contrast; for a categorical response, one for each level of those."""
-    model = model.having(parameter)
+    model = model.having(parameter).under(covariance)
     quantity = model.quantity(parameter, "An effect", observed)
     critical_value(level)
     if model.of_curve is not None:
@@ -61,7 +61,9 @@ def effects(
         return population.mean(partial(per_block, moved))
 
     means = means_at(model.theta)
-    values, of_constant, *gradients = np.split(means, np.cumsum([1, 1, *(len(p.transform) for p in each)])[:-1], axis=1)
+    values, of_constant, *gradients, sums = np.split(
+        means, np.cumsum([1, 1, *(len(p.transform) for p in each)]), axis=1
+    )
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = pd.Index(labels, dtype=str, name=quantity.latent)
     if quantity.levels:
@@ -70,14 +72,15 @@ def effects(
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
     for step in model.steps:
         values = np.where(is_same(means_at(model.theta + step)[:, 0], values), values, np.nan)
-    pairs = list(zip(each, gradients, strict=True))
-    for predictor, gradient in pairs:
+    following, own, net = model.through_effects(sums, gradients)
+    for predictor, gradient in zip(each, net, strict=True):
         if predictor.formula is not None and (aliasing := model.aliasings.get(predictor.formula)):
             values = np.where(aliasing.is_estimable(gradient, of_constant[:, 0]), values, np.nan)
-    working = np.hstack([g @ p.transform for p, g in pairs])
+    working = np.hstack([g @ p.transform for p, g in zip(each, gradients, strict=True)]) + following
     working -= of_constant * model.predictors.origin(0)  # the gradients are sums of columns that are not centred
     errors = covariance.std_errors(working := np.pad(working, ((0, 0), (0, len(covariance.matrix) - len(model.theta)))))
-    return wald_table(index, values, np.where(np.isnan(values), np.nan, errors), covariance.df_of(working), level)
+    errors = np.where(np.isnan(values), np.nan, model.widened(errors, own))
+    return wald_table(index, values, errors, covariance.df_of(working), level)
 
 
 def focal_for(quantity: Quantity) -> list[FocalVariable]:
@@ -122,7 +125,8 @@ class _BlockEffects:
         return self.quantity.model.gradient(lambda etas: self._gradient(etas).transpose(1, 0, 2), self.etas)
 
     def blank(self) -> Floats:
-        width = 2 + sum(len(p.transform) for p in self.quantity.model.predictors.each)
+        model = self.quantity.model
+        width = 2 + sum(len(p.transform) for p in model.predictors.each) + model.n_effects
         return np.full((len(self.quantity.levels or [0]), width), np.nan)
 
     def of_variable(self, focal: FocalVariable, settings: Iterator[list[Increment]]) -> list[Floats]:
@@ -186,4 +190,4 @@ class _BlockEffects:
                     kept = 0 if replaced else gradient[:, increment.columns]
                     gradient[:, increment.columns] = kept + sums(increment.matrix, on_increments[k])
             parts.append(gradient)
-        return np.hstack(parts)
+        return np.hstack([*parts, self.quantity.model.effect_sums(self.rows, on_design)])

@@ -13,7 +13,7 @@ import numpy as np
 
 from likreg.estimation.estimate import Estimate
 from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.pairing import Pairing, Pointwise, not_nested
+from likreg.likelihood.pairing import Pairing, Pointwise, not_nested, pair
 from likreg.likelihood.parameters import Coefficients, ParameterMap
 from likreg.numerics.arrays import Array, Floats
 
@@ -28,6 +28,11 @@ _FLAT = 1e-3  # a coordinate in which no observation's score is larger has reach
 def boundary_count(small: Estimate, large: Estimate, pairing: Pairing) -> int:
     """How many of the large model's parameters are on a boundary in the small one. Raises if it is not nested."""
     pairing.require_row_for_row()
+    if small.likelihood.absorbed or large.likelihood.absorbed:
+        from likreg.estimation.absorbed import with_effects_as_offsets
+
+        small, large = with_effects_as_offsets(small, large)
+        pairing = pair(small.likelihood, large.likelihood)
     theta, space = _arbitrary_point(small), large.space
     start, extra = pairing.translate(theta, large.theta)
     extra &= space.basis.any(axis=1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -60,6 +60,13 @@ def model_of(
             f"{MAX_SPARSE_LEVELS} levels, it needs five rows a level. If it identifies or measures rows, it is no set "
             "of classes; otherwise group its levels."
         )
+    if model.encoder.absorbed:
+        from likreg.likelihood.absorbed.build import absorbed_model, require_absorbable, trimmed
+
+        require_absorbable(model, device is not None)
+        with noting(model.dropped):
+            model, left_out = trimmed(_in_blocks_for_its_levels(model), family)  # which frees the other rows
+            return absorbed_model(model, family, left_out, labels["fixed"])
     if device is not None:
         from likreg.sources.device import on_device
 
@@ -68,7 +75,7 @@ def model_of(
         return regression(_in_blocks_for_its_levels(model), family, any_fixed, start | fixed)
 
 
-def rebuilt(original: Regression, new: Any) -> Regression:
+def rebuilt(original: Regression, new: Any, held: Collection[str] = ()) -> Regression:
     """The same formulas and options on another table or, for a fit to arrays, on a pair (X, y)."""
     if original.data.encoder.has_array_weights:
         raise LikregError("The fit's weights are an array, which a new table lacks. Give a column's name instead.")
@@ -83,6 +90,7 @@ def rebuilt(original: Regression, new: Any) -> Regression:
         freq,
         sampling_weights=sampling,
         any_fixed=original.has_fixed,
+        fixed=dict.fromkeys(held),
         start=start,
     )
 
@@ -114,9 +122,16 @@ def _curve_start(names: tuple[str, ...], targets: tuple[str, ...], given: Mappin
 
 
 def regression(
-    data: ModelData, requested: Family, any_fixed: bool = False, given: Mapping[str, Any] | None = None
+    data: ModelData,
+    requested: Family,
+    any_fixed: bool = False,
+    given: Mapping[str, Any] | None = None,
+    main: Preconditioner | None = None,
 ) -> Regression:
-    """Give each of the family's parameters its formula, or a constant, and warn of aliased columns."""
+    """Give each of the family's parameters its formula, or a constant, and warn of aliased columns.
+
+    `main` is the main formula's preconditioner, where absorbed factors decide it.
+    """
     # Ask for the subsample first, so that on Dask the pass that checks the response also draws it.
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
@@ -124,6 +139,8 @@ def regression(
     requested, family = frozen(requested, family, data.weighted)
 
     def precondition(formula: int, is_centred: bool) -> Preconditioner:
+        if main is not None and not formula:
+            return main
         if is_centred:
             return centred_preconditioner(data.source, subsample, any_fixed)
         return find_preconditioner(data.source, subsample, matrix_of(formula))
@@ -132,8 +149,8 @@ def regression(
         predictors, parameters = laid_out(data, family, given, precondition)
     if parameters.aliased.any():
         names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
-        aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it."
-        warn(f"{aliased} {data.dropped}".strip())
+        aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it"
+        warn(f"{aliased}{' and the absorbed effects' * (main is not None)}. {data.dropped}".strip())
     return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed, censored)
 
 

@@ -53,6 +53,8 @@ def aliasings(likelihood: Regression) -> dict[int, Aliasing]:
 
 def aliasing(source: Source, predictor: Linear) -> Aliasing:
     """The null space of a design that has aliased columns."""
+    if predictor.null_space is not None:
+        return predictor.null_space
     coordinates, sizes, means = reproducing(source, predictor, np.flatnonzero(~predictor.kept))
     changes = np.eye(len(sizes))[:, ~predictor.kept] - predictor.transform @ coordinates
     changes /= np.abs(changes * sizes[:, None]).max(axis=0)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from likreg.likelihood.observations import group_adder
 from likreg.likelihood.parameters import Centring
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.numerics.arrays import Array, Floats, float64
+
+if TYPE_CHECKING:
+    from likreg.likelihood.regression.estimability import Aliasing
 
 T = TypeVar("T")
 Designs = dict[int, Matrix]  # one block's orthogonalised matrices by formula, which several products share
@@ -108,6 +111,7 @@ class Linear:
     formula: int
     intercept: int | None  # its column in X
     preconditioner: Preconditioner
+    null_space: Aliasing | None = field(default=None, kw_only=True)  # where more than X itself decides it
 
     @property
     def formulas(self) -> tuple[int, ...]:

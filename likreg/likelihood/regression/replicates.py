@@ -59,8 +59,8 @@ def ungrouped(likelihood: Regression) -> Regression:
 def fitted_values(likelihood: Regression, theta: Floats) -> dict[str, Array]:
     """The arguments of the family's functions, at all rows."""
     rows = likelihood.rows()
+    etas = likelihood.block_function(theta, lambda _, etas: list(map(np.asarray, etas)))(rows)
     with float64(), np.errstate(all="ignore"):
-        etas = [np.asarray(eta) for eta in likelihood.predictors.at(rows, theta)]
         return likelihood.family.values(etas, {name: np.asarray(column) for name, column in rows.columns.items()})
 
 

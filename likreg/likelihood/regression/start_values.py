@@ -25,10 +25,15 @@ _PILOT = 512  # rows that are enough for the columns' medians
 
 def constant_start(likelihood: Regression) -> Floats:
     """The family's own start values, with a search for any that it does not give."""
+    return constants_and_start(likelihood)[1]
+
+
+def constants_and_start(likelihood: Regression) -> tuple[list[float], Floats]:
+    """Each predictor's starting value, and the theta that comes closest to those."""
     family, kernel, predictors = likelihood.family, likelihood.kernel, likelihood.predictors
     is_sample = likelihood.is_large
 
-    def per_block(rows: Rows, _: list[Array]) -> Floats:
+    def per_block(rows: Rows, _: list[Array]) -> tuple[list[float], Floats]:
         typical: Any = slice(None)
         if is_sample:  # a subsample favours some rows, so undo that by its weights
             ends = np.cumsum(rows.counts)
@@ -50,7 +55,7 @@ def constant_start(likelihood: Regression) -> Floats:
         if predictors.centring is not None and (offset := rows.offsets[0]) is not None:  # for cut points to absorb
             constants = list(constants + predictors.centring.shares * float(offset.mean()))
         pairs = zip(predictors.each, constants, strict=True)
-        return np.concatenate([p.closest_to(constant, rows) for p, constant in pairs])
+        return constants, np.concatenate([p.closest_to(constant, rows) for p, constant in pairs])
 
     with quiet_blas_for(likelihood.source.n_rows):
         return likelihood.sample.gathered(likelihood.block_function(np.zeros(predictors.size), per_block))

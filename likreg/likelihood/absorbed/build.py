@@ -1,0 +1,122 @@
+"""From a model whose main formula has a bar to its profile likelihood, or to a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import fields, replace
+
+import numpy as np
+
+from likreg.errors import DataError, warn
+from likreg.families.family import Family
+from likreg.likelihood.absorbed.factors import Factors
+from likreg.likelihood.absorbed.limits import LeftOut, counts_of, without, without_certain_groups
+from likreg.likelihood.absorbed.model import Absorbed
+from likreg.likelihood.absorbed.predictors import Unsolved
+from likreg.likelihood.absorbed.projection import Projection
+from likreg.likelihood.latent.model import is_linear
+from likreg.likelihood.regression.build import regression
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.preconditioner import Preconditioner
+from likreg.likelihood.regression.predictors import Linear
+from likreg.limits import MAX_ABSORBED_CELLS
+from likreg.numerics.threads import quiet_blas_for
+from likreg.sources.model_data import ModelData
+
+_FEW = 20  # observations an effect, below which the bias of order one over that number passes 5%
+_INSTEAD = "Write the factors after the bar as + factor(g), or as random effects: + (1 | g)."
+
+
+def require_absorbable(data: ModelData, is_on_device: bool) -> None:
+    """Refuse what absorbed effects cannot stand beside."""
+    if data.source.rows is None:
+        raise DataError(f"Absorbed effects need the rows in memory: use table.compute(). On Dask: {_INSTEAD}")
+    obstacles = {"device=": is_on_device, "a nonlinear formula": data.curve, "random effects": data.encoder.grouped}
+    if obstacle := next((name for name, is_there in obstacles.items() if is_there), None):
+        raise DataError(f"Absorbed effects do not work with {obstacle}. {_INSTEAD}")
+    width, levels = len(data.designs[0].labels), sum(counts_of(data))
+    if width * levels > MAX_ABSORBED_CELLS:
+        raise DataError(
+            f"{width:,} columns times {levels:,} absorbed levels are past the limit of {MAX_ABSORBED_CELLS:,}. If a "
+            "factor before the bar makes the columns, absorb it too."
+        )
+
+
+def trimmed(data: ModelData, family: Family, before: LeftOut | None = None) -> tuple[ModelData, LeftOut]:
+    """The data less the groups that are fitted perfectly."""
+    before = before or LeftOut.nothing(data)
+    if family.gaussian:
+        return data, before
+    width = len(data.designs[0].labels)
+    unscaled = regression(data, family, main=Preconditioner(np.eye(width), None, np.ones(width), width))
+    if unscaled.kinks is not None:
+        raise DataError(f"Absorbed effects need a smooth density, and {family.name} has a kink. Use + factor(g).")
+    return without_certain_groups(unscaled, before)
+
+
+def absorbed_model(data: ModelData, family: Family, left_out: LeftOut, held: Collection[str]) -> Absorbed:
+    """The likelihood of `trimmed` data, less any rows that the effects and the coefficients separate together."""
+    with quiet_blas_for(data.source.n_rows):
+        while True:
+            note = f"Left out of the estimation: {'; '.join(words)}." if (words := left_out.in_words(data)) else ""
+            model = _absorbing(replace(data, dropped=f"{data.dropped} {note}".strip()), family, left_out, held)
+            if is_linear(model) or model.joint is None or (separated := model.joint.separated) is None:
+                return model
+            del model
+            before, data = data.nobs, without(data, separated)
+            data, left_out = trimmed(data, family, replace(left_out, separated=left_out.separated + before - data.nobs))
+
+
+def _absorbing(data: ModelData, family: Family, left_out: LeftOut, held: Collection[str]) -> Absorbed:
+    factors, width = Factors(data.rows.absorbed, counts_of(data), family.intercept), len(data.designs[0].labels)
+    has_response = family.gaussian and family.link_name == "identity"
+    projection = Projection.of(data.source, factors, has_response)
+    main = projection.preconditioner(width, data.source.n_rows)
+    plain, null_space = regression(data, family, bool(held), main=main), projection.aliasing(main.transform)
+    each = tuple(
+        replace(p, null_space=null_space) if isinstance(p, Linear) and p.formula == 0 else p
+        for p in plain.predictors.each
+    )
+    given = {field.name: getattr(plain, field.name) for field in fields(Regression)}
+    given |= {"predictors": Unsolved(plain.family, each), "sample": plain.source}
+    model = Absorbed(**given, counts=factors.counts, left_out=left_out, held=tuple(held))
+    vars(model).update(factors=factors, projection=projection)
+    return model
+
+
+def warn_of_bias(model: Absorbed, fixed: Collection[str]) -> None:
+    """Neyman and Scott's (1948) incidental parameters: small groups bias ML, however many there are."""
+    rows, parameters = model.rows(), model.parameters
+    has_trials = model.family.response == "binary" and "weights" in rows.columns
+    each = (rows.total(rows.columns["weights"]) if has_trials else model.nobs) / max(model.n_absorbed, 1)
+    if each >= _FEW:
+        return
+    others = [label for label in parameters.labels[parameters.n_main :] if label not in fixed]
+    small = f"There are only {each:.3g} observations for each absorbed effect, so maximum likelihood"
+    if not _has_unbiased_coefficients(model):
+        warn(
+            f"{small} is biased by a share of the order of 1/{each:.3g}, however many groups there are (incidental "
+            "parameters). Random effects, as in (1 | g), have no such bias, if they are independent of the regressors."
+        )
+    elif others:
+        remedy = "Its standard errors allow for the effects" if model.is_glm else "So are the standard errors"
+        warn(
+            f"{small} is biased for {others[0]}, however many groups there are (incidental parameters). {remedy}."
+            + " lr.ols gives the unbiased S^2." * is_linear(model)
+        )
+
+
+def _has_unbiased_coefficients(model: Absorbed) -> bool:
+    """Whether the family is a GLM whose effects shift a normal mean, or scale any mean that has no upper limit.
+
+    A user's family may not say so, and so its slopes tell: they must be a + b exp(c eta), or linear, in every row.
+    """
+    family = model.family
+    if family.glm or family.gaussian:
+        is_shifted = family.gaussian and family.link_name == "identity"
+        return is_shifted or (family.link_name == "log" and family.span.high == np.inf)
+    if len(family.parameters) > 1:
+        return False
+    rows = model.rows()[: model.kernel.size]
+    bends = [model.kernel(rows.y, [np.full(len(rows), eta)], rows.columns)[2][0, 0] for eta in (-1.0, 0.0, 1.0)]
+    return bool(np.allclose(bends[0] * bends[2], bends[1] ** 2, rtol=1e-8, atol=0))

@@ -1,0 +1,108 @@
+"""Rows that infinite effects or coefficients predict with certainty. They add nothing to the likelihood, and leave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.errors import SeparationError
+from likreg.likelihood.absorbed.factors import spans_of
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.start_values import constants_and_start
+from likreg.numerics.arrays import Array
+from likreg.sources.memory import MemorySource
+from likreg.sources.model_data import ModelData
+
+_FAR = 100.0  # on the link's scale, or in units of the response: a predictor that is as good as infinite
+_CERTAIN = 1e-14  # a log-likelihood and a slope this small are zero
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """What has left the estimation.
+
+    Attributes:
+        signs: For each level, that of its effect if it is infinite, and else zero.
+        in_groups: The observations of those levels.
+        separated: The other observations that have left.
+    """
+
+    signs: Array
+    in_groups: int = 0
+    separated: int = 0
+
+    @staticmethod
+    def nothing(data: ModelData) -> LeftOut:
+        return LeftOut(np.zeros(sum(counts_of(data)), np.int8))
+
+    def in_words(self, data: ModelData) -> tuple[str, ...]:
+        factors = zip(data.encoder.absorbed, spans_of(counts_of(data)), strict=True)
+        counts = {factor.label: int(np.count_nonzero(self.signs[span])) for factor, span in factors}
+        groups = " and ".join(f"{_counted(n, 'level')} of {label}" for label, n in counts.items() if n)
+        parts = [f"{_counted(self.in_groups, 'observation')} in {groups}, fitted perfectly"] * bool(self.in_groups)
+        return *parts, *[_counted(self.separated, "separated observation")] * bool(self.separated)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def counts_of(data: ModelData) -> list[int]:
+    """How many levels each absorbed factor has."""
+    return [len(factor.levels) for factor in data.encoder.absorbed]
+
+
+def without(data: ModelData, leaving: Array) -> ModelData:
+    """The data less some rows."""
+    if not leaving.any():
+        return data
+    if leaving.all():
+        raise SeparationError(
+            "Every row is predicted perfectly by the absorbed effects and the coefficients (separation), so nothing "
+            f"can be estimated. Does {data.response.label} vary within the levels? If they are small, make them random "
+            "effects, as in (1 | g)."
+        )
+    rows = data.rows[np.flatnonzero(~leaving)]
+    nobs = len(rows) if rows.freq is None or data.encoder.sampling_mean else round(float(rows.freq.sum()))
+    return replace(data, source=MemorySource(rows, data.source.block_size), nobs=nobs)
+
+
+def without_certain_groups(regression: Regression, before: LeftOut) -> tuple[ModelData, LeftOut]:
+    """The data less the levels whose responses all lie at one end, as counts that are all zero do."""
+    data, signs = regression.data, before.signs.copy()
+    if regression.family.gaussian or len(regression.predictors.main.each) > 1:
+        return data, before
+    certain = {side: rows for side in (-1, 1) if (rows := _is_certain(regression, side)).any()}
+    codes, spans, kept = data.rows.absorbed, spans_of(counts_of(data)), np.ones(data.source.n_rows, dtype=bool)
+    is_open = bool(certain)
+    while is_open:  # a level may have only one kind of response left once another has gone
+        is_open = False
+        for side, is_certain in certain.items():
+            for own, span in zip(codes, spans, strict=True):
+                is_lost = np.zeros(span.stop - span.start, dtype=bool)
+                is_lost[own[kept & is_certain]] = True
+                is_lost[own[kept & ~is_certain]] = False
+                if is_lost.any():
+                    signs[span][is_lost], is_open = side, len(certain) > 1
+                    kept &= ~is_lost.take(own)
+    left = without(data, ~kept)
+    return left, replace(before, signs=signs, in_groups=before.in_groups + data.nobs - left.nobs)
+
+
+def _is_certain(regression: Regression, side: int) -> Array:
+    """Whether each row has a probability of one when its main predictor is far out on one side."""
+    kernel, each, constants = regression.kernel, regression.predictors.each, constants_and_start(regression)[0]
+    is_scaled = each[0].parameter.link.name == "identity" and regression.family.levels is None
+    far = side * _FAR * (1 + np.nanmax(np.abs(regression.rows().y)) if is_scaled else 1)
+
+    def of_block(rows: Rows) -> Array:
+        etas = [
+            np.float64(c) if p.formula is None else np.full(len(rows), far if p.parameter.main else c)
+            for p, c in zip(each, constants, strict=True)
+        ]
+        values, gradient, _ = kernel(rows.y, etas, rows.columns)
+        return (np.abs(values) < _CERTAIN) & (np.abs(gradient[0]) < _CERTAIN)
+
+    return regression.source.per_row(of_block)

@@ -1,0 +1,220 @@
+"""The inner solve without a penalty: the effects u that maximise sum_i w_i log f(y_i; eta_i + Z_i u), given theta."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.likelihood.absorbed.factors import EXACT, RIDGE, Factors, Normal
+from likreg.likelihood.absorbed.predictors import Profiled
+from likreg.likelihood.latent.modes import _definite as definite
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.predictors import Linear
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.threads import in_parallel
+from likreg.sources.memory import cut
+
+T = TypeVar("T")
+
+_LAST_STEP = 1e-9  # after a Newton step with this decrement, the next would be near rounding
+_STALLED = 1e-5  # a smaller decrement that no longer halves is rounding already
+_ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
+_STEPS, _HALVINGS = 200, 40
+_ROUGH, _FINE = 1e-2, 1e-9  # the tolerances of the solves for a step, and for the slopes at the mode
+_LONGEST = 2.0  # step in an effect on the log or logit scale, beyond which Newton's method overshoots
+_FLAT = 1e-12  # of a row's information: an effect with less is as good as infinite, and stays where it is
+_MOVING = 1e-3  # a last step this long in a row's predictor shows that it has no finite limit
+_CERTAIN = 1e-6  # minus the log-probability of a row that is predicted perfectly
+_PATIENCE = 10  # further steps, for rows that still move away from their responses to turn back
+
+
+class Point(NamedTuple):
+    """The log-likelihood at some effects, with each row's terms times its frequency.
+
+    Attributes:
+        predictors: Those at the point. Their slopes are those of an earlier one.
+        gradient: In the main predictors, (q, n).
+        weights: Minus its derivatives in all predictors, (q, K, n).
+    """
+
+    predictors: Profiled
+    value: float
+    gradient: Floats
+    weights: Floats
+
+
+class Mode(NamedTuple):
+    """The maximum.
+
+    Attributes:
+        precision: The most information that one working coordinate can have there.
+        separated: Where the coefficients were free too, the rows that only infinite ones fit; None if there are none.
+    """
+
+    predictors: Profiled
+    precision: float
+    separated: Array = None
+
+
+@dataclass(frozen=True, eq=False)
+class InnerSolve:
+    """Newton's method over the effects of `factors`, added to the main predictors of `regression`."""
+
+    regression: Regression
+    factors: Factors
+
+    def _by_block(self, function: Callable[[Rows, slice], T]) -> list[T]:
+        size = self.regression.source.block_size
+        blocks = list(enumerate(cut(self.regression.rows(), size)))
+        with np.errstate(all="ignore"):
+            return in_parallel(lambda each: function(each[1], slice(each[0] * size, (each[0] + 1) * size)), blocks)
+
+    def at(self, predictors: Profiled) -> Point:
+        kernel, moved, n = self.regression.kernel, predictors.moved, self.factors.n_rows
+        gradient, weights = np.empty((len(moved), n)), np.empty((len(moved), len(predictors.each), n))
+
+        def fill(rows: Rows, some: slice) -> float:
+            values, slopes, bends = kernel(rows.y, predictors.at(rows, predictors.theta), rows.columns)
+            for j, k in enumerate(moved):
+                np.multiply(slopes[k], 1.0 if rows.freq is None else rows.freq, out=gradient[j, some])
+                np.multiply(bends[k], -1.0 if rows.freq is None else -rows.freq, out=weights[j, :, some])
+            return rows.total(values)
+
+        return Point(predictors, sum(self._by_block(fill)), gradient, weights)
+
+    @np.errstate(all="ignore")
+    def mode(self, start: Profiled, free: Floats | None = None) -> Mode | None:
+        """The maximum from `start`, over the effects and any columns of `free`; None if none is found."""
+        point: Point | None = self.at(start)
+        before, patience, reach = np.inf, _PATIENCE, 1.0
+        for _ in range(_STEPS):
+            if point is None:
+                return None
+            scores = np.array([self.factors.sums(each) for each in point.gradient])[:, :, None]
+            if not np.isfinite(point.value + scores.sum() + (typical := self._typical_weight(point))):
+                return None
+            normal, step, convexified = self._newton(point, scores, typical)
+            decrement, change, here = float(np.vdot(step, scores)), np.zeros(start.size), point.predictors
+            if free is not None and free.size:
+                # A separating column has as little information as the decrement, which the slopes' error must not hide.
+                tolerance = _ROUGH * np.sqrt(min(before / (typical * self.factors.n_rows), 1.0))
+                here = self.with_slopes(convexified or point, normal, max(tolerance, EXACT))
+                change, gain = self._coefficients(convexified or point, here, free)
+                decrement += gain
+            if not np.isfinite(decrement):
+                return None
+            decrement /= self._dispersion(point)
+            moved = replace(here.following(here.theta + change), theta=here.theta + change)
+            if not convexified and (decrement < _LAST_STEP or before / 2 < decrement < _STALLED):
+                after = replace(moved, effects=moved.effects + step)
+                separated = None if free is None else self._separated(point, after, typical)
+                if separated is None or separated[1] or not (patience := patience - 1):
+                    slopes = self.with_slopes(point._replace(predictors=here), normal, _FINE).slopes
+                    precision = max(typical, float(np.abs(point.weights).mean(axis=2).max())) * self.factors.n_rows
+                    return Mode(replace(after, slopes=slopes), precision, separated and separated[0])
+            longest = _LONGEST if self._is_unitless else reach * _LONGEST / np.sqrt(typical)
+            value, reach, before = point.value, reach * (1 + (np.abs(step).max() > longest)), decrement
+            point = convexified = None  # each holds several numbers for each row
+            del normal
+            point = self._stepped(value, here, change, step, longest)
+        return None
+
+    @property
+    def _is_unitless(self) -> bool:
+        family = self.regression.family
+        return family.levels is not None or family.parameters[0].link.name not in ("identity", "inverse", "sqrt")
+
+    def _typical_weight(self, point: Point) -> float:
+        return float(np.abs(point.weights[0, point.predictors.moved[0]]).mean())
+
+    def _dispersion(self, point: Point) -> float:
+        """A quasi-likelihood has none of its own to measure a decrement by."""
+        if not self.regression.family.quasi:
+            return 1.0
+        return float(np.vdot(point.gradient, point.gradient) / np.abs(point.weights).sum()) or 1.0
+
+    def _newton(self, point: Point, scores: Floats, typical: float) -> tuple[Normal, Floats, Point | None]:
+        """Z'WZ and the step in the effects. Where that is not definite, also the point whose weights stand in."""
+        moved, least = point.predictors.moved, _FLAT * min(typical, 1.0)
+        own = point.weights if len(moved) == point.weights.shape[1] else point.weights[:, moved]
+        normal = Normal(self.factors, own, ridge=RIDGE, least=least)
+        if np.isfinite(step := normal.solve(scores, _ROUGH**2)[:, :, 0]).all():
+            return normal, step, None
+        weights = point.weights.copy()
+        weights[:, moved] = own = definite(own)
+        normal = Normal(self.factors, own, ridge=RIDGE, least=least)
+        return normal, normal.solve(scores, _ROUGH)[:, :, 0], point._replace(weights=weights)
+
+    def with_slopes(self, point: Point, normal: Normal, tolerance: float = _FINE) -> Profiled:
+        """The point's predictors, with the slopes that its weights give."""
+        here, rows = point.predictors, self.regression.rows()
+        cross = np.empty(here.slopes.shape)
+        for own, weights in zip(cross, point.weights, strict=True):
+            for predictor, each in zip(here.each, weights, strict=True):
+                if isinstance(predictor, Linear):
+                    own[:, predictor.span] = self.factors.cross(each, predictor.matrix(rows)) @ predictor.transform
+                else:
+                    own[:, predictor.span.start] = self.factors.sums(each)
+        return replace(here, slopes=normal.solve(cross, tolerance, here.slopes))
+
+    def _coefficients(self, point: Point, here: Profiled, free: Floats) -> tuple[Floats, float]:
+        """Newton's step in the directions `free` of the main coefficients, as the effects follow, and its decrement."""
+
+        def sums(rows: Rows, some: slice) -> tuple[Floats, Floats]:
+            designs = [here.design(rows, k)[1] for k in here.moved]
+            score = sum(np.dot(own[some], columns) for own, columns in zip(point.gradient, designs, strict=True))
+            return np.asarray(score), np.sum(
+                [
+                    np.dot(np.multiply(left.T, weights[k, some], order="C"), right)
+                    for left, weights in zip(designs, point.weights, strict=True)
+                    for k, right in zip(here.moved, designs, strict=True)
+                ],
+                axis=0,
+            )
+
+        score, information = map(sum, zip(*self._by_block(sums), strict=True))
+        score, factored = score @ free, ScaledSymmetric(free.T @ information @ free)
+        step = factored.solve(score) if factored.is_definite() else factored.pseudo_solve(score, RIDGE)
+        return free @ step, float(step @ score)
+
+    def _stepped(self, value: float, here: Profiled, change: Floats, step: Floats, longest: float) -> Point | None:
+        """First with each effect's step cut short apart, so that one that overshoots holds no other back."""
+        length, own = 1.0, step.clip(-longest, longest)
+        for _ in range(_HALVINGS):
+            moved = here.following(theta := here.theta + length * change)
+            trial = self.at(replace(moved, theta=theta, effects=moved.effects + own))
+            if trial.value >= value - _ROUNDING * (1 + abs(value)):
+                return trial
+            del trial
+            length /= 2
+            own = (length * step).clip(-length * longest, length * longest) if length > 0.1 else length * step
+        return None
+
+    def _separated(self, point: Point, after: Profiled, typical: float) -> tuple[Array, bool] | None:
+        """The rows that the last step still takes towards certainty, and whether it moves no others.
+
+        If so, the step is a direction in which the likelihood rises for ever (Albert and Anderson, 1984).
+        """
+        before, kernel = point.predictors, self.regression.kernel
+        least = _MOVING if self._is_unitless else _MOVING / np.sqrt(typical)
+        if (
+            max(np.abs(after.effects - before.effects).max(), np.abs(after.theta - before.theta).max(initial=0))
+            < least / 100
+        ):
+            return None
+
+        def of_block(rows: Rows, some: slice) -> Array:
+            etas, further = before.at(rows, before.theta), after.at(rows, after.theta)
+            steps = np.array([further[k] - etas[k] for k in before.moved])
+            is_moving = np.abs(steps).max(axis=0) > least
+            is_certain = np.abs(kernel(rows.y, etas, rows.columns)[0]) < _CERTAIN
+            is_leaving = (steps * point.gradient[:, some]).sum(axis=0) < 0
+            return np.array([is_moving & is_certain & ~is_leaving, is_moving & is_certain & is_leaving])
+
+        separated, leaving = np.concatenate(self._by_block(of_block), axis=1)
+        return (separated, not leaving.any()) if separated.any() else None
