@@ -29,6 +29,10 @@ def test_every_kind_renders_odd_names_and_touches_no_global_state(kind):
     settings, open_figures = dict(matplotlib.rcParams), pyplot.get_fignums()
     if kind == "random":
         fit = lr.fit("`$\\y$` ~ `$_$` + (1 | Student)", data)
+    elif kind == "survival":
+        fit = lr.fit("Surv(`$_$`, Cards > 1) ~ Student", data, "weibull")
+    elif kind == "rootogram":
+        fit = lr.fit("`$\\y$` ~ `$_$` + Student", data, "poisson")
     else:
         fit = lr.ols("`$\\y$` ~ `$_$` + Student", data)
     image = fit.plot(kind)._repr_png_()

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from likreg.errors import DataError
 from likreg.plots.likelihood import chosen
-from likreg.plots.style import GREY, colour, footnote, literal, panels
+from likreg.plots.style import GREY, colour, footnote, literal, panels, ratio_axis
 from likreg.results.fit import Fit
 
 MAX_COEFFICIENTS = 100
@@ -22,9 +23,14 @@ def coefficients(
 ) -> Figure:
     """By default, the main formula's coefficients without the intercept. `exp` gives odds or rate ratios."""
     table = fit.table(level, exp).loc[_slopes(fit) if params is None else chosen(fit, params)]
+    return forest(ax, table, level, exp, f"Covariance: {fit._covariance.label}.", "Use params=.")[0]
+
+
+def forest(ax: Any, table: pd.DataFrame, level: float, exp: bool, note: str, remedy: str) -> tuple[Figure, Axes]:
+    """A line for each row of a table of estimates, which are ratios if `exp`. `remedy` is for too many rows."""
     if len(table) > MAX_COEFFICIENTS:
-        raise DataError(f"{len(table):,} estimates are past this plot's limit of {MAX_COEFFICIENTS}. Use params=.")
-    figure, (ax,) = panels(ax, size=(7.2, 1.1 + 0.32 * max(len(table), 3)))
+        raise DataError(f"{len(table):,} estimates are past this plot's limit of {MAX_COEFFICIENTS}. {remedy}")
+    figure, (ax,) = panels(ax, size=(7.2, 1.3 + 0.32 * max(len(table), 3)))
     places = np.arange(len(table))
     ax.axvline(float(exp), color=GREY, linewidth=0.8)
     ax.hlines(places, table.conf_low, table.conf_high, color=colour(0), linewidth=2)
@@ -35,15 +41,12 @@ def coefficients(
         text = _in_figures(row.estimate, row.conf_low, row.conf_high)
         ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small", color=GREY)
     if exp:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-        is_wide = np.ptp(np.log10(ax.get_xlim())) > 1
-        ax.xaxis.set_minor_formatter(NullFormatter() if is_wide else FormatStrFormatter("%g"))
+        ratio_axis(ax)
     ax.set(xlabel=f"{'Ratio' if exp else 'Estimate'}, with {level * 100:g}% interval", ylim=(len(table) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    footnote(ax, f"Covariance: {fit._covariance.label}.")
-    return figure
+    footnote(ax, note)
+    return figure, ax
 
 
 def _in_figures(estimate: float, low: float, high: float) -> str:

@@ -12,29 +12,40 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
+from likreg.errors import DataError
 from likreg.numerics.arrays import Array, Floats
+from likreg.plots.observations import Observations, proportions
 from likreg.plots.points import MAX_POINTS, largest, scatter, thin, trend
-from likreg.plots.style import GREY, colour, footnote, literal, panels
-from likreg.plots.variables import Variables
+from likreg.plots.style import GREY, colour, footnote, literal, name_ticks, panels
+from likreg.plots.variables import MAX_TICKS, Variables
 from likreg.results.fit import Fit
+from likreg.tables.columns import as_number, read_column
 
 PANELS = ("residuals", "qq", "scale", "leverage")
+_CONSTANT = 1e-8  # leverages that differ by less, relatively, differ by rounding
 
 
-def diagnostics(which: Sequence[str], fit: Fit, ax: Any, *, seed: Any = 0) -> Figure:
-    """Some of the `PANELS`. `seed` draws the quantile residuals of a discrete or censored response."""
-    drawing = _Panels(fit, seed)
+def diagnostics(which: Sequence[str], fit: Fit, ax: Any, *, x: str | None = None, seed: Any = 0) -> Figure:
+    """Some of the `PANELS`, against any column `x` in place of the fitted values.
+
+    `seed` draws the quantile residuals of a discrete or censored response.
+    """
+    if x is not None and not {"residuals", "scale"} & set(which):
+        raise DataError("x= takes the place of the fitted values, so it is for plot('residuals') and plot('scale').")
+    drawing = _Panels(fit, x, seed)
     figure, axes = panels(ax, len(which))
     for name, each in zip(which, axes, strict=True):
         getattr(drawing, name)(each)
-    if len(drawing.scaled) > MAX_POINTS:
-        footnote(axes[-1], thin(len(drawing.scaled), keep=[0])[1] + " Curves use every row.")
+    notes = [thin(len(drawing.scaled), keep=[0])[1], "Curves use every row."] * (len(drawing.scaled) > MAX_POINTS)
+    if notes := notes + ["Open triangles are censored rows."] * bool(drawing.sides.any()):
+        footnote(axes[-1], " ".join(notes))
     return figure
 
 
 @dataclass(frozen=True, eq=False)
 class _Panels:
     fit: Fit
+    x: str | None
     seed: Any
 
     @cached_property
@@ -66,17 +77,21 @@ class _Panels:
             f"Fitted {parameter or self.variables.modelled}"
         )
 
+    @cached_property
+    def sides(self) -> Array:
+        return Observations.of(self.fit._model.family, self.variables.data).sides
+
     def residuals(self, ax: Axes) -> None:
         plain = self.fit._estimate.is_normal and not self.variables.data.weighted
         y = self.fit.residuals().to_numpy() if plain else self.scaled
         ax.axhline(0, color=GREY, linewidth=0.8)
-        self._points(ax, self.fitted[0], y, np.abs(y))
-        ax.set(title="Residuals against fitted", xlabel=self.fitted[1], ylabel="Residual" if plain else self.name)
+        self._against(ax, self.x, y, np.abs(y))
+        ax.set(title=literal(f"Residuals against {self.x or 'fitted'}"), ylabel="Residual" if plain else self.name)
 
     def scale(self, ax: Axes) -> None:
         y = np.sqrt(np.abs(self.scaled))
-        self._points(ax, self.fitted[0], y, y)
-        ax.set(title="Spread against fitted", xlabel=self.fitted[1], ylabel=f"√|{self.name}|")
+        self._against(ax, self.x, y, y)
+        ax.set(title=literal(f"Spread against {self.x or 'fitted'}"), ylabel=f"√|{self.name}|")
 
     def qq(self, ax: Axes) -> None:
         order = np.argsort(self.scaled)[: np.count_nonzero(~np.isnan(self.scaled))]
@@ -90,6 +105,11 @@ class _Panels:
     def leverage(self, ax: Axes) -> None:
         h, cooks = self.fit.influence().to_numpy().T
         ax.axhline(0, color=GREY, linewidth=0.8)
+        if np.ptp(h) <= _CONSTANT * h.max():  # as in a balanced design, where a factor says more
+            factors = [name for name in self.variables.factors if len(self.variables.levels[name] or ()) <= MAX_TICKS]
+            self._against(ax, next(iter(factors), None), self.scaled, np.abs(self.scaled))
+            ax.set(title=f"Residuals at a constant leverage of {h[0]:.3g}", ylabel=self.name)
+            return
         self._points(ax, h, self.scaled, cooks, smooth=False, keep=largest(h, 50))
         ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel=self.name)
         ax.ticklabel_format(axis="x", scilimits=(-4, 3))
@@ -105,10 +125,32 @@ class _Panels:
         if ax.get_legend_handles_labels()[0]:
             ax.legend(frameon=False, fontsize="small")
 
+    def _against(self, ax: Axes, name: str | None, y: Floats, notable: Floats) -> None:
+        """The fitted values, or a column: a number with a trend, or a factor with the mean at each level."""
+        variables = self.variables
+        ax.set_xlabel(self.fitted[1] if name is None else literal(name))
+        if name is None:
+            self._points(ax, self.fitted[0], y, notable)
+        elif not variables.levels.get(name) and (column := variables.column(name)).dtype.kind in "fiuMm":
+            values, missing = read_column(column, name)
+            self._points(
+                ax, np.where(missing if missing is not None else False, np.nan, as_number(values, name)), y, notable
+            )
+            if variables.is_date(name) or column.dtype.kind == "M":
+                ax.xaxis_date()  # matplotlib too counts days from 1970
+        else:
+            codes, values = variables.groups(name, MAX_TICKS)
+            places = np.where(codes < 0, np.nan, codes + np.random.default_rng(0).uniform(-0.2, 0.2, len(y)))
+            self._points(ax, places, y, notable, smooth=False)
+            known = np.isfinite(places + y)
+            where, means, _ = proportions(codes[known], y[known], variables.counts[known], binned=False)
+            ax.hlines(means, where - 0.3, where + 0.3, color=colour(1), linewidth=1.8)
+            name_ticks(ax, [variables.text(name, value) for value in values])
+
     def _points(self, ax: Axes, x: Floats, y: Floats, notable: Floats, smooth: bool = True, keep: Array = ()) -> None:
         """The points, with the three most `notable` named by their index."""
         drawn, _ = thin(len(x), np.union1d(largest(notable, 50), np.asarray(keep, dtype=int)))
-        scatter(ax, x[drawn], y[drawn], len(drawn), color=colour(0))
+        scatter(ax, x[drawn], y[drawn], sides=self.sides[drawn])
         if smooth:
             ax.plot(*trend(x, y, self.variables.counts), color=colour(1), linewidth=1.8)
         named, middle = largest(notable, 3), np.mean(ax.get_xlim())

@@ -1,145 +1,200 @@
-"""The data with the fitted mean, and box plots by group."""
+"""The data with the fitted mean."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from likreg.errors import DataError, listing, require_choice
-from likreg.numerics.quantiles import sample_quantiles
-from likreg.plots.points import MAX_POINTS, scatter, thin
-from likreg.plots.style import DASHES, MARKERS, PALETTE, colour, footnote, literal, panels
-from likreg.plots.variables import Variables
+from likreg.inference.prediction.settings import response_name, values_at
+from likreg.likelihood.regression.model import Regression
+from likreg.numerics.arrays import Array, Floats
+from likreg.plots.observations import Observations, draw_proportions, proportions
+from likreg.plots.points import scatter, thin
+from likreg.plots.style import DASHES, PALETTE, colour, dodged, footnote, legend, literal, marker, name_ticks, panels
+from likreg.plots.variables import MAX_TICKS, Variables
 from likreg.results.fit import Fit
-
-MAX_BOXES = 60
 
 
 def fitted(
-    fit: Fit, ax: Any, *, x: str | None = None, by: str | None = None, interval: str = "confidence", level: float = 0.95
+    fit: Fit,
+    ax: Any,
+    *,
+    x: str | None = None,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    interval: str = "confidence",
+    level: float = 0.95,
 ) -> Figure:
-    """The response against `x`, with a line and a band for each group of `by`. The rest are held at typical values."""
+    """The response against `x`, with a line and a band for each group of `by`. The rest are `at` typical values."""
     regression = fit._estimate.tangent.as_regression("A plot of the fit")
     variables, family = Variables(regression.data, regression.family.mean_columns), regression.family
-    if x is None and by is None and not family.levels:
-        x = variables.default_x()
-        by = next((name for name in variables.factors if name != x and len(variables.levels[name] or ()) <= 6), None)
-    if (x := variables.default_x() if x is None else x) is None:
+    given = {name: variables.as_held(name, values) for name, values in values_at(at, variables.levels).items()}
+    settled = [name for name, values in given.items() if len(values) == 1]
+    if x is not None and by is None:
+        by = next((name for name in given if name not in (x, *settled)), None)
+    elif by is None and not family.levels:
+        x = variables.default_x(given)
+        few = (name for name in variables.factors if len(variables.levels[name] or ()) <= 6)
+        by = next((name for name in (*given, *few) if name not in (x, *settled)), None)
+    if (x := variables.default_x([by, *settled]) if x is None else x) is None:
         raise DataError("This formula has no variable to plot against. Try plot('box') or plot('profile').")
     require_choice("variable of the formulas", x, variables.levels)
     if by == x:
         raise DataError(f"x= and by= are both {x!r}. Give two different variables.")
-    n = len(variables.y)
-    most = len(DASHES) if family.levels else len(PALETTE)
-    groups, values = (np.zeros(n, dtype=int), [None]) if by is None else variables.groups(by, most, numbers=True)
-    places, ticks = variables.groups(x, MAX_BOXES) if variables.levels[x] else (variables.frame[x].to_numpy(), None)
-    needs_all = interval == "prediction" or not regression.data.formulas  # weights, or a matrix's constant
-    slopes = [name for each in regression.data.encoder.grouped for name in each.design.variables]
-    read = variables.frame if needs_all else [*variables.levels, *family.columns.values(), *slopes]
-    held = {name: variables.typical(name) for name in read}
-    parameter = None if family.mean or interval == "prediction" else family.parameters[0].label
-
-    figure, (ax,) = panels(ax)
-    drawn, thinned = thin(n)
-    sizes, missing = variables.counts / variables.counts.mean(), False
-    for k, value in enumerate(values):
-        own, style = groups == k, {"color": colour(k), "marker": MARKERS[k % len(MARKERS)]}
-        label = None if by is None else literal(variables.text(by, value))
-        dodge = (k - (len(values) - 1) / 2) * 0.7 / len(values) if ticks else 0.0
-        if not family.levels:
-            rows = drawn[own[drawn]]
-            jitter = np.random.default_rng(k).uniform(-0.2, 0.2, len(rows)) / len(values) + dodge if ticks else 0
-            where = variables.shown(x, places[rows] + jitter)
-            scatter(ax, where, variables.y[rows], len(drawn), sizes[rows], label=label, **style)
-        if by not in variables.levels:  # the model does not tell these groups apart
-            own, style["color"] = np.ones(n, dtype=bool), colour(0) if by is None else "black"
-        if not own.any() or (k and by not in variables.levels):
-            continue
-        grid = np.arange(len(ticks)) + dodge if ticks else np.linspace(places[own].min(), places[own].max(), 200)
-        new = pd.DataFrame(held | {x: ticks or grid} | ({by: value} if by in variables.levels else {}))
-        ends = fit.predict_interval(new, interval, level, parameter=parameter, random="average")
-        missing |= bool(ends.estimate.isna().to_numpy().any())
-        style["linestyle"] = DASHES[k % len(DASHES)]
-        if not family.levels:
-            _band(ax, variables.shown(x, grid), ends, style, at_ticks=bool(ticks))
-        for j, name in enumerate(family.levels or ()):
-            style |= {"color": colour(j), "label": literal(name) + (f", {label}" if label else "")}
-            _band(ax, variables.shown(x, grid), ends.xs(name, axis=1, level=1), style, at_ticks=bool(ticks))
-
-    response = regression.data.response
-    ax.set(xlabel=literal(x), ylabel=literal("Probability" if family.levels else variables.modelled))
-    if ticks:
-        _name_ticks(ax, [variables.text(x, tick) for tick in ticks])
-    if by is not None or family.levels:
-        title = ", ".join(name for name in (family.levels and response.label, by) if name)
-        for handle in ax.legend(title=literal(title), frameon=False).legend_handles:
-            handle.set_alpha(1)
-            getattr(handle, "set_sizes", list)([30])
-    rest = [f"{name} = {variables.text(name, held[name])}" for name in variables.levels if name not in (x, by)]
-    subject = parameter or ("latent mean" if family.censored_value else "mean")
-    notes = [
-        f"Fitted {subject} with {level * 100:g}% {interval} {'intervals' if ticks else 'band'}"
-        + (f", at {listing(rest, 4)}." if rest else "."),
-        thinned,
-        "Gaps: the aliased design cannot estimate them." * missing,
-    ]
-    footnote(ax, " ".join(filter(None, notes)))
-    return figure
+    if several := [name for name in given if name not in (x, by, *settled)]:
+        raise DataError(f"at= has several values of {several[0]}. To draw each, add by={several[0]!r}.")
+    drawing = _Drawing(fit, regression, variables, x, by, given, interval, level)
+    return drawing.of_levels(ax) if family.levels else drawing.of_numbers(ax)
 
 
-def _band(ax: Axes, grid: Any, ends: pd.DataFrame, style: dict[str, Any], *, at_ticks: bool) -> None:
-    if at_ticks:
-        ax.vlines(grid, ends.conf_low, ends.conf_high, color="black", linewidth=1.5, zorder=3)
-        style = style | {"linestyle": "", "markeredgecolor": "black", "markersize": 8, "zorder": 4}
-    else:
-        ax.fill_between(grid, ends.conf_low, ends.conf_high, color=style["color"], alpha=0.2, linewidth=0)
-        style = style | {"marker": "", "linewidth": 2}
-    ax.plot(grid, ends.estimate, **style)
+@dataclass(eq=False)
+class _Drawing:
+    """One plot. Rows in which a factor has another level than `at` gives it are left out."""
 
+    fit: Fit
+    regression: Regression
+    variables: Variables
+    x: str
+    by: str | None
+    at: dict[str, list[Any]]
+    interval: str
+    level: float
 
-def _name_ticks(ax: Axes, names: list[str]) -> None:
-    crowded = max(map(len, names)) * len(names) > 60
-    turn: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(range(len(names)), list(map(literal, names)), fontsize="x-small" if len(names) > 25 else None, **turn)
+    def __post_init__(self) -> None:
+        variables, family, data, x, by = self.variables, self.regression.family, self.regression.data, self.x, self.by
+        self.groups, self.values = np.zeros(len(variables.y), dtype=int), [None]
+        if by is not None:
+            most = len(DASHES) if family.levels else len(PALETTE)
+            self.groups, self.values = variables.groups(by, most, numbers=True, chosen=self.at.get(by))
+        self.places, self.ticks = variables.frame[x].to_numpy(), None
+        if variables.levels[x]:
+            self.places, self.ticks = variables.groups(x, MAX_TICKS, chosen=self.at.get(x))
+        self.kept = ~np.isnan(variables.y)
+        for name in filter(variables.levels.get, self.at):
+            self.kept &= variables.frame[name].isin(self.at[name]).to_numpy()
+        needs_all = self.interval == "prediction" or not data.formulas  # weights, or a matrix's constant
+        slopes = [name for each in data.encoder.grouped for name in each.design.variables]
+        read = variables.frame if needs_all else [*variables.levels, *family.columns.values(), *slopes]
+        self.held = {name: variables.typical(name) for name in read if name in variables.frame}
+        self.held |= {name: values[0] for name, values in self.at.items()}
+        self.parameter = None if family.mean or self.interval == "prediction" else family.parameters[0].label
+        is_rate = family.link_name == "log" and data.designs[0].has_offset and not family.levels
+        self.is_rate, self.has_gaps = is_rate and x not in variables.exposures, False
 
+    def of_numbers(self, given: Any) -> Figure:
+        variables, family, data, by = self.variables, self.regression.family, self.regression.data, self.by
+        figure, (ax,) = panels(given)
+        seen, sizes = Observations.of(family, data), variables.counts
+        if self.is_rate:
+            exposure = data.source.per_row(lambda rows: np.exp(np.asarray(rows.offsets[0])))
+            seen, sizes = seen.per(exposure), sizes * exposure
+        if family.response == "binary":
+            sizes = sizes * variables.weights
+        is_binary = family.response == "binary" and np.isin(seen.y, [0, 1]).all()
+        shifts = dodged(len(self.values)) * bool(self.ticks)
+        rows = np.flatnonzero(self.kept & (self.groups >= 0))
+        drawn, thinned = thin(len(rows) * (not (is_binary and self.ticks)))
+        own, where = self.groups[drawn := rows[drawn]], self.places[drawn]
+        if self.ticks:
+            where = where + shifts[own] + np.random.default_rng(0).uniform(-0.2, 0.2, len(drawn)) / len(self.values)
+        where, areas = variables.shown(self.x, where), np.clip(sizes[drawn] / sizes.mean(), 0.4, 6)
+        scatter(ax, where, seen.y[drawn], own, areas / (1 + 2 * is_binary), seen.sides[drawn])
+        if (wide := seen.is_interval[drawn]).any():
+            ends = seen.low[drawn][wide], seen.high[drawn][wide]
+            ax.vlines(where[wide], *ends, colors=list(map(colour, own[wide])), linewidth=0.8, alpha=0.4)
+        for k, shift in enumerate(shifts):
+            if is_binary:
+                self._proportions(ax, k, seen.y, sizes, shift, colour(k))
+            is_modelled = by is None or by in variables.levels  # or else one curve serves all the groups
+            if is_modelled or not k:
+                style = {"color": colour(k) if is_modelled else "black", "linestyle": DASHES[k % len(DASHES)]}
+                self._band(ax, *self._curve(k), shift * is_modelled, marker=marker(k), **style)
+        ax.set_ylabel(literal(variables.rate if self.is_rate else variables.modelled))
+        if by is not None:
+            entries = {variables.text(by, value): (colour(k), marker(k)) for k, value in enumerate(self.values)}
+            legend(ax, by, entries, beside=given is None)
+        self._finish([ax], thinned, seen.note, has_circles=bool(is_binary))
+        return figure
 
-def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
-    """The response's quartiles in each group of `by`, with whiskers to the last rows within 1.5 IQR (Tukey, 1977)."""
-    data = fit._estimate.likelihood.as_regression("A box plot").data
-    variables = Variables(data)
-    if data.response.levels:
-        raise DataError(f"A box plot needs a numeric response, and {data.response.label} has levels. Try plot('fit').")
-    by = next(iter(variables.factors), None) if by is None else by
-    groups, values = (np.zeros(len(variables.y), dtype=int), ["all"]) if by is None else variables.groups(by, MAX_BOXES)
-    figure, (ax,) = panels(ax)
-    most, thinned = MAX_POINTS // len(values), False
-    for k in range(len(values)):
-        own = (groups == k) & ~np.isnan(variables.y)
-        if not own.any():
-            continue
-        y, counts = variables.y[own], variables.counts[own]
-        q1, median, q3 = sample_quantiles(y, counts, [0.25, 0.5, 0.75])
-        inside = (q1 - 1.5 * (q3 - q1) <= y) & (y <= q3 + 1.5 * (q3 - q1))
-        far = np.unique(y[~inside])
-        if len(far) > most:
-            far, thinned = far[np.linspace(0, len(far) - 1, most).astype(int)], True
-        whiskers = {"whislo": y[inside].min(initial=q1), "whishi": y[inside].max(initial=q3)}
-        ax.bxp(
-            [{"q1": q1, "med": median, "q3": q3, "fliers": far, **whiskers}],
-            [k],
-            widths=0.55,
-            patch_artist=True,
-            manage_ticks=False,
-            boxprops={"facecolor": (colour(0), 0.3), "edgecolor": colour(0)},
-            medianprops={"color": "black", "linewidth": 2},
-            flierprops={"markersize": 4, "markerfacecolor": colour(0), "markeredgewidth": 0, "alpha": 0.6},
-        )
-    _name_ticks(ax, [variables.text(by or "", value) for value in values])
-    ax.set(xlabel=literal(by or ""), ylabel=literal(data.response.label), xlim=(-0.6, len(values) - 0.4))
-    if thinned:
-        footnote(ax, f"Boxes use every row. At most {most:,} outliers are drawn for each.")
-    return figure
+    def of_levels(self, given: Any) -> Figure:
+        """A panel for each group, unless the caller gives one Axes for all."""
+        variables, levels, by = self.variables, self.regression.family.levels or (), self.by
+        count = 1 if given is not None and np.size(given) == 1 else len(self.values)
+        figure, axes = panels(given, count, columns=3 if count == 3 else 2, size=(3.8, 4.2) if count > 1 else None)
+        shared = len(self.values) // count
+        shifts = dodged(len(levels) * shared).reshape(len(levels), shared) * bool(self.ticks)
+        for k, value in enumerate(self.values):
+            ax, (grid, ends), nth = axes[k % count], self._curve(k), k % shared
+            for j, name in enumerate(levels):
+                style = {"color": colour(j), "linestyle": DASHES[nth], "marker": marker(nth)}
+                self._band(ax, grid, ends.xs(name, axis=1, level=1), shifts[j, nth], **style)
+                self._proportions(ax, k, variables.y == j, variables.counts, shifts[j, nth], colour(j))
+            if by is not None and shared == 1:
+                ax.set_title(literal(f"{by} = {variables.text(by, value)}"), fontsize="medium")
+        top = min(max(ax.get_ylim()[1] for ax in axes), 1.03)
+        for ax in axes:
+            ax.set(ylabel="Probability", ylim=(-0.03 * top, top))
+        entries = {str(name): (colour(j), "o") for j, name in enumerate(levels)}
+        if by is not None and shared > 1:
+            entries |= {f"{by} = {variables.text(by, v)}": ("black", marker(k)) for k, v in enumerate(self.values)}
+        legend(axes[-1], response_name(self.regression.data.response), entries, beside=given is None)
+        self._finish(axes, has_circles=True)
+        return figure
+
+    def _curve(self, k: int) -> tuple[Floats, pd.DataFrame]:
+        """Places along x, and the fitted values of group k with their intervals."""
+        x, is_modelled = self.x, self.by in self.variables.levels
+        own = self.kept & ((self.groups == k) | (not is_modelled))
+        span = self.at.get(x) or (self.places[own] if own.any() else self.places)
+        grid = np.arange(len(self.ticks), dtype=float) if self.ticks else np.linspace(np.min(span), np.max(span), 200)
+        new = pd.DataFrame(self.held | {x: self.ticks or grid} | ({self.by: self.values[k]} if is_modelled else {}))
+        ends = self.fit.predict_interval(new, self.interval, self.level, parameter=self.parameter, random="average")
+        self.has_gaps |= bool(ends.estimate.isna().to_numpy().any())
+        if self.is_rate:
+            ends = ends.div(np.exp(self.regression.data.encoder.new_rows(new)[0].offsets[0]), axis=0)
+        return grid, ends
+
+    def _band(self, ax: Axes, grid: Floats, ends: pd.DataFrame, shift: float, **style: Any) -> None:
+        where = self.variables.shown(self.x, grid + shift)
+        if self.ticks:
+            ax.vlines(where, ends.conf_low, ends.conf_high, color="black", linewidth=1.5, zorder=3)
+            style |= {"linestyle": "", "markeredgecolor": "black", "markersize": 7}
+        else:
+            ax.fill_between(where, ends.conf_low, ends.conf_high, color=style["color"], alpha=0.2, linewidth=0)
+            style |= {"marker": "", "linewidth": 2, "path_effects": [withStroke(linewidth=3.5, foreground="white")]}
+        ax.plot(where, ends.estimate, zorder=4, **style)
+
+    def _proportions(self, ax: Axes, k: int, events: Array, counts: Floats, shift: float, own_colour: str) -> None:
+        own = self.kept & (self.groups == k)
+        where, shares, totals = proportions(self.places[own], events[own], counts[own], binned=not self.ticks)
+        draw_proportions(ax, self.variables.shown(self.x, where + shift), shares, totals, own_colour)
+
+    def _finish(self, axes: list[Axes], *notes: str, has_circles: bool) -> None:
+        variables, family = self.variables, self.regression.family
+        for ax in axes:
+            ax.set_xlabel(literal(self.x))
+            if self.ticks:
+                name_ticks(ax, [variables.text(self.x, tick) for tick in self.ticks])
+        unsaid = (self.x, self.by, *(variables.exposures if self.is_rate and self.interval == "confidence" else ()))
+        rest = [f"{name} = {variables.text(name, self.held[name])}" for name in variables.levels if name not in unsaid]
+        subject = "probability" if family.levels else "rate" if self.is_rate else "mean"
+        subject = self.parameter or "latent " * bool(family.censored_value) + subject
+        first = f"Fitted {subject} with {self.level * 100:g}% {self.interval} {'intervals' if self.ticks else 'band'}"
+        chosen = [name for name in self.at if variables.levels[name] and name not in (self.x, self.by)]
+        free = [name for name in variables.levels if name not in (*unsaid, *chosen)]
+        every = [
+            first + (f", at {listing(rest, 4)}." if rest else "."),
+            *notes,
+            f"Open circles: observed proportions{f', over all {listing(free, 3)}' * bool(free)}." * has_circles,
+            f"Rows with another {listing(chosen)} are left out." * bool(chosen),
+            "Gaps: the aliased design cannot estimate them." * self.has_gaps,
+        ]
+        footnote(axes[-1], " ".join(filter(None, every)))

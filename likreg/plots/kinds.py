@@ -11,12 +11,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from likreg.errors import require_choice
-from likreg.plots import coefficients, diagnostics, fitted, likelihood, random, survival
+from likreg.plots import box, coefficients, diagnostics, fitted, likelihood, means, random, rootogram, survival
 from likreg.results.fit import Fit
 
 KINDS: dict[str, Callable[..., Figure]] = {
     "fit": fitted.fitted,
-    "box": fitted.box,
+    "means": means.means,
+    "contrasts": means.contrasts,
+    "box": box.box,
+    "rootogram": rootogram.rootogram,
     "diagnostics": partial(diagnostics.diagnostics, diagnostics.PANELS),
     **{name: partial(diagnostics.diagnostics, [name]) for name in diagnostics.PANELS},
     "profile": likelihood.profile,
@@ -43,7 +46,7 @@ def _default(fit: Fit, ax: Any, options: dict[str, Any]) -> str:
         return "coefficients"
     if family.ends and set(options) <= {"by", "level"}:
         return "survival"
-    if {"x", "by"} & set(options):
+    if {"x", "by", "at"} & set(options):
         return "fit"
     if (family.cdf or (family.mean and family.variance)) and not family.levels:
         return "residuals" if ax is not None and np.size(ax) == 1 else "diagnostics"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.markers import MarkerStyle
 
 from likreg.numerics.arrays import Array, Floats
+from likreg.plots.style import MARKERS, PALETTE
 
 MAX_POINTS = 5000
 
@@ -27,10 +28,20 @@ def largest(values: Floats, count: int) -> Array:
     return finite if len(finite) <= count else finite[np.argpartition(values[finite], -count)[-count:]]
 
 
-def scatter(ax: Axes, x: Array, y: Array, count: int, sizes: Array = 1.0, **options: Any) -> None:
-    """Points that grow smaller and fainter with the `count` of points in the whole plot."""
-    area, alpha = np.interp(np.log10(count), [1.5, 3.7], [26, 7]), np.interp(np.log10(count), [1.5, 3.7], [0.8, 0.3])
-    ax.scatter(x, y, s=area * sizes, alpha=float(alpha), linewidths=0, **options)
+def scatter(ax: Axes, x: Array, y: Array, groups: Array = 0, sizes: Array = 1.0, sides: Array = 0) -> None:
+    """Points in a random order, so that no group hides another. The more there are, the smaller and fainter.
+
+    A censored point is an open triangle, which points up where its side is 1 and down where it is -1.
+    """
+    order = np.random.default_rng(0).permutation(len(x)) if np.any(groups) else np.arange(len(x))
+    groups, sizes, sides = (np.broadcast_to(each, len(x))[order] for each in (groups, sizes, sides))
+    count = np.log10(max(len(x), 1))
+    area, alpha = np.interp(count, [1.5, 3.7], [26, 7]), float(np.interp(count, [1.5, 3.7], [0.8, 0.3]))
+    colours, is_open = to_rgba_array(PALETTE, alpha)[groups], sides != 0
+    fills, widths = colours * np.where(is_open[:, None], [1, 1, 1, 0], 1), 0.9 * is_open
+    points = ax.scatter(x[order], y[order], area * sizes, facecolors=fills, edgecolors=colours, linewidths=widths)
+    shapes = [style.get_path().transformed(style.get_transform()) for style in map(MarkerStyle, [*MARKERS, "^", "v"])]
+    points.set_paths([shapes[k] for k in np.where(is_open, -1 - (sides > 0), groups % len(MARKERS))])
 
 
 def trend(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,13 @@ import pandas as pd
 
 from likreg.design.block import raw_column
 from likreg.errors import DataError, require_choice
+from likreg.inference.prediction.settings import mean_name, value_text
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
 from likreg.sources.model_data import ModelData
-from likreg.tables.columns import level_label
+from likreg.tables.columns import as_number, read_column
+
+MAX_TICKS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,39 +53,73 @@ class Variables:
     def factors(self) -> list[str]:
         return [name for name, levels in self.levels.items() if levels]
 
+    @cached_property
+    def weights(self) -> Floats:
+        """Precision weights or trials."""
+        return self.data.source.per_row(lambda rows: np.ones(len(rows)) * np.asarray(rows.columns.get("weights", 1.0)))
+
     @property
     def modelled(self) -> str:
         """The axis label of the fitted mean."""
-        response = self.data.response
-        return f"P({response.label} = {response.levels[-1]})" if response.levels else response.label
+        return mean_name(self.data.response)
 
-    def default_x(self) -> str | None:
-        """The first number that takes more than two values and is no mere offset, or else the first variable."""
-        terms = " ".join([*(term.label for design in self.data.designs for term in design.terms), *self.columns])
-        terms += self.data.formulas[0] if self.data.curve else ""
-        numbers = (name for name, levels in self.levels.items() if not levels and name in terms)
-        return next((name for name in numbers if self.frame[name].nunique() > 2), next(iter(self.levels), None))
+    @cached_property
+    def exposures(self) -> list[str]:
+        """The variables that only offsets read."""
+        parts = [part.node for design in self.data.designs for term in design.terms for part in term.parts]
+        in_terms = {node.value for part in parts for node in part.walk() if node.kind == "name"}
+        in_offsets = {
+            node.value for offset in self.data.designs[0].offsets for node in offset.walk() if node.kind == "name"
+        }
+        return [name for name in self.levels if name in in_offsets - in_terms - set(self.columns)]
 
-    def groups(self, name: str, most: int, *, numbers: bool = False) -> tuple[Array, list[Any]]:
+    @property
+    def rate(self) -> str:
+        """The axis label of the response over exp(offset)."""
+        first, *more = (offset.args[0] for offset in self.data.designs[0].offsets)
+        if first.kind == "call" and first.value == "log" and len(first.args) == 1 and not more:
+            unit = first.args[0].label
+            return f"{self.modelled} / {unit if first.args[0].kind == 'name' else f'({unit})'}"
+        return f"{self.modelled} / exp({' + '.join(node.label for node in (first, *more))})"
+
+    def default_x(self, taken: Collection[Any] = ()) -> str | None:
+        """The first number that takes more than two values, or else the first variable. An exposure comes last."""
+        names = sorted(self.levels, key=lambda name: (name in taken, name in self.exposures))
+        free = (name for name in names if not self.levels[name] and name not in (*taken, *self.exposures))
+        return next((name for name in free if self.frame[name].nunique() > 2), next(iter(names), None))
+
+    def column(self, name: str) -> Any:
+        """Any column of the table."""
+        if name in self.frame:
+            return self.frame[name]
+        table = self.data.source.gathered(lambda rows: rows.table)
+        require_choice("column", name, self.frame.columns if table is None else table.names)
+        column, dtype = self.data.source.gathered(lambda rows: raw_column(rows, name)), table.column(name).dtype
+        return pd.Series(column, dtype=dtype if isinstance(dtype, pd.CategoricalDtype) else None).infer_objects()
+
+    def groups(
+        self, name: str, most: int, *, numbers: bool = False, chosen: list[Any] | None = None
+    ) -> tuple[Array, list[Any]]:
         """Each row's group, or -1, and the groups' values, by any column of the table.
 
-        With `numbers`, one that takes too many values is grouped around its 10th, 50th and 90th percentiles.
+        With `numbers`, one that takes too many values is grouped around its 10th, 50th and 90th percentiles. The groups
+        may be `chosen` levels of a variable, or values around which to group a number.
         """
-        if name in self.frame:
-            column = self.frame[name]
-        else:
-            table = self.data.source.gathered(lambda rows: rows.table)
-            require_choice("column", name, self.frame.columns if table is None else table.names)
-            column = self.data.source.gathered(lambda rows: raw_column(rows, name))
-            if isinstance(dtype := table.column(name).dtype, pd.CategoricalDtype):
-                column = pd.Categorical(column, dtype=dtype)
+        column = self.column(name)
+        if chosen is not None and len(chosen) > most:
+            raise DataError(f"at= has {len(chosen):,} values of {name}, but this plot can tell at most {most} apart.")
+        if chosen is not None:
+            return (pd.Index(chosen).get_indexer(column), chosen) if self.levels[name] else _nearest(column, chosen)
         codes, values = pd.factorize(column, sort=True)
         if len(values) <= most:
             return codes, pd.Index(values).tolist()
         if not numbers or name not in self.levels or self.levels[name]:
             raise DataError(f"{name} has {len(values):,} values, but this plot can tell at most {most} groups apart.")
-        centres = np.unique(sample_quantiles(column.to_numpy(), self.counts, [0.1, 0.5, 0.9]))
-        return np.searchsorted((centres[1:] + centres[:-1]) / 2, column.to_numpy()), centres.tolist()
+        return _nearest(column, sample_quantiles(column.to_numpy(), self.counts, [0.1, 0.5, 0.9]))
+
+    def as_held(self, name: str, values: list[Any]) -> list[Any]:
+        """A user's values of a variable, as `frame` would hold them."""
+        return values if self.levels[name] else as_number(read_column(pd.Index(values), name)[0], name).tolist()
 
     def typical(self, name: str) -> Any:
         """A number's median, or a factor's commonest level."""
@@ -99,6 +137,9 @@ class Variables:
         return (np.asarray(values) * 86400).astype("datetime64[s]") if self.is_date(name) else values
 
     def text(self, name: str, value: Any) -> str:
-        if not isinstance(value, float):
-            return level_label(value)
-        return str(self.shown(name, value))[:10] if self.is_date(name) else f"{value:.6g}"
+        return value_text(value, "date" if self.is_date(name) else None)
+
+
+def _nearest(column: pd.Series, centres: Array) -> tuple[Array, list[Any]]:
+    centres = np.unique(centres)
+    return np.searchsorted((centres[1:] + centres[:-1]) / 2, column.to_numpy()), centres.tolist()

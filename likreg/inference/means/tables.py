@@ -17,7 +17,15 @@ from likreg.inference.means.grid import Grid, read_together, reference_grid
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.intervals import wald_ends
 from likreg.inference.prediction.link_scale import predictors_of, quantity_on
-from likreg.inference.prediction.settings import Numbers, names_in, value_text, values_at, variables_of
+from likreg.inference.prediction.settings import (
+    Numbers,
+    mean_name,
+    names_in,
+    response_name,
+    value_text,
+    values_at,
+    variables_of,
+)
 from likreg.inference.testing.term_table import TermTable
 from likreg.inference.wald import COLUMNS, critical_value, wald_columns
 from likreg.numerics.arrays import Array, Floats, float64
@@ -67,9 +75,11 @@ class MarginalMeans:
         columns[:, 4:] = np.sort(wald_ends(quantity, centre, half), axis=0).T
         if not quantity.domain.low < 0 < quantity.domain.high:
             columns[:, 2:4] = np.nan
-        subject = _subject(model, parameter, scale)
+        subject, condition = _subject(model, parameter, scale)
         index = _with_levels(grid.cells.to_frame(index=False), quantity.levels, model)
-        return self._table(columns, index, df, [f"Marginal means of {subject}"], grid, focal, used)
+        table = self._table(columns, index, df, [f"Marginal means of {subject}{condition}"], grid, focal, used)
+        table.attrs["subject"] = subject
+        return table
 
     @np.errstate(all="ignore")
     def contrasts(
@@ -109,9 +119,8 @@ class MarginalMeans:
         groups = cells.drop(columns=focal).iloc[:: len(compared)]
         index = groups.loc[groups.index.repeat(len(names))].reset_index(drop=True)
         index.insert(index.shape[1], ":".join(focal), names * n_groups)
-        heading = [
-            f"{'Exponentiated d' if exp else 'D'}ifferences of marginal means of {_subject(model, parameter, 'link')}"
-        ]
+        differences_of = "Exponentiated differences" if exp else "Differences"
+        heading = [f"{differences_of} of marginal means of {_subject(model, parameter, 'link')[0]}"]
         heading += [_ADJUSTMENTS[method].format(k=len(compared), m=len(names))] * (len(names) > 1)
         levels = [model.family.parameters[k].label for k in used] if len(used) > 1 else None
         return self._table(columns, _with_levels(index, levels, model), df, heading, grid, focal, used)
@@ -155,18 +164,19 @@ class MarginalMeans:
         return table
 
 
-def _subject(model: FittedModel, parameter: str | None, scale: str) -> str:
-    """What the means are of, in words."""
+def _subject(model: FittedModel, parameter: str | None, scale: str) -> tuple[str, str]:
+    """What the means are of, in words, and what qualifies that."""
     family, response = model.family, model.encoder.response
     own = family.parameters[predictors_of(model, parameter)[0]]
     is_mean = parameter is None and (scale == "response" or family.mean_parameter == 0)
-    name = f"P({response.label} = {response.levels[-1]})" if response.levels else response.label
-    name = f"P({response.label})" if family.levels else "latent " * bool(family.censoring) + name
-    name = name if is_mean else f"the linear predictor of {response.label}" if family.levels else own.label
-    is_linear = own.link.name == "identity" and (family.mean_parameter == 0 or not is_mean)
+    if family.levels and parameter is None:
+        name = f"{'P' if is_mean else 'predictor'}({response_name(response)})"
+    else:
+        name = "latent " * bool(family.censoring) + mean_name(response) if is_mean else own.label
     if scale == "link" and own.link.name != "identity":
-        name += f", on the {own.link.name} scale"
-    return name + ", with the random effects at zero" * (bool(model.encoder.grouped) and not is_linear)
+        name = f"{own.link.name}({name})"
+    is_linear = scale == "link" or (own.link.name == "identity" and (family.mean_parameter == 0 or not is_mean))
+    return name, ", with the random effects at zero" * (bool(model.encoder.grouped) and not is_linear)
 
 
 def _pairs(compared: pd.DataFrame, against: Any, n_families: int) -> tuple[Array, Array]:
@@ -188,5 +198,7 @@ def _with_levels(index: pd.DataFrame, levels: Sequence[Any] | None, model: Fitte
     """These columns as an index, with each row repeated for any levels of the response."""
     if levels:
         index = index.loc[index.index.repeat(len(levels))]
-        index.insert(index.shape[1], model.encoder.response.label, list(levels) * (len(index) // len(levels)), True)
+        index.insert(
+            index.shape[1], response_name(model.encoder.response), list(levels) * (len(index) // len(levels)), True
+        )
     return pd.MultiIndex.from_frame(index) if index.shape[1] > 1 else pd.Index(index.iloc[:, 0])

@@ -10,7 +10,9 @@ import pandas as pd
 
 from likreg.design.block import Rows, raw_column
 from likreg.design.derivatives import FocalVariable
+from likreg.design.encoder import factor_of
 from likreg.errors import DataError, listing, require_choice
+from likreg.formula.response import Response
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.sources.model_data import ModelData
 from likreg.tables.columns import as_number, level_label, read_column
@@ -98,6 +100,21 @@ def in_words(values: Mapping[str, Iterable[Any]], kinds: Mapping[str, str]) -> s
     """Such as "x = 1.5, g = a"."""
     texts = {name: " and ".join(value_text(value, kinds.get(name)) for value in own) for name, own in values.items()}
     return listing((f"{name} = {text}" for name, text in texts.items()), 8)
+
+
+def response_name(response: Response) -> str:
+    """Its label, without any `factor()` around it; of a `Surv`, that of its time."""
+    if response.form is not None and "time" in response.form.names:
+        return response.expressions[response.form.names.index("time")].label
+    return (response.form is None and factor_of(response.expressions[0])) or response.label
+
+
+def mean_name(response: Response) -> str:
+    """What the response's mean is, in words."""
+    if response.kind == "binary" and response.form is not None:
+        return f"Proportion of {response.expressions[0].label}"
+    name = response_name(response)
+    return f"P({name} = {response.levels[-1]})" if response.kind == "binary" and response.levels else name
 
 
 def value_text(value: Any, kind: str | None) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from likreg.design.contrasts import Design, Part, Term
+from likreg.design.encoder import factor_of
 from likreg.likelihood.protocol import Description, ModelTerm
 from likreg.likelihood.regression.estimability import ESTIMABLE
 from likreg.likelihood.regression.predictors import Linear
@@ -114,12 +115,12 @@ def describe(likelihood: Regression) -> Description:
         for k, formula in enumerate(data.formulas)
     )
     event = f"{response.label} = {response.levels[-1]}" if family.response == "binary" and response.levels else ""
-    references = {
-        name: f"{name} = {levels[0]}"
-        for design in data.designs
-        for name, levels in design.variables.items()
-        if levels and f"{name}[T.{levels[-1]}]" in design.labels
-    }
+    designs = [*data.designs, *(each.design for each in data.encoder.grouped)]
+    parts = [part for design in designs for term in design.terms for part in term.parts if part.first]
+    named = [(factor_of(part.node) or part.node.label, part.levels) for part in parts]
+    if family.response == "nominal":
+        named.insert(0, (factor_of(response.expressions[0]) or response.label, response.levels))
+    references = dict.fromkeys(f"{name} = {level_label(levels[0])}" for name, levels in named if levels)
     return Description(
         response.label,
         family.name,
@@ -127,7 +128,7 @@ def describe(likelihood: Regression) -> Description:
         formulas,
         data.n_dropped,
         event,
-        tuple(references.values()),
+        tuple(references),
         likelihood.censored,
         data.dropped,
     )
