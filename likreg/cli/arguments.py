@@ -16,8 +16,9 @@ _EXAMPLES = """examples:
 """
 _FAMILIES = (
     "normal (the default), student_t, poisson, quasipoisson, binomial, quasibinomial, gamma, inverse_gaussian, "
-    "negative_binomial, beta, laplace, 'quantile(0.9)', multinomial, ordinal, weibull, lognormal, loglogistic, "
-    "exponential, zero_inflated_poisson, zero_inflated_negative_binomial or hurdle_poisson"
+    "negative_binomial, beta, beta_binomial, tweedie, laplace, 'quantile(0.9)', multinomial, ordinal, weibull, "
+    "lognormal, loglogistic, exponential, zero_inflated_poisson, zero_inflated_negative_binomial, hurdle_poisson or "
+    "hurdle_negative_binomial"
 )
 
 
@@ -128,7 +129,9 @@ def _conflict(options: argparse.Namespace) -> str | None:
     if options.cov == "HAC" and options.lags is None:
         return "--cov HAC needs --lags N"
     is_normal = (
-        options.family == "normal" and options.link in (None, "identity") and not (options.firth or options.reml)
+        options.family in ("normal", "gaussian")
+        and options.link in (None, "identity")
+        and not (options.firth or options.reml)
     )
     if (options.ols or options.compare_ols) and not (is_normal and (options.start or len(options.formulas) == 1)):
         return "--ols and --compare-ols are for the normal family, with the identity link and one formula"

@@ -21,6 +21,8 @@ _DISTRIBUTIONS = (
     "inverse_gaussian",
     "negative_binomial",
     "beta",
+    "beta_binomial",
+    "tweedie",
     "laplace",
     "weibull",
     "lognormal",

@@ -98,6 +98,11 @@ def extreme_value_tails(x: Array) -> Tails:
     return jnp.where(left, series, log1mexp(-jnp.where(left, 1.0, rate))), -jnp.exp(x)
 
 
+def gumbel_tails(x: Array) -> Tails:
+    """Both log tails of F(x) = exp(-exp(-x))."""
+    return extreme_value_tails(-x)[::-1]
+
+
 def cauchy_tails(x: Array) -> Tails:
     """Both log tails of F(x) = 1/2 + arctan(x) / π."""
     t = jnp.where(x < 0, -x, x)

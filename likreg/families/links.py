@@ -129,6 +129,13 @@ LINKS: dict[str, Link] = {
             "extreme_value_tails",
         ),
         _probability_link(
+            "loglog",
+            lambda mu: -np.log(-np.log(mu)),
+            lambda eta: np.exp(-_extreme_value_rate(-eta)),
+            lambda eta: namespace(eta).exp(-eta - _extreme_value_rate(-eta)),
+            "gumbel_tails",
+        ),
+        _probability_link(
             "cauchit",
             lambda mu: np.sin(np.pi * (mu - 0.5)) / np.sin(np.pi * np.minimum(mu, 1 - mu)),
             lambda eta: np.arctan2(1.0, -eta) / np.pi,

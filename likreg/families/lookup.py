@@ -11,6 +11,7 @@ from likreg.families.family import Family
 from likreg.families.probing import detect_counts
 
 BUILT_IN: dict[str, Family] = {}
+_IN_R = {"gaussian": "normal", "Gamma": "gamma", "inverse.gaussian": "inverse_gaussian"}
 
 
 def register(*plain: Family, **combined: Family) -> None:
@@ -37,5 +38,6 @@ def resolve(family: str | Family) -> Family:
         raise DataError(f"{getattr(family, '__name__', family)} is not a family yet: decorate it with @lr.family(...).")
     if isinstance(family, str) and (tau := re.fullmatch(r"quantile\((\d*\.?\d+(e-\d+)?)\)", family)):
         return quantile(float(tau[1]))
-    require_choice("family", family, BUILT_IN, known_as={"gaussian": "normal", "lad": "laplace"})
+    family = _IN_R.get(family, family) if isinstance(family, str) else family
+    require_choice("family", family, BUILT_IN, known_as={"lad": "laplace"})
     return BUILT_IN[family]

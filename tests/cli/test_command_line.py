@@ -134,7 +134,7 @@ def test_plot(likreg, tmp_path):
         (["*.csv", FORMULA], "No such file"),
         ([".", FORMULA], "error: . is a folder"),
         (["credit.csv", FORMULA, "--encoding", "runes"], "unknown encoding"),
-        (["credit.csv", FORMULA, "--family", "gaussian"], "Did you mean 'normal'"),
+        (["credit.csv", FORMULA, "--family", "lad"], "Did you mean 'laplace'"),
         (["credit.csv", FORMULA, "--format", "stata"], "cannot be read as stata"),
         (["credit.csv", FORMULA, *["--cluster", "Age"] * 3], "twice at most"),
         (["credit.csv", FORMULA, "--cov", "hc9"], "HC3"),

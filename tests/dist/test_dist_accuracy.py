@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 
 from likreg import dist
-from likreg.families.links import LINKS
+from likreg.families.links import LINKS, Domain
 from likreg.likelihood.autodiff.kernel import third_derivatives
 
 EPS = np.finfo(float).eps
 INVERSES = {"identity": lambda eta: eta, "log": mp.exp, "logit": lambda eta: 1 / (1 + mp.exp(-eta))}
+INVERSES["power"] = lambda eta: 1 + INVERSES["logit"](eta)
+LINKS = LINKS | {"power": Domain(1, 2).link}
 
 
 @pytest.fixture(autouse=True)
@@ -86,7 +88,7 @@ def around(means, sd, zs, whole=False):
 
 ZS = (-30, -3, -0.4, 0.01, 1.1, 8, 300)
 SIZES = (1e-3, 0.3, 1, 2, 7.9, 8.1, 20, 1e3, 1e6, 1e8, 1e10, 1e15)
-TRIALS = {"binomial_12": 12.0, "binomial_huge": 1e10, "binomial_large": 1e4}
+TRIALS = {"binomial_12": 12.0, "binomial_huge": 1e10, "binomial_large": 1e4, "beta_binomial": 40.0}
 AT_ZERO = SimpleNamespace(logpdf=lambda _, mu, theta: dist.negative_binomial.logzero(mu, theta))
 
 
@@ -94,6 +96,39 @@ def binomial(trials):
     return lambda y, p: (
         y * mp.log(p) + (trials - y) * mp.log1p(-p) - log_beta(y + 1, trials - y + 1) - mp.log(trials + 1)
     )
+
+
+def module_of(name):
+    return (
+        AT_ZERO
+        if name == "negative_binomial_zero"
+        else getattr(dist, "binomial" if name.startswith("binomial") else name)
+    )
+
+
+def beta_binomial(y, mu, phi):
+    a, b = mu * phi, (1 - mu) * phi
+    return log_beta(y + a, 40 - y + b) - log_beta(a, b) - log_beta(y + 1, 41 - y) - mp.log(41)
+
+
+def beta_binomial_tails(y, mu, phi):
+    masses = [mp.binomial(40, k) * mp.rf(mu * phi, k) * mp.rf((1 - mu) * phi, 40 - k) for k in range(41)]
+    lower, upper = mp.fsum(masses[: int(y) + 1]), mp.fsum(masses[int(y) + 1 :])
+    return both(min(lower, upper) / (lower + upper), lower < upper)
+
+
+@functools.cache
+def tweedie_series(y, phi, power):
+    """Over every term that is within 1e-30 of the largest. Which those are depends only on the rounded arguments."""
+    shape, peak = (2 - power) / (power - 1), round(float(y ** (2 - power) / (phi * (2 - power))) + 0.123)
+    z = shape * mp.log(y / (power - 1)) - (1 + shape) * mp.log(phi) - mp.log(2 - power)
+    reach = int(12.123 * np.sqrt(peak * float(power - 1)) + 28.123 * float(power - 1) + 4)
+    counts = range(max(peak - reach, 1), peak + reach)
+    return mp.log(mp.fsum(mp.exp(j * z - mp.loggamma(j + 1) - mp.loggamma(j * shape)) for j in counts) / y)
+
+
+def tweedie(y, mu, phi, p):
+    return (y * mu ** (1 - p) / (1 - p) - mu ** (2 - p) / (2 - p)) / phi + (tweedie_series(y, phi, p) if y else 0)
 
 
 # name: links, reference, points (y, *parameters)
@@ -150,6 +185,27 @@ DENSITIES = {
         ),
         grid([1e-30, 0.02, 0.5, 0.52, 1 - 1e-10], [1e-12, 0.03, 0.5, 1 - 1e-9], (4, 6, 16, *SIZES)),
     ),
+    "beta_binomial": (
+        ("logit", "log"),
+        beta_binomial,
+        grid([0, 1, 19, 40], [1e-12, 0.03, 0.5, 1 - 1e-9], SIZES),
+    ),
+    "tweedie": (
+        ("log", "log", "power"),
+        tweedie,
+        grid([0, 1e-30, 2.1], [1e-6, 2], [1e4, 0.7], [1.02, 1.5, 1.97])
+        # Each side of where the series becomes an integral, and beyond.
+        + [
+            (1, 1.1, 1 / (count * (2 - p)), p)
+            for p, edge in ((1.1, 25.6), (1.5, 15), (1.97, 29.1))
+            for count in (0.99 * edge, 1.01 * edge, 120)
+        ],
+    ),
+    "weibull": (
+        ("log", "log"),
+        lambda y, scale, k: mp.log(k / y) + k * mp.log(y / scale) - (y / scale) ** k,
+        grid([1e-30, 1.9, 50], [2], [0.01, 1, 30]),
+    ),
     "categorical": (
         ("identity",) * 3,
         lambda y, *etas: -mp.log1p(sum(mp.exp(eta - etas[int(y)]) for k, eta in enumerate(etas) if k != y)),
@@ -203,6 +259,22 @@ TAILS = {
         lambda y, mu, phi: beta_tails(mu * phi, (1 - mu) * phi, y),
         grid([1e-30, 0.02, 0.5, 0.52, 1 - 1e-10], [0.03, 0.5, 0.99], [0.1, 4, 16, 1e4]),
     ),
+    "beta_binomial": (("logit", "log"), beta_binomial_tails, grid([0, 19, 39], [1e-3, 0.5, 0.9], [0.01, 4, 1e4])),
+    "weibull": (
+        ("log", "log"),
+        lambda y, scale, k: (mp.log(-mp.expm1(-((y / scale) ** k))), -((y / scale) ** k)),
+        grid([1e-30, 1.9, 5], [2], [0.01, 1, 5]),
+    ),
+    "lognormal": (
+        ("log", "log"),
+        lambda y, median, sigma: both(mp.ncdf(-abs(mp.log(y / median)) / sigma), y < median),
+        grid([1e-30, 1.9, 1e30], [2], [0.01, 1, 30]),
+    ),
+    "loglogistic": (
+        ("log", "log"),
+        lambda y, median, k: (-mp.log1p((median / y) ** k), -mp.log1p((y / median) ** k)),
+        grid([1e-30, 1.9, 1e30], [2], [0.01, 1, 5]),
+    ),
 }
 
 
@@ -229,7 +301,7 @@ def exact_derivatives(function, etas):
 
 def compare(name, table, outputs, rtol, atol):
     links, reference, points = table[name]
-    module = AT_ZERO if name == "negative_binomial_zero" else getattr(dist, "binomial" if name in TRIALS else name)
+    module = module_of(name)
     y, *parameters = np.array(points, dtype=float).T
     etas = np.array([LINKS[link].forward(values) for link, values in zip(links, parameters, strict=True)])
 
@@ -265,13 +337,14 @@ def compare(name, table, outputs, rtol, atol):
 @pytest.mark.parametrize("name", DENSITIES)
 def test_density(name):
     # A slope in theta or df is as small as 1 / theta, and must keep its digits even so.
-    vanishing = name in ("student_t", "negative_binomial", "negative_binomial_zero")
+    vanishing = name in ("student_t", "negative_binomial", "negative_binomial_zero", "beta_binomial")
+    terms = 40 * 39 / 2 if name == "beta_binomial" else 1  # its slope is a difference of sums over pairs of trials
     compare(
         name,
         DENSITIES,
         ["logpdf"],
         (1e-12, 1e-10, 1e-9),
-        lambda order, point, f: (1e-13 + EPS * abs(f)) / max(1, vanishing * order and point[-1]),
+        lambda order, point, f: (1e-13 + EPS * abs(f)) / max(1, vanishing * order and point[-1] / terms),
     )
 
 
@@ -306,7 +379,7 @@ def exact_third_derivatives(function, etas):
 def test_third_derivatives(name, output):
     """Laplace's approximation takes them beside the Hessian, so that is what their error is measured against."""
     links, reference, points = (DENSITIES if output == "logpdf" else TAILS)[name]
-    module = AT_ZERO if name == "negative_binomial_zero" else getattr(dist, "binomial" if name in TRIALS else name)
+    module = module_of(name)
     points = points[:: 1 + 4 * (len(points) > 100)]
     y, *parameters = np.array(points, dtype=float).T
     etas = tuple(LINKS[link].forward(values) for link, values in zip(links, parameters, strict=True))

@@ -21,7 +21,12 @@ FAR = [3, 45, 240, 400, 700]
 EXPONENTS = [0.3, *FAR, *(-eta for eta in FAR)]
 POWERS = [1e-150, 1e-110, 1e-80, 1e-9, 0.3, 1e9, 1e80, 1e110, 1e150]
 LINE = [*EXPONENTS, 1e9, -1e9, 1e80, -1e80, 1e150, -1e150]
-RANGES = {"log": EXPONENTS, "cloglog": EXPONENTS, "identity": [*POWERS, 1e300, -2.0, -1e80, -1e150, -1e300]}
+RANGES = {
+    "log": EXPONENTS,
+    "cloglog": EXPONENTS,
+    "loglog": EXPONENTS,
+    "identity": [*POWERS, 1e300, -2.0, -1e80, -1e150, -1e300],
+}
 RANGES |= {"probit": [*EXPONENTS, 1e9, -1e9], "logit": [*EXPONENTS, 1e9, -1e9], "cauchit": LINE}
 
 
@@ -31,7 +36,7 @@ def normal_tail(x):
 
 # Each gives the parameter and one minus it.
 INVERSES = {
-    "identity": lambda eta: (eta, None),
+    "identity": lambda eta: (eta, 1 - eta),
     "log": lambda eta: (mp.exp(eta), -mp.expm1(eta)),
     "sqrt": lambda eta: (eta**2, None),
     "inverse": lambda eta: (1 / eta, None),
@@ -40,6 +45,7 @@ INVERSES = {
     "probit": lambda eta: (normal_tail(eta), normal_tail(-eta)),
     "cloglog": lambda eta: (-mp.expm1(-mp.exp(eta)), mp.exp(-mp.exp(eta))),
     "loglog": lambda eta: (mp.exp(-mp.exp(-eta)), -mp.expm1(-mp.exp(-eta))),
+    "logit on (1, 2)": lambda eta: (1 + 1 / (1 + mp.exp(-eta)), None),
     "cauchit": lambda eta: (mp.atan2(1, -eta) / mp.pi, mp.atan2(1, eta) / mp.pi),
 }
 lgamma = mp.loggamma
@@ -86,8 +92,33 @@ def inflated(base):
     return logpdf
 
 
-def hurdle_poisson(y, mu, zero):
-    return mp.log(zero[1]) + poisson(y, mu) - mp.log(-mp.expm1(-mu[0])) if y else mp.log(zero[0])
+def hurdle(base):
+    def logpdf(y, *parameters):
+        *own, (zero, rest) = parameters
+        return mp.log(rest) + base(y, *own) - mp.log(-mp.expm1(base(0, *own))) if y else mp.log(zero)
+
+    return logpdf
+
+
+@functools.cache
+def tweedie_series(y, phi, power, digits):
+    shape = (2 - power) / (power - 1)
+    z = shape * mp.log(y / (power - 1)) - (1 + shape) * mp.log(phi) - mp.log(2 - power)
+    return mp.log(mp.fsum(mp.exp(j * z - lgamma(j + 1) - lgamma(j * shape)) for j in range(1, 40)) / y)
+
+
+def tweedie(y, mu, phi, power):
+    mu, phi, p = mu[0], phi[0], power[0]
+    return (y * mu ** (1 - p) / (1 - p) - mu ** (2 - p) / (2 - p)) / phi + (
+        tweedie_series(y, phi, p, mp.mp.dps) if y else 0
+    )
+
+
+def beta_binomial(y, mu, phi):
+    """Of four trials."""
+    rising = [(mu[0], int(4 * y)), (mu[1], int(4 - 4 * y))]
+    ways = mp.log(mp.binomial(4, 4 * y)) - mp.fsum(mp.log(1 + k / phi[0]) for k in range(4))
+    return ways + mp.fsum(mp.log(share + k / phi[0]) for share, count in rising for k in range(count))
 
 
 def multinomial(y, *etas):
@@ -125,7 +156,10 @@ TRUTH = {
     "ordinal": (ordinal, [0, 1, 2]),
     "zero_inflated_poisson": (inflated(poisson), [0, 3]),
     "zero_inflated_negative_binomial": (inflated(negative_binomial), [0, 3]),
-    "hurdle_poisson": (hurdle_poisson, [0, 1, 3]),
+    "hurdle_poisson": (hurdle(poisson), [0, 1, 3]),
+    "hurdle_negative_binomial": (hurdle(negative_binomial), [0, 1, 3]),
+    "beta_binomial": (beta_binomial, [0, 0.25, 1]),
+    "tweedie": (tweedie, [0, 2.5]),
 }
 
 
@@ -206,7 +240,9 @@ def test_built_in_family(name, link):
     family, (logpdf, responses) = resolve(name).with_link(link).for_levels("abc"), TRUTH[name]
     logpdf = functools.partial(logpdf, link) if name == "ordinal" else logpdf
     moving = None if link == resolve(name).link_name or family.levels else 1  # the others do not depend on the link
-    assert not (found := list(faults(family, logpdf, responses, moving))), "\n".join(found)
+    moving = 1 if name == "tweedie" else moving  # the true series would need 1e300 terms
+    trials = 4.0 if name == "beta_binomial" else None
+    assert not (found := list(faults(family, logpdf, responses, moving, trials))), "\n".join(found)
 
 
 def test_no_family_is_left_out():

@@ -46,7 +46,7 @@ def test_a_bare_function_or_unknown_name_is_explained():
         with pytest.raises(lr.DataError, match="@lr.family"):
             wrong()
     with pytest.raises(lr.DataError, match="hurdle_poisson"):
-        resolve("gaussian")
+        resolve("gauss")
     with pytest.raises(lr.DataError, match="'identity', 'sqrt'"):
         resolve("poisson").with_link("logit")
 

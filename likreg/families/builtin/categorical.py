@@ -52,7 +52,7 @@ def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
     return density
 
 
-@categorical(ordered=True, intercept=False, absorption=1, links=("logit", "probit", "cloglog", "cauchit"))
+@categorical(ordered=True, intercept=False, absorption=1, links=("logit", "probit", "cloglog", "loglog", "cauchit"))
 def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
     """The cumulative link model, P(Y <= j) = F(cut_j - eta), where F is the link's inverse (McCullagh, 1980)."""
     names = [f"cut{code}" for code in range(1, len(levels))]

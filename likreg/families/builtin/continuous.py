@@ -118,7 +118,7 @@ def _inverse_gaussian_start(y: Floats, weights: Array) -> dict[str, float]:
 @family(
     mu="positive",
     phi="positive",
-    links=("inverse_square", "log", "inverse"),
+    links=("inverse_square", "log", "inverse", "identity"),
     glm=True,
     dispersion="phi",
     mean=lambda mu: mu,
@@ -144,7 +144,7 @@ def _beta_start(y: Floats) -> dict[str, float]:
 @family(
     mu="unit",
     phi="positive",
-    links=("logit", "probit", "cloglog", "cauchit"),
+    links=("logit", "probit", "cloglog", "loglog", "cauchit"),
     response="numeric",
     mean=lambda mu: mu,
     variance=lambda mu, phi: mu * complement(mu) / (1 + phi),

@@ -70,7 +70,7 @@ def _successes(y: Array, mu: Array, weights: Array) -> tuple[Array, ...]:
 # What the binomial and the quasi-binomial share.
 _PROPORTION = {
     "mu": "unit",
-    "links": ("logit", "probit", "cloglog", "cauchit", "log"),
+    "links": ("logit", "probit", "cloglog", "loglog", "cauchit", "log", "identity"),
     "glm": True,
     "mean": lambda mu: mu,
     "variance": lambda mu, weights: mu * complement(mu) / weights,
@@ -102,6 +102,41 @@ def binomial(y: Array, mu: Array, *, weights: Array) -> Array:
 def quasibinomial(y: Array, mu: Array, *, weights: Array) -> Array:
     """The quasi-likelihood y log(mu) + (1 - y) log(1 - mu), for a variance proportional to mu (1 - mu) / weights."""
     return scaled(dist.binomial.logpdf(y, mu), weights)
+
+
+def _beta_binomial_start(y: Floats, weights: Array) -> dict[str, float]:
+    """The method of moments, with phi kept between 1 and 100."""
+    mu, trials = _proportion_start(y, weights)["mu"], float(np.mean(weights))
+    correlation = (spread(y, weights) ** 2 / (mu * (1 - mu)) - 1) / max(trials - 1, 1e-3)
+    return {"mu": mu, "phi": 1 / float(np.clip(correlation, 0.01, 0.5)) - 1}
+
+
+def _mixed_successes(y: Array, mu: Array, phi: Array, weights: Array) -> tuple[Array, ...]:
+    """The arguments of `dist.beta_binomial` for a proportion y of `weights` trials."""
+    xp = namespace(y, weights)
+    return xp.round(y * weights), mu, phi, xp.round(weights)
+
+
+def _beta_binomial_sample(rng: np.random.Generator, mu: Array, phi: Array, weights: Array) -> Floats:
+    return rng.binomial(np.rint(weights).astype(np.int64), rng.beta(mu * phi, (1 - mu) * phi)) / weights
+
+
+@family(
+    mu="unit",
+    phi="positive",
+    links=("logit", "probit", "cloglog"),
+    discrete=True,
+    mean=lambda mu: mu,
+    variance=lambda mu, phi, weights: mu * complement(mu) / weights * (1 + (weights - 1) / (1 + phi)),
+    logcdf=lambda y, mu, phi, weights: dist.beta_binomial.logcdf(*_mixed_successes(y, mu, phi, weights)),
+    logsf=lambda y, mu, phi, weights: dist.beta_binomial.logsf(*_mixed_successes(y, mu, phi, weights)),
+    sample=_beta_binomial_sample,
+    vectorised=True,
+    start=_beta_binomial_start,
+)
+def beta_binomial(y: Array, mu: Array, phi: Array, *, weights: Array) -> Array:
+    """The proportion of successes in `weights` trials, whose probability is beta with mean mu and precision phi."""
+    return dist.beta_binomial.logpdf(*_mixed_successes(y, mu, phi, weights))
 
 
 def _negative_binomial_start(y: Floats) -> dict[str, float]:

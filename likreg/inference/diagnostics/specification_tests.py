@@ -11,6 +11,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.inference.diagnostics.conditional_moments import efficient_moments, partialled, quadratic_form, total
 from likreg.inference.diagnostics.count_tests import count_findings
 from likreg.inference.diagnostics.findings import LEVEL, Finding, confirmed
+from likreg.inference.diagnostics.proportional_odds import proportional_odds
 from likreg.inference.diagnostics.residuals import residuals_of_block
 from likreg.inference.diagnostics.serial_correlation import serial_correlation
 from likreg.inference.prediction.fitted_model import FittedModel
@@ -22,7 +23,15 @@ from likreg.numerics.arrays import Array, Floats
 _CONSTANT = 1e-10  # of a predictor's mean: with a smaller spread it is constant, and has no curvature to test
 # A wrong mean distorts every residual, and a changing spread gives them heavy tails. No test can tell these apart.
 _CONSEQUENCES = {
-    "linearity": ("constant variance", "independence", "normality", "distribution", "overdispersion", "excess zeros"),
+    "linearity": (
+        "constant variance",
+        "independence",
+        "normality",
+        "distribution",
+        "overdispersion",
+        "excess zeros",
+        "proportional odds",
+    ),
     "constant variance": ("normality", "distribution"),
 }
 
@@ -39,6 +48,7 @@ def check_assumptions(estimate: Estimate, model: FittedModel) -> tuple[pd.DataFr
                 "constant variance": _constant_variance(estimate, model),
                 "independence": _independence(estimate, model),
                 "normality" if estimate.is_linear else "distribution": _shape(estimate, model),
+                "proportional odds": proportional_odds(estimate),
                 **count_findings(estimate, model),
             }
     rows, notes = {}, [each for each in findings.values() if isinstance(each, str)]
