@@ -50,7 +50,7 @@ class MarginalMeans:
     @np.errstate(all="ignore")
     def means(self, variables: Any, by: Any, at: Any, scale: str, level: float, parameter: str | None) -> TermTable:
         """A row for each cell; for a categorical response, one for each level of those."""
-        model = self.model.having(parameter)
+        model = self.model.having(parameter).under(self.covariance)
         quantity = quantity_on(scale, model, parameter, "A mean")
         on_link, k = predictors_of(model, parameter), quantity.predictor
         used = on_link if scale == "link" else range(len(model.predictors.each)) if k is None else [k]
@@ -68,6 +68,7 @@ class MarginalMeans:
         gradient = sum(on_etas[j][..., None] * (grid.slopes(j) + is_natural * origins[j])[:, None] for j in used)
         has_error = np.isfinite(natural[:, used]).all(axis=1)[:, None] & np.isfinite(values).reshape(len(rows), -1)
         values, (errors, df) = values.ravel(), self._errors(model, gradient, has_error)
+        errors = model.widened(errors, np.ravel(model.shared_variance(on_etas)))
 
         columns = wald_columns(values, errors, df, level)
         centre = natural[:, k] if k is not None else quantity.link.forward(values)

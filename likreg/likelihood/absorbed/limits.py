@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.errors import SeparationError
 from likreg.likelihood.absorbed.factors import spans_of
+from likreg.likelihood.observations import numbered_rows
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.start_values import constants_and_start
 from likreg.numerics.arrays import Array
@@ -105,4 +107,8 @@ def _is_certain(regression: Regression, side: int) -> Array:
         values, gradient, _ = kernel(rows.y, etas, rows.columns)
         return (np.abs(values) < _CERTAIN) & (np.abs(gradient[0]) < _CERTAIN)
 
-    return regression.source.per_row(of_block)
+    rows = regression.rows()
+    if rows.columns or not regression.family.discrete:
+        return regression.source.per_row(of_block)
+    codes, values = pd.factorize(rows.y)  # the answer depends on y alone, which has few values
+    return MemorySource(replace(numbered_rows(len(values)), y=values), kernel.size).per_row(of_block).take(codes)

@@ -91,7 +91,7 @@ class InnerSolve:
     def mode(self, start: Profiled, free: Floats | None = None) -> Mode | None:
         """The maximum from `start`, over the effects and any columns of `free`; None if none is found."""
         point: Point | None = self.at(start)
-        before, patience, reach = np.inf, _PATIENCE, 1.0
+        before, gain, patience, reach = np.inf, np.inf, _PATIENCE, 1.0
         for _ in range(_STEPS):
             if point is None:
                 return None
@@ -100,7 +100,8 @@ class InnerSolve:
                 return None
             normal, step, convexified = self._newton(point, scores, typical)
             decrement, change, here = float(np.vdot(step, scores)), np.zeros(start.size), point.predictors
-            if free is not None and free.size:
+            # A step in the coefficients costs as much again, so it waits until the effects have caught up.
+            if free is not None and free.size and decrement < max(gain, _STALLED * self._dispersion(point)):
                 # A separating column has as little information as the decrement, which the slopes' error must not hide.
                 tolerance = _ROUGH * np.sqrt(min(before / (typical * self.factors.n_rows), 1.0))
                 here = self.with_slopes(convexified or point, normal, max(tolerance, EXACT))
