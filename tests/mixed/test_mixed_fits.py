@@ -1,5 +1,6 @@
 """Fits with random effects, against the dense normal density, direct integration and closed forms."""
 
+import cloudpickle
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -154,9 +155,11 @@ def test_units_order_labels_frequencies_and_dask_change_nothing(table, response,
     lazy, eager = (lr.fit(formula, each, family, nodes=1) for each in (dd.from_pandas(table, npartitions=3), table))
     assert_same(lazy.with_cov("cluster"), eager.with_cov("cluster"))
     assert_allclose(lazy.random_effects(), eager.random_effects(), rtol=1e-6)
+    assert cloudpickle.dumps(lazy._estimate.likelihood.scores(lazy._estimate.theta))  # as a cluster would
 
 
 def test_a_partition_of_one_row_keeps_its_weight(table):
+    table = table.assign(w=table.w + 1)
     lazy = dd.from_map(table.iloc.__getitem__, [slice(1), slice(1, None)], meta=table[:0])
     assert_same(*(lr.fit("y ~ x + (1 | g)", each, weights="w") for each in (lazy, table)))
 

@@ -79,11 +79,11 @@ def shared_scores(regression: Regression, structure: Structure, nodes: int, thet
     """Each unit's score under ML, shared among its observations. Only their sums over whole units have a meaning."""
     predictors, kernel = regression.predictors, regression.kernel
 
-    @np.errstate(all="ignore")
     def block(rows: Rows, function: Callable[[DenseBlock], Any]) -> Any:
         scores = np.empty((len(rows), structure.size))
         for joint in joints_of(replace(rows, position=np.arange(len(rows))), predictors, kernel, structure, None):
-            _, by_row, by_level, *_ = laplace.slopes(joint, joint.require_mode(theta), nodes)
+            with np.errstate(all="ignore"):  # as a decorator, it could not be sent to Dask's workers
+                _, by_row, by_level, *_ = laplace.slopes(joint, joint.require_mode(theta), nodes)
             counts = np.ones(len(joint.unweighted)) if joint.freq is None else joint.freq
             shares = [predictors.row_scores(joint.unweighted, by_row / counts)]
             for term in structure.terms:
