@@ -62,7 +62,7 @@ def fit(
         start: Starting values, by label. Names that the main formula uses, and are not columns, make it nonlinear.
         starts: How many seeded random starts to try, beyond those that the likelihood's shape calls for.
         firth: Penalise a binomial or Poisson likelihood by Jeffreys's prior (Firth, 1993), for finite estimates.
-        reml: Integrate out the main coefficients (REML). By default, only a linear mixed model does.
+        reml: Integrate out the main coefficients (REML). By default, linear mixed models and those with smooths do.
         nodes: Of the quadrature over random effects. By default, as many as accuracy needs; 1 is Laplace's method.
         device: A JAX device, or a name such as "gpu", to hold the rows.
 
@@ -95,6 +95,16 @@ def fit(
     if firth or reml:
         likelihood.require_unabsorbed("firth=True" if firth else "REML")
     with noting(likelihood.data.dropped):
+        if any(design.smooths for design in likelihood.data.designs):
+            if firth or starts or device is not None:
+                option = "firth=True" if firth else "starts=" if starts else "device="
+                raise DataError(f"{option} does not work with s() or ridge().")
+            likelihood.require_unweighted("The choice of smoothness", "Use ns(x, df) in place of s(x).")
+            from likreg.estimation.smoothing import Smoothing
+            from likreg.likelihood.smooths.model import smoothed_model
+
+            smoothed = smoothed_model(likelihood, reml, nodes)
+            return Fit(Smoothing().fit(smoothed, _started(smoothed, smoothed.start(), start), fixed))
         if reml or likelihood.data.encoder.grouped:
             if firth or device is not None:
                 raise DataError(f"{'firth=True' if firth else 'device='} does not work with random effects or REML.")
@@ -210,6 +220,8 @@ def _normal_model(
     )
     if likelihood.data.encoder.grouped:
         raise DataError("Least squares has no random effects. For a linear mixed model, use lr.fit.")
+    if any(design.smooths for design in likelihood.data.designs):
+        raise DataError("Least squares has no penalty. For s() or ridge(), use lr.fit.")
     if likelihood.family.ends:
         raise DataError("Least squares cannot allow for censoring. Use lr.fit, with a family such as 'lognormal'.")
     if likelihood.predictors.each[-1].formula is not None:

@@ -18,6 +18,7 @@ MAX_ABSORBED_CELLS = 250_000_000  # absorbed levels x columns, each of which has
 MAX_NODES = 100_000  # points of one quadrature, over all its dimensions
 MAX_DEGREE = 25  # of a polynomial or a spline
 MAX_SPLINE_WIDTH = 200  # columns of one spline
+MAX_SMOOTHS = 100  # in one formula, each of which has a smoothness to search for
 MAX_KINKED_CELLS = 500_000_000  # rows x coefficients, for a family with a kink: a dense design of 4 GB
 MAX_REFITS = 10_000_000  # in one bootstrap or study
 MAX_DRAWN = 4_000_000_000  # responses from one simulation, or 32 GB

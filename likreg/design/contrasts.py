@@ -16,6 +16,7 @@ from likreg.design.matrix import Indicator, Matrix
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate
 from likreg.formula.parser import SUM_CODED, Node
+from likreg.formula.smooths import SmoothTerm
 from likreg.formula.terms import Expansion
 from likreg.limits import MAX_COLUMNS
 from likreg.numerics.arrays import Floats
@@ -85,6 +86,21 @@ class Term(NamedTuple):
         return self.columns.stop - self.columns.start
 
 
+class Smooth(NamedTuple):
+    """Columns whose coefficients are shrunk together: those of a `term`, at one `level` if it has a factor for `by`.
+
+    Attributes:
+        free: The columns of its line, which the penalty leaves alone.
+        penalised: Its other columns. Those of all smooths are a design's last.
+    """
+
+    label: str
+    term: SmoothTerm
+    level: Any
+    free: tuple[int, ...]
+    penalised: slice
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """What the columns of one formula mean.
@@ -95,6 +111,7 @@ class Design:
         intercept: Its column, if there is one.
         offsets: The expressions that are added to the linear predictor.
         variables: Each raw variable that the formula reads, with its levels if it is a factor.
+        smooths: In the order written. Their columns are those of the last `terms`.
     """
 
     labels: tuple[str, ...]
@@ -102,6 +119,22 @@ class Design:
     intercept: int | None
     offsets: tuple[Node, ...]
     variables: Mapping[str, tuple[Any, ...] | None]
+    smooths: tuple[Smooth, ...] = ()
+
+    @property
+    def n_plain(self) -> int:
+        """How many columns come before those of the smooths."""
+        return min((min((*each.free, each.penalised.start)) for each in self.smooths), default=len(self.labels))
+
+    @property
+    def n_penalised(self) -> int:
+        return sum(each.penalised.stop - each.penalised.start for each in self.smooths)
+
+    @property
+    def plain_terms(self) -> tuple[Term, ...]:
+        """Those that are no part of a smooth."""
+        n_plain = self.n_plain
+        return tuple(term for term in self.terms if term.columns.start < n_plain)
 
     @property
     def has_offset(self) -> bool:
@@ -167,7 +200,7 @@ def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix
     if not len(frame):
         return Matrix(np.empty((0, len(design.labels))))
     parts = {part.node: part for term in design.terms for part in term.parts}
-    values = {node: _numbers_or_codes(part, frame, state) for node, part in parts.items()}
+    values = {node: numbers_or_codes(part, frame, state) for node, part in parts.items()}
     compact = _compact_terms(design, max(n_training, len(frame)))
     indicators, dense, width = [], [], int(design.intercept is not None)
     for i, term in enumerate(design.terms):
@@ -197,7 +230,8 @@ def stored_width(design: Design, n_rows: int) -> int:
     return len(design.labels) - sum(design.terms[i].width - 1 for i in _compact_terms(design, n_rows))
 
 
-def _numbers_or_codes(part: Part, frame: Frame, state: State) -> Any:
+def numbers_or_codes(part: Part, frame: Frame, state: State) -> Any:
+    """An expression's values, or a factor's codes."""
     value = evaluate(part.node, frame, state)
     if part.levels is None:
         return value if kind_of(value) == "number" else as_number(value, part.node.label)

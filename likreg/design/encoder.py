@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows, stored_bytes
-from likreg.design.contrasts import Design, build, code, describe, stored_width
+from likreg.design.contrasts import Design, code, describe
 from likreg.design.derivatives import BlockIncrements, RawBlock
 from likreg.design.grouped import AbsorbedFactor, GroupedDesign, GroupLevels, without
+from likreg.design.smooths import matrix_of, n_stored, with_smooths
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn
 from likreg.formula.functions import FACTORS
@@ -59,7 +60,7 @@ class FormulaEncoder:
     @functools.cached_property
     def n_bytes(self) -> int:
         """About what the training rows take, once built."""
-        widths = [stored_width(design, self.n_rows) for design in self.designs]
+        widths = [n_stored(design, self.n_rows) for design in self.designs]
         return stored_bytes(self.n_rows, [*widths, *(len(each.design.labels) for each in self.grouped)])
 
     @property
@@ -82,7 +83,7 @@ class FormulaEncoder:
         can_supply = self.response.supplies and all(name in frame.variables for name in spec.response_variables)
         y, supplied = self.response.encode(frame, self.state) if with_response or can_supply else (None, {})
         y = y if with_response else None
-        matrices = tuple(build(design, frame, self.state, self.n_rows) for design in self.designs)
+        matrices = tuple(matrix_of(design, frame, self.state, self.n_rows) for design in self.designs)
         offsets = tuple(offset(design.offsets) for design in self.designs)
         grouped = tuple(each.encode(frame, self.state, self.n_rows) for each in self.grouped)
         is_sampled = self.sampling_mean and spec.sampling in frame.variables
@@ -190,6 +191,7 @@ def encoder_of(
         coding = code(expansion, levels, widths, expansion.intercept or is_implied)
         variables = {name: by_variable.get(name) for name in names}
         designs.append(describe(coding, expansion.intercept and not is_implied, expansion.offsets, variables))
+        designs[-1] = with_smooths(designs[-1], expansion.smooths, state, levels, widths)
     grouped = []
     for term, groups in zip(spec.grouped, group_levels, strict=False):
         coding = code(term.columns, levels, widths, term.columns.intercept)

@@ -69,6 +69,15 @@ class Matrix:
             is_dense[indicator.columns] = False
         return np.flatnonzero(is_dense)
 
+    @property
+    def n_stored(self) -> int:
+        """The numbers that it keeps for a row."""
+        return self.dense.shape[1] + len(self.indicators)
+
+    def leading(self, width: int) -> Matrix:
+        """Its first columns, which include all the indicators."""
+        return Matrix(self.dense[:, : self.dense.shape[1] - self.width + width], self.indicators)
+
     def __getitem__(self, rows: Any) -> Matrix:
         by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
         is_quick = by_position and isinstance(self.dense, np.ndarray) and self.dense.flags.c_contiguous

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -98,8 +98,12 @@ class Estimate:
         return self.likelihood.nobs
 
     @property
-    def n_params(self) -> int:
-        return self.space.size + self.likelihood.n_absorbed
+    def n_params(self) -> float:
+        return self.space.size + self.likelihood.n_absorbed - self._shrinkage(len(self.theta))
+
+    def _shrinkage(self, size: int) -> Any:
+        """The degrees of freedom that smooths' penalties take from the first coordinates. It makes counts fractions."""
+        return 0 if (smoothed := self.likelihood.smoothed) is None else smoothed.shrinkage(size)
 
     @property
     def n_main(self) -> int:
@@ -116,7 +120,7 @@ class Estimate:
         """The p of n - p: how many coefficients of the main formula are estimated, absorbed effects included."""
         parameters = self.likelihood.parameters  # not by `space.kept`: holding a cut point may use up a main coordinate
         others = parameters.size - self.main_size - sum(parameters.position(k) >= parameters.n_main for k in self.fixed)
-        return self.space.size - others + self.likelihood.n_absorbed
+        return self.space.size - others + self.likelihood.n_absorbed - self._shrinkage(self.main_size)
 
     @property
     def df_resid(self) -> int:
@@ -137,13 +141,13 @@ class Estimate:
     @cached_property
     def shown(self) -> Array:
         """The positions of `labels` among all the parameter map's labels."""
-        return np.array(
-            [k for k, label in enumerate(self.likelihood.parameters.labels) if label not in self.fixed], int
-        )
+        parameters = self.likelihood.parameters
+        shown = np.array([k for k, label in enumerate(parameters.labels) if label not in self.fixed], int)
+        return shown if self.likelihood.smoothed is None else shown[~parameters.hidden[shown]]
 
     @cached_property
     def labels(self) -> pd.Index:
-        return _index(tuple(label for label in self.likelihood.parameters.labels if label not in self.fixed)).view()
+        return _index(tuple(map(self.likelihood.parameters.labels.__getitem__, self.shown.tolist()))).view()
 
     @property
     def bounds(self) -> Floats:

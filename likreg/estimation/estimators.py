@@ -25,7 +25,7 @@ from likreg.solvers.batched_newton import Maxima, batched_newton, invert
 from likreg.solvers.failures import wrong_sign
 from likreg.solvers.gauss_newton import batched_gauss_newton, from_least_squares
 from likreg.solvers.least_squares import batched_least_squares, least_squares
-from likreg.solvers.maximise import maximise
+from likreg.solvers.maximise import Optimum, maximise
 from likreg.solvers.search import search
 from likreg.solvers.starts import possible_start
 from likreg.solvers.unfolded import settled
@@ -114,19 +114,7 @@ class MaximumLikelihood(Estimator):
             warn(cause)
         for caveat in found.optimum.caveats:
             warn(caveat)
-        for boundary in found.optimum.boundaries:
-            if boundary.separated is None:
-                warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
-            else:
-                cause = "Some rows are predicted perfectly (separation)"
-                if not boundary.steps[0].any():
-                    cause = "No row has information on some coefficients, as in a hurdle's level with only zeros"
-                warn(
-                    f"{cause}: {boundary.description}. These have no standard error, and the rest is the limiting "
-                    "model's inference. LR tests and profiles still apply. "
-                    f"{likelihood.describe().dropped}".strip(),
-                    SeparationWarning,
-                )
+        warn_of_boundaries(likelihood, found.optimum)
         if (plateau := found.plateau) is not None:
             warn(
                 "The estimate is the highest maximum that was found, but the log-likelihood is higher by "
@@ -155,6 +143,23 @@ class MaximumLikelihood(Estimator):
         if estimate.is_normal and estimate.has_curve and estimate.space.is_whole:  # least squares finds the same maxima
             return partial(_with_information, evaluate, batched_curves(estimate, start))
         return lambda batch: batched_newton(evaluate, Restricted(estimate.objective, estimate.space), start, batch)
+
+
+def warn_of_boundaries(likelihood: Likelihood, optimum: Optimum) -> None:
+    """Say what a maximum on a boundary means for inference."""
+    for boundary in optimum.boundaries:
+        if boundary.separated is None:
+            warn(f"The maximum is on the boundary: {boundary.description}. The inference is the limiting model's.")
+        else:
+            cause = "Some rows are predicted perfectly (separation)"
+            if not boundary.steps[0].any():
+                cause = "No row has information on some coefficients, as in a hurdle's level with only zeros"
+            warn(
+                f"{cause}: {boundary.description}. These have no standard error, and the rest is the limiting "
+                f"model's inference. {'LR tests and profiles still apply. ' * (likelihood.smoothed is None)}"
+                f"{likelihood.describe().dropped}".strip(),
+                SeparationWarning,
+            )
 
 
 def batched_curves(estimate: Estimate, start: Floats) -> FitBatch:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError
+from likreg.formula.penalised_splines import penalised_spline
 from likreg.formula.transforms import Transform, mean
 from likreg.limits import MAX_DEGREE, MAX_SPLINE_WIDTH
 from likreg.numerics.arrays import Floats
@@ -183,4 +184,4 @@ def _whole(value: Any, name: str, low: int, high: int) -> int:
     return int(value)
 
 
-BASES: dict[str, Callable[..., Transform]] = {"poly": poly, "bs": bs, "ns": ns}
+BASES: dict[str, Callable[..., Transform]] = {"poly": poly, "bs": bs, "ns": ns, "s": penalised_spline}

@@ -14,6 +14,7 @@ from likreg.errors import DataError, suggestion
 from likreg.formula.bases import BASES
 from likreg.formula.functions import FACTORS, LISTS, NUMERIC, OPERATORS
 from likreg.formula.parser import COMPARISONS, Node
+from likreg.formula.smooths import is_smooth
 from likreg.formula.transforms import TRANSFORMS, Transform
 from likreg.limits import MAX_RANGE
 from likreg.numerics.arrays import Floats
@@ -37,10 +38,12 @@ def check_calls(node: Node, *, may_be_basis: bool = False) -> None:
     if node.kind == "call":
         if node.value == "cbind":
             raise DataError("cbind(successes, failures) can only be the whole left side of a binomial formula.")
+        if is_smooth(node) and not (may_be_basis and node.value == "s"):
+            raise DataError(f"{node.label} can only be a term of its own, added with +.")
         if node.value not in _FUNCTIONS:
             raise DataError(
                 f"A formula cannot call {node.value[:40]!r}.{suggestion(node.value, _FUNCTIONS)} It can call I, log, "
-                "exp, sqrt, abs, factor, relevel, cut, poly, bs, ns, scale, offset, ifelse and other such functions. "
+                "exp, sqrt, abs, factor, relevel, cut, poly, bs, ns, s, scale, offset and other such functions. "
                 "Compute anything else as a column."
             )
         if node.value in BASES and not may_be_basis:

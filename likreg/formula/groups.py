@@ -40,6 +40,8 @@ def grouped_terms(expansions: tuple[Expansion, ...], response: Node) -> tuple[Gr
             columns, groups = (expand(side, response, []) for side in bar.args)
             if columns.bars or groups.bars or columns.offsets or groups.offsets:
                 raise DataError(f"({bar.label}) cannot hold an offset or another random effect.")
+            if columns.smooths or groups.smooths:
+                raise DataError(f"({bar.label}) cannot hold s() or ridge(). For a curve a level, write s(x, by=g).")
             if not groups.terms:
                 raise DataError(f"({bar.label}) needs a grouping column after the bar, as in (1 | subject).")
             if not (columns.terms or columns.intercept):

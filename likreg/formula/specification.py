@@ -151,6 +151,8 @@ def specify(
         *_variables([*offsets, *groups, *factors], known),
     }
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
+    if absorbed and any(expansion.smooths for expansion in expansions):
+        raise DataError("s() and ridge() do not work beside absorbed effects. Write + factor(g), or + (1 | g).")
     grouped = grouped_terms(expansions, left)
     effects = [node for term in grouped for node in term.columns.expressions]
     groups = [*(node for term in grouped for node in term.grouping), *factors]
@@ -162,7 +164,7 @@ def specify(
     _variables(mentioned, known)
     require_columns([node.value for node in mentioned if node.kind == "name"], known)
 
-    used = [(*expansion.expressions, *expansion.offsets) for expansion in expansions]
+    used = [expansion.evaluated for expansion in expansions]
     used[0] += () if curve is None else curve.parts
     inner = [part for nodes in [[left], *used, effects, groups] for node in nodes for part in node.walk()]
     return Specification(

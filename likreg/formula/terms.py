@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from likreg.errors import DataError
 from likreg.formula.parser import COMPARISONS, Node, deparse, name_node
+from likreg.formula.smooths import SmoothTerm, is_smooth, smooth_terms
 from likreg.limits import MAX_ORDER, MAX_PRODUCTS, MAX_TERMS
 
 Terms = dict[frozenset[int], None]  # an ordered set; a term is a set of expressions, numbered as they first appear
@@ -23,6 +24,7 @@ class Expansion:
         mentioned: Every expression, those of removed terms too.
         bars: The random-effects terms, such as `1 | g`.
         dot: The columns that `.` stands for, if it is used.
+        smooths: The calls of `s` and `ridge`, which are not among the `terms`.
     """
 
     terms: tuple[tuple[Node, ...], ...]
@@ -31,10 +33,17 @@ class Expansion:
     mentioned: tuple[Node, ...]
     bars: tuple[Node, ...] = ()
     dot: tuple[str, ...] = field(default=(), kw_only=True)
+    smooths: tuple[SmoothTerm, ...] = field(default=(), kw_only=True)
 
     @property
     def expressions(self) -> tuple[Node, ...]:
-        return tuple(dict.fromkeys(node for term in self.terms for node in term))
+        by = [smooth.by for smooth in self.smooths if smooth.by is not None]
+        return tuple(dict.fromkeys([*(node for term in self.terms for node in term), *by]))
+
+    @property
+    def evaluated(self) -> tuple[Node, ...]:
+        """All expressions that its design is made from."""
+        return *self.expressions, *self.offsets, *(node for smooth in self.smooths for node in smooth.nodes)
 
 
 def is_call(node: Node, function: str) -> bool:
@@ -59,8 +68,12 @@ def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
     offsets = tuple(node for node in nodes if is_call(node, "offset"))
     if removed := [node for node in offsets if (node,) not in terms]:
         raise DataError(f"{removed[0].label} cannot be removed. To subtract an offset, write + offset(-x).")
-    terms = [term for term in terms if term != (response,) and term[0] not in offsets]
-    return Expansion(tuple(terms), algebra.intercept, offsets, tuple(nodes), tuple(algebra.bars), dot=algebra.dot_used)
+    smooths, bars = smooth_terms(terms), tuple(algebra.bars)
+    terms = [term for term in terms if term != (response,) and term[0] not in offsets and not is_smooth(term[0])]
+    nodes = [*(node for node in nodes if not is_smooth(node)), *(node for each in smooths for node in each.nodes)]
+    return Expansion(
+        tuple(terms), algebra.intercept, offsets, tuple(nodes), bars, dot=algebra.dot_used, smooths=smooths
+    )
 
 
 def simplified(right: Node, dot: Sequence[str]) -> str:

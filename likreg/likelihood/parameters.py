@@ -63,12 +63,14 @@ class Coefficients:
 
     Attributes:
         transform: The preconditioner's, (labels, size): upper triangular, but for zero rows at aliased columns.
+        n_hidden: The last of them, which belong to smooths.
     """
 
     labels: Sequence[str]
     transform: Floats
     has_boundary: bool = False
     intercept: int | None = None
+    n_hidden: int = 0
     bounds = (-np.inf, np.inf)
     are_coefficients = True
 
@@ -282,6 +284,15 @@ class ParameterMap:
             if isinstance(segment, Coefficients):
                 aliased[rows] = ~segment.transform.any(axis=1)
         return aliased
+
+    @cached_property
+    def hidden(self) -> Array:
+        """Which labels belong to the columns of smooths, and so are in no table."""
+        hidden = np.zeros(len(self.labels), dtype=bool)
+        for segment, rows in zip(self.segments, self.rows, strict=True):
+            if isinstance(segment, Coefficients) and segment.n_hidden:
+                hidden[rows.stop - segment.n_hidden : rows.stop] = True
+        return hidden
 
     @cached_property
     def is_linear(self) -> Array:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from likreg.likelihood.constraints import Subspace
     from likreg.likelihood.latent.model import Mixed
     from likreg.likelihood.regression.model import Regression
+    from likreg.likelihood.smooths.model import Smoothed
     from likreg.sources.protocol import Remote
 
 Draw = Callable[[np.random.Generator, int], Floats]  # from a generator and a count, a row for each replicate
@@ -248,6 +249,11 @@ class Likelihood(ABC):
     @property
     def latent(self) -> Mixed | None:
         """The coefficients that it integrates out, which `as_regression` knows nothing of; None if there are none."""
+        return None
+
+    @property
+    def smoothed(self) -> Smoothed | None:
+        """Itself, if some coefficients have a penalty, which `as_regression` knows nothing of."""
         return None
 
     @property

@@ -114,8 +114,8 @@ class Fit(Printed):
         return self._estimate.nobs
 
     @property
-    def n_params(self) -> int:
-        """How many parameters were estimated, sigma and its like included."""
+    def n_params(self) -> float:
+        """How many parameters were estimated, sigma and its like included. A smooth counts as its `edf`."""
         return self._estimate.n_params
 
     @property
@@ -172,13 +172,13 @@ class Fit(Printed):
 
     @property
     def aic(self) -> float:
-        """Akaike's (1974) information criterion, -2 loglik + 2 n_params."""
-        return -2 * self.loglik + 2 * self.n_params
+        """Akaike's (1974) information criterion, -2 loglik + 2 n_params. Smooths are held at their estimates."""
+        return self._misfit + 2 * self.n_params
 
     @property
     def bic(self) -> float:
         """Schwarz's (1978) information criterion, -2 loglik + log(nobs) n_params."""
-        return -2 * self.loglik + float(np.log(self.nobs)) * self.n_params
+        return self._misfit + float(np.log(self.nobs)) * self.n_params
 
     @property
     def score(self) -> pd.Series:
@@ -372,6 +372,18 @@ class Fit(Printed):
         from likreg.inference.prediction.random_effects import conditional_modes
 
         return conditional_modes(self._estimate, lambda: self._posterior)
+
+    def smooths(self) -> pd.DataFrame:
+        """Each `s()` or `ridge()` term's effective degrees of freedom, `edf`, and the test that it is zero.
+
+        `df` is the test's. An `edf` of one is a straight line.
+
+        >>> lr.fit("Balance ~ s(Limit) + s(Age)", lr.datasets.credit()).smooths().edf.round().to_dict()
+        {'s(Limit)': 6.0, 's(Age)': 2.0}
+        """
+        from likreg.inference.testing.smooths import smooth_table
+
+        return smooth_table(self._estimate, self._covariance)
 
     def absorbed(self) -> pd.DataFrame:
         """Each absorbed effect, by factor and level. A level that is fitted perfectly has an infinite one.
@@ -726,6 +738,11 @@ class Fit(Printed):
             return None
 
     # Computed once
+
+    @property
+    def _misfit(self) -> float:
+        smoothed = self._estimate.likelihood.smoothed
+        return -2 * (self.loglik if smoothed is None else float(smoothed.smoothness.loglik))
 
     @cached_property
     def _covariance(self) -> covariance.Covariance:

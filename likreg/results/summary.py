@@ -37,6 +37,8 @@ def summarise(fit: Fit) -> Report:
         "": [stars(value) for value in table.p_value],
     }
     parts += ["\nEstimates:", pd.DataFrame(cells, table.index), f"---\n{STAR_CODES}"]
+    if estimate.likelihood.smoothed is not None:
+        parts += ["\nSmooths:", _smooth_cells(fit.smooths(), np.isfinite(covariance.df))]
     if model.groups:
         parts += ["\nVariances:", _variance_cells(estimate, table.estimate)]
     try:
@@ -45,6 +47,7 @@ def summarise(fit: Fit) -> Report:
         lines = [f"The goodness of fit is left out. {gone}"]
     if hasattr(fit, "loglik"):
         parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
+        parameters = parameters if estimate.likelihood.smoothed is None else f"{fit.n_params:.2f} effective parameters"
         title = "Restricted log-likelihood" if model.is_restricted else "Log-likelihood"
         lines.append(f"{title}: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}")
     lines += [f"Covariance: {covariance.label}; reference {covariance.reference}", *_notes(estimate, model)]
@@ -67,6 +70,17 @@ def _heading(estimate: Estimate, model: Description) -> str:
         model.event and f"Modelled: P({model.event})",
     ]
     return "\n".join(filter(None, lines))
+
+
+def _smooth_cells(table: pd.DataFrame, is_f: bool) -> pd.DataFrame:
+    cells = {
+        "edf": [f"{value:.3f}" for value in table.edf],
+        "df": [f"{value:.3f}" for value in table.df],
+        "F" if is_f else "Chi-square": [f"{value:.3f}" for value in table.statistic],
+        "p-value": [p_text(value) for value in table.p_value],
+        "": [stars(value) for value in table.p_value],
+    }
+    return pd.DataFrame(cells, table.index)
 
 
 def _variance_cells(estimate: Estimate, values: pd.Series) -> pd.DataFrame:
@@ -122,7 +136,9 @@ def _notes(estimate: Estimate, model: Description) -> list[str]:
     notes = {
         "Reference levels": list(model.reference_levels),
         "Fixed": [f"{label} = {value:g}" for label, value in estimate.fixed.items()],
-        "Aliased, so not estimated": [parameters.labels[k] for k in np.flatnonzero(parameters.aliased)],
+        "Aliased, so not estimated": [
+            parameters.labels[k] for k in np.flatnonzero(parameters.aliased & ~parameters.hidden)
+        ],
         "On the boundary": [boundary.description for boundary in estimate.optimum.boundaries],
     }
     return [f"{title}: {', '.join(items)}" for title, items in notes.items() if items] + [*estimate.optimum.caveats]

@@ -31,7 +31,7 @@ def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
 
 def _largest_block(rows: Rows) -> int:
     """The best block size for many rows of this design."""
-    dense = sum(matrix.dense.shape[1] for matrix in rows.matrices)
+    dense = sum(len(matrix.dense_columns) for matrix in rows.matrices)
     compact = sum(matrix.width for matrix in rows.matrices) - dense
     if compact > _MANY_DUMMIES and dense <= _FEW_DENSE and len(rows) > 2 * _COMPACT_BLOCK:
         return _COMPACT_BLOCK

@@ -126,6 +126,8 @@ def default(estimate: Estimate) -> Covariance:
         from likreg.inference.covariance.satterthwaite import satterthwaite
 
         return satterthwaite(estimate, min((count for _, count in latent.structure.shapes), default=estimate.nobs + 1))
+    if estimate.likelihood.smoothed is not None:
+        return Covariance("default", estimate.estimator.information, estimate.inverse_information, _df(estimate))
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
     label = f"{estimate.estimator.information}, with " + (
@@ -172,6 +174,8 @@ def expected(estimate: Estimate) -> Covariance:
 def opg(estimate: Estimate) -> Covariance:
     """The inverse outer product of the observations' scores (Berndt, Hall, Hall and Hausman, 1974)."""
     estimate.likelihood.require_smooth("The 'opg' covariance")
+    if estimate.likelihood.smoothed is not None:
+        raise LikregError("The 'opg' covariance knows nothing of a smooth's penalty. Use 'default' or a sandwich.")
     if estimate.is_quasi:
         raise LikregError(
             "The 'opg' covariance needs a true likelihood, and a quasi family has none. "
@@ -256,10 +260,14 @@ _OPTIONS = {"cluster": ("by",), "HAC": ("lags",)}
 
 
 def _df(estimate: Estimate) -> float:
+    if (smoothed := estimate.likelihood.smoothed) is not None and smoothed.has_dispersion(estimate.fixed):
+        return estimate.df_resid
     return estimate.df_dispersion if estimate.has_dispersion else np.inf
 
 
 def _between_bread(estimate: Estimate, meat: Floats) -> Floats:
+    if (smoothed := estimate.likelihood.smoothed) is not None:  # the prior stands for the bias of smoothing
+        meat = meat + np.diag(smoothed.smoothness.precisions)
     return estimate.inverse_information @ meat @ estimate.inverse_information
 
 

@@ -324,6 +324,8 @@ def _with_predictors(estimate: Estimate, regression: Regression) -> FittedModel:
     theta = estimate.reported.theta
     precision = np.zeros(len(theta))
     precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
+    if (smoothed := estimate.likelihood.smoothed) is not None:
+        precision[smoothed.smoothness.precisions > 0] = 0
     theta, factors = (
         each[: regression.predictors.size] for each in (theta, np.ones(len(theta)) * estimate.reported.error_factors)
     )

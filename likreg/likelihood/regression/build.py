@@ -141,14 +141,20 @@ def regression(
     def precondition(formula: int, is_centred: bool) -> Preconditioner:
         if main is not None and not formula:
             return main
+        design, columns = data.designs[formula], matrix_of(formula)
+        if design.smooths:
+            width = len(design.labels) - design.n_penalised
+            columns = lambda rows: rows.matrices[formula].leading(width)  # noqa: E731
         if is_centred:
-            return centred_preconditioner(data.source, subsample, any_fixed)
-        return find_preconditioner(data.source, subsample, matrix_of(formula))
+            found = centred_preconditioner(data.source, subsample, columns, any_fixed)
+        else:
+            found = find_preconditioner(data.source, subsample, columns)
+        return found.with_penalised(design.n_penalised)
 
     with quiet_blas_for(data.source.n_rows):
         predictors, parameters = laid_out(data, family, given, precondition)
-    if parameters.aliased.any():
-        names = listing(np.array(parameters.labels)[parameters.aliased], most=20)
+    if parameters.aliased.any() and (lost := parameters.aliased & ~parameters.hidden).any():
+        names = listing(np.array(parameters.labels)[lost], most=20)
         aliased = f"No coefficient is estimated for {names}: each is a linear combination of the columns before it"
         warn(f"{aliased}{' and the absorbed effects' * (main is not None)}. {data.dropped}".strip())
     return Regression(data, requested, predictors, parameters, data.nobs, data.source, subsample, any_fixed, censored)
@@ -193,7 +199,8 @@ def laid_out(
             prefix = f"{parameter.label}." if formula or shared else ""
             labels = [prefix + label for label in data.designs[formula].labels]
             has_boundary = formula > 0 and parameter.link.name != "identity"
-            segments.append(Coefficients(labels, preconditioners[formula].transform, has_boundary, intercepts[formula]))
+            transform, n_hidden = preconditioners[formula].transform, len(labels) - data.designs[formula].n_plain
+            segments.append(Coefficients(labels, transform, has_boundary, intercepts[formula], n_hidden))
     of_predictors, of_labels = centrings(preconditioners[0], absorption, segments)
     parameters = ParameterMap(segments, [k for k, p in enumerate(family.parameters) if p.main], centring=of_labels)
     each = tuple(

@@ -15,7 +15,7 @@ from scipy.linalg import solve_triangular
 from likreg.errors import DataError
 from likreg.families.family import CategoricalFamily, Family
 from likreg.likelihood.parameters import Centring, Segment
-from likreg.likelihood.regression.preconditioner import Preconditioner, find_preconditioner, matrix_of
+from likreg.likelihood.regression.preconditioner import MatrixOf, Preconditioner, find_preconditioner
 from likreg.numerics.arrays import Floats
 from likreg.sources.protocol import Source
 
@@ -40,9 +40,8 @@ def absorption_of(family: Family, intercepts: Sequence[int | None]) -> Floats | 
     return absorption
 
 
-def centred_preconditioner(source: Source, sample: Source, any_fixed: bool) -> Preconditioner:
+def centred_preconditioner(source: Source, sample: Source, design: MatrixOf, any_fixed: bool) -> Preconditioner:
     """The preconditioner that the main formula would have with an intercept, less the intercept."""
-    design = matrix_of(0)
     padded = find_preconditioner(source, sample, lambda rows: design(rows).with_constant())
     transform, kept = padded.transform[1:, 1:], padded.kept[1:]
     # Holding a cut point, or a coefficient, is another way to identify columns that sum to a constant.

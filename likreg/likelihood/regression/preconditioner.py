@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
@@ -50,6 +51,7 @@ class Preconditioner:
         moved: `places`, if some columns may have gone last.
         centre: What is taken from each column for cut points to absorb, (p,); None if there are none. It is zero
             for indicators, and wherever scaling is enough.
+        n_penalised: The last columns, which a penalty identifies. They are never aliased, mixed or scaled.
     """
 
     transform: Floats
@@ -59,6 +61,24 @@ class Preconditioner:
     rests_on_few_rows: bool = False
     moved: Array = None
     centre: Floats | None = None
+    n_penalised: int = 0
+
+    def with_penalised(self, count: int) -> Preconditioner:
+        """For a design with this many more dense columns."""
+        if not count:
+            return self
+        width, by, ones = len(self.transform), self.orthogonaliser, np.eye(count)
+        if by is not None:  # any columns that it forms stay last
+            last = by.shape[1] - self.n_dense
+            by = block_diag(by, ones)[
+                :, np.r_[: self.n_dense, by.shape[1] + np.arange(count), self.n_dense + np.arange(last)]
+            ]
+        places = np.append(self.places + count * (self.places >= width), width + np.arange(count))
+        centre = None if self.centre is None else np.pad(self.centre, (0, count))
+        scale, n_dense = np.append(self.scale, np.ones(count)), self.n_dense + count
+        return Preconditioner(
+            block_diag(self.transform, ones), by, scale, n_dense, self.rests_on_few_rows, places, centre, count
+        )
 
     @cached_property
     def kept(self) -> Array:

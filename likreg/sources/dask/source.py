@@ -31,7 +31,7 @@ _MAX_GATHERED = 200_000  # rows that may be joined on one worker
 @sizeof.register(Rows)
 def _sizeof_rows(rows: Rows) -> int:
     """Tell Dask the size of a block, so that it sends tasks to the rows, rather than rows to the tasks."""
-    own = stored_bytes(len(rows), (matrix.dense.shape[1] + len(matrix.indicators) for matrix in rows.matrices))
+    own = stored_bytes(len(rows), (matrix.n_stored for matrix in rows.matrices))
     return own if rows.paired is None else own + _sizeof_rows(rows.paired)
 
 

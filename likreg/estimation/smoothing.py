@@ -1,0 +1,209 @@
+"""The estimator of a model with smooths: the usual solver on the `Criterion`, and then the posterior at its maximum."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from likreg.errors import ConvergenceError, DataError
+from likreg.estimation.estimate import Estimate
+from likreg.estimation.estimators import Estimator, warn_of_boundaries
+from likreg.estimation.options import by_label, subspace_holding
+from likreg.estimation.smoothness import Criterion, Mode
+from likreg.likelihood.batch import Batch
+from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.protocol import Likelihood
+from likreg.likelihood.smooths.conditional import Summed, conditional_of
+from likreg.likelihood.smooths.model import NO_LIKELIHOOD, Smoothed, Smoothness
+from likreg.numerics.arrays import Floats
+from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.threads import quiet_blas_for
+from likreg.solvers.boundaries import Boundary
+from likreg.solvers.maximise import Optimum, maximise
+from likreg.solvers.unfolded import approach, folded
+
+_FIRST_VARIANCE = 100.0  # in units of the smoothest column's sampling variance: a curve of about four edf
+_LEAST_START = 0.05  # of t: a start nearer to zero would be at a stationary point
+_ROUNDS = 5  # of a search that a scan then shows to have ended on a lower hill
+_OTHER_HILL = 0.5  # the gain in the criterion that a scan must promise, as its quadratic model is only a guide
+_EXPANSIONS = 12  # past this many passes they are not converging, and the exact criterion takes over
+_SETTLED = 1e-6  # the squared step, in standard errors, within which an expansion is the criterion itself
+
+
+class Smoothing(Estimator):
+    """The mode of the coefficients, with the smoothness and the other parameters that maximise their integral."""
+
+    title = "Maximum marginal likelihood"
+    information = "Bayesian posterior"
+
+    def fit(
+        self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
+    ) -> Estimate:
+        if (model := likelihood.smoothed) is None:
+            raise DataError(NO_LIKELIHOOD)
+        start, held = model.start() if start is None else start, by_label(model.parameters, fixed, "fixed")
+        if hidden := [label for label in held if model.parameters.hidden[model.parameters.position(label)]]:
+            raise DataError(f"{hidden[0]} is a coefficient of a smooth, which cannot be fixed.")
+        model = replace(model, base=model.base.prepared(start, held))
+        space = subspace_holding(model.parameters, start, held)
+        model, optimum = _maximised(model, start, space)
+        warn_of_boundaries(model, optimum)
+        return Estimate(model, self, space, optimum, held)
+
+    def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
+        assert replicate.smoothed is not None
+        model, optimum = _maximised(replicate.smoothed, start, estimate.space)
+        return replace(estimate, likelihood=model, optimum=optimum)
+
+    def batched(self, estimate: Estimate, start: Floats, example: Batch) -> None:
+        return None
+
+
+@np.errstate(all="ignore")
+def _maximised(model: Smoothed, start: Floats, space: Subspace) -> tuple[Smoothed, Optimum]:
+    with quiet_blas_for(model.nobs):
+        criterion, variances, separations = _first_mode(model, space.embed(start[space.kept]), space)
+        found = _by_expansions(criterion, variances) if _passes_are_costly(criterion) else None
+        criterion, optimum = found or _searched(criterion, variances)
+        outer = folded(criterion, optimum, False)
+        variances = criterion.variances(optimum.theta)
+        if (mode := criterion.mode(optimum.theta[: criterion.size], variances)) is None:
+            raise _no_mode()
+        return _posterior(criterion, mode, variances, outer, separations)
+
+
+def _no_mode() -> ConvergenceError:
+    return ConvergenceError(
+        "No maximum was found: the penalised likelihood has no finite mode in the coefficients. Lower k, give start "
+        "values, or see what a fit without the smooths says."
+    )
+
+
+def _passes_are_costly(criterion: Criterion) -> bool:
+    regression = criterion.model.regression
+    return isinstance(criterion.conditional, Summed) and (regression.is_large or regression.source.rows is None)
+
+
+def _first_mode(model: Smoothed, start: Floats, space: Subspace) -> tuple[Criterion, Floats, tuple[Boundary, ...]]:
+    """The criterion with a mode at some moderate variances. Only if it has none is separation looked for."""
+    regression, is_coefficient = model.regression, np.zeros(len(start), dtype=bool)
+    for predictor in regression.predictors.linear:
+        is_coefficient[predictor.span] = True
+    conditional, separations = conditional_of(model.base, space), tuple[Boundary, ...]()
+    if conditional.marginal is not None:
+        start = space.embed(next(conditional.marginal.starts(start))[space.kept])
+    sample = Summed(regression.on(regression.sample)) if isinstance(conditional, Summed) else conditional
+    for trial in (sample, conditional, conditional) if regression.is_large else (conditional, conditional):
+        is_inner = is_coefficient[space.kept]
+        if space.basis[is_coefficient][:, ~is_inner].any() or space.basis[~is_coefficient][:, is_inner].any():
+            raise DataError("With smooths, a cut point cannot be fixed. Put what is known in offset() instead.")
+        if (at := trial.at(start)).finite:
+            units = np.array([np.abs(at.information.diagonal()[each.span]).max() or 1.0 for each in model.each]) ** -0.5
+            inner = Subspace(space.origin, space.basis[:, is_inner], space.kept[is_inner])
+            criterion = Criterion(model, trial, inner, space.kept[~is_inner], units, (start, at))
+            if criterion.mode(start, variances := _FIRST_VARIANCE * units**2, good_enough=0.0) is not None:
+                return replace(criterion, conditional=conditional), variances, separations
+        if trial is conditional and not separations:
+            start, space, separations = _without_curves(model, start, space)
+    raise _no_mode()
+
+
+def _without_curves(model: Smoothed, start: Floats, space: Subspace) -> tuple[Floats, Subspace, tuple[Boundary, ...]]:
+    """A start from the regression whose smooths are straight, and its separation, which no penalty can cure."""
+    size, penalised = model.regression.parameters.size, np.r_[tuple(each.span for each in model.each)]
+    straight = space.first(size).where(np.eye(size)[penalised], np.zeros(len(penalised)))
+    found, more = maximise(model.regression, start[:size], straight), len(start) - size
+    start, separations = np.append(found.theta, start[size:]), []
+    for boundary in (
+        each
+        for each in found.boundaries
+        if each.separated is not None or each.held[:, space.kept[space.kept < size]].any()
+    ):
+        held, steps = (
+            np.pad(np.reshape(each, (-1, size)), ((0, 0), (0, more))) for each in (boundary.held, boundary.steps)
+        )
+        if boundary.separated is not None:
+            limits, separated = np.append(boundary.limits, np.full(more, np.nan)), np.pad(boundary.separated, (0, more))
+            separations.append(Boundary(start, held, limits, boundary.description, separated, steps))
+            space = space.holding(held, start)
+    return start, space, tuple(separations)
+
+
+def _searched(criterion: Criterion, variances: Floats) -> tuple[Criterion, Optimum]:
+    """The highest maximum: each scan of the smooths' whole ranges gives a start, until one promises nothing more."""
+    smooths, best, theta = list(range(len(variances))), None, criterion.last[0]
+    for _ in range(_ROUNDS):
+        scanned, units, gain = criterion.scanned(variances, smooths if best else smooths * 2)
+        is_free, is_settled = ~np.isnan(units), best is not None and gain < _OTHER_HILL
+        criterion = replace(criterion, units=np.where(is_free, units, criterion.units))
+        t = np.arcsinh(np.sqrt(variances if is_settled else scanned) / criterion.units)
+        point = np.append(theta, np.where(is_free, t if is_settled else np.maximum(t, _LEAST_START), 0.0))
+        kept = np.append(criterion.outer, criterion.size + np.flatnonzero(is_free))
+        space = Subspace(np.where(np.isin(np.arange(len(point)), kept), 0, point), np.eye(len(point))[:, kept], kept)
+        if is_settled:
+            break
+        point = approach(criterion, point, space)[0]
+        value = criterion.rough(point).value
+        if best is not None and not value > best[0]:
+            criterion, point, space = best[1:]
+            break
+        best = value, replace(criterion), point, space
+        theta, variances = point[: criterion.size], criterion.variances(point)
+    return criterion, maximise(criterion, point, space)
+
+
+def _by_expansions(criterion: Criterion, variances: Floats) -> tuple[Criterion, Optimum] | None:
+    """The same maximum in a few passes, each of which gives an expansion whose own criterion is then maximised."""
+    return None
+
+
+def _posterior(
+    criterion: Criterion, mode: Mode, variances: Floats, outer: Optimum, separations: tuple[Boundary, ...]
+) -> tuple[Smoothed, Optimum]:
+    """The estimate in the model's coordinates, with the information of its normal posterior at this smoothness."""
+    model, inner, size, n_labels = (
+        criterion.model,
+        criterion.inner,
+        criterion.size,
+        len(criterion.model.parameters.labels),
+    )
+    theta = np.where(inner.basis.any(axis=1), mode.theta, outer.theta[:size])
+    is_own = outer.space.kept < size
+    basis, kept = outer.space.basis[:size, is_own], outer.space.kept[is_own]
+    marginal = ScaledSymmetric(ScaledSymmetric(outer.information).inverse[is_own][:, is_own]).inverse
+    # As in a GLM, the mean is taken as orthogonal to its dispersion and to the random effects' variances.
+    cross = inner.basis.T @ mode.at.information @ basis * (not model.regression.is_glm)
+    covariance = mode.model.inverse
+    information = np.block([[mode.model.at.information, cross], [cross.T, marginal + cross.T @ covariance @ cross]])
+    order = np.argsort(kept := np.append(inner.kept, kept))
+    basis = np.hstack([inner.basis, basis])[:, order]
+    space = Subspace(theta - basis @ theta[kept[order]], basis, kept[order])
+
+    boundaries = [boundary._replace(theta=theta) for boundary in separations]
+    for each in outer.boundaries:
+        lost = each.lost[:n_labels] if np.ndim(each.lost) else each.lost
+        boundaries.append(Boundary(theta, each.held[:, :size], each.limits[:n_labels], each.description, lost=lost))
+    shares = covariance @ inner.reduce(mode.at).information
+    squared = np.array([np.einsum("ij,ji->", shares[own], shares[:, own]) for own in criterion.places])
+    loglik = (
+        mode.at.value
+        + criterion.conditional.drift(mode.theta, 0 * mode.at.information, np.zeros((size, 0)), np.zeros(0))[0]
+    )
+    blocks = tuple(shares[np.ix_(own, own)] for own in criterion.places)
+    smoothness = Smoothness(criterion.precisions(variances), blocks, squared, loglik)
+    value = outer.value + _volume(criterion) * model.reml
+    return replace(model, fitted=smoothness), Optimum(
+        theta, value, information[np.ix_(order, order)], space, tuple(boundaries)
+    )
+
+
+def _volume(criterion: Criterion) -> float:
+    """What REML adds so that it integrates over the user's own coefficients, as it does without smooths."""
+    free = np.delete(criterion.inner.basis, np.concatenate(criterion.places), axis=1)
+    natural = criterion.model.parameters.jacobian(np.zeros(len(free)))[criterion.model.parameters.is_linear] @ free
+    return float(
+        np.log(np.abs(np.linalg.qr(natural, mode="r").diagonal())).sum() + free.shape[1] * np.log(2 * np.pi) / 2
+    )

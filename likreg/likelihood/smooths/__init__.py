@@ -1,0 +1,1 @@
+"""Smooths and ridge terms: coefficients of a regression that have a normal prior, and are integrated out."""
