@@ -120,3 +120,8 @@ def test_the_summary_has_every_reference_level():
     formula = "Ethnicity ~ factor(Cards > 2) + relevel(Student, 'Yes') + Age + Age:Married + C(Gender, sum)"
     line = "Reference levels: Ethnicity = African American, factor(Cards > 2) = False, Student = Yes, Married = No"
     assert line in str(lr.fit(formula, CREDIT, "multinomial").summary()).splitlines()
+
+
+def test_means_with_an_offset_are_drawn_as_rates():
+    rates = COUNTS.plot("means").axes[0].lines[0].get_ydata()
+    assert_allclose(rates, COUNTS.means("Student", at={"Education": 1}).estimate)

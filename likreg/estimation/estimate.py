@@ -238,7 +238,7 @@ class Estimate:
 
     def require_linear_formula(self, what: str, instead: str) -> None:
         """Refuse what has a meaning only for a linear predictor."""
-        if self.has_curve:
+        if (family := self.likelihood.family) is not None and family.curved:
             raise Unavailable(f"{what} belongs to a linear formula, and this one is nonlinear. {instead}")
 
     # Which classical results apply

@@ -156,7 +156,8 @@ class _Drawing:
         span = self.at.get(x) or (self.places[own] if own.any() else self.places)
         grid = np.arange(len(self.ticks), dtype=float) if self.ticks else np.linspace(np.min(span), np.max(span), 200)
         new = pd.DataFrame(self.held | {x: self.ticks or grid} | ({self.by: self.values[k]} if is_modelled else {}))
-        ends = self.fit.predict_interval(new, self.interval, self.level, parameter=self.parameter, random="average")
+        random = "zero" if self.regression.data.encoder.absorbed else "average"
+        ends = self.fit.predict_interval(new, self.interval, self.level, parameter=self.parameter, random=random)
         self.has_gaps |= bool(ends.estimate.isna().to_numpy().any())
         if self.is_rate:
             ends = ends.div(np.exp(self.regression.data.encoder.new_rows(new)[0].offsets[0]), axis=0)
@@ -185,6 +186,7 @@ class _Drawing:
                 name_ticks(ax, [variables.text(self.x, tick) for tick in self.ticks])
         unsaid = (self.x, self.by, *(variables.exposures if self.is_rate and self.interval == "confidence" else ()))
         rest = [f"{name} = {variables.text(name, self.held[name])}" for name in variables.levels if name not in unsaid]
+        rest += [f"the average {factor.label}" for factor in self.regression.data.encoder.absorbed]
         subject = "probability" if family.levels else "rate" if self.is_rate else "mean"
         subject = self.parameter or "latent " * bool(family.censored_value) + subject
         first = f"Fitted {subject} with {self.level * 100:g}% {self.interval} {'intervals' if self.ticks else 'band'}"

@@ -10,10 +10,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from likreg.errors import DataError
-from likreg.inference.prediction.settings import value_text, variables_of
+from likreg.inference.prediction.settings import value_text, values_at, variables_in, variables_of
 from likreg.plots.coefficients import forest
 from likreg.plots.style import DASHES, PALETTE, colour, dodged, footnote, legend, literal, marker, name_ticks, panels
-from likreg.plots.variables import MAX_TICKS
+from likreg.plots.variables import MAX_TICKS, exposures_of
 from likreg.results.fit import Fit
 
 _MOST_PANELS = 12
@@ -31,11 +31,12 @@ def means(
     parameter: str | None = None,
 ) -> Figure:
     """A line for each level of the first of `by`, or of a categorical response, and a panel for each of the rest."""
-    x = _first_factor(fit, by, at) if x is None else x
-    if not isinstance(x, str):
-        raise DataError(f"x is one variable, but is {x!r}. Give the others in by=.")
-    table, kinds = fit.means(x, by, at, scale, level=level, parameter=parameter), fit._model.encoder.kinds
-    n_by = 0 if by is None else np.size(by)
+    x, *more = variables_in(x or _first_factor(fit, by, at), "x", fit._model)
+    by, kinds = more + variables_in(by, "by", fit._model), fit._model.encoder.kinds
+    exposure = None if parameter else _exposure(fit, [x, *by, *values_at(at, variables_of(fit._model))])
+    at = {**(at or {}), exposure: 1} if exposure else at
+    table, n_by = _estimable(fit.means(x, by, at, scale, level=level, parameter=parameter)), len(by)
+    subject = table.attrs["subject"] + f", per unit of {exposure}" * bool(exposure)
     names, keys = list(table.index.names), _keys(table)
     others = [*range(n_by + 1, len(names)), *range(n_by)]  # the response's level, if it has any, comes after x
 
@@ -63,7 +64,7 @@ def means(
                 each.fill_between(where, rows.conf_low, rows.conf_high, color=colour(k), alpha=0.2, linewidth=0)
             dashes = DASHES[k % len(DASHES)] if others or not ticks else ""
             each.plot(where, rows.estimate, color=colour(k), marker=marker(k), linestyle=dashes, linewidth=1.2)
-        each.set(xlabel=literal(x), ylabel=literal(table.attrs["subject"]))
+        each.set(xlabel=literal(x), ylabel=literal(subject))
         if ticks:
             name_ticks(each, ticks)
         if titles[j]:
@@ -74,8 +75,9 @@ def means(
     if others:
         entries = {label: (colour(k), marker(k)) for k, label in enumerate(labels)}
         legend(axes[-1], str(names[others[0]]), entries, beside=ax is None)
+    gaps = " Gaps: not estimable." * bool(table.estimate.isna().any())
     first, *rest = table.attrs["heading"]
-    footnote(axes[-1], ". ".join([f"{first}, with {level * 100:g}% intervals", *rest]) + ".")
+    footnote(axes[-1], ". ".join([f"{first}, with {level * 100:g}% intervals", *rest]) + "." + gaps)
     return figure
 
 
@@ -94,12 +96,28 @@ def contrasts(
 ) -> Figure:
     """The differences between the means of `x`, with intervals that hold together."""
     x = _first_factor(fit, by, at) if x is None else x
-    table = fit.contrasts(x, by, at, against, adjust, level=level, exp=exp, parameter=parameter)
+    table = _estimable(fit.contrasts(x, by, at, against, adjust, level=level, exp=exp, parameter=parameter))
     labels = [", ".join(value_text(part, None) for part in row) for row in _keys(table)]
     note = ". ".join(table.attrs["heading"]) + "."
     figure, ax = forest(ax, table.set_axis(labels), level, exp, note, "Use against= or at=.")
     ax.set_ylabel(literal(", ".join(map(str, table.index.names))))
     return figure
+
+
+def _exposure(fit: Fit, named: list[str]) -> str | None:
+    """The t of a log-linear model's offset(log(t)), unless the user has named it. At 1, it makes the means rates."""
+    model, design = fit._model, fit._model.encoder.designs[0]
+    candidates = set(exposures_of(model.encoder.designs)) - set(named) if model.family.link_name == "log" else set()
+    logs = [
+        node.args[0] for offset in design.offsets if (node := offset.args[0]).kind == "call" and node.value == "log"
+    ]
+    return next((node.value for node in logs if node.kind == "name" and node.value in candidates), None)
+
+
+def _estimable(table: pd.DataFrame) -> pd.DataFrame:
+    if table.estimate.isna().all():
+        raise DataError("None of these is estimable in this aliased design. Try another x=, or choose cells with at=.")
+    return table
 
 
 def _keys(table: pd.DataFrame) -> list[tuple[Any, ...]]:

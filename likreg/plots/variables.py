@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import raw_column
+from likreg.design.contrasts import Design
 from likreg.errors import DataError, require_choice
+from likreg.formula.parser import Node
 from likreg.inference.prediction.settings import mean_name, value_text
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
@@ -65,13 +67,7 @@ class Variables:
 
     @cached_property
     def exposures(self) -> list[str]:
-        """The variables that only offsets read."""
-        parts = [part.node for design in self.data.designs for term in design.terms for part in term.parts]
-        in_terms = {node.value for part in parts for node in part.walk() if node.kind == "name"}
-        in_offsets = {
-            node.value for offset in self.data.designs[0].offsets for node in offset.walk() if node.kind == "name"
-        }
-        return [name for name in self.levels if name in in_offsets - in_terms - set(self.columns)]
+        return [name for name in exposures_of(self.data.designs) if name not in self.columns]
 
     @property
     def rate(self) -> str:
@@ -138,6 +134,16 @@ class Variables:
 
     def text(self, name: str, value: Any) -> str:
         return value_text(value, "date" if self.is_date(name) else None)
+
+
+def exposures_of(designs: Sequence[Design]) -> list[str]:
+    """The variables of the main formula's offsets that no term reads."""
+
+    def names(nodes: Iterable[Node]) -> set[str]:
+        return {inner.value for node in nodes for inner in node.walk() if inner.kind == "name"}
+
+    in_terms = names(part.node for design in designs for term in design.terms for part in term.parts)
+    return [name for name in designs[0].variables if name in names(designs[0].offsets) - in_terms]
 
 
 def _nearest(column: pd.Series, centres: Array) -> tuple[Array, list[Any]]:

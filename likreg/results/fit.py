@@ -674,12 +674,12 @@ class Fit(Printed):
         """A matplotlib figure: by default, a regression's diagnostics, or the profiles of any other likelihood.
 
         Args:
-            kind: "fit", "box", "diagnostics", "residuals", "qq", "scale", "leverage", "profile", "contour",
-                "coefficients", "random" or "survival".
+            kind: "fit", "means", "contrasts", "box", "diagnostics", "residuals", "qq", "scale", "leverage",
+                "rootogram", "profile", "contour", "coefficients", "random" or "survival".
             ax: Matplotlib Axes to draw on, one for each panel.
-            options: For "fit", x, by, interval and level; "box", by; the residual plots, seed; "profile", param and
-                level; "contour", params and level; "coefficients", params, level and exp;
-                "random", group and level; "survival", by and level.
+            options: For "fit", x, by, at, interval and level; "means" and "contrasts", x and the options of their
+                tables; "box", by; the residual plots, x and seed; "profile", param and level; "contour", params and
+                level; "coefficients", params, level and exp; "random", group and level; "survival", by and level.
 
         >>> figure = lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).plot("fit", x="Limit", by="Student")
         >>> figure.axes[0].get_ylabel()

@@ -192,3 +192,33 @@ def test_the_range_lies_between_one_comparison_and_bonferroni(t, df, k):
     one, (two, many) = 2 * special.stdtr(df, -t), (range_tail(np.r_[t * 2**0.5], n, np.r_[df]) for n in (2, k))
     assert_allclose(two, one, 1e-6)
     assert one * (1 - 1e-6) <= many <= one * k * (k - 1) / 2 * (1 + 1e-6)
+
+
+def test_a_term_stands_for_its_variables():
+    fit = lr.ols("y ~ factor(w) * c", DATA)
+    assert fit.contrasts("factor(w):c").equals(fit.contrasts(["w", "c"]))
+
+
+def test_absorbed_factors_are_averaged_over_like_dummies():
+    absorbed, dummies = (lr.fit(f"count ~ a * c + x {bar} factor(w) + b", DATA, "poisson") for bar in "|+")
+    assert_allclose(absorbed.means("a", by="c"), dummies.means("a", by="c"), 1e-6)
+    assert_allclose(absorbed.contrasts("a"), dummies.contrasts("a"), 1e-5)
+    options = {"at": {"a": ["p", "q"]}, "by": "b"}
+    assert_allclose(absorbed.effects("x", **options), dummies.effects("x", **options), 1e-5)
+    assert len(absorbed.plot("fit").axes[0].lines) == 3
+
+
+def test_sampling_weights_set_the_means_of_numbers():
+    fit = lr.ols("y ~ c * x", DATA, sampling_weights=DATA.w.to_numpy())
+    at = {"x": np.average(DATA.x, weights=DATA.w)}
+    assert_allclose(fit.contrasts("c"), fit.effects("c", at=at))
+
+
+def test_a_curve_with_random_effects_has_means_of_its_parameters_only():
+    fit = lr.fit(
+        ["y ~ k + exp(r * x)", "k ~ a + (1 | b)"], DATA, start={"k": 0, "r": 0.2}, fixed={"k.sd(Intercept | b)": 0.3}
+    )
+    assert_allclose(fit.contrasts("a", parameter="k", adjust="none").iloc[0], fit.table().loc["k.a[T.q]"])
+    for call in (lambda: fit.means("a"), lambda: fit.predict(scale="link"), fit.model_matrix):
+        with pytest.raises(lr.LikregError, match="parameter"):
+            call()

@@ -96,6 +96,7 @@ class Grid:
             name if tuple(values) == levels[name] else in_words({name: values}, kinds)
             for name, values in self.averaged.items()
         ]
+        averaged += [factor.label for factor in self.model.encoder.absorbed]
         lines = {"Averaged over": listing(averaged, 8), "At": in_words(self.held, kinds)}
         return [f"{title}: {text}" for title, text in lines.items() if text]
 

@@ -20,10 +20,10 @@ from likreg.inference.prediction.link_scale import predictors_of, quantity_on
 from likreg.inference.prediction.settings import (
     Numbers,
     mean_name,
-    names_in,
     response_name,
     value_text,
     values_at,
+    variables_in,
     variables_of,
 )
 from likreg.inference.testing.term_table import TermTable
@@ -120,8 +120,8 @@ class MarginalMeans:
         groups = cells.drop(columns=focal).iloc[:: len(compared)]
         index = groups.loc[groups.index.repeat(len(names))].reset_index(drop=True)
         index.insert(index.shape[1], ":".join(focal), names * n_groups)
-        differences_of = "Exponentiated differences" if exp else "Differences"
-        heading = [f"{differences_of} of marginal means of {_subject(model, parameter, 'link')[0]}"]
+        subject = _subject(model, parameter, "link")[0]
+        heading = [f"{'Ratios, from differences' if exp else 'Differences'} of marginal means of {subject}"]
         heading += [_ADJUSTMENTS[method].format(k=len(compared), m=len(names))] * (len(names) > 1)
         levels = [model.family.parameters[k].label for k in used] if len(used) > 1 else None
         return self._table(columns, _with_levels(index, levels, model), df, heading, grid, focal, used)
@@ -130,7 +130,7 @@ class MarginalMeans:
         self, model: FittedModel, used: Sequence[int], variables: Any, by: Any, at: Any
     ) -> tuple[Grid, list[str]]:
         levels, read = variables_of(model), set[str]().union(*read_together(model, used))
-        focal, groups = names_in(variables, "The first argument", levels), names_in(by, "by", levels)
+        focal, groups = variables_in(variables, "The first argument", model), variables_in(by, "by", model)
         if not focal or set(focal) & set(groups):
             raise DataError("Name a variable, and in by= only other ones, as in means('dose', by='sex').")
         if unread := [name for name in focal if name not in read]:
@@ -170,12 +170,10 @@ def _subject(model: FittedModel, parameter: str | None, scale: str) -> tuple[str
     family, response = model.family, model.encoder.response
     own = family.parameters[predictors_of(model, parameter)[0]]
     is_mean = parameter is None and (scale == "response" or family.mean_parameter == 0)
+    name, link = "latent " * bool(family.censoring) + mean_name(response) if is_mean else own.label, own.link.name
     if family.levels and parameter is None:
-        name = f"{'P' if is_mean else 'predictor'}({response_name(response)})"
-    else:
-        name = "latent " * bool(family.censoring) + mean_name(response) if is_mean else own.label
-    if scale == "link" and own.link.name != "identity":
-        name = f"{own.link.name}({name})"
+        name, link = f"P({response_name(response)})" if is_mean else response_name(response), family.link_name
+    name += f" on the {link} scale" * (scale == "link" and link != "identity")
     is_linear = scale == "link" or (own.link.name == "identity" and (family.mean_parameter == 0 or not is_mean))
     return name, ", with the random effects at zero" * (bool(model.encoder.grouped) and not is_linear)
 

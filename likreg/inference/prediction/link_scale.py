@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, require_choice
+from likreg.errors import DataError, LikregError, require_choice
 from likreg.families.links import LINKS, Domain, Link
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity, is_same
 from likreg.numerics.arrays import Array, Floats
@@ -73,4 +73,9 @@ def predictors_of(model: FittedModel, parameter: str | None) -> tuple[int, ...]:
     """The position of a parameter's predictor or, for None, of each that takes the main formula."""
     if parameter is not None:
         return (model.quantity(parameter, "A predictor").predictor or 0,)
+    if model.family.curved is not None:
+        raise LikregError(
+            "With random effects or REML, a nonlinear formula has no one linear predictor, and so no link scale, means "
+            f"or contrasts. Name one of its parameters, as in parameter={model.family.parameters[0].label!r}."
+        )
     return tuple(k for k, each in enumerate(model.family.parameters) if each.main)

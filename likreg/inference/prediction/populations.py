@@ -16,7 +16,7 @@ from likreg.errors import DataError
 from likreg.inference.prediction.settings import Levels, names_in, raw_variables, values_at
 from likreg.numerics.arrays import Floats, float64
 from likreg.sources.model_data import ModelData
-from likreg.tables.model_frame import FREQ, WEIGHTS
+from likreg.tables.model_frame import AS_ARRAYS
 
 MAX_POPULATIONS = 1000  # each is a pass over the rows
 
@@ -51,7 +51,7 @@ class Population:
         if not len(rows):
             return rows
         spec = self.data.encoder.spec
-        names = [name for name in (spec.variables if spec else ()) if name not in (WEIGHTS, FREQ)]
+        names = [name for name in (spec.variables if spec else ()) if name not in AS_ARRAYS]
         table = raw_variables(self.data, rows, names)
         table |= {name: pd.Index([value]).repeat(len(rows)) for name, value in self.at.items()}
         changed, _ = self.data.encoder.new_rows(table)

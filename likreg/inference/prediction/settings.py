@@ -64,6 +64,17 @@ def names_in(given: Any, option: str, valid: Collection[str] | None, what: str =
     return names
 
 
+def variables_in(given: Any, option: str, model: FittedModel) -> list[str]:
+    """`names_in`, where a term as `anova` labels it, such as "factor(dose):sex", stands for its variables."""
+    levels = variables_of(model)
+    terms = [term for design in model.encoder.designs for term in design.terms]
+    known = {term.label: [factor_of(part.node) or part.node.label for part in term.parts] for term in terms}
+    known |= {name: [name] for name in levels}
+    return names_in(
+        [each for name in names_in(given, option, None) for each in known.get(name, [name])], option, levels
+    )
+
+
 def chosen(found: list[FocalVariable], variables: Any) -> list[FocalVariable]:
     """Those that `variables` names, in its order, each with any steps made from it. None names them all."""
     if variables is None:

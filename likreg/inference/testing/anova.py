@@ -56,6 +56,8 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
             if df:
                 test = chi_square_or_f("", comparisons.chi_square(null, alternative), df, denominator)
                 statistic, p_value = test.statistic, test.p_value
+            elif estimate.likelihood.parameters.aliased.any():
+                raise NoTest("The aliased design cannot estimate what would be tested.")
         except NoTest as reason:
             untested.setdefault(str(reason), []).append(label)
         rows.append((df, comparisons.sum_sq(null) - comparisons.sum_sq(alternative), statistic, p_value))
