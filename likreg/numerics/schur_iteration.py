@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, count, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from scipy import sparse
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.threads import BLOCK_SIZES, THREADS, in_parallel
 
-_STEPS = 500  # with each preconditioner
+_STEPS, _MOST_STEPS = 300, 50_000  # before a factor is considered, and before it is taken whatever its cost
 _RIDGE = 1e-11  # of the diagonal: it lets a singular S have a factor, and conjugate gradients undo it
 _FORMED = 3  # S is formed if that takes no more products than this many steps do without it
 
@@ -126,12 +126,29 @@ class SchurIteration:
     def solve_schur(self, right: Floats, tolerance: float, guess: Floats | None = None) -> Floats:
         """A solution of Sv = b. S may be singular, if there is one."""
         if not self.crossings.has_chains:
-            guess, is_solved = _conjugate_gradients(self.schur_times, self._by_diagonal, right, tolerance, guess)
+            guess, is_solved = _conjugate_gradients(
+                self.schur_times, self._by_diagonal, right, tolerance, guess, self._is_dear
+            )
             if is_solved:
                 return guess
             self.crossings.has_chains = True
-        solution, is_solved = _conjugate_gradients(self.schur_times, self._by_factor, right, tolerance, guess)
+        solution, is_solved = _conjugate_gradients(
+            self.schur_times, self._by_factor, right, tolerance, guess, lambda steps: steps < _STEPS
+        )
         return solution if is_solved else np.full(right.shape, np.nan)
+
+    def _is_dear(self, steps: int) -> bool:
+        """Whether a factor would cost more than this many steps have."""
+        return steps < _STEPS or steps < min(self._factor_work / self._schur.nnz, _MOST_STEPS)
+
+    @cached_property
+    def _factor_work(self) -> float:
+        """Roughly, from the envelope of S in Cuthill and McKee's order. A factor's products are the quicker ones."""
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        places = np.argsort(reverse_cuthill_mckee(self._schur, symmetric_mode=True))
+        firsts = np.minimum.reduceat(np.append(places[self._schur.indices], len(places)), self._schur.indptr[:-1])
+        return float(np.square(np.maximum(places - firsts, 0), dtype=float).sum()) / 20
 
     def _by_diagonal(self, columns: Floats) -> Floats:
         return columns / self._diagonal
@@ -158,6 +175,7 @@ def _conjugate_gradients(
     right: Floats,
     tolerance: float,
     guess: Floats | None,
+    may_go_on: Callable[[int], bool],
 ) -> tuple[Floats, bool]:
     """All columns at once, and whether more steps are needless. The solution is NaN after a negative curvature."""
 
@@ -169,7 +187,7 @@ def _conjugate_gradients(
     residual = right.copy() if guess is None else right - times(solution)
     direction = precondition(residual)
     size = dots(residual, direction)
-    for _ in range(_STEPS):
+    for _ in takewhile(may_go_on, count()):
         if not (is_open := size > enough).any():
             return solution, True
         moved = times(direction)

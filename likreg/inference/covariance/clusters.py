@@ -20,6 +20,7 @@ from likreg.tables.table import row_labels
 
 _UNMERGED_CELLS = 1 << 22  # 32 MB of sums may wait, since regrouping after every block would take quadratic time
 _DENSE_CELLS = 1 << 23  # up to 64 MB, a dense cross-product is worth its memory
+_FIRST_TABLE = 1 << 16  # labels that a hash table starts with room for; one for every row would leave the cache
 _CANCELLED = 1e-12  # a meat that is this share of the information is zero but for rounding
 _MOST_UNSEEN = 0.25  # of a variance; to miss more would make a standard error over 13% too small
 
@@ -141,7 +142,7 @@ class _ClusterSums:
 
 def _cells(keys: Sequence[Array]) -> tuple[Array, list[Array]]:
     """Each row's number among the distinct combinations of the keys, and those combinations."""
-    codes, distinct = pd.factorize(keys[0])
+    codes, distinct = pd.factorize(keys[0], size_hint=min(len(keys[0]), _FIRST_TABLE))
     if len(keys) == 1:
         return codes, [distinct]
     second, others = pd.factorize(keys[1])

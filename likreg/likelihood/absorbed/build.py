@@ -27,7 +27,7 @@ _FEW = 20  # observations an effect, below which the bias of order one over that
 _INSTEAD = "Write the factors after the bar as + factor(g), or as random effects: + (1 | g)."
 
 
-def require_absorbable(data: ModelData, is_on_device: bool) -> None:
+def _require_absorbable(data: ModelData, is_on_device: bool) -> None:
     """Refuse what absorbed effects cannot stand beside."""
     if data.source.rows is None:
         raise DataError(f"Absorbed effects need the rows in memory: use table.compute(). On Dask: {_INSTEAD}")
@@ -42,32 +42,40 @@ def require_absorbable(data: ModelData, is_on_device: bool) -> None:
         )
 
 
-def trimmed(data: ModelData, family: Family, before: LeftOut | None = None) -> tuple[ModelData, LeftOut]:
-    """The data less the groups that are fitted perfectly."""
-    before = before or LeftOut.nothing(data)
-    if family.gaussian:
-        return data, before
-    width = len(data.designs[0].labels)
-    unscaled = regression(data, family, main=Preconditioner(np.eye(width), None, np.ones(width), width))
-    if unscaled.kinks is not None:
-        raise DataError(f"Absorbed effects need a smooth density, and {family.name} has a kink. Use + factor(g).")
-    return without_certain_groups(unscaled, before)
+class Remaining:
+    """The rows that are still in the estimation, as `data`, and what has left it."""
 
+    def __init__(self, data: ModelData, family: Family, is_on_device: bool) -> None:
+        _require_absorbable(data, is_on_device)
+        self.data, self.family, self.left_out = data, family, LeftOut.nothing(data)
 
-def absorbed_model(data: ModelData, family: Family, left_out: LeftOut, held: Collection[str]) -> Absorbed:
-    """The likelihood of `trimmed` data, less any rows that the effects and the coefficients separate together."""
-    with quiet_blas_for(data.source.n_rows):
-        while True:
-            note = f"Left out of the estimation: {'; '.join(words)}." if (words := left_out.in_words(data)) else ""
-            model = _absorbing(replace(data, dropped=f"{data.dropped} {note}".strip()), family, left_out, held)
-            if is_linear(model) or model.joint is None or (separated := model.joint.separated) is None:
-                return model
-            del model
-            before, data = data.nobs, without(data, separated)
-            data, left_out = trimmed(data, family, replace(left_out, separated=left_out.separated + before - data.nobs))
+    def likelihood(self, held: Collection[str]) -> Absorbed:
+        """That of the rows which are in no group that is fitted perfectly, and which no coefficients separate."""
+        with quiet_blas_for(self.data.source.n_rows):
+            while True:
+                self._drop_certain_groups()
+                model = _absorbing(self.data, self.family, self.left_out, held)
+                if is_linear(model) or model.joint is None or (separated := model.joint.separated) is None:
+                    return model
+                del model
+                before, self.data = self.data.nobs, without(self.data, separated)
+                self.left_out = replace(self.left_out, separated=self.left_out.separated + before - self.data.nobs)
+
+    def _drop_certain_groups(self) -> None:
+        if self.family.gaussian:
+            return
+        width = len(self.data.designs[0].labels)
+        unscaled = regression(self.data, self.family, main=Preconditioner(np.eye(width), None, np.ones(width), width))
+        if unscaled.kinks is not None:
+            raise DataError(
+                f"Absorbed effects need a smooth density, and {self.family.name} has a kink. Use factor(g)."
+            )
+        self.data, self.left_out = without_certain_groups(unscaled, self.left_out)
 
 
 def _absorbing(data: ModelData, family: Family, left_out: LeftOut, held: Collection[str]) -> Absorbed:
+    if words := left_out.in_words(data):
+        data = replace(data, dropped=f"{data.dropped} Left out of the estimation: {'; '.join(words)}.".strip())
     factors, width = Factors(data.rows.absorbed, counts_of(data), family.intercept), len(data.designs[0].labels)
     has_response = family.gaussian and family.link_name == "identity"
     projection = Projection.of(data.source, factors, has_response)

@@ -11,6 +11,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import ConvergenceError, FirstFew
+from likreg.formula.parser import name_node
 from likreg.likelihood.absorbed.factors import RIDGE, Factors, Normal
 from likreg.likelihood.absorbed.limits import LeftOut, without_certain_groups
 from likreg.likelihood.absorbed.modes import InnerSolve, Mode, Point
@@ -211,6 +212,14 @@ class Absorbed(Regression):
 
     def impossible(self, theta: Floats) -> FirstFew:
         return self.having(self._constant).impossible(theta)
+
+    def cluster_labels(self, by: Any) -> ClusterLabels:
+        """An absorbed column has its codes already."""
+        groupings = [factor.grouping for factor in self.data.encoder.absorbed]
+        if not (isinstance(by, str) and (name_node(by),) in groupings):
+            return super().cluster_labels(by)
+        f = groupings.index((name_node(by),))
+        return lambda rows: (rows.absorbed[f], np.zeros(len(rows), dtype=bool))
 
     def n_nested(self, clusterings: Sequence[tuple[ClusterLabels, int]], fixed: Collection[str]) -> int:
         factors, nested = self.factors, set()

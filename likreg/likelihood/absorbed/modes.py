@@ -11,7 +11,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.likelihood.absorbed.factors import EXACT, RIDGE, Factors, Normal
 from likreg.likelihood.absorbed.predictors import Profiled
-from likreg.likelihood.latent.modes import _definite as definite
+from likreg.likelihood.latent.modes import definite
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Array, Floats
@@ -98,7 +98,7 @@ class InnerSolve:
             scores = np.array([self.factors.sums(each) for each in point.gradient])[:, :, None]
             if not np.isfinite(point.value + scores.sum() + (typical := self._typical_weight(point))):
                 return None
-            normal, step, convexified = self._newton(point, scores, typical)
+            normal, step, convexified = self._newton(point, scores, typical, _ROUGH ** (2 if before > _STALLED else 3))
             decrement, change, here = float(np.vdot(step, scores)), np.zeros(start.size), point.predictors
             # A step in the coefficients costs as much again, so it waits until the effects have caught up.
             if free is not None and free.size and decrement < max(gain, _STALLED * self._dispersion(point)):
@@ -114,10 +114,12 @@ class InnerSolve:
             if not convexified and (decrement < _LAST_STEP or before / 2 < decrement < _STALLED):
                 after = replace(moved, effects=moved.effects + step)
                 separated = None if free is None else self._separated(point, after, typical)
-                if separated is None or separated[1] or not (patience := patience - 1):
+                if separated is not None and (separated[1] or not (patience := patience - 1)):
+                    return Mode(after, np.inf, separated[0])
+                if separated is None:
                     slopes = self.with_slopes(point._replace(predictors=here), normal, _FINE).slopes
                     precision = max(typical, float(np.abs(point.weights).mean(axis=2).max())) * self.factors.n_rows
-                    return Mode(replace(after, slopes=slopes), precision, separated and separated[0])
+                    return Mode(replace(after, slopes=slopes), precision)
             longest = _LONGEST if self._is_unitless else reach * _LONGEST / np.sqrt(typical)
             value, reach, before = point.value, reach * (1 + (np.abs(step).max() > longest)), decrement
             point = convexified = None  # each holds several numbers for each row
@@ -139,12 +141,14 @@ class InnerSolve:
             return 1.0
         return float(np.vdot(point.gradient, point.gradient) / np.abs(point.weights).sum()) or 1.0
 
-    def _newton(self, point: Point, scores: Floats, typical: float) -> tuple[Normal, Floats, Point | None]:
+    def _newton(
+        self, point: Point, scores: Floats, typical: float, tolerance: float
+    ) -> tuple[Normal, Floats, Point | None]:
         """Z'WZ and the step in the effects. Where that is not definite, also the point whose weights stand in."""
         moved, least = point.predictors.moved, _FLAT * min(typical, 1.0)
         own = point.weights if len(moved) == point.weights.shape[1] else point.weights[:, moved]
         normal = Normal(self.factors, own, ridge=RIDGE, least=least)
-        if np.isfinite(step := normal.solve(scores, _ROUGH**2)[:, :, 0]).all():
+        if np.isfinite(step := normal.solve(scores, tolerance)[:, :, 0]).all():
             return normal, step, None
         weights = point.weights.copy()
         weights[:, moved] = own = definite(own)

@@ -185,7 +185,7 @@ class Joint:
             if not np.isfinite(point.values.sum() + point.score.sum()):
                 break
             is_concave = not np.isnan((curvature := Curvature(self, roots, point.weights)).logdet)
-            if not is_concave and np.isnan((curvature := Curvature(self, roots, _definite(point.weights))).logdet):
+            if not is_concave and np.isnan((curvature := Curvature(self, roots, definite(point.weights))).logdet):
                 break
             if size >= _LAST_STEP:
                 step = curvature.solve(point.score)
@@ -248,7 +248,7 @@ class Joint:
         return trial
 
 
-def _definite(weights: Floats) -> Floats:
+def definite(weights: Floats) -> Floats:
     """Each row's weights with their absolute eigenvalues, which give a step that ascends where J is not concave."""
     if len(weights) == 1 or not np.isfinite(weights).all():
         return np.abs(weights)

@@ -61,12 +61,12 @@ def model_of(
             "of classes; otherwise group its levels."
         )
     if model.encoder.absorbed:
-        from likreg.likelihood.absorbed.build import absorbed_model, require_absorbable, trimmed
+        from likreg.likelihood.absorbed.build import Remaining
 
-        require_absorbable(model, device is not None)
-        with noting(model.dropped):
-            model, left_out = trimmed(_in_blocks_for_its_levels(model), family)  # which frees the other rows
-            return absorbed_model(model, family, left_out, labels["fixed"])
+        remaining = Remaining(_in_blocks_for_its_levels(model), family, device is not None)
+        del model  # or the rows would be held twice, once some have left
+        with noting(remaining.data.dropped):
+            return remaining.likelihood(labels["fixed"])
     if device is not None:
         from likreg.sources.device import on_device
 
