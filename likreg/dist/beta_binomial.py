@@ -38,7 +38,8 @@ def _log_rising(count: Array, log_share: Array, phi: Array) -> Array:
     stirling = (
         shape * log1pmx(ratio, log_growth) + (more - 0.5) * log_growth + (remainder(shape + more) - remainder(shape))
     )
-    return jnp.where(count > 0, log_share + more * log_sum(log_share, -log(phi)) + stirling, 0.0)
+    later = jnp.where(count > 1, more * log_sum(log_share, -log(phi)) + stirling, 0.0)
+    return jnp.where(count > 0, log_share, 0.0) + later
 
 
 @on_floats

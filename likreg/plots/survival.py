@@ -59,7 +59,9 @@ def survival(fit: Fit, ax: Any, *, by: str | None = None, level: float = 0.95) -
             starts, ends, curve = turnbull(low[own], high[own], counts[own])
             corners = np.append(times[0], np.column_stack([starts, ends]))
             heights = np.repeat(np.append(1, curve), 2)[:-1]
-            ax.plot(np.maximum(corners, times[0]), heights, color=colour(k), linewidth=1)
+            ax.plot(
+                np.maximum(corners, times[0])[corners < np.inf], heights[corners < np.inf], color=colour(k), linewidth=1
+            )
         else:
             estimate = kaplan_meier(entry[own], y[own], high[own] < np.inf, counts[own])
             _steps(ax, max(times[0], entry[own].min()), *estimate, y[own][high[own] == np.inf], k, critical * has_bands)

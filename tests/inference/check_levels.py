@@ -99,7 +99,7 @@ COUNTS = {
 }
 CATEGORIES = {
     "binomial": ("binomial", lambda u, eta, s: 1.0 * (u < expit(2 * eta))),
-    "ordinal": ("ordinal", lambda u, eta, s: np.digitize(2 * eta + special.logit(u), [-0.8, 0.8])),
+    "ordinal": ("ordinal", lambda u, eta, s: np.digitize(2 * eta + s * special.logit(u), [-0.8, 0.8])),
     "multinomial": ("multinomial", lambda u, eta, s: level(u, [0 * eta, 2 * eta, -2 * eta])),
 }
 FAMILIES = MEASUREMENTS | COUNTS | CATEGORIES
@@ -110,11 +110,13 @@ NAMED = {
     "skewed": "distribution",
     "mixed": "overdispersion",
     "zeros": "excess zeros",
+    "fanned": "proportional odds",
 }
 
 
 def departures(name):
     extra = ["spread", "skewed"] if name in MEASUREMENTS else ["mixed", "zeros"] if name in COUNTS else []
+    extra += ["fanned"] * (name == "ordinal")
     return ["none", "curved", "serial", *(each for each in extra if (name, each) != ("truncated", "zeros"))]
 
 
@@ -129,7 +131,7 @@ def sample(rng, name, departure, n, p):
         z = (np.exp(z / 2) - 1.13) / 0.8
     u = special.ndtr(np.clip(z, -6, 6))
     eta = 0.5 * x - (0.25 * (np.minimum(x**2, 6) - 1) if departure == "curved" else 0)
-    s = np.exp(0.3 * x * (departure == "spread")) if name in MEASUREMENTS else 0.5 * (departure == "mixed")
+    s = 0.5 * (departure == "mixed") if name in COUNTS else np.exp(0.3 * x * (departure in ("spread", "fanned")))
     y = FAMILIES[name][1](u, eta, s)
     return X, y * (rng.random(n) > 0.2) if departure == "zeros" else y
 
