@@ -23,6 +23,7 @@ import statsmodels.formula.api as smf
 from mixed import mixed_jobs
 from protocol import Job, Timed, Way
 from scipy.optimize import curve_fit
+from survival import survival_jobs
 
 import likreg as lr
 from likreg.resampling import draws
@@ -394,3 +395,4 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Bootstrap, 1,000 refits of a costly mle": lambda: refits("mle", 1000),
     }.items()
     yield from mixed_jobs().items()
+    yield from survival_jobs().items()

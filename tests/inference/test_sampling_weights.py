@@ -73,7 +73,7 @@ def test_intervals_cover_under_informative_sampling():
 
     table = draw(np.random.default_rng(0))
     fits = {"weighted": lr.ols("y ~ x", table, sampling_weights="w"), "plain": lr.ols("y ~ x", table)}
-    coverage = lr.study(fits, draw, truth={"x": 1}, reps=300, seed=1).table.coverage
+    coverage = lr.study(fits, draw, truth={"x": 1}, reps=300, seed=1).table().coverage
     assert 0.91 < coverage["weighted", "x"] < 0.98
     assert coverage["plain", "x"] < 0.1
 
