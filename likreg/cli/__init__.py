@@ -46,6 +46,10 @@ def _run(options: Namespace) -> None:
             from likreg.cli.demo import demo
 
             demo()
+        elif options.command == "predict":
+            from likreg.cli import predicting
+
+            predicting.run(options)
         else:
             from likreg.cli.fitting import run
 

@@ -13,7 +13,9 @@ _EXAMPLES = """examples:
   likreg fit sales.xlsx "sales ~ price" "sigma ~ region" --cluster shop
   likreg fit claims.dta "claims ~ age + offset(log(years))" --family poisson --json
   likreg fit sales.csv "sales ~ price" --predict next-year.csv > forecast.csv
+  likreg fit sales.csv "sales ~ price" --save model.json
 """
+_FILE = "CSV, TSV, Parquet, Excel or Stata; - is standard input"
 _FAMILIES = (
     "normal (the default), student_t, poisson, quasipoisson, binomial, quasibinomial, gamma, inverse_gaussian, "
     "negative_binomial, beta, beta_binomial, tweedie, laplace, 'quantile(0.9)', multinomial, ordinal, weibull, "
@@ -35,10 +37,23 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    fit.add_argument("file", metavar="FILE", help="CSV, TSV, Parquet, Excel or Stata; - is standard input")
+    fit.add_argument("file", metavar="FILE", help=_FILE)
     fit.add_argument("formulas", metavar="FORMULA", nargs="+", help='"y ~ x", then any others, such as "sigma ~ z"')
-    for add_options in (_model, _inference, _output, _file):
+    for add_options in (_model, _inference, _output, _predictions, _file):
         add_options(fit)
+    predict = commands.add_parser(
+        "predict",
+        help="apply a saved model to a file",
+        usage="%(prog)s MODEL FILE [options]",
+        description="Print a file's rows with a saved model's predictions, as CSV.",
+        epilog="example:\n  likreg predict model.json next-year.csv > forecast.csv",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    predict.add_argument("model", metavar="MODEL", help="a file from likreg fit --save, or from Fit.save in Python")
+    predict.add_argument("file", metavar="FILE", help=_FILE)
+    predict.add_argument("--json", action="store_true", help="print one JSON object")
+    for add_options in (_predictions, _file):
+        add_options(predict)
     options = parser.parse_args(arguments)
     if options.command == "fit" and (conflict := _conflict(options)):
         fit.error(conflict)
@@ -85,14 +100,25 @@ def _output(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--compare-ols", action="store_true", help="set maximum likelihood beside least squares")
     add("--predict", metavar="FILE", help="print this file's rows with their predictions, as CSV")
-    add(
-        "--random",
-        choices=["estimated", "zero", "average"],
-        default="estimated",
-        help="the random effects in --predict",
-    )
+    add("--save", metavar="MODEL", help="write the model to a JSON file, for likreg predict")
     add("--plot", metavar="IMAGE", help="save diagnostic plots, as .png, .svg or .pdf")
     add("--json", action="store_true", help="print one JSON object")
+
+
+def _predictions(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("predictions").add_argument
+    add(
+        "--interval", choices=["confidence", "prediction"], default="confidence", help="for the mean, or a new response"
+    )
+    add("--level", type=_level, default=0.95, help="of that interval (default: 0.95)")
+    add("--random", choices=["estimated", "zero", "average"], default="estimated", help="the random effects")
+
+
+def _level(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1, as 0.95 is")
 
 
 def _file(parser: argparse.ArgumentParser) -> None:
@@ -141,6 +167,10 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--predict prints CSV, so it goes with --compare-ols only under --json"
     if options.first_year is not None and not 1000 <= options.first_year <= 9900:
         return "--first-year takes a year of four digits, such as 1950"
+    if not options.predict and (options.interval, options.level) != ("confidence", 0.95):
+        return "--interval and --level are for --predict"
+    if options.save == "-":
+        return "--save takes the name of a file"
     if options.file == options.predict == "-":
         return "standard input can be only one of the two files"
     return None

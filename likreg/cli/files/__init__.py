@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from likreg.cli.files.cells import TextReader, labelled, with_missing_codes
@@ -15,11 +17,13 @@ from likreg.errors import DataError
 __all__ = ["FileOptions", "Use", "Uses", "read_table"]
 
 
-def read_table(path: str, wanted: Uses, options: FileOptions, like: pd.DataFrame | None = None) -> pd.DataFrame:
+def read_table(
+    path: str, wanted: Uses, options: FileOptions, like: Mapping[str, pd.Series] | None = None
+) -> pd.DataFrame:
     """The file's columns, indexed by the row numbers that a spreadsheet shows. The path "-" is standard input.
 
     The `wanted` columns are named as asked and become numbers, dates, logicals or levels. The others stay as they
-    are, so that nothing in them can stop a fit. With `like`, the table of a fit, these are rows to predict: its text
+    are, so that nothing in them can stop a fit. With `like`, the columns of a fit, these are rows to predict: its text
     columns are text here too. `attrs["coded"]` lists the columns that `--codes` would make numbers.
     """
     sheet = read_sheet(path, wanted, options)
