@@ -35,6 +35,10 @@ class GoodnessOfFit:
         return glm.null_deviance(self.estimate)
 
     @cached_property
+    def effects_deviance(self) -> float:
+        return glm.deviance_of_effects(self.estimate)
+
+    @cached_property
     def dispersion(self) -> float:
         return glm.pearson_dispersion(self.estimate)
 
@@ -60,7 +64,7 @@ class GoodnessOfFit:
 
     def r2_within(self) -> float:
         """The share of what absorbed effects leave that the coefficients explain."""
-        return 1 - self.rss() / (glm.deviance_of_effects(self.estimate) or np.nan)
+        return 1 - self.rss() / (self.effects_deviance or np.nan)
 
     def r2_adj(self) -> float:
         return 1 - (1 - self.r2()) * self.df_null / (self.estimate.df_resid or np.nan)

@@ -42,7 +42,7 @@ def _restore(versions: str, state: bytes, uses_jax: bool) -> Any:
     if versions != _versions():
         raise LikregError(
             f"This fit was pickled by {versions}, and cannot be loaded by {_versions()}. Fit the model again, or "
-            "load it there and save its table()."
+            "load it there and keep it with save(), or before 0.3.0 keep its table()."
         )
     if uses_jax:
         importlib.import_module("jax")  # so that the arrays which a likelihood closes over load in double precision

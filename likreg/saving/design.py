@@ -37,6 +37,8 @@ def _stored_formulas(encoder: FormulaEncoder) -> Section:
     spec, designs = encoder.spec, [*encoder.designs, *(each.design for each in encoder.grouped)]
     levels = {name: levels for design in designs for name, levels in design.variables.items()}
     parts = {part.node: part for design in designs for term in design.terms for part in term.parts}
+    groups = {each.term.group: each.levels for each in encoder.grouped}
+    groups |= {each.label: each.levels for each in encoder.absorbed}
     weights = dict(zip(_ARRAYS, (spec.weights, spec.freq, spec.sampling), strict=True))
     return {
         "curve_parameters": list(spec.curve.names) if spec.curve else [],
@@ -49,10 +51,8 @@ def _stored_formulas(encoder: FormulaEncoder) -> Section:
         "factors": {deparse(node): stored_levels(part.levels) for node, part in parts.items() if part.levels},
         "widths": {node.label: part.width for node, part in parts.items() if not part.levels and part.width > 1},
         "groups": {
-            each.term.group: [
-                stored_levels(each.levels.get_level_values(k).tolist()) for k in range(each.levels.nlevels)
-            ]
-            for each in encoder.grouped
+            name: [stored_levels(index.get_level_values(k).tolist()) for k in range(index.nlevels)]
+            for name, index in groups.items()
         },
     }
 
@@ -94,6 +94,7 @@ def read_design(stored: Section, family: Family) -> Any:
     transforms, factors, widths = (
         {_expression(text): value for text, value in stored[key].items()} for key in ("transforms", "factors", "widths")
     )
+    groupings = [*(term.grouping for term in spec.grouped), *spec.absorbed]
     encoder = encoder_of(
         spec,
         replace(spec.response, levels=levels),
@@ -101,7 +102,7 @@ def read_design(stored: Section, family: Family) -> Any:
         {node: read_levels(each) or () for node, each in factors.items()},
         dict.fromkeys(spec.expressions, 1) | widths,
         {name: read_levels(each["levels"]) for name, each in variables.items()},
-        [_group_levels(stored["groups"][term.group]) for term in spec.grouped],
+        [_group_levels(stored["groups"][":".join(node.label for node in each)]) for each in groupings],
         {name: each["type"] for name, each in variables.items() if each["type"]},
         0,
     )

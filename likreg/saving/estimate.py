@@ -18,7 +18,7 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.results.convergence import Convergence
 from likreg.results.fit import Fit
 from likreg.saving.file import Section
-from likreg.saving.rowless import LoadedEstimate
+from likreg.saving.rowless import LoadedEstimate, Statistics
 from likreg.saving.values import array, numbers, require, unsaved
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.maximise import Optimum
@@ -33,7 +33,9 @@ _METHODS: dict[str, type[Estimator]] = {
 
 def stored_estimate(fit: Fit) -> Section:
     estimate, found = fit._estimate, fit.convergence
-    if (method := next((name for name, kind in _METHODS.items() if type(estimate.estimator) is kind), None)) is None:
+    if (
+        method := next((name for name, kind in _METHODS.items() if estimate.estimator.title == kind.title), None)
+    ) is None:
         raise unsaved(f"An estimate by {estimate.estimator.title}")
     labels = np.array(estimate.likelihood.parameters.labels, dtype=object)
     return {
@@ -63,15 +65,14 @@ def read_estimate(stored: Section, statistics: Section, likelihood: Likelihood) 
         tuple(_read_boundary(each, theta, labels) for each in stored["boundaries"]),
         tuple(stored["caveats"]),
     )
-    quartiles = statistics["residual_quartiles"] and array(statistics["residual_quartiles"], 5)
     estimate = LoadedEstimate(
         likelihood,
         _METHODS[stored["method"]](),
         _read_space(stored["unfixed"], theta),
         optimum,
         {label: float(value) for label, value in stored["fixed"].items()},
-        None if statistics["deviance"] is None else float(statistics["deviance"]),
-        statistics=statistics | {"residual_quartiles": quartiles},
+        _number(statistics["deviance"]),
+        statistics=_read_statistics(statistics),
     )
     require(estimate.labels.tolist() == stored["labels"], "its model does not have the parameters that it lists")
     return estimate
@@ -152,6 +153,7 @@ def stored_statistics(fit: Fit) -> Section:
     found: dict[str, Any] = {
         "deviance": goodness.deviance if estimate.has_deviance else None,
         "null_deviance": goodness.null_deviance if estimate.is_glm else None,
+        "absorbed_deviance": goodness.effects_deviance if estimate.is_linear and estimate.likelihood.absorbed else None,
         "pearson_dispersion": goodness.dispersion,
         "dispersion_ratio": estimate.dispersion_ratio,
         "residual_quartiles": goodness.residual_quartiles() if estimate.has_deviance else None,
@@ -162,3 +164,20 @@ def stored_statistics(fit: Fit) -> Section:
         "dispersion_df": int(estimate.df_dispersion if estimate.has_dispersion else estimate.df_resid),
         "means": means,
     }
+
+
+def _read_statistics(stored: Section) -> Statistics:
+    return Statistics(
+        _number(stored["null_deviance"]),
+        _number(stored["absorbed_deviance"]),
+        float(stored["pearson_dispersion"]),
+        float(stored["dispersion_ratio"]),
+        _number(stored["curve_error"]),
+        int(stored["dispersion_df"]),
+        stored["residual_quartiles"] and array(stored["residual_quartiles"], 5),
+        {name: array(each, -1).tolist() for name, each in stored["means"].items()},
+    )
+
+
+def _number(stored: Any) -> float | None:
+    return None if stored is None else float(stored)

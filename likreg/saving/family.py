@@ -119,7 +119,9 @@ def _stored_check(estimate: Estimate, family: Family) -> Section:
     (count, total, squares, fractions), span = regression.sum(estimate.theta, per_block)
     mean, sd = total / count.clip(1), np.sqrt((squares / count.clip(1) - (total / count.clip(1)) ** 2).clip(0))
     points = mean[:, None] + sd[:, None] * _SPREAD
-    y = np.unique(np.append(points[0] if fractions[0] else points[0].round(), [0, 1, *range(len(family.levels or ()))]))
+    whole = [k for k in (0, *range(1 + len(family.parameters), len(points))) if not fractions[k]]
+    points[whole] = points[whole].round()
+    y = np.unique(np.append(points[0], [0, 1, *range(len(family.levels or ()))]))
     y = y[((span.low <= y) & (y <= span.high)) | (y == points[0, 2])]
     at = {"y": y, "weights": np.ones(len(y))} if family.takes_weights else {"y": y}
     size = len(family.parameters)

@@ -29,7 +29,7 @@ def write(sections: Section, path: str | os.PathLike[str]) -> None:
         raise DataError(f"{path} is not a file that can be written. Give another name, such as model.json.")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
+        with draft.open("x", encoding="utf-8") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

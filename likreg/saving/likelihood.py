@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +28,8 @@ def stored_likelihood(estimate: Estimate) -> Section:
     sections: Section = {"observations": {"used": int(estimate.nobs), "dropped": int(model.n_dropped)}}
     if (layout := getattr(likelihood, "layout", None)) is not None:
         return sections | {"arguments": list(map(_stored_argument, layout))}
-    if type(regression := likelihood.latent.regression if likelihood.latent else likelihood) is not Regression:
+    regression: Any = likelihood.latent.regression if likelihood.latent else likelihood
+    if type(regression) is not Regression and likelihood.absorbed is None:
         raise unsaved(f"A fit of the kind {type(regression).__name__}")
     sections["observations"]["censored"] = list(model.censored)
     sections |= {"design": stored_design(regression.data.encoder), "family": stored_family(estimate)}
@@ -41,6 +43,10 @@ def stored_likelihood(estimate: Estimate) -> Section:
         from likreg.saving.random_effects import stored_effects
 
         sections["random_effects"] = stored_effects(estimate, likelihood.latent)
+    if likelihood.absorbed is not None:
+        from likreg.saving.absorbed import stored_absorbed
+
+        sections["absorbed"] = stored_absorbed(estimate, likelihood.absorbed)
     return sections
 
 
@@ -86,9 +92,13 @@ def _read_basis(stored: Section | None, columns: tuple[str, ...]) -> Preconditio
     return Preconditioner(basis, square, np.ones(basis.shape[1]), centre=centre)
 
 
-def _read_null_space(stored: Section, width: int) -> Aliasing:
-    directions = array(stored["directions"], width, -1)
-    return Aliasing(directions, array(stored["sizes"], width), array(stored["shifts"], directions.shape[1]))
+def _with_null_space(predictor: Any, stored: list[Section]) -> Any:
+    if predictor.formula is None or predictor.kept.all():
+        return predictor
+    own, width = stored[predictor.formula]["null_space"], len(predictor.kept)
+    directions = array(own["directions"], width, -1)
+    sizes, shifts = array(own["sizes"], width), array(own["shifts"], directions.shape[1])
+    return replace(predictor, null_space=Aliasing(directions, sizes, shifts))
 
 
 def read_likelihood(sections: Section, given: Any) -> Likelihood:
@@ -109,21 +119,21 @@ def read_likelihood(sections: Section, given: Any) -> Likelihood:
     regression = LoadedRegression(
         data,
         requested,
-        predictors,
+        replace(predictors, each=tuple(_with_null_space(each, stored) for each in predictors.each)),
         parameters,
         data.nobs,
         data.source,
         data.source,
         censored=tuple(counts["censored"]),
-        null_spaces={
-            p.formula: _read_null_space(stored[p.formula]["null_space"], len(p.kept))
-            for p in predictors.linear
-            if not p.kept.all()
-        },
         has_kink=sections["family"]["has_kink"],
     )
+    theta = array(sections["estimate"]["coordinates"], -1)
+    if encoder.absorbed:
+        from likreg.saving.absorbed import read_absorbed
+
+        return read_absorbed(sections["absorbed"], regression, theta)
     if "random_effects" not in sections:
         return regression
     from likreg.saving.random_effects import read_effects
 
-    return read_effects(sections["random_effects"], regression, array(sections["estimate"]["coordinates"], -1))
+    return read_effects(sections["random_effects"], regression, theta)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from likreg.errors import RowsGone
 from likreg.estimation.estimate import Estimate
@@ -13,10 +13,8 @@ from likreg.inference.goodness_of_fit import GoodnessOfFit
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.regression.estimability import Aliasing
 from likreg.likelihood.regression.kinked import RegressionKinks
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import BLOCK_SIZES
 from likreg.results.convergence import Convergence
@@ -51,28 +49,37 @@ class LoadedLikelihood(Likelihood):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LoadedRegression(Regression):
-    null_spaces: Mapping[int, Aliasing]
     has_kink: bool
 
     @property
     def kinks(self) -> RegressionKinks | None:
         return RegressionKinks(self) if self.has_kink else None
 
-    def null_space(self, predictor: Linear) -> Aliasing:
-        return self.null_spaces[predictor.formula]
+    def completed(self, model: FittedModel, estimate: Estimate) -> FittedModel:
+        """The fitted model, with whatever it would otherwise compute from the rows."""
+        return model
 
     kernel = property(refuse)
 
 
+class Statistics(NamedTuple):
+    """The sums over rows that a loaded fit knows. One that its model lacks is None."""
+
+    null_deviance: float | None
+    absorbed_deviance: Any
+    pearson_dispersion: float
+    dispersion_ratio: float
+    curve_error: float | None
+    dispersion_df: int
+    residual_quartiles: Floats | None
+    means: Mapping[str, list[float]]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LoadedEstimate(Estimate):
-    """Its `optimum` has the value and information of the likelihood itself, without any penalty.
+    """Its `optimum` has the value and information of the likelihood itself, without any penalty."""
 
-    Attributes:
-        statistics: The section of that name, with its numbers read.
-    """
-
-    statistics: Mapping[str, Any]
+    statistics: Statistics
 
     @property
     def is_penalised(self) -> bool:
@@ -84,11 +91,11 @@ class LoadedEstimate(Estimate):
 
     @cached_property
     def df_dispersion(self) -> int:
-        return int(self.statistics["dispersion_df"])
+        return self.statistics.dispersion_df
 
     @cached_property
     def dispersion_ratio(self) -> float:
-        return float(self.statistics["dispersion_ratio"])
+        return self.statistics.dispersion_ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,15 +104,19 @@ class _LoadedGoodness(GoodnessOfFit):
 
     @cached_property
     def null_deviance(self) -> float:
-        known = self.estimate.statistics["null_deviance"]
-        return super().null_deviance if known is None else float(known)  # which says why there is none
+        known = self.estimate.statistics.null_deviance
+        return super().null_deviance if known is None else known  # which says why there is none
+
+    @cached_property
+    def effects_deviance(self) -> float:
+        return self.estimate.statistics.absorbed_deviance
 
     @cached_property
     def dispersion(self) -> float:
-        return float(self.estimate.statistics["pearson_dispersion"])
+        return self.estimate.statistics.pearson_dispersion
 
     def residual_quartiles(self) -> Floats | None:
-        return self.estimate.statistics["residual_quartiles"]
+        return self.estimate.statistics.residual_quartiles
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,10 +140,11 @@ class LoadedFit(Fit):
 
     @cached_property
     def _model(self) -> FittedModel:
-        error = self._estimate.statistics["curve_error"]
-        return fitted_model(self._estimate, "Anything computed from fitted values", error)
+        estimate, purpose = self._estimate, "Anything computed from fitted values"
+        regression: Any = estimate.likelihood.as_regression(purpose)
+        return regression.completed(fitted_model(estimate, purpose, estimate.statistics.curve_error), estimate)
 
     @cached_property
     def _numbers(self) -> Mapping[str, list[float]]:
         self._estimate.likelihood.as_regression("A marginal mean")
-        return self._estimate.statistics["means"]
+        return self._estimate.statistics.means

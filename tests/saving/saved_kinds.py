@@ -3,6 +3,8 @@
 A file that a release has written is never written again: it is the proof that later releases still read it.
 """
 
+import datetime
+import decimal
 import json
 import warnings
 from pathlib import Path
@@ -65,6 +67,27 @@ def bivariate(p, xy):
     return -(jnp.linalg.slogdet(p["cov"])[1] + (gaps @ jnp.linalg.inv(p["cov"]) * gaps).sum(axis=1)) / 2
 
 
+def near(p, target):
+    values = jnp.concatenate(
+        [p["shares"][1:], p["steps"], p["cor"][(1, 2, 2), (0, 0, 1)], p["rate"][None], p["share"][None]]
+    )
+    return -50 * (values - target) ** 2
+
+
+def levels_of_each_kind():
+    kinds = [
+        [0.5, np.inf],
+        pd.date_range("2020-01-01", periods=2, tz="UTC"),
+        pd.to_timedelta([1, 2], "h"),
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        [decimal.Decimal("0.1"), decimal.Decimal("0.25")],
+        pd.period_range("2020", periods=2, freq="Q"),
+        pd.IntervalIndex.from_breaks([-np.inf, 0, 1.5]),
+    ]
+    columns = {f"v{k}": pd.Categorical.from_codes(DATA.index.to_numpy() >> k & 1, each) for k, each in enumerate(kinds)}
+    return lr.ols("y ~ .", {"y": DATA.y, **columns})
+
+
 OWN = {"own_family": gumbel, "own_censored": lr.censored(logistic, left=0)}
 TRANSFORMS = "ns(z, 3) + bs(year, df=4) + poly(x, 2) + cut(w, 2) + scale(day) + I(x > median(x)) + C(f, sum)"
 CURVE = {"formula": ["rate ~ Vm * z / (K + z)", "Vm ~ f"], "data": DATA, "start": {"Vm": 3, "K": 1}}
@@ -73,6 +96,7 @@ KINDS = {
     "transforms": lambda: lr.ols(f"log(rate) ~ {TRANSFORMS}", DATA).with_cov("HC3"),
     "collinear": lambda: lr.ols("y ~ poly(year, 3, raw=TRUE) + f * x + I(2 * x)", DATA, freq_weights="even"),
     "clustered": lambda: lr.ols("y ~ . + factor(g) - g", DATA[["x", "y", "g", "z"]]).with_cov("cluster", by="g"),
+    "levels": levels_of_each_kind,
     "matrix": lambda: lr.ols(MATRIX, DATA.y),
     "glm": lambda: lr.fit("count ~ x + f + offset(log(z))", DATA, "poisson", fixed={"x": 0.5}),
     "quasi": lambda: lr.fit("cbind(wins, 5 - wins) ~ x + f", DATA, "quasibinomial", link="probit"),
@@ -94,6 +118,8 @@ KINDS = {
     "singular_mixed": lambda: lr.fit("x ~ f + (1 | even)", DATA),
     "reml": lambda: lr.fit("y ~ x + f", DATA, reml=True),
     "poisson_mixed": lambda: lr.fit("count ~ x + f + (1 | g)", DATA, "poisson"),
+    "absorbed": lambda: lr.ols("y ~ x + f + I(g > 3) | h + g", DATA, weights="w"),
+    "absorbed_glm": lambda: lr.fit("count * (g > 0) ~ x + f | g", DATA, "poisson").with_cov("HC1"),
     "survival": lambda: lr.fit("Surv(time, died) ~ x + f", DATA, "weibull"),
     "survey": lambda: lr.fit("yes ~ x + f", DATA, "binomial", sampling_weights=DATA.z),
     "own_family": lambda: lr.fit(["y ~ x + f", "scale ~ z"], DATA, gumbel),
@@ -103,6 +129,18 @@ KINDS = {
         {"centre": pd.Series([0.0, 0.0], ["x", "y"]), "cov": np.eye(2)},
         DATA[["x", "y"]].to_numpy(),
         constraints={"cov": "covariance"},
+    ),
+    "mle_domains": lambda: lr.mle(
+        near,
+        {"shares": [0.3, 0.3, 0.4], "steps": [0.0, 1.0], "cor": np.eye(3), "rate": 1.0, "share": 3.0},
+        np.array([0.2, 0.5, -1, 2, 0.3, -0.2, 0.4, 1.5, 2.5]),
+        constraints={
+            "shares": "simplex",
+            "steps": "ordered",
+            "cor": "correlation",
+            "rate": "positive",
+            "share": (2, 5),
+        },
     ),
 }
 
@@ -140,6 +178,8 @@ def answers(fit, kind):
         "confidence": lambda: fit.predict_interval(new),
         "prediction": lambda: fit.predict_interval(new, "prediction"),
         "average": lambda: fit.predict_interval(new, random="average"),
+        "typical": lambda: fit.predict_interval(new, random="zero"),
+        "absorbed": fit.absorbed,
         "random_effects": fit.random_effects,
     }
     found = {}

@@ -47,7 +47,8 @@ class EffectErrors:
     model: Absorbed
 
     @cached_property
-    def _weights(self) -> Floats:
+    def weights(self) -> Floats:
+        """W, (q, q, n)."""
         model, moved = self.model, [k for k, p in enumerate(self.model.predictors.each) if p.parameter.main]
         is_linear = self.estimate.is_linear  # which needs no JAX
 
@@ -60,15 +61,15 @@ class EffectErrors:
 
     @cached_property
     def _of_fitted(self) -> Floats:
-        return self.model.factors.variances(self._weights)
+        return self.model.factors.variances(self.weights)
 
     def of_rows(self, rows: Rows) -> Floats:
         """That of Zu in each row, (q, q, n)."""
         if rows.table is (fitted := self.model.rows()).table:
             return self._of_fitted[..., np.searchsorted(fitted.position, rows.position)]
-        return self.model.factors.variances(self._weights, rows.absorbed)
+        return self.model.factors.variances(self.weights, rows.absorbed)
 
     def of_sums(self, sums: Floats) -> Floats:
         """That of the sums c'u, (m, m), for each c of shape (q, levels) along the last axis."""
-        solved = Normal(self.model.factors, self._weights, ridge=RIDGE).solve(sums)
+        solved = Normal(self.model.factors, self.weights, ridge=RIDGE).solve(sums)
         return np.einsum("jla,jlb->ab", sums, solved)

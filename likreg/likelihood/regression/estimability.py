@@ -48,7 +48,7 @@ class Aliasing:
 def aliasings(likelihood: Regression) -> dict[int, Aliasing]:
     """The null space of each formula that has aliased columns."""
     aliased = {p.formula: p for p in likelihood.predictors.linear if not p.kept.all()}
-    return {formula: likelihood.null_space(predictor) for formula, predictor in aliased.items()}
+    return {formula: aliasing(likelihood.source, predictor) for formula, predictor in aliased.items()}
 
 
 def aliasing(source: Source, predictor: Linear) -> Aliasing:

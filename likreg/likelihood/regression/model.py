@@ -25,7 +25,7 @@ from likreg.likelihood.regression.clusters import cluster_labels, n_nested
 from likreg.likelihood.regression.inequalities import LinkLimits, link_limits
 from likreg.likelihood.regression.kinked import RegressionKinks
 from likreg.likelihood.regression.kinks import has_kink
-from likreg.likelihood.regression.predictors import Linear, Predictors, PredictorScores
+from likreg.likelihood.regression.predictors import Predictors, PredictorScores
 from likreg.likelihood.regression.separation import SeparationConstraints
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.model_data import ModelData
@@ -315,10 +315,6 @@ class Regression(Likelihood):
 
     def as_regression(self, purpose: str) -> Regression:
         return self
-
-    def null_space(self, predictor: Linear) -> estimability.Aliasing:
-        """That of a design with aliased columns."""
-        return estimability.aliasing(self.source, predictor)
 
     def terms(self) -> dict[str, ModelTerm]:
         return terms.model_terms(self)

@@ -10,7 +10,7 @@ import numpy as np
 from likreg.design.contrasts import Design, Part, Term
 from likreg.design.encoder import factor_of
 from likreg.likelihood.protocol import Description, ModelTerm
-from likreg.likelihood.regression.estimability import ESTIMABLE
+from likreg.likelihood.regression.estimability import ESTIMABLE, aliasing
 from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Array, Floats
 from likreg.tables.columns import level_label
@@ -100,7 +100,7 @@ def estimable_part(likelihood: Regression, predictor: Linear, rows: Floats) -> F
         return rows[rows[:, kept].any(axis=1)]  # they drop columns, and no aliased one is left to take over
     if kept.all():
         return rows
-    null_space = likelihood.null_space(predictor)
+    null_space = aliasing(likelihood.source, predictor)
     rows = rows / np.abs(rows / null_space.sizes).max(axis=1, keepdims=True)
     shares = rows / null_space.sizes @ null_space.null_directions
     involved = np.abs(shares).max(axis=1) > ESTIMABLE
