@@ -22,7 +22,8 @@ import sys, timeit, lifelines, pandas
 table = pandas.read_csv(sys.argv[1])
 run = lambda: lifelines.WeibullAFTFitter().fit(table, "y", "event")
 fit, names = run(), ["Intercept", *table.columns.drop(["y", "event"])]
-print(min(timeit.repeat(run, number=1, repeat=2)), *fit.params_["lambda_"][names], *fit.standard_errors_["lambda_"][names])
+seconds = min(timeit.repeat(run, number=1, repeat=2))
+print(seconds, *fit.params_["lambda_"][names], *fit.standard_errors_["lambda_"][names])
 """
 _SURVREG = """
 table <- read.csv(commandArgs(TRUE)); run <- function() survival::survreg(survival::Surv(y, event) ~ ., table)
