@@ -16,7 +16,7 @@ from likreg.errors import DataError
 from likreg.numerics.arrays import Array, Floats
 from likreg.plots.observations import Observations, proportions
 from likreg.plots.points import MAX_POINTS, largest, scatter, thin, trend
-from likreg.plots.style import GREY, colour, footnote, literal, name_ticks, panels
+from likreg.plots.style import GREY, colour, date_axis, footnote, literal, name_ticks, panels
 from likreg.plots.variables import MAX_TICKS, Variables
 from likreg.results.fit import Fit
 from likreg.tables.columns import as_number, read_column
@@ -137,7 +137,7 @@ class _Panels:
                 ax, np.where(missing if missing is not None else False, np.nan, as_number(values, name)), y, notable
             )
             if variables.is_date(name) or column.dtype.kind == "M":
-                ax.xaxis_date()  # matplotlib too counts days from 1970
+                date_axis(ax)
         else:
             codes, values = variables.groups(name, MAX_TICKS)
             places = np.where(codes < 0, np.nan, codes + np.random.default_rng(0).uniform(-0.2, 0.2, len(y)))
@@ -153,7 +153,7 @@ class _Panels:
         scatter(ax, x[drawn], y[drawn], sides=self.sides[drawn])
         if smooth:
             ax.plot(*trend(x, y, self.variables.counts), color=colour(1), linewidth=1.8)
-        named, middle = largest(notable, 3), np.mean(ax.get_xlim())
+        named, middle = largest(np.where(np.isfinite(x), notable, np.nan), 3), np.mean(ax.get_xlim())
         for k, row in enumerate(named[np.argsort(y[named])]):
             side, offset = ("right", (-4, 5 * k - 8)) if x[row] > middle else ("left", (4, 5 * k - 8))
             options: dict[str, Any] = {"textcoords": "offset points", "fontsize": "x-small", "color": GREY}

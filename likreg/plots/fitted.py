@@ -18,7 +18,19 @@ from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 from likreg.plots.observations import Observations, draw_proportions, proportions
 from likreg.plots.points import scatter, thin
-from likreg.plots.style import DASHES, PALETTE, colour, dodged, footnote, legend, literal, marker, name_ticks, panels
+from likreg.plots.style import (
+    DASHES,
+    PALETTE,
+    colour,
+    date_axis,
+    dodged,
+    footnote,
+    legend,
+    literal,
+    marker,
+    name_ticks,
+    panels,
+)
 from likreg.plots.variables import MAX_TICKS, Variables
 from likreg.results.fit import Fit
 
@@ -43,7 +55,12 @@ def fitted(
     elif by is None and not family.levels:
         x = variables.default_x(given)
         few = (name for name in variables.factors if len(variables.levels[name] or ()) <= 6)
-        by = next((name for name in (*given, *few) if name not in (x, *settled)), None)
+        flags = (
+            name
+            for name in variables.levels
+            if variables.frame[name].nunique() == 2 and name not in variables.exposures
+        )
+        by = next((name for name in (*given, *few, *flags) if name not in (x, *settled)), None)
     if (x := variables.default_x([by, *settled]) if x is None else x) is None:
         raise DataError("This formula has no variable to plot against. Try plot('box') or plot('profile').")
     require_choice("variable of the formulas", x, variables.levels)
@@ -105,7 +122,7 @@ class _Drawing:
         own, where = self.groups[drawn := rows[drawn]], self.places[drawn]
         if self.ticks:
             where = where + shifts[own] + np.random.default_rng(0).uniform(-0.2, 0.2, len(drawn)) / len(self.values)
-        where, areas = variables.shown(self.x, where), np.clip(sizes[drawn] / sizes.mean(), 0.4, 6)
+        areas = np.clip(sizes[drawn] / sizes.mean(), 0.4, 6)
         scatter(ax, where, seen.y[drawn], own, areas / (1 + 2 * is_binary), seen.sides[drawn])
         if (wide := seen.is_interval[drawn]).any():
             ends = seen.low[drawn][wide], seen.high[drawn][wide]
@@ -158,13 +175,13 @@ class _Drawing:
         new = pd.DataFrame(self.held | {x: self.ticks or grid} | ({self.by: self.values[k]} if is_modelled else {}))
         random = "zero" if self.regression.data.encoder.absorbed else "average"
         ends = self.fit.predict_interval(new, self.interval, self.level, parameter=self.parameter, random=random)
-        self.has_gaps |= bool(ends.estimate.isna().to_numpy().any())
+        self.has_gaps |= bool(ends.isna().to_numpy().any())
         if self.is_rate:
             ends = ends.div(np.exp(self.regression.data.encoder.new_rows(new)[0].offsets[0]), axis=0)
         return grid, ends
 
     def _band(self, ax: Axes, grid: Floats, ends: pd.DataFrame, shift: float, **style: Any) -> None:
-        where = self.variables.shown(self.x, grid + shift)
+        where = grid + shift
         if self.ticks:
             ax.vlines(where, ends.conf_low, ends.conf_high, color="black", linewidth=1.5, zorder=3)
             style |= {"linestyle": "", "markeredgecolor": "black", "markersize": 7}
@@ -176,7 +193,7 @@ class _Drawing:
     def _proportions(self, ax: Axes, k: int, events: Array, counts: Floats, shift: float, own_colour: str) -> None:
         own = self.kept & (self.groups == k)
         where, shares, totals = proportions(self.places[own], events[own], counts[own], binned=not self.ticks)
-        draw_proportions(ax, self.variables.shown(self.x, where + shift), shares, totals, own_colour)
+        draw_proportions(ax, where + shift, shares, totals, own_colour)
 
     def _finish(self, axes: list[Axes], *notes: str, has_circles: bool) -> None:
         variables, family = self.variables, self.regression.family
@@ -184,6 +201,8 @@ class _Drawing:
             ax.set_xlabel(literal(self.x))
             if self.ticks:
                 name_ticks(ax, [variables.text(self.x, tick) for tick in self.ticks])
+            elif variables.is_date(self.x):
+                date_axis(ax)
         unsaid = (self.x, self.by, *(variables.exposures if self.is_rate and self.interval == "confidence" else ()))
         rest = [f"{name} = {variables.text(name, self.held[name])}" for name in variables.levels if name not in unsaid]
         rest += [f"the average {factor.label}" for factor in self.regression.data.encoder.absorbed]
@@ -197,6 +216,6 @@ class _Drawing:
             *notes,
             f"Open circles: observed proportions{f', over all {listing(free, 3)}' * bool(free)}." * has_circles,
             f"Rows with another {listing(chosen)} are left out." * bool(chosen),
-            "Gaps: the aliased design cannot estimate them." * self.has_gaps,
+            "Gaps: the design, or this covariance, cannot estimate them." * self.has_gaps,
         ]
         footnote(axes[-1], " ".join(filter(None, every)))

@@ -34,6 +34,7 @@ def scatter(ax: Axes, x: Array, y: Array, groups: Array = 0, sizes: Array = 1.0,
     A censored point is an open triangle, which points up where its side is 1 and down where it is -1.
     """
     order = np.random.default_rng(0).permutation(len(x)) if np.any(groups) else np.arange(len(x))
+    order = order[np.isfinite(x[order]) & np.isfinite(y[order])]
     groups, sizes, sides = (np.broadcast_to(each, len(x))[order] for each in (groups, sizes, sides))
     count = np.log10(max(len(x), 1))
     area, alpha = np.interp(count, [1.5, 3.7], [26, 7]), float(np.interp(count, [1.5, 3.7], [0.8, 0.3]))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
@@ -91,6 +92,12 @@ def name_ticks(ax: Axes, names: list[str]) -> None:
     turn: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(names)), list(map(literal, names)), fontsize="x-small" if len(names) > 25 else None, **turn)
     ax.set_xlim(-0.6, len(names) - 0.4)
+
+
+def date_axis(ax: Axes) -> None:
+    """Label the x axis with dates, which matplotlib counts in days from 1970 as models do, briefly enough to fit."""
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def ratio_axis(ax: Axes) -> None:
