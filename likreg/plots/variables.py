@@ -128,10 +128,6 @@ class Variables:
     def is_date(self, name: str) -> bool:
         return self.data.encoder.kinds.get(name) == "date" and not self.levels.get(name)
 
-    def shown(self, name: str, values: Array) -> Array:
-        """Numbers as an axis should have them: dates, which the model counts in days, as dates."""
-        return (np.asarray(values) * 86400).astype("datetime64[s]") if self.is_date(name) else values
-
     def text(self, name: str, value: Any) -> str:
         return value_text(value, "date" if self.is_date(name) else None)
 
