@@ -14,7 +14,7 @@ from likreg.design.block import Rows, stored_bytes
 from likreg.design.contrasts import Design, code, describe
 from likreg.design.derivatives import BlockIncrements, RawBlock
 from likreg.design.grouped import AbsorbedFactor, GroupedDesign, GroupLevels, without
-from likreg.design.smooths import matrix_of, n_stored, with_smooths
+from likreg.design.smooths import frames_of, matrix_of, n_stored, with_smooths
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn
 from likreg.formula.functions import FACTORS
@@ -142,17 +142,8 @@ class FormulaEncoder:
         return variables
 
     def increments(self, in_memory: Rows | None) -> Callable[[Rows], BlockIncrements]:
-        names = self.spec.predictors
-        shared = None if in_memory is None else read_table(in_memory.table, names)[0]  # read once, for all blocks
-
-        def of_block(rows: Rows) -> BlockIncrements:
-            variables = shared or read_table(rows.table, names)[0]
-            frame = Frame({name: variables[name][rows.position] for name in names}, rows.position, rows.table)
-            return RawBlock(
-                [*self.designs, *(each.design for each in self.grouped)], self.state, self.n_rows, frame
-            ).increments
-
-        return of_block
+        frame_of, designs = frames_of(self, in_memory), [*self.designs, *(each.design for each in self.grouped)]
+        return lambda rows: RawBlock(designs, self.state, self.n_rows, frame_of(rows)).increments
 
 
 def learn_encoder(spec: Specification, frame_sum: FrameSum) -> FormulaEncoder:

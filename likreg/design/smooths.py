@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from likreg.design.block import Rows
 from likreg.design.contrasts import Design, Part, Smooth, build, describe, numbers_or_codes, stored_width
 from likreg.design.matrix import Matrix
 from likreg.design.spline_matrix import SplineColumns, SplineMatrix
 from likreg.errors import DataError
-from likreg.formula.expressions import State, finite_number
+from likreg.formula.expressions import State, evaluate, finite_number
 from likreg.formula.parser import Node
 from likreg.formula.smooths import SmoothTerm
 from likreg.limits import MAX_SMOOTHS
+from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import BLOCK_SIZES
-from likreg.tables.columns import level_label
-from likreg.tables.model_frame import Frame
+from likreg.tables.columns import as_factor, level_label
+from likreg.tables.model_frame import Frame, read_table
 
 _FORMED_ROWS = BLOCK_SIZES[-1]  # up to this, a spline's columns are stored like any others
 
@@ -107,3 +109,25 @@ def _stored(smooth: Smooth, by: tuple[Part, ...], plain: Matrix, frame: Frame, s
     values = numbers_or_codes(by[0], frame, state)
     stored = np.array(values, float if by[0].levels is None else np.min_scalar_type(by[0].width))
     return replace(columns, by=stored, n_levels=by[0].width)
+
+
+def frames_of(encoder: Any, in_memory: Rows | None) -> Callable[[Rows], Frame]:
+    """The raw variables at a block of training rows. Pass `source.rows`, which are then read once for all blocks."""
+    names = encoder.spec.predictors
+    shared = None if in_memory is None else read_table(in_memory.table, names)[0]
+
+    def of_block(rows: Rows) -> Frame:
+        variables = shared or read_table(rows.table, names)[0]
+        return Frame({name: variables[name][rows.position] for name in names}, rows.position, rows.table)
+
+    return of_block
+
+
+def placed(smooth: Smooth, frame: Frame, state: State) -> tuple[Floats, Floats]:
+    """A spline's variable at some rows, and what multiplies its curve in each."""
+    term: Any = smooth.term
+    x = finite_number(term.x, frame, state)
+    if smooth.level is None:
+        return x, np.ones(len(x)) if term.by is None else finite_number(term.by, frame, state)
+    by = as_factor(evaluate(term.by, frame, state))
+    return x, np.array([level == smooth.level for level in by.levels], float)[by.codes]

@@ -99,11 +99,16 @@ class Estimate:
 
     @property
     def n_params(self) -> float:
-        return self.space.size + self.likelihood.n_absorbed - self._shrinkage(len(self.theta))
+        return self.space.size + self.likelihood.n_absorbed - self.shrinkage(len(self.theta))
 
-    def _shrinkage(self, size: int) -> Any:
+    def shrinkage(self, size: int) -> Any:
         """The degrees of freedom that smooths' penalties take from the first coordinates. It makes counts fractions."""
         return 0 if (smoothed := self.likelihood.smoothed) is None else smoothed.shrinkage(size)
+
+    def prior(self, size: int) -> Array:
+        """What smooths' penalties add to the information about the first coordinates."""
+        smoothed = self.likelihood.smoothed
+        return 0.0 if smoothed is None else np.diag(smoothed.smoothness.precisions[:size])
 
     @property
     def n_main(self) -> int:
@@ -120,7 +125,7 @@ class Estimate:
         """The p of n - p: how many coefficients of the main formula are estimated, absorbed effects included."""
         parameters = self.likelihood.parameters  # not by `space.kept`: holding a cut point may use up a main coordinate
         others = parameters.size - self.main_size - sum(parameters.position(k) >= parameters.n_main for k in self.fixed)
-        return self.space.size - others + self.likelihood.n_absorbed - self._shrinkage(self.main_size)
+        return self.space.size - others + self.likelihood.n_absorbed - self.shrinkage(self.main_size)
 
     @property
     def df_resid(self) -> int:

@@ -27,6 +27,8 @@ def require_glm(estimate: Estimate, what: str) -> Regression:
     """The estimate's regression or its tangent, or a refusal that names `what` if it is no GLM."""
     if estimate.likelihood.latent is not None:
         raise Unavailable(f"{what} has no one meaning with random effects or REML. Compare fits by lr_test or aic.")
+    if (smoothed := estimate.likelihood.smoothed) is not None and smoothed.regression.is_glm:
+        return smoothed.regression
     if not estimate.has_deviance:
         raise Unavailable(
             f"{what} belongs to a GLM in which only the mean has a formula; compare other fits by loglik. "

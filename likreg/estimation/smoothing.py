@@ -16,12 +16,13 @@ from likreg.estimation.smoothness import Criterion, Mode
 from likreg.likelihood.batch import Batch
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.protocol import Likelihood
-from likreg.likelihood.smooths.conditional import Summed, conditional_of
-from likreg.likelihood.smooths.model import NO_LIKELIHOOD, Smoothed, Smoothness
-from likreg.numerics.arrays import Floats
+from likreg.likelihood.smooths.conditional import Conditional, Expanded, Summed, conditional_of
+from likreg.likelihood.smooths.model import Smoothed, Smoothness
+from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers.boundaries import Boundary
+from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.maximise import Optimum, maximise
 from likreg.solvers.unfolded import approach, folded
 
@@ -30,7 +31,9 @@ _LEAST_START = 0.05  # of t: a start nearer to zero would be at a stationary poi
 _ROUNDS = 5  # of a search that a scan then shows to have ended on a lower hill
 _OTHER_HILL = 0.5  # the gain in the criterion that a scan must promise, as its quadratic model is only a guide
 _EXPANSIONS = 12  # past this many passes they are not converging, and the exact criterion takes over
-_SETTLED = 1e-6  # the squared step, in standard errors, within which an expansion is the criterion itself
+_FAR = 5.0  # on a link's scale, a start beyond this is too flat to leave
+_SAME_DRIFT = 1e-2  # the squared step, in standard errors, over which the drift does not change
+_SETTLED = 1e-5  # the squared step, in standard errors, within which an expansion is the criterion itself
 
 
 class Smoothing(Estimator):
@@ -42,37 +45,43 @@ class Smoothing(Estimator):
     def fit(
         self, likelihood: Likelihood, start: Floats | None = None, fixed: Mapping[str, Any] | None = None
     ) -> Estimate:
-        if (model := likelihood.smoothed) is None:
-            raise DataError(NO_LIKELIHOOD)
+        model = likelihood.smoothed
+        assert model is not None
         start, held = model.start() if start is None else start, by_label(model.parameters, fixed, "fixed")
         if hidden := [label for label in held if model.parameters.hidden[model.parameters.position(label)]]:
             raise DataError(f"{hidden[0]} is a coefficient of a smooth, which cannot be fixed.")
         model = replace(model, base=model.base.prepared(start, held))
         space = subspace_holding(model.parameters, start, held)
-        model, optimum = _maximised(model, start, space)
+        model, optimum, tally = _maximised(model, start, space)
         warn_of_boundaries(model, optimum)
-        return Estimate(model, self, space, optimum, held)
+        return Estimate(model, self, space, optimum, held, steps=tally)
 
     def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
         assert replicate.smoothed is not None
-        model, optimum = _maximised(replicate.smoothed, start, estimate.space)
-        return replace(estimate, likelihood=model, optimum=optimum)
+        model, optimum, tally = _maximised(replicate.smoothed, start, estimate.space)
+        return replace(estimate, likelihood=model, optimum=optimum, steps=tally)
 
     def batched(self, estimate: Estimate, start: Floats, example: Batch) -> None:
         return None
 
 
 @np.errstate(all="ignore")
-def _maximised(model: Smoothed, start: Floats, space: Subspace) -> tuple[Smoothed, Optimum]:
+def _maximised(model: Smoothed, start: Floats, space: Subspace) -> tuple[Smoothed, Optimum, Tally]:
     with quiet_blas_for(model.nobs):
         criterion, variances, separations = _first_mode(model, space.embed(start[space.kept]), space)
-        found = _by_expansions(criterion, variances) if _passes_are_costly(criterion) else None
+        found = None
+        if isinstance(criterion.conditional, Summed):
+            exact, regression = Summed(model.regression), model.regression
+            if regression.is_large or regression.source.rows is None:
+                found = _by_expansions(criterion, exact, variances)
+                criterion = replace(criterion, conditional=exact)
+                if found is None and criterion.mode(criterion.last[0], variances) is None:
+                    raise _no_mode()
         criterion, optimum = found or _searched(criterion, variances)
-        outer = folded(criterion, optimum, False)
-        variances = criterion.variances(optimum.theta)
+        outer, variances = folded(criterion, optimum, False), criterion.variances(optimum.theta)
         if (mode := criterion.mode(optimum.theta[: criterion.size], variances)) is None:
             raise _no_mode()
-        return _posterior(criterion, mode, variances, outer, separations)
+        return *_posterior(criterion, mode, variances, outer, separations), criterion.tally
 
 
 def _no_mode() -> ConvergenceError:
@@ -82,33 +91,36 @@ def _no_mode() -> ConvergenceError:
     )
 
 
-def _passes_are_costly(criterion: Criterion) -> bool:
-    regression = criterion.model.regression
-    return isinstance(criterion.conditional, Summed) and (regression.is_large or regression.source.rows is None)
-
-
 def _first_mode(model: Smoothed, start: Floats, space: Subspace) -> tuple[Criterion, Floats, tuple[Boundary, ...]]:
-    """The criterion with a mode at some moderate variances. Only if it has none is separation looked for."""
-    regression, is_coefficient = model.regression, np.zeros(len(start), dtype=bool)
-    for predictor in regression.predictors.linear:
-        is_coefficient[predictor.span] = True
-    conditional, separations = conditional_of(model.base, space), tuple[Boundary, ...]()
+    """The criterion with a mode at moderate variances, on a sample if that will do. Failing that, seek separation."""
+    regression, conditional = model.regression, conditional_of(model.base, space)
     if conditional.marginal is not None:
         start = space.embed(next(conditional.marginal.starts(start))[space.kept])
-    sample = Summed(regression.on(regression.sample)) if isinstance(conditional, Summed) else conditional
-    for trial in (sample, conditional, conditional) if regression.is_large else (conditional, conditional):
-        is_inner = is_coefficient[space.kept]
-        if space.basis[is_coefficient][:, ~is_inner].any() or space.basis[~is_coefficient][:, is_inner].any():
-            raise DataError("With smooths, a cut point cannot be fixed. Put what is known in offset() instead.")
-        if (at := trial.at(start)).finite:
-            units = np.array([np.abs(at.information.diagonal()[each.span]).max() or 1.0 for each in model.each]) ** -0.5
-            inner = Subspace(space.origin, space.basis[:, is_inner], space.kept[is_inner])
-            criterion = Criterion(model, trial, inner, space.kept[~is_inner], units, (start, at))
-            if criterion.mode(start, variances := _FIRST_VARIANCE * units**2, good_enough=0.0) is not None:
-                return replace(criterion, conditional=conditional), variances, separations
-        if trial is conditional and not separations:
-            start, space, separations = _without_curves(model, start, space)
-    raise _no_mode()
+    trials = [Summed(regression.on(regression.sample))] * (regression.is_large and isinstance(conditional, Summed))
+    for trial in (*trials, conditional):
+        if (found := _at_moderate_variances(model, trial, start, space)) is not None:
+            return *found, ()
+    start, space, separations = _without_curves(model, start, space)
+    if (found := _at_moderate_variances(model, conditional, start, space)) is None:
+        raise _no_mode()
+    return *found, separations
+
+
+def _at_moderate_variances(
+    model: Smoothed, conditional: Conditional, start: Floats, space: Subspace
+) -> tuple[Criterion, Floats] | None:
+    is_coefficient = np.zeros(len(start), dtype=bool)
+    is_coefficient[np.r_[tuple(predictor.span for predictor in model.regression.predictors.linear)]] = True
+    is_inner = is_coefficient[space.kept]
+    if space.basis[is_coefficient][:, ~is_inner].any() or space.basis[~is_coefficient][:, is_inner].any():
+        raise DataError("With smooths, a cut point cannot be fixed. Put what is known in offset() instead.")
+    if not (at := conditional.at(start)).finite:
+        return None
+    units = np.array([np.abs(at.information.diagonal()[each.span]).max() or 1.0 for each in model.each]) ** -0.5
+    inner = Subspace(space.origin, space.basis[:, is_inner], space.kept[is_inner])
+    criterion = Criterion(model, conditional, inner, space.kept[~is_inner], units, (start, at))
+    variances = _FIRST_VARIANCE * units**2
+    return None if criterion.mode(start, variances, good_enough=0.0) is None else (criterion, variances)
 
 
 def _without_curves(model: Smoothed, start: Floats, space: Subspace) -> tuple[Floats, Subspace, tuple[Boundary, ...]]:
@@ -116,36 +128,32 @@ def _without_curves(model: Smoothed, start: Floats, space: Subspace) -> tuple[Fl
     size, penalised = model.regression.parameters.size, np.r_[tuple(each.span for each in model.each)]
     straight = space.first(size).where(np.eye(size)[penalised], np.zeros(len(penalised)))
     found, more = maximise(model.regression, start[:size], straight), len(start) - size
-    start, separations = np.append(found.theta, start[size:]), []
-    for boundary in (
-        each
-        for each in found.boundaries
-        if each.separated is not None or each.held[:, space.kept[space.kept < size]].any()
-    ):
-        held, steps = (
-            np.pad(np.reshape(each, (-1, size)), ((0, 0), (0, more))) for each in (boundary.held, boundary.steps)
-        )
-        if boundary.separated is not None:
-            limits, separated = np.append(boundary.limits, np.full(more, np.nan)), np.pad(boundary.separated, (0, more))
-            separations.append(Boundary(start, held, limits, boundary.description, separated, steps))
-            space = space.holding(held, start)
+    is_inside = model.parameters.has_boundary[:size] & (np.abs(found.theta) > _FAR)
+    for predictor in model.regression.predictors.linear:
+        is_inside[predictor.span] = False
+    start, separations = np.append(np.where(is_inside, start[:size], found.theta), start[size:]), []
+    for each in (boundary for boundary in found.boundaries if boundary.separated is not None):
+        held, steps = (np.pad(rows, ((0, 0), (0, more))) for rows in (each.held, each.steps))
+        limits, separated = np.append(each.limits, np.full(more, np.nan)), np.pad(each.separated, (0, more))
+        separations.append(Boundary(start, held, limits, each.description, separated, steps))
+        space = space.holding(held, start)
     return start, space, tuple(separations)
 
 
-def _searched(criterion: Criterion, variances: Floats) -> tuple[Criterion, Optimum]:
+def _searched(criterion: Criterion, variances: Floats, is_near: bool = False) -> tuple[Criterion, Optimum]:
     """The highest maximum: each scan of the smooths' whole ranges gives a start, until one promises nothing more."""
     smooths, best, theta = list(range(len(variances))), None, criterion.last[0]
     for _ in range(_ROUNDS):
-        scanned, units, gain = criterion.scanned(variances, smooths if best else smooths * 2)
-        is_free, is_settled = ~np.isnan(units), best is not None and gain < _OTHER_HILL
+        scanned, units, gain = criterion.scanned(variances, smooths if best or is_near else smooths * 2)
+        is_free, is_settled = ~np.isnan(units), (best is not None or is_near) and gain < _OTHER_HILL
         criterion = replace(criterion, units=np.where(is_free, units, criterion.units))
         t = np.arcsinh(np.sqrt(variances if is_settled else scanned) / criterion.units)
         point = np.append(theta, np.where(is_free, t if is_settled else np.maximum(t, _LEAST_START), 0.0))
-        kept = np.append(criterion.outer, criterion.size + np.flatnonzero(is_free))
-        space = Subspace(np.where(np.isin(np.arange(len(point)), kept), 0, point), np.eye(len(point))[:, kept], kept)
+        space = _moving(point, np.append(criterion.outer, criterion.size + np.flatnonzero(is_free)))
         if is_settled:
             break
         point = approach(criterion, point, space)[0]
+        criterion.tally.starts += 1
         value = criterion.rough(point).value
         if best is not None and not value > best[0]:
             criterion, point, space = best[1:]
@@ -155,8 +163,37 @@ def _searched(criterion: Criterion, variances: Floats) -> tuple[Criterion, Optim
     return criterion, maximise(criterion, point, space)
 
 
-def _by_expansions(criterion: Criterion, variances: Floats) -> tuple[Criterion, Optimum] | None:
-    """The same maximum in a few passes, each of which gives an expansion whose own criterion is then maximised."""
+def _moving(point: Floats, kept: Array) -> Subspace:
+    """Through a point, along these coordinates."""
+    return Subspace(np.where(np.isin(np.arange(len(point)), kept), 0, point), np.eye(len(point))[:, kept], kept)
+
+
+def _by_expansions(first: Criterion, exact: Summed, variances: Floats) -> tuple[Criterion, Optimum] | None:
+    """The same maximum in a few passes: each gives an expansion, whose own criterion is maximised without the rows.
+
+    Where that no longer moves theta, the exact criterion has the same score. None if it does not get there.
+    """
+    theta, criterion, gradient, moved = first.last[0], first, np.zeros(first.size), np.inf
+    if len(first.outer):  # J is far from quadratic in a dispersion
+        point = np.append(theta, np.arcsinh(np.sqrt(variances) / first.units))
+        first.rough(approach(first, point, _moving(point, first.outer))[0])
+        theta = first.last[0]
+    for count in range(_EXPANSIONS):
+        if not (there := exact.at(theta)).finite:
+            break
+        if count and (count == 1 or moved > _SAME_DRIFT):
+            gradient = exact.gradient(theta, criterion.covariance(there, variances))
+        criterion = replace(criterion, conditional=Expanded(theta, there, gradient), last=(theta, there), is_rough=True)
+        try:
+            criterion, optimum = _searched(criterion, variances, is_near=count > 0)
+        except ConvergenceError:
+            break
+        variances = criterion.variances(optimum.theta)
+        if (mode := criterion.mode(optimum.theta[: criterion.size], variances)) is None:
+            break
+        theta, moved = mode.theta, abs((step := mode.theta - theta) @ there.information @ step)
+        if count and moved < _SETTLED:
+            return criterion, optimum
     return None
 
 
@@ -193,7 +230,8 @@ def _posterior(
         + criterion.conditional.drift(mode.theta, 0 * mode.at.information, np.zeros((size, 0)), np.zeros(0))[0]
     )
     blocks = tuple(shares[np.ix_(own, own)] for own in criterion.places)
-    smoothness = Smoothness(criterion.precisions(variances), blocks, squared, loglik)
+    grams = tuple(each.gram(mode.at.information) for each in model.each)
+    smoothness = Smoothness(criterion.precisions(variances), blocks, squared, loglik, grams)
     value = outer.value + _volume(criterion) * model.reml
     return replace(model, fitted=smoothness), Optimum(
         theta, value, information[np.ix_(order, order)], space, tuple(boundaries)

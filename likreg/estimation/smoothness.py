@@ -9,7 +9,7 @@ the coordinate t is like log(sd) for a wiggly curve, and a straight line is the 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,10 +24,11 @@ from likreg.likelihood.smooths.conditional import Conditional
 from likreg.likelihood.smooths.model import Smoothed
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
+from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.newton import Status, newton
 from likreg.solvers.quadratic import Quadratic
 
-_STRAIGHT = 1e-8  # the least |t| that is used, at which a smooth has 1e-16 degrees of freedom beyond its line
+_STRAIGHT = 1e-5  # the least |t| that is used, at which a smooth has 1e-10 degrees of freedom beyond its line
 _AT_MODE = 1e-16  # a decrement of the coefficients that the criterion cannot tell from zero
 _STEP = 1e-4  # of a coordinate's scale, for forward differences of the score
 _ABSORBED = 1e-11  # the share of a smooth's information that other terms leave, if only rounding is left
@@ -69,6 +70,7 @@ class Criterion(Unfolding):
         units: Each smooth's.
         last: The last mode, from which the next is predicted.
         is_rough: Whether the rows are so many that the rough information is as good as the exact.
+        tally: The points tried so far, and the searches begun, which copies share.
     """
 
     model: Smoothed
@@ -78,6 +80,7 @@ class Criterion(Unfolding):
     units: Floats
     last: tuple[Floats, Evaluation]
     is_rough: bool = False
+    tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
         own, real = (self.conditional.marginal or self.model).parameters, as_domain("real")
@@ -140,6 +143,12 @@ class Criterion(Unfolding):
         factor = ScaledSymmetric(at.information + np.diag(precisions[self.inner.kept]))
         return factor.solve(at.score + at.information @ before), factor, at
 
+    def covariance(self, at: Evaluation, variances: Floats) -> Floats:
+        """V, in the model's coordinates: the inverse of I + P over the coefficients that are integrated out."""
+        basis = self.inner.basis[:, self._integrated]
+        information = basis.T @ (at.information + np.diag(self.precisions(variances))) @ basis
+        return basis @ ScaledSymmetric(information).inverse @ basis.T
+
     # Its value and derivatives
 
     @np.errstate(all="ignore")
@@ -147,6 +156,7 @@ class Criterion(Unfolding):
         """The information is that for a quadratic J."""
         if self._known is None or not np.array_equal(theta, self._known[0]):
             self._known = theta.copy(), *self._at(theta)
+            self.tally.iterations += 1
         return self._known[1]
 
     def _at(self, point: Floats) -> tuple[Evaluation, Floats]:

@@ -13,6 +13,7 @@ from likreg.errors import Unavailable
 from likreg.estimation import glm
 from likreg.estimation.estimate import Estimate
 from likreg.inference.wald import Test, chi_square_or_f
+from likreg.likelihood.latent.model import is_linear
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
 
@@ -50,7 +51,8 @@ class GoodnessOfFit:
     def rss(self, purpose: str = "A residual sum of squares") -> float:
         if self.estimate.likelihood.latent is not None:
             glm.require_glm(self.estimate, purpose)
-        if not self.estimate.is_normal:
+        smoothed = self.estimate.likelihood.smoothed
+        if not (self.estimate.is_normal or (smoothed is not None and is_linear(smoothed.regression))):
             raise Unavailable(
                 f"{purpose} belongs to the normal model with one estimated sigma. Use deviance or loglik."
             )
@@ -70,6 +72,7 @@ class GoodnessOfFit:
         return 1 - (1 - self.r2()) * self.df_null / (self.estimate.df_resid or np.nan)
 
     def f_test(self, name: str) -> Test:
+        self.estimate.likelihood.require_unpenalised()
         self.estimate.likelihood.require_unweighted("The classical F test", "Name the terms in test().")
         rss, s2, df = self.rss("The overall F test"), self.s2(), self.estimate.df_resid
         explained = (self.null_deviance - rss) / s2 if s2 else np.inf * self.null_deviance

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, FirstFew, LikregError, NoExpectation, NotSmooth, UnequalSampling
+from likreg.errors import DataError, FirstFew, LikregError, NoExpectation, NotSmooth, Unavailable, UnequalSampling
 from likreg.likelihood.batch import Batch, EvaluateBatch
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores, dense_scores, labels_by_position, numbered_rows
@@ -255,6 +255,14 @@ class Likelihood(ABC):
     def smoothed(self) -> Smoothed | None:
         """Itself, if some coefficients have a penalty, which `as_regression` knows nothing of."""
         return None
+
+    def require_unpenalised(self) -> None:
+        """Refuse what needs a likelihood in all the coefficients, if it has smooths."""
+        if self.smoothed is not None:
+            raise Unavailable(
+                "The coefficients of a fit with smooths are penalised, so it has no score, profile, F or likelihood "
+                "ratio test. Use method='wald' or a bootstrap, smooths() to test a smooth, and aic to compare fits."
+            )
 
     @property
     def absorbed(self) -> Absorbed | None:

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from likreg.errors import require_choice
-from likreg.plots import box, coefficients, diagnostics, fitted, likelihood, means, random, rootogram, survival
+from likreg.plots import box, coefficients, diagnostics, fitted, likelihood, means, random, rootogram, smooths, survival
 from likreg.results.fit import Fit
 
 KINDS: dict[str, Callable[..., Figure]] = {
@@ -26,6 +26,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "contour": likelihood.contour,
     "coefficients": coefficients.coefficients,
     "random": random.random_effects,
+    "smooths": smooths.smooths,
     "survival": survival.survival,
 }
 

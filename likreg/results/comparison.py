@@ -140,7 +140,8 @@ def compare(
     estimates.index = pd.Index([text for label in labels for text in (label, "")])
 
     absorbed = [name for fit in named.values() for name, _ in fit._estimate.likelihood.describe().absorbed]
-    statistics = pd.DataFrame({name: _statistics(fit, absorbed) for name, fit in named.items()})
+    smooths = [label for fit in named.values() for label in _edf(fit)]
+    statistics = pd.DataFrame({name: _statistics(fit, absorbed, smooths) for name, fit in named.items()})
     notes = [f"Standard errors are in parentheses. {STAR_CODES}."]
     if hidden := [label for label in everything if label not in set(labels)]:
         notes.append(f"Not shown: {listing(hidden)}.")
@@ -151,6 +152,9 @@ def compare(
         reason = _why_incomparable(likelihoods, unknown)
     except RowsGone:
         reason = "a fit no longer has its rows, so it is not known to be of the same observations"
+    if not reason and any(each.smoothed for each in likelihoods.values()):
+        statistics = statistics.drop("Log-likelihood")
+        notes.append("AIC and BIC hold each smooth at its estimate, and count its effective degrees of freedom (edf).")
     if reason:
         statistics = statistics.drop(list(_CRITERIA))
         notes.append(f"Log-likelihoods, AIC and BIC are left out, as they cannot be compared: {reason}.")
@@ -193,10 +197,18 @@ def _kept(keep: Any, labels: list[str], fits: Iterable[Fit]) -> list[str]:
     return list(dict.fromkeys(label for name in names for label in members[name]))
 
 
-def _statistics(fit: Fit, absorbed: list[str]) -> dict[str, str]:
+def _edf(fit: Fit) -> dict[str, str]:
+    if (smoothed := fit._estimate.likelihood.smoothed) is None:
+        return {}
+    return {each.label: f"{edf:.2f}" for each, edf in zip(smoothed.each, smoothed.edf, strict=True)}
+
+
+def _statistics(fit: Fit, absorbed: list[str], smooths: list[str]) -> dict[str, str]:
     estimate, model = fit._estimate, fit._estimate.likelihood.describe()
     is_classical = estimate.is_linear and fit._covariance.kind == "default"
+    edf = _edf(fit)
     return {
+        **{f"edf of {label}": edf.get(label, "") for label in smooths},
         "Response": model.response,
         "Model": ", ".join(
             filter(None, [model.family, model.link, estimate.estimator.label, "REML" * model.is_restricted])

@@ -31,7 +31,10 @@ def report_checks(table: pd.DataFrame, notes: list[str], level: float) -> Checks
         "": np.where(table.p_value < level, "doubtful", "ok"),
     }
     lines = [
-        *(f"{str(name).capitalize()}. {reading}" for name, reading in table.reading.items()),
+        *(
+            f"{str(name)[0].upper() + str(name)[1:] if not str(name).startswith('k of') else name}. {reading}"
+            for name, reading in table.reading.items()
+        ),
         *notes,
         f"Each is read at p < {level}. With many rows, even a harmless departure shows: see plot('diagnostics').",
     ]

@@ -609,6 +609,10 @@ class Fit(Printed):
         from likreg.inference.diagnostics.specification_tests import check_assumptions
 
         self._estimate.likelihood.require_unabsorbed("check()")
+        if (smoothed := self._estimate.likelihood.smoothed) is not None:
+            from likreg.inference.diagnostics.smooths import check_smooths
+
+            return report_checks(*check_smooths(self._estimate, smoothed), LEVEL)
         given = self._given_effects
         return report_checks(*(given.check() if given else check_assumptions(self._estimate, self._model)), LEVEL)
 
@@ -675,11 +679,12 @@ class Fit(Printed):
 
         Args:
             kind: "fit", "means", "contrasts", "box", "diagnostics", "residuals", "qq", "scale", "leverage",
-                "rootogram", "profile", "contour", "coefficients", "random" or "survival".
+                "rootogram", "profile", "contour", "coefficients", "random", "smooths" or "survival".
             ax: Matplotlib Axes to draw on, one for each panel.
             options: For "fit", x, by, at, interval and level; "means" and "contrasts", x and the options of their
                 tables; "box", by; the residual plots, x and seed; "profile", param and level; "contour", params and
-                level; "coefficients", params, level and exp; "random", group and level; "survival", by and level.
+                level; "coefficients", params, level and exp; "random", group and level; "smooths", terms, level and residuals;
+                "survival", by and level.
 
         >>> figure = lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).plot("fit", x="Limit", by="Student")
         >>> figure.axes[0].get_ylabel()

@@ -121,6 +121,10 @@ def _against_the_null_model(fit: Fit) -> list[str]:
                 f"F-statistic{' (classical)' * fit._covariance.robust}: {significant(test.statistic)} on {test.df:g} "
                 f"and {fit.df_resid} DF,  p-value: {p_text(test.p_value)}"
             )
+    elif estimate.likelihood.smoothed is not None:
+        if hasattr(fit, "deviance"):
+            explained = f"Deviance explained: {1 - fit.deviance / fit.null_deviance:.1%}"
+            lines.append(explained + (f",  Adjusted R-squared: {fit.r2_adj:.4g}" if hasattr(fit, "r2") else ""))
     elif estimate.has_deviance:
         if estimate.is_glm:
             df_null = fit._goodness.df_null

@@ -94,6 +94,8 @@ def best_subset(
         raise DataError(f"{family.name} has no likelihood, so no AIC or BIC. Select with a family that has one.")
     with warnings.catch_warnings(action="ignore", category=LikregWarning):  # only the chosen model's matter
         full = model_of(formula, data, family, weights, freq_weights)
+        if any(design.smooths for design in full.data.designs):
+            raise DataError("best_subset does not choose among s() or ridge() terms. Compare such fits by aic.")
         models = _Submodels(full, full.requested, data, [weights, freq_weights])
         penalties = {"aic": 2.0, "bic": float(np.log(full.nobs))}
         leaders = models.search(penalties[criterion])

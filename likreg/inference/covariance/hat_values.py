@@ -60,7 +60,7 @@ def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
         information = estimate.information[: estimate.rank, : estimate.rank]
     else:
         total = likelihood.sum(estimate.theta, lambda rows, etas: main.curvature(rows, weights(rows, etas)))
-        information = free.T @ total @ free
+        information = free.T @ (total + estimate.prior(main.size)) @ free
     inverse, design = free @ np.linalg.inv(information) @ free.T, main.of_formula(0)
     is_sampled = likelihood.has_sampling_weights
 

@@ -266,8 +266,7 @@ def _df(estimate: Estimate) -> float:
 
 
 def _between_bread(estimate: Estimate, meat: Floats) -> Floats:
-    if (smoothed := estimate.likelihood.smoothed) is not None:  # the prior stands for the bias of smoothing
-        meat = meat + np.diag(smoothed.smoothness.precisions)
+    meat = meat + estimate.prior(len(meat))  # which stands for the bias of smoothing
     return estimate.inverse_information @ meat @ estimate.inverse_information
 
 

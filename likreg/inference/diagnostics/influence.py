@@ -47,7 +47,9 @@ def _squared_scores(estimate: Estimate) -> Floats:
         scores = predictors.row_scores(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0]) @ whiten
         return np.einsum("ij,ij->i", scores, scores)
 
-    return regression.per_row(estimate.theta, per_block) / (estimate.space.kept < size).sum()
+    return regression.per_row(estimate.theta, per_block) / (
+        (estimate.space.kept < size).sum() - estimate.shrinkage(size)
+    )
 
 
 def model_matrix(estimate: Estimate, parameter: str | None, new: Any = None) -> Any:
@@ -91,11 +93,11 @@ def variance_inflation(estimate: Estimate) -> pd.DataFrame:
     jacobian = estimate.jacobian[used]
     covariance = jacobian @ estimate.inverse_information @ jacobian.T
     inverse = ScaledSymmetric(covariance).inverse
-    factors, sizes = np.ones(len(design.terms)), np.zeros(len(design.terms), dtype=int)
-    for k, term in enumerate(design.terms):
+    factors, sizes = np.ones(len(terms := design.plain_terms)), np.zeros(len(terms), dtype=int)
+    for k, term in enumerate(terms):
         own = (term.columns.start <= column[used]) & (column[used] < term.columns.stop)
         factors[k] = np.exp(sum(ScaledSymmetric(matrix[own][:, own]).logdet for matrix in (covariance, inverse)))
         factors[k], sizes[k] = np.inf if parameters.aliased[term.columns].any() else factors[k], own.sum()
     factors[(sizes == 0) & np.isfinite(factors) & bool(estimate.separations)] = np.nan
     table = {"vif": factors, "df": sizes, "se_factor": factors ** (0.5 / np.maximum(sizes, 1))}
-    return pd.DataFrame(table, [term.label for term in design.terms])
+    return pd.DataFrame(table, [term.label for term in terms])

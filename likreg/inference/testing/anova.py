@@ -15,6 +15,7 @@ from likreg.inference.covariance.satterthwaite import Satterthwaite
 from likreg.inference.testing import tests
 from likreg.inference.testing.comparable import for_positions
 from likreg.inference.testing.hypothesis import Hypothesis, from_equations, without_terms
+from likreg.inference.testing.smooths import smooth_table
 from likreg.inference.testing.term_table import TermTable
 from likreg.inference.wald import chi_square_or_f
 from likreg.numerics.linalg import ScaledSymmetric
@@ -31,9 +32,13 @@ _SOLVER_ERROR = 1e-4  # a difference of two statistics may be this negative, abs
 def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind: int) -> TermTable:
     """The table of type `kind`. A term that the method cannot test has NaN, and a note says why."""
     if method is None:
-        method = "wald" if covariance.robust else "f" if np.isfinite(covariance.df) else "lr"
+        method = (
+            "wald" if covariance.robust or estimate.likelihood.smoothed else "f" if np.isfinite(covariance.df) else "lr"
+        )
     require_choice("method", method, tests.METHODS)
     require_choice("type", kind, _TYPES)
+    if method != "wald":
+        estimate.likelihood.require_unpenalised()
     if estimate.likelihood.family is None:
         raise DataError("A table of terms needs a regression. For any other likelihood, name the parameters in test().")
     denominator = estimate.df_dispersion if method == "f" else covariance.df if method == "wald" else np.inf
@@ -80,6 +85,9 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
         and not (estimate.is_linear and covariance.kind in ("default", "expected"))
     ):
         notes.append("F compares deviances, so it differs from the t of table(), which is method='wald'.")
+    if estimate.likelihood.smoothed is not None:
+        table = TermTable(pd.concat([table.astype(float), smooth_table(estimate, covariance)])[[*table, "edf"]])
+        notes.append("Each smooth is tested after all other terms, and approximately: see smooths().")
     table.attrs.update(method=method, heading=heading, notes=notes)
     return table if estimate.is_linear else table.drop(columns="sum_sq")
 

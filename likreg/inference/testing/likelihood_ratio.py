@@ -32,6 +32,8 @@ _LOCAL = (
 
 def _comparable(small: Estimate, large: Estimate) -> tuple[Pairing, int]:
     """The pairing of two fits to the same observations, and how many more parameters the large one has."""
+    for fit in (small, large):
+        fit.likelihood.require_unpenalised()
     pairing = pair(small.likelihood, large.likelihood)
     if (apart := pairing.difference() or _other_difference(small, large, pairing)) is not None:
         raise DataError(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from likreg.design.block import Rows
 from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
@@ -14,6 +13,7 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.chi_square_sums import weighted_chi_square_sf
 
 COLUMNS = ["edf", "df", "statistic", "p_value"]
+_UNMOVED = 1e-6  # a change of a coefficient that is rounding, on the way to a separated limit
 _NEGLIGIBLE = 1e-14  # of the largest eigenvalue
 
 
@@ -24,26 +24,16 @@ def require_smooths(estimate: Estimate) -> Smoothed:
     return model
 
 
-def column_products(model: Smoothed) -> list[Floats]:
-    """X'X for each smooth's columns, which measures a curve by its values in the data."""
-
-    def partial_sum(rows: Rows) -> tuple[Floats, ...]:
-        return tuple(matrix.gram(rows.freq) for matrix in rows.matrices)
-
-    grams = model.regression.sample.sum(partial_sum)
-    return [grams[each.predictor.formula][np.ix_(each.columns, each.columns)] for each in model.each]
-
-
 def smooth_table(estimate: Estimate, covariance: Covariance) -> pd.DataFrame:
     """A row for each smooth. The statistic is divided by `df` where the reference is F, as in `anova`."""
     model, rows = require_smooths(estimate), []
     # Beside random effects, the covariance's own figure is the cautious one of a contrast between groups.
     denominator = covariance.df if covariance.robust or np.isinf(covariance.df) else estimate.df_resid
-    fitted = zip(model.edf, model.smoothness.shares, model.smoothness.squared_shares, strict=True)
-    for each, gram, (edf, shares, squared) in zip(model.each, column_products(model), fitted, strict=True):
-        transform, span = each.predictor.transform[each.columns], each.predictor.span
-        coef, variance = transform @ estimate.theta[span], transform @ covariance.matrix[span, span] @ transform.T
-        if any(np.abs(transform @ step[span]).max() > 1e-6 for each in estimate.separations for step in each.steps):
+    _, all_shares, all_squared, _, grams = model.smoothness
+    for each, edf, shares, squared, gram in zip(model.each, model.edf, all_shares, all_squared, grams, strict=True):
+        coef, variance = each.posterior(estimate.theta, covariance.matrix)
+        steps = (step for boundary in estimate.separations for step in boundary.steps)
+        if any(np.abs(each.posterior(step, covariance.matrix)[0]).max() > _UNMOVED for step in steps):
             rows.append((edf, np.nan, np.nan, np.nan))
             continue
         if each.n_free:
@@ -87,6 +77,6 @@ def _of_variance(
     root = vectors * np.sqrt(precision * kept / (1 - kept))
     # Under the null b varies as V - VPV does. A robust covariance adds its difference from V to that.
     more = root.T @ (variance - estimate.inverse_information[span, span]) @ root
-    weights = np.linalg.eigvalsh(np.diag(kept**2) + more * (kept[-1] > np.sqrt(_NEGLIGIBLE))).clip(0)
+    weights = np.linalg.eigvalsh(np.diag(kept**2) + more).clip(0)
     scale = weights.sum() / (weights @ weights)  # so that they sum to Satterthwaite's degrees of freedom
     return [((coef @ root) ** 2).sum() * scale], weights * scale

@@ -78,7 +78,10 @@ def reproducing(source: Source, predictor: Linear, columns: Array) -> tuple[Floa
     gram, crossed, squares, sums, working = source.sum(products)
     means = sums / source.n_rows
     gram, crossed = gram - np.outer(working, working) / source.n_rows, crossed - np.outer(working, means[columns])
-    return np.linalg.solve(gram, crossed), np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0), means
+    own = slice(len(gram) - predictor.preconditioner.n_penalised)
+    coordinates = np.zeros(crossed.shape)
+    coordinates[own] = np.linalg.solve(gram[own, own], crossed[own])
+    return coordinates, np.where(squares > 0, np.sqrt(squares / source.n_rows), 1.0), means
 
 
 def refuse_fixed_aliases(likelihood: Regression, fixed: Collection[str]) -> None:

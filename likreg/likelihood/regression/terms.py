@@ -23,8 +23,8 @@ def model_terms(likelihood: Regression) -> dict[str, ModelTerm]:
     """By label. Those of later formulas carry their parameter's prefix, as in `sigma.z`."""
     terms = {}
     for formula, design in enumerate(likelihood.data.designs):
-        prefix, interactions = _prefix(likelihood, formula), [term for term in design.terms if len(term.factors) > 1]
-        for term in design.terms:
+        prefix, interactions = _prefix(likelihood, formula), [t for t in design.plain_terms if len(t.factors) > 1]
+        for term in design.plain_terms:
             containing = {
                 prefix + other.label: tuple(_vanishes(p) for p in other.parts if p.node.label not in term.factors)
                 for other in interactions
@@ -49,7 +49,7 @@ def without_terms(likelihood: Regression, labels: Collection[str], averaged: boo
     parameters, wanted, found = likelihood.parameters, set(labels), []
     for formula, design in enumerate(likelihood.data.designs):
         prefix = _prefix(likelihood, formula)
-        if rows := [_effects(design, term, averaged) for term in design.terms if prefix + term.label in wanted]:
+        if rows := [_effects(design, term, averaged) for term in design.plain_terms if prefix + term.label in wanted]:
             lost = estimable_part(likelihood, likelihood.predictors.of_formula(formula), np.vstack(rows))
             for each, span in zip(likelihood.predictors.each, parameters.rows, strict=True):
                 if each.formula == formula:
@@ -63,7 +63,7 @@ def _effects(design: Design, term: Term, averaged: bool) -> Floats:
     if not averaged:
         return rows
     ours = positions_in_parts(term)
-    for other in design.terms[design.terms.index(term) + 1 :]:
+    for other in design.plain_terms[design.terms.index(term) + 1 :]:
         theirs = positions_in_parts(other)
         if {part.node for part in ours if not part.levels} != {part.node for part in theirs if not part.levels}:
             continue

@@ -11,7 +11,7 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.design.contrasts import Smooth
-from likreg.errors import DataError, FirstFew, NoExpectation, Unavailable
+from likreg.errors import DataError, FirstFew, NoExpectation
 from likreg.families.family import Family
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
@@ -22,11 +22,7 @@ from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats
-
-NO_LIKELIHOOD = (
-    "The coefficients of a fit with smooths are penalised, so it has no score, profile, F or likelihood ratio test. "
-    "Use method='wald' or a bootstrap, smooths() to test a smooth, and aic to compare fits."
-)
+from likreg.numerics.linalg import triangular_inverse
 
 
 class Located(NamedTuple):
@@ -52,6 +48,17 @@ class Located(NamedTuple):
     def n_free(self) -> int:
         return len(self.columns) - (self.span.stop - self.span.start)
 
+    def gram(self, information: Floats) -> Floats:
+        """X'WX of its `columns`, from an information in the working coordinates."""
+        kept, span = self.predictor.kept, self.predictor.span
+        own = triangular_inverse(self.predictor.transform[kept])[:, np.cumsum(kept)[self.columns] - 1]
+        return own.T @ information[span, span] @ own
+
+    def posterior(self, theta: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+        """The coefficients of its `columns`, and their covariance."""
+        transform, span = self.predictor.transform[self.columns], self.predictor.span
+        return transform @ theta[span], transform @ covariance[span, span] @ transform.T
+
 
 def located(predictors: Predictors, designs: Any) -> list[Located]:
     """All smooths, in the formulas' order. Those of other parameters than a sole main one have its prefix."""
@@ -73,12 +80,14 @@ class Smoothness(NamedTuple):
         shares: For each smooth, the block of F = V I that says how much of its penalised coefficients is kept.
         squared_shares: For each smooth, the trace of that block of FF.
         loglik: Without the penalty, at the estimate. Any random effects are integrated out.
+        grams: For each smooth, X'WX of its columns, which measures a curve by its values in the data.
     """
 
     precisions: Floats
     shares: tuple[Floats, ...]
     squared_shares: Floats
     loglik: float
+    grams: tuple[Floats, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +148,8 @@ class Smoothed(Likelihood):
         return own + np.diag(self.smoothness.precisions[: len(own)])
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        raise Unavailable(NO_LIKELIHOOD)
+        self.require_unpenalised()
+        return self.base.evaluate(theta)
 
     def expected_information(self, theta: Floats) -> Floats:
         raise NoExpectation("The expected information is not given with smooths. Use 'default' or a sandwich.")

@@ -1,0 +1,136 @@
+"""The checks of a model with smooths: whether each k is large enough, and the regression's own checks.
+
+Smooths are shrunk, as random effects are. So the regression's checks hold them at one draw from their posterior,
+given which the rows follow the regression exactly.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from likreg.design.block import Rows
+from likreg.design.smooths import frames_of, placed
+from likreg.errors import LikregWarning
+from likreg.estimation.estimate import Estimate
+from likreg.estimation.estimators import MaximumLikelihood
+from likreg.inference.diagnostics.findings import LEVEL, confirmed
+from likreg.inference.diagnostics.given_effects import GivenEffects
+from likreg.inference.diagnostics.specification_tests import check_assumptions
+from likreg.inference.prediction.fitted_model import fitted_model
+from likreg.inference.wald import Test, chi_square_or_f
+from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.smooths.model import Located, Smoothed
+from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import ScaledSymmetric
+
+_COLUMNS = ["test", "statistic", "df", "p_value", "reading"]
+_SPANNED = 1e-6  # the share of an added column's information that the model leaves, if the model has it already
+_NOTE = "The other checks hold the smooths at one draw from their distribution given the data."
+
+
+def check_smooths(estimate: Estimate, model: Smoothed) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each spline's k, and then those of `check_assumptions`."""
+    drawn = _at_draw(estimate, model)
+    if model.latent is None:
+        with warnings.catch_warnings(action="ignore", category=LikregWarning):
+            drawn = drawn.estimator.fit(model.base, drawn.interior_start(), drawn.fixed)
+        regression, (table, notes) = model.regression, check_assumptions(drawn, fitted_model(drawn, "A check"))
+    else:
+        given: Any = GivenEffects.of(drawn, fitted_model(drawn, "A check"), model.latent.posterior(drawn.theta))
+        regression, (table, notes) = given.at_draw().likelihood, given.check()
+    rows = {}
+    for each, edf in zip(model.each, model.edf, strict=True):
+        if each.smooth.term.x is not None and (test := _finer_basis(estimate, model, regression, each)) is not None:
+            k, reading = each.span.stop - each.span.start + 2, "No sign that a larger k would change the curve."
+            if test.p_value < LEVEL:
+                reading = (
+                    f"k={k} is too small: the residuals vary with {each.smooth.term.x.label} in finer detail than the "
+                    f"basis has, and edf is {edf:.1f} of at most {len(each.columns)}. Refit with k={2 * k}, and see "
+                    "whether the curve changes."
+                )
+            rows[f"k of {each.label}"] = test.name, test.statistic, float(test.df), test.p_value, reading
+    rows |= {name: tuple(row) for name, row in table.iterrows()}
+    return pd.DataFrame(list(rows.values()), list(rows), _COLUMNS), [*notes, _NOTE]
+
+
+def _at_draw(estimate: Estimate, model: Smoothed) -> Estimate:
+    """A point of the model without its prior, at which the penalised coefficients are drawn and then fixed."""
+    space, parameters = estimate.optimum.space, model.parameters
+    is_coefficient = np.isin(space.kept, np.r_[tuple(each.span for each in model.regression.predictors.linear)])
+    root = ScaledSymmetric(estimate.information[is_coefficient][:, is_coefficient]).inverse_root
+    theta = estimate.theta + space.basis[:, is_coefficient] @ root @ np.random.default_rng(0).standard_normal(len(root))
+    fixed = dict(estimate.fixed)
+    for each in model.each:
+        labels = parameters.labels[parameters.rows[each.k]][each.smooth.penalised]
+        fixed |= dict(zip(labels, theta[each.span].tolist(), strict=True))
+    optimum = replace(estimate.optimum, theta=theta)
+    return Estimate(model.base, MaximumLikelihood(), estimate.space, optimum, fixed)
+
+
+@np.errstate(all="ignore")
+def _finer_basis(estimate: Estimate, model: Smoothed, regression: Regression, each: Located) -> Test | None:
+    """The score test of an even and an odd bump between each two knots, beside the spline without its penalty."""
+    predictors, kernel, k = regression.predictors, regression.kernel, each.k
+    bumps = _bumps(model.regression, each)
+
+    def partial_sums(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
+        (_, gradient, hessian), added = kernel(rows.y, etas, rows.columns), bumps(rows)
+
+        def products(weights: Floats) -> Floats:
+            cross = np.array([predictors.score(rows, weights[k] * column) for column in added])
+            own = (added * (weights[k, k] * rows.counts)) @ added.T
+            return np.block([[predictors.curvature(rows, weights), cross.T], [cross, own]])
+
+        score = np.append(predictors.score(rows, gradient), added @ (gradient[k] * rows.counts))
+        return score, products(-hessian), products(gradient * gradient[:, None])
+
+    size, space = predictors.size, estimate.optimum.space
+    score, information, outer = regression.sum(theta := estimate.theta[:size], partial_sums)
+    precisions = model.smoothness.precisions[:size].copy()
+    precisions[each.span] = _SPANNED**2 * np.abs(information.diagonal()[each.span]).max()
+    score[:size] -= precisions * theta
+    prior = np.diag(np.pad(precisions, (0, len(score) - size)))
+    free = space.basis[:size, np.isin(space.kept, np.r_[tuple(p.span for p in predictors.linear)])]
+    inverse = free @ ScaledSymmetric(free.T @ (information + prior)[:size, :size] @ free).inverse @ free.T
+    efficient = np.hstack([-information[size:, :size] @ inverse, np.eye(len(score) - size)])
+    scale = np.sqrt(np.abs(information.diagonal()[size:]))
+    efficient = efficient[scale > 0] / scale[scale > 0, None]
+    values, vectors = np.linalg.eigh(np.nan_to_num(efficient @ (information + prior) @ efficient.T))
+    if not (kept := values > _SPANNED).any():
+        return None
+    efficient = (vectors[:, kept] / np.sqrt(values[kept])).T @ efficient
+    z, df = efficient @ score, int(kept.sum())
+    classical = chi_square_or_f("Score", z @ z, df)
+    if model.has_dispersion(estimate.fixed) and z @ z < estimate.df_resid > df:  # the misfit inflates the dispersion
+        rest = estimate.df_resid - df
+        classical = chi_square_or_f("Score", z @ z * rest / (estimate.df_resid - z @ z), df, rest)
+
+    def robust() -> Test:
+        """The scores' own variance, less what the misfit adds to it, since a wrong spread would also reject."""
+        ratio = np.trace(efficient @ (outer + prior) @ efficient.T) / df * max(1 - z @ z / estimate.nobs, 0.01)
+        return chi_square_or_f("Score, rescaled", z @ z / ratio, df)
+
+    return confirmed(classical, robust)
+
+
+def _bumps(regression: Regression, each: Located) -> Callable[[Rows], Floats]:
+    """The added columns at a block's rows, (2 x intervals, n)."""
+    encoder: Any = regression.data.encoder
+    smooth, state, frame_of = each.smooth, encoder.state, frames_of(encoder, regression.source.rows)
+    spline = state[smooth.term.penalised[0]]
+
+    def columns(rows: Rows) -> Floats:
+        x, multipliers = placed(smooth, frame_of(rows), state)
+        x, piece = spline.located(x)
+        piece = piece.clip(1, len(spline.knots) - 1).astype(np.intp) - 1
+        u = ((x - spline.knots[piece]) / np.diff(spline.knots)[piece]).clip(0, 1)
+        even = (u * (1 - u)) ** 2 * multipliers * (piece == np.arange(len(spline.knots) - 1)[:, None])
+        return np.vstack([even, even * (2 * u - 1)])
+
+    return columns
