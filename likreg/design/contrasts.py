@@ -25,6 +25,7 @@ from likreg.tables.model_frame import Frame, by_chunks
 
 _COMPACT_CELLS = 1_000_000  # dummies beyond this many are stored as codes; below it, dense products are quicker
 _COMPACT_WIDTH = 4  # a term with fewer columns gains too little from codes
+_COMPACT_SLOPES = 32  # the same for numbers times dummies, which keep more digits if dense and so orthogonalised
 
 
 class Part(NamedTuple):
@@ -205,7 +206,9 @@ def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix
     indicators, dense, width = [], [], int(design.intercept is not None)
     for i, term in enumerate(design.terms):
         if i in compact:
-            indicators.append(Indicator(_cells(term, values), term.columns.start, term.width))
+            indicators.append(
+                Indicator(_cells(term, values), term.columns.start, term.width, _slopes(term, values, frame))
+            )
         else:
             dense.append((term.label, slice(width, width + term.width), [(p, values[p.node]) for p in term.parts]))
             width += term.width
@@ -226,8 +229,9 @@ def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix
 
 
 def stored_width(design: Design, n_rows: int) -> int:
-    """How many numbers `build` keeps for a row: a compact term takes one."""
-    return len(design.labels) - sum(design.terms[i].width - 1 for i in _compact_terms(design, n_rows))
+    """How many numbers `build` keeps for a row: a compact term takes one, or two if it has values."""
+    compact = [design.terms[i] for i in _compact_terms(design, n_rows)]
+    return len(design.labels) - sum(term.width - 1 - _has_numbers(term) for term in compact)
 
 
 def numbers_or_codes(part: Part, frame: Frame, state: State) -> Any:
@@ -241,18 +245,35 @@ def numbers_or_codes(part: Part, frame: Frame, state: State) -> Any:
 
 
 def _compact_terms(design: Design, n_rows: int) -> set[int]:
-    """The terms that are stored as codes: wide ones made only of factors, where their dummies would be many."""
-    of_factors = {i: term for i, term in enumerate(design.terms) if all(p.levels is not None for p in term.parts)}
-    of_dummies = {i: term for i, term in of_factors.items() if not any(p.sums_to_zero for p in term.parts)}
-    wide = {i: term.width for i, term in of_dummies.items() if term.width >= _COMPACT_WIDTH}
+    """The terms that are stored as codes: wide ones of dummies and single numbers, where their cells would be many."""
+    wide = {
+        i: term.width
+        for i, term in enumerate(design.plain_terms)
+        if term.width >= (_COMPACT_SLOPES if _has_numbers(term) else _COMPACT_WIDTH)
+        and all(part.width == 1 if part.levels is None else not part.sums_to_zero for part in term.parts)
+    }
     return set(wide) if n_rows * sum(wide.values()) > _COMPACT_CELLS else set()
 
 
+def _has_numbers(term: Term) -> bool:
+    return any(part.levels is None for part in term.parts)
+
+
+def _slopes(term: Term, values: Mapping[Node, Any], frame: Frame) -> Floats | None:
+    """The product of a compact term's numbers, if it has any."""
+    if not _has_numbers(term):
+        return None
+    with np.errstate(all="ignore"):
+        product = math.prod((values[p.node].ravel() for p in term.parts if p.levels is None), start=np.ones(len(frame)))
+    frame.require_finite(product, term.label)
+    return product
+
+
 def _cells(term: Term, codes: Mapping[Node, Any]) -> Any:
-    """Each row's column within a term made of factors, or its width where a reference level leaves it none."""
+    """Each row's column within a compact term, or its width where a reference level leaves it none."""
     cells: Any = 0
     stride, width = 1, term.width
-    for part in term.parts:
+    for part in (part for part in term.parts if part.levels is not None):
         offsets = np.concatenate([[width] * part.skip, stride * np.arange(part.width)]).astype(np.int32)
         cells = cells + offsets.take(codes[part.node])
         stride *= part.width

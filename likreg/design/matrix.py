@@ -23,11 +23,24 @@ _SCRATCH_CELLS = 1 << 20  # 8 MB a thread, enough for a block of 12,288 rows by 
 
 @dataclass(frozen=True, eq=False)
 class Indicator:
-    """The 0/1 columns `start` to `start + width` of one term. A row's code is its column, or `width` for none."""
+    """The columns `start` to `start + width` of one term, of which a row has at most one that is not zero.
+
+    Attributes:
+        codes: That column, or `width` for none.
+        values: Its value, where numbers multiply the dummies; None if it is always one.
+    """
 
     codes: NDArray[np.integer]
     start: int
     width: int
+    values: Floats | None = None
+
+    def __getitem__(self, rows: Any) -> Indicator:
+        return Indicator(self.codes[rows], self.start, self.width, None if self.values is None else self.values[rows])
+
+    def times(self, factors: Array) -> Array:
+        """Each row's value times its factor."""
+        return factors if self.values is None else self.values * factors
 
     @property
     def columns(self) -> slice:
@@ -36,7 +49,7 @@ class Indicator:
     def crossed(self, other: Indicator, weights: Floats) -> Floats:
         """The weighted cross-tabulation of two terms, of shape (width, other.width)."""
         cells = self.codes.astype(np.intp) * (other.width + 1) + other.codes
-        table = np.bincount(cells, weights, (self.width + 1) * (other.width + 1))
+        table = np.bincount(cells, self.times(other.times(weights)), (self.width + 1) * (other.width + 1))
         return table.reshape(self.width + 1, -1)[:-1, :-1]
 
 
@@ -72,7 +85,7 @@ class Matrix:
     @property
     def n_stored(self) -> int:
         """The numbers that it keeps for a row."""
-        return self.dense.shape[1] + len(self.indicators)
+        return self.dense.shape[1] + sum(1 + (i.values is not None) for i in self.indicators)
 
     def leading(self, width: int) -> Matrix:
         """Its first columns, which include all the indicators."""
@@ -82,19 +95,31 @@ class Matrix:
         by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
         is_quick = by_position and isinstance(self.dense, np.ndarray) and self.dense.flags.c_contiguous
         dense = self.dense.take(rows, axis=0) if is_quick else self.dense[rows]
-        return Matrix(dense, tuple(Indicator(i.codes[rows], i.start, i.width) for i in self.indicators))
+        return Matrix(dense, tuple(indicator[rows] for indicator in self.indicators))
 
     @staticmethod
     def stack(matrices: Sequence[Matrix]) -> Matrix:
         """The rows of several matrices with the same columns, in order."""
         terms = zip(*(matrix.indicators for matrix in matrices), strict=True)
-        indicators = tuple(replace(same[0], codes=np.concatenate([i.codes for i in same])) for same in terms)
-        return Matrix(np.concatenate([matrix.dense for matrix in matrices]), indicators)
+        return Matrix(np.concatenate([matrix.dense for matrix in matrices]), tuple(map(_stacked, terms)))
 
     def with_constant(self) -> Matrix:
         """A column of ones, and then these."""
-        moved = tuple(Indicator(i.codes, i.start + 1, i.width) for i in self.indicators)
+        moved = tuple(replace(i, start=i.start + 1) for i in self.indicators)
         return Matrix(np.column_stack([np.ones(len(self)), self.dense]), moved)
+
+    @property
+    def is_dummy(self) -> NDArray[np.bool_]:
+        """Which columns are stored as codes alone, and so are surely 0 or 1."""
+        is_dummy = np.zeros(self.width, dtype=bool)
+        for indicator in self.indicators:
+            is_dummy[indicator.columns] = indicator.values is None
+        return is_dummy
+
+    def squared(self) -> Matrix:
+        """The square of each entry."""
+        indicators = tuple(replace(i, values=i.times(i.values)) for i in self.indicators)
+        return Matrix(np.square(np.asarray(self.dense)), indicators)
 
     def column(self, position: int) -> Array:
         return self.times(np.eye(1, self.width, position)[0])
@@ -107,7 +132,7 @@ class Matrix:
         full[:, self.dense_columns] = self.dense
         for indicator in self.indicators:
             rows = np.flatnonzero(indicator.codes < indicator.width)
-            full[rows, indicator.start + indicator.codes[rows].astype(np.intp)] = 1.0
+            full[rows, indicator.start + indicator.codes[rows].astype(np.intp)] = indicator[rows].times(1.0)
         return full
 
     def as_sparse(self) -> Any:
@@ -116,7 +141,7 @@ class Matrix:
 
         places = [np.broadcast_to(self.dense_columns, self.dense.shape)]
         places += [i.start + np.minimum(i.codes, i.width - 1).astype(np.intp) for i in self.indicators]
-        values = np.column_stack([self.dense, *(i.codes < i.width for i in self.indicators)])
+        values = np.column_stack([self.dense, *(i.times(i.codes < i.width) for i in self.indicators)])
         starts = np.arange(len(self) + 1) * values.shape[1]
         return csr_array((values.ravel(), np.column_stack(places).ravel(), starts), shape=(len(self), self.width))
 
@@ -130,7 +155,10 @@ class Matrix:
         for k, i in enumerate(self.indicators):
             columns[:, k] = np.append(np.arange(i.start, i.start + i.width), self.width).astype(np.int32).take(i.codes)
         starts = np.arange(0, n * count + 1, count, dtype=np.int32)
-        return csr_array((_ones(n * count), columns.ravel(), starts), shape=(n, self.width + 1))
+        values = _ones(n * count)
+        if any(i.values is not None for i in self.indicators):
+            values = np.column_stack([i.times(values[:n]) for i in self.indicators]).ravel()
+        return csr_array((values, columns.ravel(), starts), shape=(n, self.width + 1))
 
     def times(self, coef: Floats) -> Array:
         """X b, for a vector or a matrix b."""
@@ -163,6 +191,9 @@ class Matrix:
             totals, gram[:, other.dense_columns] = self._group_sums(other.dense, weights)
         if other is self:
             gram[self.dense_columns] = gram[:, self.dense_columns].T
+            for i in self.indicators:
+                if i.values is not None:
+                    totals[i.columns] = np.bincount(i.codes, i.times(i.times(weights)), i.width + 1)[:-1]
             np.fill_diagonal(gram, totals)
             for left, right in combinations(self.indicators, 2):
                 gram[left.columns, right.columns] = left.crossed(right, weights)
@@ -182,8 +213,9 @@ class Matrix:
         forms = np.einsum("ij,ij->i", self.times(square[:, columns]), dense)
         padded = np.pad(square, (0, 1))
         hot = [np.where(i.codes < i.width, i.start + i.codes.astype(np.intp), self.width) for i in self.indicators]
-        for left in hot:
-            forms += np.einsum("ji,ij->i", padded[columns][:, left], dense) + sum(padded[left, right] for right in hot)
+        for own, left in zip(self.indicators, hot, strict=True):
+            among = sum(other.times(padded[left, right]) for other, right in zip(self.indicators, hot, strict=True))
+            forms += own.times(np.einsum("ji,ij->i", padded[columns][:, left], dense) + among)
         return forms
 
     @cached_property
@@ -197,6 +229,11 @@ class Matrix:
         np.multiply(dense.T, weights, out=weighted.T[1:])
         sums = (self._one_hot.T @ weighted)[:-1]
         return sums[:, 0], sums[:, 1:]
+
+
+def _stacked(parts: Sequence[Indicator]) -> Indicator:
+    values = None if parts[0].values is None else np.concatenate([part.times(1.0) for part in parts])
+    return replace(parts[0], codes=np.concatenate([part.codes for part in parts]), values=values)
 
 
 def _is_long_and_constant(weights: Array) -> bool:

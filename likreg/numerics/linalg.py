@@ -12,6 +12,7 @@ _ALIASED = 1e-10  # a column whose residual on earlier ones is this share of its
 _ALIASED_IN_GRAM = 1e-11  # the same for squared lengths, which a Gram matrix holds to about 1e-15
 _ROUNDING = 1e-13  # a residual that is this share of the columns that cancel to form it is their rounding error
 _LONGEST = 1e140  # sums of squares of longer columns are close to overflow, and of shorter than 1 / this to underflow
+_PANEL = 64  # columns of a sweep that one matrix product updates
 _ZERO_SCALE = 1e-150  # dividing twice by a smaller scale could overflow
 
 
@@ -113,17 +114,29 @@ def r_factor(matrix: Floats) -> Array:
 def independent_columns(r: Floats) -> tuple[Array, Floats]:
     """Which columns of a triangular factor are not combinations of earlier ones, and the factor of those."""
     lengths = np.hypot.reduce(r, axis=0)
-    kept = np.flatnonzero(lengths > 0)
+    least = _ALIASED * lengths
     while True:
-        factor = r if len(kept) == len(lengths) else r_factor(r[:, kept])
-        left = np.abs(factor.diagonal()) / lengths[kept]
-        leading = int(np.argmax(np.append(left <= _ALIASED, True)))
+        kept, factor = _without_short_residuals(r, least)
         # Column j of the inverse holds the combination that isolates column j. Large weights mean cancellation.
-        cancelling = np.abs(triangular_inverse(factor[:leading, :leading] / lengths[kept[:leading]])).sum(axis=0)
-        leading = int(np.argmax(np.append(cancelling * _ROUNDING >= 1, True)))
-        if leading == len(kept):
+        cancelling = np.abs(triangular_inverse(factor / lengths[kept])).sum(axis=0) * _ROUNDING >= 1
+        if not cancelling.any():
             return kept, factor
-        kept = np.delete(kept, leading)
+        least[kept[cancelling.argmax()]] = np.inf
+
+
+def _without_short_residuals(r: Floats, least: Floats) -> tuple[Array, Floats]:
+    """Skip each column whose residual is at most `least`. Householder's reflections restore the triangle after it."""
+    if (np.abs(r.diagonal()) > least).all():
+        return np.arange(len(r)), r
+    work, kept = np.array(r[: np.flatnonzero(r.any(axis=1)).max(initial=-1) + 1], order="C"), list[int]()
+    for j in range(len(least)):
+        rest = work[len(kept) : j + 1, j:]
+        if (length := np.hypot.reduce(rest[:, 0], initial=0.0)) > least[j]:
+            normal = rest[:, 0] / length
+            normal[0] += np.copysign(1, normal[0])
+            rest -= np.outer(normal / abs(normal[0]), normal @ rest)
+            kept.append(j)
+    return np.array(kept, dtype=np.intp), np.triu(work[: len(kept), kept])
 
 
 def triangular_inverse(triangular: Floats) -> Floats:
@@ -151,11 +164,13 @@ def regressions_on_earlier(gram: Floats, regressors: Array, columns: Array) -> t
 def dependent_columns(gram: Floats, share: float = _ALIASED_IN_GRAM) -> Array:
     """Which columns earlier ones explain but for `share` of their square, by a Cholesky sweep that skips them."""
     lower, dependent = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
-    for j in range(len(gram)):
-        rest = gram[j:, j] - lower[j:, :j] @ lower[j, :j]
-        dependent[j] = rest[0] <= share * gram[j, j]
-        if not dependent[j]:
-            lower[j:, j] = rest / np.sqrt(rest[0])
+    for first in range(0, len(gram), _PANEL):
+        panel = gram[first:, first : first + _PANEL] - lower[first:, :first] @ lower[first : first + _PANEL, :first].T
+        for j, column in enumerate(panel.T, first):
+            rest = column[j - first :] - lower[j:, first:j] @ lower[j, first:j]
+            dependent[j] = rest[0] <= share * gram[j, j]
+            if not dependent[j]:
+                lower[j:, j] = rest / np.sqrt(rest[0])
     return dependent
 
 

@@ -282,6 +282,27 @@ def test_dummies_that_are_stored_as_codes(formula, family, monkeypatch):
         agree(fit.influence(), want.influence(), 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:No coefficient is estimated")
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [(["y ~ x * g"], "normal"), (["y ~ x:g + g + x + I(x * (g == 'g1'))", "sigma ~ g + x:g"], "normal")],
+)
+def test_slopes_that_are_stored_as_codes(formula, family, monkeypatch):
+    table = draw(1000, levels=10)
+    want = lr.fit(formula, table, family).with_cov("cluster", by="id")
+    monkeypatch.setattr("likreg.design.contrasts._COMPACT_CELLS", 0)
+    monkeypatch.setattr("likreg.design.contrasts._COMPACT_SLOPES", 4)
+    for shifted in (table, moved(table, 2000), moved(table)):
+        fit = lr.fit(formula, shifted, family).with_cov("cluster", by="id")
+        assert any(each.values is not None for each in fit._estimate.likelihood.rows().matrices[0].indicators)
+        assert fit.params.isna().equals(want.params.isna())
+        agree(fit.loglik, want.loglik, 1e-9)
+        agree(fit.se.filter(like="x:").dropna(), want.se.filter(like="x:").dropna(), 1e-5)
+        for kind in ("confidence", "prediction"):
+            agree(fit.predict_interval(shifted, kind), want.predict_interval(table, kind), 1e-5)
+        agree(fit.influence(), want.influence(), 1e-5)
+
+
 def test_new_rows_may_store_dummies_otherwise(monkeypatch):
     table = moved(draw(400, levels=10))
     fit = lr.fit(FORMULA, table, "ordinal")

@@ -1,9 +1,10 @@
 """The scaled factorisation, against closed forms on matrices whose variables have very different units."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import ScaledSymmetric, dependent_columns, independent_columns, r_factor
 
 UNITS = np.array([1e-60, 1e40])
 
@@ -51,3 +52,17 @@ def test_empty_and_undefined_matrices():
     assert empty.quadratic_form(np.zeros(0)) == empty.logdet == 0
     assert empty.pseudo_quadratic_form(np.zeros(0), 1e-9) == (0, 0)
     assert not ScaledSymmetric(np.diag([1, np.nan])).is_definite()
+
+
+@pytest.mark.parametrize("n", [30, 400])
+def test_aliased_columns_are_skipped_in_order(n):
+    rng = np.random.default_rng(n)
+    x, aliased = rng.normal(size=(n, 150)), np.arange(150) % 7 == 3
+    for j in np.flatnonzero(aliased):
+        x[:, j] = x[:, :j] @ rng.normal(size=j) / j * (j != 10)
+    aliased |= np.cumsum(~aliased) > n
+    r = r_factor(x)
+    kept, factor = independent_columns(np.pad(r, ((0, 150 - len(r)), (0, 0))))
+    assert kept.tolist() == np.flatnonzero(~aliased).tolist()
+    np.testing.assert_allclose(factor.T @ factor, x[:, kept].T @ x[:, kept], atol=1e-10)
+    assert dependent_columns(x.T @ x, 1e-8).tolist() == aliased.tolist()

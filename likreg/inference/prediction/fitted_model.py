@@ -133,12 +133,12 @@ class FittedModel:
     def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
         """The covariance (K, K, n) of some predictors in each row, from that of the working coordinates."""
         each = [self.predictors.each[k] for k in which]
-        columns = [predictor.columns(rows) for predictor in each]
         result = np.empty((len(each), len(each), len(rows)))
-        for j, left in enumerate(each):
-            for k, right in enumerate(each[j:], j):
-                block = matrix[left.span, right.span]
-                result[j, k] = result[k, j] = np.einsum("ij,ij->i", columns[j] @ block, columns[k])
+        for j, own in enumerate(each):
+            result[j, j] = own.quadratic_forms(rows, matrix[own.span, own.span])
+            for k, other in enumerate(each[:j]):
+                narrow, wide = sorted((own, other), key=lambda p: p.span.stop - p.span.start)
+                result[j, k] = result[k, j] = (wide.jvp(rows, matrix[:, narrow.span]) * narrow.columns(rows)).sum(1)
         return result
 
     def centring(self, k: int) -> float:
@@ -149,8 +149,10 @@ class FittedModel:
     def natural_predictor(self, rows: Rows, matrix: Floats, k: int) -> tuple[Floats, Floats]:
         """Predictor k without any centring, and its variance, from the covariance of the working coordinates."""
         predictor, origin = self.predictors.each[k], self.predictors.origin(k)
-        used = slice(0 if origin.any() else predictor.span.start, predictor.span.stop)
-        columns = np.pad(predictor.columns(rows), ((0, 0), (predictor.span.start - used.start, 0))) + origin[used]
+        if not origin.any():
+            return self.etas(rows)[k], predictor.quadratic_forms(rows, matrix[predictor.span, predictor.span])
+        used = slice(predictor.span.stop)
+        columns = np.pad(predictor.columns(rows), ((0, 0), (predictor.span.start, 0))) + origin[used]
         return self.etas(rows)[k] + self.centring(k), np.einsum("ij,ij->i", columns @ matrix[used, used], columns)
 
     # What a model with absorbed effects adds, since those are estimated and yet no part of theta

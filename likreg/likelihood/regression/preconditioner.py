@@ -156,18 +156,18 @@ def find_preconditioner(source: Source, sample: Source, design: MatrixOf) -> Pre
     rests_on_few_rows = sample is not source and _rests_on_few_rows(sample, design)
     seen = source if rests_on_few_rows else sample
     gram = seen.sum(lambda rows: design(rows).gram()) / seen.n_rows
-    dense = sample.gathered(lambda rows: design(rows).dense_columns)
+    dense, is_dummy = sample.gathered(lambda rows: (design(rows).dense_columns, design(rows).is_dummy))
     if condition(gram) < limit:
         scale = np.exp2(np.rint(-0.5 * np.log2(gram.diagonal())))  # powers of two change no digit
         return Preconditioner(np.diag(scale), None, scale, len(dense), rests_on_few_rows)
-    found = _orthogonalised(seen, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
+    found = _orthogonalised(seen, design, dense, is_dummy, np.ones(len(gram), dtype=bool), rests_on_few_rows)
     if seen is not source and not found.kept.all():  # only all the rows can prove that a column is aliased
-        return _orthogonalised(source, design, dense, np.ones(len(gram), dtype=bool), rests_on_few_rows)
+        return _orthogonalised(source, design, dense, is_dummy, np.ones(len(gram), dtype=bool), rests_on_few_rows)
     return found
 
 
 def _orthogonalised(
-    source: Source, design: MatrixOf, dense: Array, allowed: Array, rests_on_few_rows: bool
+    source: Source, design: MatrixOf, dense: Array, is_dummy: Array, allowed: Array, rests_on_few_rows: bool
 ) -> Preconditioner:
     """Dense columns are orthogonalised. Indicators keep their codes, so most are only scaled or left out."""
     width, candidates = len(allowed), np.flatnonzero(allowed[dense])
@@ -181,12 +181,18 @@ def _orthogonalised(
     allowed, sizes = allowed.copy(), np.zeros(width)
     allowed[np.delete(dense, kept)] = False
     sizes[dense[candidates]] = np.hypot.reduce(r, axis=0) / np.sqrt(source.n_rows)
-    found = _beside_indicators(source, design, dense, allowed, orthogonaliser, sizes)
+    found = _beside_indicators(source, design, dense, is_dummy, allowed, orthogonaliser, sizes)
     return replace(found, rests_on_few_rows=rests_on_few_rows)
 
 
 def _beside_indicators(
-    source: Source, design: MatrixOf, dense: Array, allowed: Array, orthogonaliser: Floats, sizes: Floats
+    source: Source,
+    design: MatrixOf,
+    dense: Array,
+    is_dummy: Array,
+    allowed: Array,
+    orthogonaliser: Floats,
+    sizes: Floats,
 ) -> Preconditioner:
     """The preconditioner of all `allowed` columns, from that of the dense ones and their root mean squares, `sizes`.
 
@@ -206,8 +212,9 @@ def _beside_indicators(
     while (doubtful := np.flatnonzero(kept & dependent_columns(gram * np.outer(kept, kept), _DOUBTFUL))).size:
         safe = np.setdiff1d(np.flatnonzero(kept), doubtful)
         slopes, is_exact = regressions_on_earlier(gram, safe, doubtful)
-        is_exact &= ~is_formed[doubtful] & (np.abs(slopes[is_formed[safe]]) < _DOUBTFUL).all(axis=0)
-        kept[doubtful[is_exact]] = False  # counts of rows are exact, so indicators alone need no second look
+        is_measured = is_formed | ~is_dummy
+        is_exact &= ~is_measured[doubtful] & (np.abs(slopes[is_measured[safe]]) < _DOUBTFUL).all(axis=0)
+        kept[doubtful[is_exact]] = False  # counts of rows are exact, so dummies alone need no second look
         if not (doubtful := doubtful[~is_exact]).size:
             break
         basis[:, doubtful] -= basis[:, safe] @ slopes[:, ~is_exact]
@@ -220,7 +227,7 @@ def _beside_indicators(
             break
         found = orthogonaliser, places.copy()
     if (kept != allowed)[dense].any():  # later dense columns were orthogonalised against an aliased one
-        return _orthogonalised(source, design, dense, kept, False)
+        return _orthogonalised(source, design, dense, is_dummy, kept, False)
     scale = gram.diagonal()[kept] ** -0.5
     return Preconditioner(basis[:, kept] * scale, found[0], scale, len(dense), moved=found[1][kept])
 
@@ -230,10 +237,8 @@ def _rests_on_few_rows(sample: Source, design: MatrixOf) -> bool:
 
     def moments(rows: Rows) -> tuple[Floats, Floats]:
         matrix, ones = design(rows), np.ones(len(rows))
-        powers = Matrix(np.square(np.asarray(matrix.dense)), matrix.indicators)
-        second = powers.weighted_sum(ones)
-        np.square(powers.dense, out=powers.dense)
-        return second, powers.weighted_sum(ones)
+        squares = matrix.squared()
+        return squares.weighted_sum(ones), squares.squared().weighted_sum(ones)
 
     second, fourth = sample.sum(moments)
     return bool((30 * fourth >= second**2).any())

@@ -63,6 +63,9 @@ class Predictor(Protocol):
     def gram(self, rows: Rows, weights: Array = None, other: Any = None, designs: Designs | None = None) -> Floats:
         """Z' diag(w) Z, or Z' diag(w) V where V is the design of another predictor."""
 
+    def quadratic_forms(self, rows: Rows, square: Floats) -> Floats:
+        """z' square z for each row z of Z."""
+
     def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Any:
         """Z'w within each group, (n_groups, width): sparse if the design holds factors as codes."""
 
@@ -94,6 +97,9 @@ class Constant:
 
     def gram(self, rows: Rows, weights: Array = None, other: Any = None, designs: Designs | None = None) -> Floats:
         return (other or self).transpose_times(rows, np.ones(len(rows)) if weights is None else weights)[None, :]
+
+    def quadratic_forms(self, rows: Rows, square: Floats) -> Floats:
+        return np.full(len(rows), square[0, 0])
 
     def group_sums(self, rows: Rows, weights: Floats, codes: Array, n_groups: int) -> Floats:
         return np.bincount(codes, weights, n_groups)[:, None]
@@ -158,7 +164,9 @@ class Linear:
         )
 
     def quadratic_forms(self, rows: Rows, square: Floats) -> Floats:
-        """z' square z for each row z of Z."""
+        is_stored_alike = len(self.matrix(rows).dense_columns) == self.preconditioner.n_dense > 0
+        if self.preconditioner.orthogonaliser is not None and not is_stored_alike:  # as new rows may not be
+            return Matrix(self.columns(rows)).quadratic_forms(square)
         scale, places, design = self.preconditioner.scale, self.preconditioner.places, self._design(rows, {})
         full = np.zeros((design.width, design.width))
         full[np.ix_(places, places)] = square * scale * scale[:, None]
