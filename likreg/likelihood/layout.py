@@ -14,6 +14,7 @@ from likreg.errors import DataError, require_choice
 from likreg.families.links import as_domain
 from likreg.likelihood.parameters import Linked, ParameterMap, Segment
 from likreg.likelihood.tied import Correlation, Covariance, Ordered, Simplex
+from likreg.limits import MAX_PARAMETERS
 from likreg.numerics.arrays import Array, Floats
 
 _BY_ROW: dict[str, Callable[[Sequence[str]], Segment]] = {"simplex": Simplex, "ordered": Ordered}
@@ -61,6 +62,8 @@ def layout_of(start: Any, constraints: Mapping[str, Any]) -> tuple[Layout, Float
     for name in constraints:
         require_choice("parameter", name, start)
     values = {name: np.asarray(value, dtype=float) for name, value in start.items()}
+    if (size := sum(value.size for value in values.values())) > MAX_PARAMETERS:
+        raise DataError(f"start has {size:,} parameters, past the limit of {MAX_PARAMETERS:,}.")
     domains = {name: spec if isinstance(spec, str) else tuple(spec) for name, spec in constraints.items()}
     layout = tuple(Argument(k, v.shape, domains.get(k, "real"), element_labels(k, start[k])) for k, v in values.items())
     return layout, parameter_map(layout).working(np.concatenate([value.ravel() for value in values.values()]))

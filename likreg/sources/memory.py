@@ -22,6 +22,7 @@ _COMPACT_BLOCK = 65_536  # rows, for a design that is mostly codes: every block 
 _MANY_DUMMIES, _FEW_DENSE = 100, 16  # columns of such a design
 _PILOT = 8192  # rows that are enough to locate an upper quantile of the response
 _RUNS_PER_THREAD = 8  # enough to balance the threads, and few enough that their partial sums take little memory
+_WIDE_SUMS = 1000  # columns, past which a partial Gram matrix is so large that each thread keeps only one
 
 
 def block_size_for(n_rows: int, largest: int = BLOCK_SIZES[-1]) -> int:
@@ -102,7 +103,8 @@ class MemorySource:
         blocks = self.blocks
         if len(blocks) == 1:
             return per_block(blocks[0])
-        run = -(-len(blocks) // (_RUNS_PER_THREAD * THREADS))
+        is_wide = sum(matrix.width for matrix in self.rows.matrices) > _WIDE_SUMS
+        run = -(-len(blocks) // (THREADS * (1 if is_wide else _RUNS_PER_THREAD)))
         runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
         return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(per_block, some)), runs))
 

@@ -86,8 +86,10 @@ def test_a_measurement_is_refused_as_a_categorical_response(family):
 
 def test_levels_times_columns_are_limited():
     i = np.arange(3_000)
-    with pytest.raises(lr.DataError, match="99,000 parameters, past the limit of 20,000"):
+    with pytest.raises(lr.DataError, match="99,000 parameters, past the limit of 10,000"):
         lr.fit("y ~ factor(g)", {"y": i % 100, "g": i // 3}, "multinomial")
+    with pytest.raises(lr.DataError, match="30,000 parameters, past the limit of 10,000"):
+        lr.mle(lambda p, _: -(p["a"] ** 2), {"a": np.zeros(30_000)})
 
 
 @pytest.mark.parametrize("on_dask", [False, True])
