@@ -182,6 +182,15 @@ def test_quantile_residuals_and_checks_hold_in_small_groups():
     assert skewed.check().table.p_value["normality of (Intercept | g)"] < 1e-6
 
 
+def test_the_check_of_the_effects_keeps_its_level_where_the_draw_is_mostly_noise():
+    rng, g, p_values = np.random.default_rng(5), np.arange(300) // 5, []
+    for _ in range(30):
+        data = {"g": g, "y": rng.logistic(size=300) < 0.3 * rng.normal(size=60)[g]}
+        fit = lr.fit("y ~ (1 | g)", data, "binomial", nodes=1, fixed={"sd(Intercept | g)": 0.3})
+        p_values.append(fit.check().table.p_value["normality of (Intercept | g)"])
+    assert stats.kstest(p_values, "uniform").pvalue > 0.01
+
+
 def test_reports_pickles_and_refusals(linear, counts):
     assert all(text in str(linear) for text in ("REML", "Groups: g (20)", "Satterthwaite", "Residual"))
     assert "quadrature" in str(counts)

@@ -8,6 +8,7 @@ residuals and `check` use a draw, and the rest use the modes.
 from __future__ import annotations
 
 import warnings
+import zlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -97,7 +98,9 @@ class GivenEffects:
 
     def check(self) -> tuple[pd.DataFrame, list[str]]:
         """The regression's own checks, and one of the normality of each term's effects."""
-        roots, v = self.model.posterior.roots, self._drawn(0)
+        # One seed for all data would give them the same noise, and a test its level only on average over seeds.
+        y = self.likelihood.regression.data.rows.y
+        roots, v = self.model.posterior.roots, self._drawn(zlib.crc32(np.packbits(y > y.mean()).tobytes()))
         table, notes = pd.DataFrame(columns=["test", "statistic", "df", "p_value", "reading"]), list[str]()
         if self.model.family.response != "nominal":
             given = self._regression(roots.times(v))
