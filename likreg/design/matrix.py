@@ -87,6 +87,11 @@ class Matrix:
         """The numbers that it keeps for a row."""
         return self.dense.shape[1] + sum(1 + (i.values is not None) for i in self.indicators)
 
+    @property
+    def first_row(self) -> Array:
+        """Of the dense columns."""
+        return self.dense[0]
+
     def leading(self, width: int) -> Matrix:
         """Its first columns, which include all the indicators."""
         return Matrix(self.dense[:, : self.dense.shape[1] - self.width + width], self.indicators)

@@ -110,6 +110,10 @@ class SplineMatrix(Matrix):
     def __getitem__(self, rows: Any) -> SplineMatrix:
         return SplineMatrix(self.plain[rows], tuple(spline[rows] for spline in self.splines))
 
+    @property
+    def first_row(self) -> Array:
+        return self[:1].dense[0]
+
     def leading(self, width: int) -> Matrix:
         return self.plain.leading(width)
 
@@ -126,7 +130,7 @@ class SplineMatrix(Matrix):
         if coef.ndim > 1:
             return self._by_row(lambda run: run.times(coef))
         product = self.plain.times(coef[: self.plain.width])
-        for some, run in self._runs(BLOCK_SIZES[-1]):
+        for some, run in self._runs(BLOCK_SIZES[-1]) if coef[self.plain.width :].any() else ():
             start = self.plain.width
             for spline in run.splines:
                 product[some] += spline.times(coef[start : (start := start + spline.width)])

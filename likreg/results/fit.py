@@ -683,8 +683,8 @@ class Fit(Printed):
             ax: Matplotlib Axes to draw on, one for each panel.
             options: For "fit", x, by, at, interval and level; "means" and "contrasts", x and the options of their
                 tables; "box", by; the residual plots, x and seed; "profile", param and level; "contour", params and
-                level; "coefficients", params, level and exp; "random", group and level; "smooths", terms, level and residuals;
-                "survival", by and level.
+                level; "coefficients", params, level and exp; "random", group and level;
+                "smooths", terms, level and residuals; "survival", by and level.
 
         >>> figure = lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).plot("fit", x="Limit", by="Student")
         >>> figure.axes[0].get_ylabel()

@@ -17,6 +17,7 @@ from likreg.errors import DataError, noting
 from likreg.formula.nonlinear import Curve
 from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
+from likreg.numerics.threads import quiet_blas_for
 from likreg.sources.memory import MemorySource
 from likreg.sources.protocol import Source
 from likreg.tables.fitted import FittedTable
@@ -143,7 +144,7 @@ def _in_memory(
     if not len(frame):
         raise no_rows(frame.n_dropped, missing)
     table.hold(spec.variables)
-    with noting(dropped := dropped_rows(frame.n_dropped, missing)):
+    with noting(dropped := dropped_rows(frame.n_dropped, missing)), quiet_blas_for(len(frame)):
         encoder = learn_encoder(spec, lambda function: function(frame))
     return encoder, MemorySource(encoder.rows(frame)), frame.nobs, frame.n_dropped, dropped
 

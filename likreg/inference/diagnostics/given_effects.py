@@ -84,6 +84,8 @@ class GivenEffects:
 
         information = regression.source.sum(lambda rows: regression.predictors.curvature(rows, -derivatives(rows)[2]))
         information = information + model.posterior.cross.T @ model.posterior.slopes
+        information += self.estimate.prior(len(information))
+        count = free.shape[1] - self.estimate.shrinkage(placing.size)
         inverse = free @ ScaledSymmetric(free.T @ information @ free).inverse @ free.T
 
         @np.errstate(all="ignore")
@@ -91,7 +93,7 @@ class GivenEffects:
             _, gradient, hessian = derivatives(rows)
             h = -np.einsum("jkn,jkn->n", hessian[: len(which), : len(which)], model.covariances(rows, inverse, which))
             scores = np.einsum("kn,kpn->pn", gradient[: len(which)], model.slopes(rows)[: len(which)])
-            size = np.einsum("pn,pn->n", inverse @ scores, scores) / free.shape[1]
+            size = np.einsum("pn,pn->n", inverse @ scores, scores) / count
             return np.column_stack([h, size / np.where(h < 1 - _ROUNDING, 1 - h, np.nan) ** 2])
 
         return as_pandas(regression.source.per_row(per_block), data.index, ["leverage", "cooks_distance"])
@@ -120,6 +122,10 @@ class GivenEffects:
                 label = f"normality of {term.prefix}({' + '.join(term.names)} | {term.group})"
                 table.loc[label] = test.name, test.statistic, float(test.df), test.p_value, reading
         return table, [*notes, "The checks hold the random effects at one draw from their distribution given the data."]
+
+    def at_draw(self) -> Estimate:
+        """The estimate as a regression that has one draw of the effects in its offsets."""
+        return self._regression(self.model.posterior.roots.times(self._drawn(0)))
 
     def _drawn(self, seed: Any) -> Floats:
         try:

@@ -186,7 +186,7 @@ class Linear:
             constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
         if self.intercept == 0 and self.transform[0, 0]:  # the transform is triangular, so this coordinate stands alone
             theta = np.zeros(self.transform.shape[1])
-            theta[0] = constant / (float(rows.matrices[self.formula].dense[0, 0]) * self.transform[0, 0])
+            theta[0] = constant / (float(rows.matrices[self.formula].first_row[0]) * self.transform[0, 0])
             return theta
         return np.linalg.lstsq(self.gram(rows), self.transpose_times(rows, np.full(len(rows), constant)), 1e-12)[0]
 
