@@ -133,7 +133,8 @@ class _Drawing:
             is_modelled = by is None or by in variables.levels  # or else one curve serves all the groups
             if is_modelled or not k:
                 style = {"color": colour(k) if is_modelled else "black", "linestyle": DASHES[k % len(DASHES)]}
-                self._band(ax, *self._curve(k), shift * is_modelled, marker=marker(k), **style)
+                grid, fitted_ends = self._curve(k)
+                self._band(ax, grid, fitted_ends, shift * is_modelled, marker=marker(k), **style)
         ax.set_ylabel(literal(variables.rate if self.is_rate else variables.modelled))
         if by is not None:
             entries = {variables.text(by, value): (colour(k), marker(k)) for k, value in enumerate(self.values)}
@@ -177,7 +178,8 @@ class _Drawing:
         ends = self.fit.predict_interval(new, self.interval, self.level, parameter=self.parameter, random=random)
         self.has_gaps |= bool(ends.isna().to_numpy().any())
         if self.is_rate:
-            ends = ends.div(np.exp(self.regression.data.encoder.new_rows(new)[0].offsets[0]), axis=0)
+            rows, _ = self.regression.data.encoder.new_rows(new)
+            ends = ends.div(np.exp(np.asarray(rows.offsets[0])), axis=0)
         return grid, ends
 
     def _band(self, ax: Axes, grid: Floats, ends: pd.DataFrame, shift: float, **style: Any) -> None:

@@ -222,3 +222,14 @@ def test_a_curve_with_random_effects_has_means_of_its_parameters_only():
     for call in (lambda: fit.means("a"), lambda: fit.predict(scale="link"), fit.model_matrix):
         with pytest.raises(lr.LikregError, match="parameter"):
             call()
+
+
+@pytest.mark.filterwarnings("ignore:No coefficient is estimated")
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.sets(st.sampled_from(["a", "b", "c", "d", "x"]), min_size=1, max_size=3), min_size=1, max_size=5))
+def test_any_formula_gives_the_average_over_the_full_grid(terms):
+    cells = CELLS.merge(pd.Series(["s", "t"], name="d"), how="cross")
+    rng, data = np.random.default_rng(0), pd.concat([cells] * 3)
+    data = data.assign(x=DATA.x.mean() + np.repeat([-1, 0, 1], len(cells)), y=rng.normal(size=len(data)))
+    fit = lr.ols("y ~ a + " + " + ".join(":".join(sorted(term)) for term in terms), data)
+    assert_allclose(fit.means("a").estimate, fit.predict(cells).groupby(cells.a).mean(), atol=1e-10)

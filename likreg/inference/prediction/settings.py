@@ -11,6 +11,7 @@ import pandas as pd
 from likreg.design.block import Rows, raw_column
 from likreg.design.derivatives import FocalVariable
 from likreg.design.encoder import factor_of
+from likreg.design.protocol import Encoder
 from likreg.errors import DataError, listing, require_choice
 from likreg.formula.response import Response
 from likreg.inference.prediction.fitted_model import FittedModel
@@ -30,18 +31,19 @@ def variables_of(model: FittedModel) -> Levels:
     return found | {name: (False, True) if encoder.kinds[name] == "logical" else None for name in columns}
 
 
-def raw_variables(data: ModelData, rows: Rows, names: Iterable[str]) -> dict[str, Any]:
+def raw_variables(encoder: Encoder, rows: Rows, names: Iterable[str]) -> dict[str, Any]:
     """These columns of the user's table at a block's rows; for a matrix, all its columns."""
-    return {name: raw_column(rows, name) for name in names} if data.formulas else data.encoder.variables_at(rows)
+    return {name: raw_column(rows, name) for name in names} if encoder.spec else encoder.variables_at(rows)
 
 
 def numbers_of(data: ModelData, model: FittedModel) -> Numbers:
     """What a reference grid needs to know of the numeric variables, which for a matrix are all its columns."""
+    encoder = data.encoder
     names = [name for name, levels in variables_of(model).items() if not levels]
     names = names if data.formulas else list(data.designs[0].labels)
 
     def per_block(rows: Rows) -> list[tuple[float, float, set[float]]]:
-        values, counts = raw_variables(data, rows, names), np.asarray(rows.counts)
+        values, counts = raw_variables(encoder, rows, names), np.asarray(rows.counts)
         columns = (as_number(read_column(values[name], name)[0], name) for name in names)
         return [
             (float(counts @ x / counts.sum()), float(counts.sum()), set(pd.unique(x)[:3].tolist())) for x in columns
