@@ -92,7 +92,14 @@ def _formulas_and_uses(options: Namespace) -> tuple[list[str], Uses]:
         found += uses_in(part, Use.NONE if is_unused else Use.VALUE, is_term=True)
     without = "".join(f" - `{name}`" for name in options.cluster or () if name not in dict(found))
     uses = merged([*found, *((name, Use.CATEGORY) for name in options.cluster or ())])
-    return [text + without * (right in dotted) for text, right in zip(options.formulas, rights, strict=True)], uses
+    pairs = zip(options.formulas, rights, strict=True)
+    return [_extended(text, right, without) if right in dotted else text for text, right in pairs], uses
+
+
+def _extended(formula: str, right: Node, more: str) -> str:
+    """With more terms, which go before any absorbed factors."""
+    bar = formula.rindex("|", 0, formula.rindex(right.args[1].label)) if right.kind == "|" else len(formula)
+    return f"{formula[:bar].rstrip()}{more} {formula[bar:]}".rstrip() if more else formula
 
 
 def _left_out_of_dot(right: Node) -> set[str]:

@@ -30,12 +30,13 @@ class LoadedAbsorbed(LoadedRegression, Absorbed):
 
     Attributes:
         cells: Z at those combinations.
-        cell_weights: The sum of each one's weights W, (q, q, cells).
+        cell_weights, cell_meat: The sums of each one's `weights` and `meat`, as in `EffectErrors`, (q, q, cells).
         spanned: The regression of the main design on the factors, if it has aliased columns.
     """
 
     cells: Factors
     cell_weights: Floats
+    cell_meat: Floats
     at_estimate: Profiled
     spanned: Floats | None
 
@@ -65,15 +66,20 @@ class _CellErrors(EffectErrors):
     def weights(self) -> Floats:
         return self.model.cell_weights
 
+    @cached_property
+    def meat(self) -> Floats:
+        return self.model.cell_meat
+
     def of_rows(self, rows: Rows) -> Floats:
         return self.model.factors.variances(self.weights, rows.absorbed)
 
 
 def stored_absorbed(estimate: Estimate, model: Absorbed) -> Section:
     at, left_out, main = model.profiled(estimate.theta), model.left_out, model.predictors.of_formula(0)
-    weights, names = EffectErrors(estimate, model).weights, [factor.label for factor in model.data.encoder.absorbed]
-    by_row = pd.DataFrame(weights.reshape(-1, weights.shape[2]).T)
-    cells = by_row.groupby(list(model.factors.codes)).sum()
+    errors, names = EffectErrors(estimate, model), [factor.label for factor in model.data.encoder.absorbed]
+    by_row = np.array([errors.weights, errors.meat])
+    cells = pd.DataFrame(by_row.reshape(-1, by_row.shape[3]).T).groupby(list(model.factors.codes)).sum()
+    weights, meat = cells.to_numpy().T.reshape(*by_row.shape[:3], -1)
     factors = {
         name: {
             "effects": numbers(at.effects[:, span]),
@@ -86,7 +92,8 @@ def stored_absorbed(estimate: Estimate, model: Absorbed) -> Section:
     }
     return {
         "factors": factors,
-        "cell_weights": numbers(cells.to_numpy().T.reshape(*weights.shape[:2], -1)),
+        "cell_weights": numbers(weights),
+        "cell_meat": numbers(meat),
         "left_out": {"in_groups": int(left_out.in_groups), "separated": int(left_out.separated)},
     }
 
@@ -117,6 +124,7 @@ def read_absorbed(stored: Section, regression: LoadedRegression, theta: Floats) 
         left_out=LeftOut(joined("infinite"), stored["left_out"]["in_groups"], stored["left_out"]["separated"]),
         cells=cells,
         cell_weights=weights,
+        cell_meat=array(stored["cell_meat"], *weights.shape),
         at_estimate=at,
         spanned=None if kept.all() else joined("of_columns", len(kept)).T,
     )

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import likreg as lr
+from likreg.cli import main
 from likreg.likelihood.absorbed import factors
 
 
@@ -333,3 +334,34 @@ def test_formulas():
 def test_refusals(call, words):
     with pytest.raises(lr.LikregError, match=words):
         call(lr.ols("y ~ x | g", DATA))
+
+
+def test_a_sandwich_gives_no_error_for_what_rests_on_the_effects():
+    absorbed, dummies = (fit.with_cov("HC1") for fit in both(lr.fit, "count", "poisson"))
+    close(absorbed.contrasts("f"), dummies.contrasts("f"), 1e-5)
+    close(absorbed.effects().std_error, dummies.effects(["x", "z", "f"]).std_error, 0.1)
+    assert absorbed.means("f").std_error.isna().all() and absorbed.predict_interval(NEW).conf_low.isna().all()
+
+
+@pytest.mark.parametrize(("family", "link"), [("multinomial", None), ("ordinal", None), ("binomial", "cauchit")])
+def test_a_level_with_one_response_leaves_in_any_family(family, link):
+    data = DATA.assign(grade=np.where(DATA.g == 11, 2, DATA.grade) // (1 + (family == "binomial")))
+    fit = quietly(lr.fit, "grade ~ x | g", data, family, link=link)
+    same_fit(fit, lr.fit("grade ~ x + factor(g)", data[data.g < 11], family, link=link))
+
+
+def test_a_study_refits_drawn_tables():
+    def draw(rng):
+        return DATA.assign(y=DATA.x + DATA.g + rng.normal(size=len(DATA)))
+
+    estimators = {"absorbed": lr.ols("y ~ x | g", DATA), "dummies": lr.ols("y ~ x + factor(g)", DATA)}
+    table = lr.study(estimators, draw, truth={"x": 1, "sigma": 1}, reps=5, seed=1).table()
+    close(table.loc["absorbed"], table.loc["dummies"].loc[["x", "sigma"]])
+
+
+def test_the_command_line(tmp_path, capsys):
+    DATA[["y", "x", "g", "region"]].to_csv(path := tmp_path / "panel.csv", index=False)
+    assert main(["fit", str(path), "y ~ . | g", "--cluster", "region"]) == 0
+    want = lr.ols("y ~ x | g", DATA).with_cov("cluster", by="region")
+    printed = capsys.readouterr().out
+    assert "Absorbed: g (12)" in printed and f"{want.se['x']:.5g}" in printed and "\nregion" not in printed

@@ -9,7 +9,8 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.estimation.estimate import Estimate
-from likreg.likelihood.absorbed.factors import RIDGE, Normal
+from likreg.estimation.linear_model import scores_of
+from likreg.likelihood.absorbed.factors import RIDGE, Normal, gathered
 from likreg.likelihood.absorbed.model import Absorbed
 from likreg.likelihood.regression.fisher import RowWeights, glm_weights
 from likreg.likelihood.regression.model import OfBlock
@@ -41,7 +42,7 @@ def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights
 
 @dataclass(frozen=True, eq=False)
 class EffectErrors:
-    """The covariance (Z'WZ)^-1 of the effects given theta, under the model. It is independent of theta's error."""
+    """The covariance (Z'WZ)^-1 of the effects given theta. Under the model, it is independent of theta's error."""
 
     estimate: Estimate
     model: Absorbed
@@ -60,6 +61,14 @@ class EffectErrors:
         return np.ascontiguousarray(model.per_row(self.estimate.theta, of_block).T)
 
     @cached_property
+    def meat(self) -> Floats:
+        """HC1's counterpart of W, from the squares of each row's derivatives."""
+        estimate, model = self.estimate, self.model
+        gradient = scores_of(estimate).sum(lambda block: vars(block)["gradient"])[model.profiled(estimate.theta).moved]
+        counts = model.rows().counts ** (1 + model.has_sampling_weights)
+        return gradient * gradient[:, None] * counts * (estimate.nobs / max(estimate.df_resid, 1))
+
+    @cached_property
     def _of_fitted(self) -> Floats:
         return self.model.factors.variances(self.weights)
 
@@ -69,7 +78,16 @@ class EffectErrors:
             return self._of_fitted[..., np.searchsorted(fitted.position, rows.position)]
         return self.model.factors.variances(self.weights, rows.absorbed)
 
-    def of_sums(self, sums: Floats) -> Floats:
-        """That of the sums c'u, (m, m), for each c of shape (q, levels) along the last axis."""
-        solved = Normal(self.model.factors, self.weights, ridge=RIDGE).solve(sums)
-        return np.einsum("jla,jlb->ab", sums, solved)
+    def of_sums(self, sums: Floats, is_robust: bool) -> Floats:
+        """That of the sums c'u, (m, m), for each c of shape (q, levels) along the last axis. If robust, by HC1."""
+        factors = self.model.factors
+        solved = Normal(factors, self.weights, ridge=RIDGE).solve(sums)
+        if not is_robust:
+            return np.einsum("jla,jlb->ab", sums, solved)
+        moves = np.array([gathered(each, factors.spans, factors.codes) for each in solved])
+        return np.tensordot(moves, np.einsum("jkn,knb->jnb", self.meat, moves), ([0, 1], [0, 1]))
+
+    @property
+    def robust_scale(self) -> float:
+        """The variance of the rows' scores over what the model makes it."""
+        return float(self.meat.trace().sum() / self.weights.trace().sum())

@@ -22,7 +22,7 @@ from likreg.likelihood.regression.estimability import ESTIMABLE, Aliasing
 from likreg.numerics.arrays import Array, Floats
 from likreg.tables.table import row_labels
 
-_MOST_UNSEEN = 0.25  # of a variance: the most that may be taken from the model when the covariance is a sandwich
+_MOST_UNSEEN = 0.25  # of a variance: the most that may come from the effects when the covariance is a sandwich
 _NULL = 1e-6  # of `Factors.null_effects`, whose sizes are near one: a smaller sum of them is a solve's error
 
 
@@ -35,8 +35,8 @@ class WithAbsorbed(FittedModel):
         null_effects: As in `Factors`.
         spanned: The regression of the main design on the factors, (levels, p), if it has aliased columns.
         errors: Those of the effects given theta; None without the rows.
-        scale: The factor on those, as of Pearson's dispersion.
-        is_robust: Whether the covariance of theta is a sandwich, which has no counterpart for the effects.
+        scale: The factor on those, as of Pearson's dispersion, unless the covariance is a sandwich.
+        is_robust: Whether the covariance of theta is a sandwich. The effects have none that allows for clusters.
     """
 
     predictors: Profiled
@@ -54,7 +54,7 @@ class WithAbsorbed(FittedModel):
         factors, signs = absorbed.factors, absorbed.left_out.signs
         return WithAbsorbed(
             **given | {"predictors": absorbed.profiled(estimate.theta)},
-            limits=np.where(signs, np.copysign(np.inf, signs), np.where(factors.is_present, 0.0, np.nan)),
+            limits=np.where(np.abs(signs) == 1, np.copysign(np.inf, signs), np.where(factors.is_present, 0.0, np.nan)),
             null_effects=factors.null_effects,
             spanned=absorbed.projection.slopes[:, : len(model.aliasings[0].sizes)] if 0 in model.aliasings else None,
             errors=EffectErrors(estimate, absorbed),
@@ -108,7 +108,11 @@ class WithAbsorbed(FittedModel):
         return self.errors
 
     def _own(self, rows: Rows) -> Floats:
-        return self._errors().of_rows(rows) * self.scale
+        errors = self._errors()
+        return errors.of_rows(rows) * (errors.robust_scale if self.is_robust else self.scale)
+
+    def _of_sums(self, sums: Floats) -> Floats:
+        return self._errors().of_sums(sums, self.is_robust) * (1.0 if self.is_robust else self.scale)
 
     def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
         (rows, limits), moved = self._known(rows), self.predictors.moved
@@ -151,7 +155,7 @@ class WithAbsorbed(FittedModel):
 
     def through_effects(self, sums: Floats, gradients: list[Floats]) -> tuple[Floats, Floats, list[Floats]]:
         by_level = np.nan_to_num(sums).reshape(len(sums), *self.predictors.effects.shape)
-        own = self._errors().of_sums(by_level.transpose(1, 2, 0)).diagonal() * self.scale if by_level.any() else 0.0
+        own = self._of_sums(by_level.transpose(1, 2, 0)).diagonal() if by_level.any() else 0.0
         gradients = list(gradients)
         for j, k in enumerate(self.predictors.moved if self.spanned is not None else ()):
             gradients[k] = gradients[k] - by_level[:, j] @ self.spanned
@@ -190,7 +194,7 @@ class AtAverage(WithAbsorbed):
     @cached_property
     def _of_average(self) -> Floats:
         q = len(self.predictors.moved)
-        return self._errors().of_sums(np.eye(q)[:, None, :] * self.shares[:, None]) * self.scale
+        return self._of_sums(np.eye(q)[:, None, :] * self.shares[:, None])
 
     def _own(self, rows: Rows) -> Floats:
         return self._of_average[..., None]

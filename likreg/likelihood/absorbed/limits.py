@@ -17,7 +17,8 @@ from likreg.numerics.arrays import Array
 from likreg.sources.memory import MemorySource
 from likreg.sources.model_data import ModelData
 
-_FAR = 100.0  # on the link's scale, or in units of the response: a predictor that is as good as infinite
+_FAR = (100.0, 1e20)  # predictors that are as good as infinite: for light tails, which overflow later, and for heavy
+_UNDETERMINED = 2  # in place of a sign, where only the differences between several effects are infinite
 _CERTAIN = 1e-14  # a log-likelihood and a slope this small are zero
 
 
@@ -26,7 +27,7 @@ class LeftOut:
     """What has left the estimation.
 
     Attributes:
-        signs: For each level, that of its effect if it is infinite, and else zero.
+        signs: For each level, that of its effect if it is infinite, and else zero or `_UNDETERMINED`.
         in_groups: The observations of those levels.
         separated: The other observations that have left.
     """
@@ -74,14 +75,12 @@ def without(data: ModelData, leaving: Array) -> ModelData:
 def without_certain_groups(regression: Regression, before: LeftOut) -> tuple[ModelData, LeftOut]:
     """The data less the levels whose responses all lie at one end, as counts that are all zero do."""
     data, signs = regression.data, before.signs.copy()
-    if regression.family.gaussian or len(regression.predictors.main.each) > 1:
-        return data, before
-    certain = {side: rows for side in (-1, 1) if (rows := _is_certain(regression, side)).any()}
+    certain = [(side, rows) for side, rows in _ends(regression) if rows.any()]
     codes, spans, kept = data.rows.absorbed, spans_of(counts_of(data)), np.ones(data.source.n_rows, dtype=bool)
     is_open = bool(certain)
     while is_open:  # a level may have only one kind of response left once another has gone
         is_open = False
-        for side, is_certain in certain.items():
+        for side, is_certain in certain:
             for own, span in zip(codes, spans, strict=True):
                 is_lost = np.zeros(span.stop - span.start, dtype=bool)
                 is_lost[own[kept & is_certain]] = True
@@ -93,13 +92,26 @@ def without_certain_groups(regression: Regression, before: LeftOut) -> tuple[Mod
     return left, replace(before, signs=signs, in_groups=before.in_groups + data.nobs - left.nobs)
 
 
+def _ends(regression: Regression) -> list[tuple[int, Array]]:
+    """For each way that a level's effects can go to infinity, their sign and the rows that it makes certain."""
+    family = regression.family
+    if family.response == "nominal" and len(regression.predictors.main.each) > 1:
+        return [(_UNDETERMINED, regression.rows().y == level) for level in range(len(family.levels or ()))]
+    has_masses = family.discrete or family.atom or family.quasi or family.has_user_code or family.response != "numeric"
+    is_single = len(regression.predictors.main.each) == 1
+    return [(side, _is_certain(regression, side)) for side in (-1, 1) if has_masses and is_single]
+
+
 def _is_certain(regression: Regression, side: int) -> Array:
     """Whether each row has a probability of one when its main predictor is far out on one side."""
     kernel, each, constants = regression.kernel, regression.predictors.each, constants_and_start(regression)[0]
     is_scaled = each[0].parameter.link.name == "identity" and regression.family.levels is None
-    far = side * _FAR * (1 + np.nanmax(np.abs(regression.rows().y)) if is_scaled else 1)
+    unit = side * (1 + np.nanmax(np.abs(regression.rows().y)) if is_scaled else 1)
 
     def of_block(rows: Rows) -> Array:
+        return np.any([is_certain_at(rows, far * unit) for far in _FAR], axis=0)
+
+    def is_certain_at(rows: Rows, far: float) -> Array:
         etas = [
             np.float64(c) if p.formula is None else np.full(len(rows), far if p.parameter.main else c)
             for p, c in zip(each, constants, strict=True)

@@ -147,7 +147,10 @@ class Absorbed(Regression):
 
     def profiled(self, theta: Floats) -> Profiled:
         if (found := self.solved(theta)) is None:
-            raise ConvergenceError("The absorbed effects have no maximum at these values of the parameters.")
+            raise ConvergenceError(
+                "No maximum was found in the absorbed effects. Some level's may lie at a limit of the link, as a mean "
+                "of zero does under the identity. Use the family's default link, or write the factor as + factor(g)."
+            )
         return found
 
     def under(self, theta: Floats, weights: fisher.RowWeights) -> tuple[Profiled, Floats]:
@@ -284,7 +287,7 @@ class Absorbed(Regression):
 
     def start(self) -> Floats:
         if not is_linear(self):
-            return (self._constant if self.joint is None else self.joint.predictors).theta.copy()
+            return (self.profiled(self._constant.theta) if self.joint is None else self.joint.predictors).theta.copy()
         coordinates, _, rss = self.projection.least_squares(self.predictors.each[0].transform)
         return np.append(coordinates, np.log(rss / self.nobs or 1.0) / 2)
 

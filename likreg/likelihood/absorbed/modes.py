@@ -22,13 +22,14 @@ from likreg.sources.memory import cut
 T = TypeVar("T")
 
 _LAST_STEP = 1e-9  # after a Newton step with this decrement, the next would be near rounding
+_CLOSE = 1e-3  # a long step with a smaller decrement may be one to infinity
 _STALLED = 1e-5  # a smaller decrement that no longer halves is rounding already
 _ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
 _STEPS, _HALVINGS = 200, 40
 _ROUGH, _FINE = 1e-2, 1e-9  # the tolerances of the solves for a step, and for the slopes at the mode
 _LONGEST = 2.0  # step in an effect on the log or logit scale, beyond which Newton's method overshoots
 _FLAT = 1e-12  # of a row's information: an effect with less is as good as infinite, and stays where it is
-_MOVING = 1e-3  # a last step this long in a row's predictor shows that it has no finite limit
+_MOVING = 1e-3  # a shorter step in a row's predictor does not count as one
 _CERTAIN = 1e-6  # minus the log-probability of a row that is predicted perfectly
 _PATIENCE = 10  # further steps, for rows that still move away from their responses to turn back
 
@@ -110,16 +111,17 @@ class InnerSolve:
             if not np.isfinite(decrement):
                 return None
             decrement /= self._dispersion(point)
-            moved = replace(here.following(here.theta + change), theta=here.theta + change)
-            if not convexified and (decrement < _LAST_STEP or before / 2 < decrement < _STALLED):
-                after = replace(moved, effects=moved.effects + step)
-                separated = None if free is None else self._separated(point, after, typical)
-                if separated is not None and (separated[1] or not (patience := patience - 1)):
-                    return Mode(after, np.inf, separated[0])
-                if separated is None:
-                    slopes = self.with_slopes(point._replace(predictors=here), normal, _FINE).slopes
+            is_last = decrement < _LAST_STEP or before / 2 < decrement < _STALLED
+            if decrement < _CLOSE and not convexified:
+                after = here.moved_by(change, step)
+                found = None if free is None else self._separated(point, after, typical, decrement, is_last)
+                if found is not None and (found[1] or not (patience := patience - is_last)):
+                    return Mode(after, np.inf, found[0])
+                if is_last and found is None:
                     precision = max(typical, float(np.abs(point.weights).mean(axis=2).max())) * self.factors.n_rows
+                    slopes = self.with_slopes(point._replace(predictors=here), normal).slopes
                     return Mode(replace(after, slopes=slopes), precision)
+                del after
             longest = _LONGEST if self._is_unitless else reach * _LONGEST / np.sqrt(typical)
             value, reach, before = point.value, reach * (1 + (np.abs(step).max() > longest)), decrement
             point = convexified = None  # each holds several numbers for each row
@@ -191,8 +193,7 @@ class InnerSolve:
         """First with each effect's step cut short apart, so that one that overshoots holds no other back."""
         length, own = 1.0, step.clip(-longest, longest)
         for _ in range(_HALVINGS):
-            moved = here.following(theta := here.theta + length * change)
-            trial = self.at(replace(moved, theta=theta, effects=moved.effects + own))
+            trial = self.at(here.moved_by(length * change, own))
             if trial.value >= value - _ROUNDING * (1 + abs(value)):
                 return trial
             del trial
@@ -200,26 +201,26 @@ class InnerSolve:
             own = (length * step).clip(-length * longest, length * longest) if length > 0.1 else length * step
         return None
 
-    def _separated(self, point: Point, after: Profiled, typical: float) -> tuple[Array, bool] | None:
-        """The rows that the last step still takes towards certainty, and whether it moves no others.
+    def _separated(
+        self, point: Point, after: Profiled, typical: float, decrement: float, is_last: bool
+    ) -> tuple[Array, bool] | None:
+        """The rows that a step still takes towards certainty, and whether it moves no others.
 
-        If so, the step is a direction in which the likelihood rises for ever (Albert and Anderson, 1984).
+        If so, it is a direction in which the likelihood rises for ever (Albert and Anderson, 1984).
         """
         before, kernel = point.predictors, self.regression.kernel
-        least = _MOVING if self._is_unitless else _MOVING / np.sqrt(typical)
-        if (
-            max(np.abs(after.effects - before.effects).max(), np.abs(after.theta - before.theta).max(initial=0))
-            < least / 100
-        ):
+        unit = 1.0 if self._is_unitless else 1 / np.sqrt(typical)
+        longest = max(np.abs(after.effects - before.effects).max(), np.abs(after.theta - before.theta).max(initial=0))
+        if longest < unit * _MOVING * (0.01 if is_last else 100):  # which spares most fits a pass
             return None
 
         def of_block(rows: Rows, some: slice) -> Array:
             etas, further = before.at(rows, before.theta), after.at(rows, after.theta)
             steps = np.array([further[k] - etas[k] for k in before.moved])
-            is_moving = np.abs(steps).max(axis=0) > least
-            is_certain = np.abs(kernel(rows.y, etas, rows.columns)[0]) < _CERTAIN
-            is_leaving = (steps * point.gradient[:, some]).sum(axis=0) < 0
-            return np.array([is_moving & is_certain & ~is_leaving, is_moving & is_certain & is_leaving])
+            is_moving = np.abs(steps).max(axis=0) > unit * _MOVING
+            is_certain = np.abs(kernel(rows.y, etas, rows.columns)[0]) < max(_CERTAIN, 10 * decrement)
+            is_arriving = is_certain & ((steps * point.gradient[:, some]).sum(axis=0) >= 0)
+            return np.array([is_moving & is_arriving, is_moving & ~is_arriving])
 
-        separated, leaving = np.concatenate(self._by_block(of_block), axis=1)
-        return (separated, not leaving.any()) if separated.any() else None
+        separated, others = np.concatenate(self._by_block(of_block), axis=1)
+        return (separated, not others.any()) if separated.any() else None

@@ -57,6 +57,10 @@ class Profiled(Predictors):
             return self
         return replace(self, theta=theta.copy(), effects=self.effects - self.slopes @ change)
 
+    def moved_by(self, change: Floats, step: Array = 0.0) -> Profiled:
+        """After a change in theta, which the effects follow, and a step of their own."""
+        return replace(self, theta=self.theta + change, effects=self.effects - self.slopes @ change + step)
+
     def _change(self, theta: Floats) -> Floats:
         """Coordinates that move no effect stay out of it, as log S can be infinite."""
         return np.subtract(theta, self.theta, out=np.zeros(len(theta)), where=self._is_felt)
