@@ -111,6 +111,8 @@ def _predictions(parser: argparse.ArgumentParser) -> None:
         "--interval", choices=["confidence", "prediction"], default="confidence", help="for the mean, or a new response"
     )
     add("--level", type=_level, default=0.95, help="of that interval (default: 0.95)")
+    add("--quantile", type=float, metavar="P", help="predict this quantile in place of the mean, such as 0.5")
+    add("--survival", type=float, metavar="TIME", help="predict the probability of lasting beyond this time")
     add("--random", choices=["estimated", "zero", "average"], default="estimated", help="the random effects")
 
 
@@ -167,8 +169,9 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--predict prints CSV, so it goes with --compare-ols only under --json"
     if options.first_year is not None and not 1000 <= options.first_year <= 9900:
         return "--first-year takes a year of four digits, such as 1950"
-    if not options.predict and (options.interval, options.level) != ("confidence", 0.95):
-        return "--interval and --level are for --predict"
+    asked = options.interval, options.level, options.quantile, options.survival
+    if not options.predict and asked != ("confidence", 0.95, None, None):
+        return "--interval, --level, --quantile and --survival are for --predict"
     if options.save == "-":
         return "--save takes the name of a file"
     if options.file == options.predict == "-":

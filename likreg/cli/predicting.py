@@ -34,11 +34,16 @@ def predictions(fit: lr.Fit, path: str, reading: FileOptions, options: Namespace
         # The cells of other columns, such as weights that the mean does not need, were left as they are.
         inputs = new.loc[:, new.columns.isin(list(wanted))] if wanted.keys() <= set(new.columns) else new
         with offering_codes(new):
-            if fit._model.family.levels and options.interval == "confidence":
+            if fit._model.family.levels and _is_mean(options):
                 return new, fit.predict(inputs, random=options.random).rename(columns="P({})".format)
-            return new, fit.predict_interval(inputs, options.interval, options.level, random=options.random)
+            asked = {name: getattr(options, name) for name in ("quantile", "survival", "random")}
+            return new, fit.predict_interval(inputs, options.interval, options.level, **asked)
     except lr.DataError as error:
         raise lr.DataError(f"In the file to predict: {error}") from None
+
+
+def _is_mean(options: Namespace) -> bool:
+    return options.interval == "confidence" and options.quantile is None and options.survival is None
 
 
 def _needed(fit: lr.Fit, options: Namespace) -> list[str]:
@@ -46,7 +51,7 @@ def _needed(fit: lr.Fit, options: Namespace) -> list[str]:
     if (spec := encoder.spec) is None:
         return list(encoder.designs[0].labels)
     names = [*variables_of(model), *spec.grouping_variables * (options.random == "estimated")]
-    if options.interval == "prediction":
+    if not _is_mean(options):
         names += [*spec.columns.values(), *spec.response_variables * ("weights" in encoder.response.supplies)]
     elif model.family.mean_parameter is None and not model.family.censoring:  # a truncated mean reads its bounds
         names += [name for key, name in spec.columns.items() if key != "weights"]

@@ -21,6 +21,8 @@ def box(fit: Fit, ax: Any, *, by: str | None = None) -> Figure:
     variables = Variables(data)
     if data.response.levels:
         raise DataError(f"A box plot needs a numeric response, and {data.response.label} has levels. Try plot('fit').")
+    if (family := fit._estimate.likelihood.family) and family.ends:
+        raise DataError("The quartiles of censored times are not those of the event times. Try plot('survival').")
     by = next(iter(variables.factors), None) if by is None else by
     groups, values = (np.zeros(len(variables.y), dtype=int), ["all"]) if by is None else variables.groups(by, MAX_TICKS)
     figure, (ax,) = panels(ax)

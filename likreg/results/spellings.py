@@ -32,6 +32,10 @@ _OURS = {
     "groups random": "Random effects are terms of the formula, as in 'y ~ x + (1 | group)'",
     "var_weights": "Use weights=",
     "start_params": "Use start={'label': value}",
+    "dist": "Use family=",
+    "predict.p": "Use predict(new, quantile=0.5)",
+    "predict.times": "Use predict(new, survival=[365, 730])",
+    "pweights design": "Use sampling_weights=",
     "nagq": "Use nodes=",
     "ols.family ols.link ols.fixed ols.firth ols.reml": "That is an option of lr.fit",
     # Members of a fit
@@ -65,6 +69,9 @@ _OURS = {
     "lm nls": "Use lr.ols",
     "glm logit glm_nb": "Use lr.fit, as in lr.fit('y ~ x', table, family='binomial')",
     "lmer glmer mixedlm": "Use lr.fit, as in lr.fit('y ~ x + (1 | group)', table)",
+    "surv survreg coxph": "Use lr.fit, as in lr.fit('Surv(time, event) ~ x', table, family='weibull'). There is no Cox "
+    "model",
+    "svyglm": "Use lr.fit, with sampling_weights=",
     "gam": "Use lr.fit, as in lr.fit('y ~ s(x)', table)",
     "anova lrtest compare_lr_test compare_f_test": "For the terms of one fit, use fit.anova(). For two fits, use "
     "lr.lr_test(small, large), or add method='f' for the F test",

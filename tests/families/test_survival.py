@@ -168,6 +168,22 @@ def test_least_squares_refuses_and_selection_does_not_use_it():
     assert lr.best_subset(RIGHT, DATA).table.loglik.max() == pytest.approx(R["right"]["gaussian"]["loglik"])
 
 
+@pytest.mark.parametrize(
+    ("term", "remedy"), [("strata(arm)", "shape ~ g"), ("frailty(arm)", r"\(1 \| g\)"), ("cluster(arm)", "with_cov")]
+)
+def test_rs_special_terms_get_our_spelling(term, remedy):
+    with pytest.raises(lr.DataError, match=remedy):
+        lr.fit(f"Surv(time, event) ~ {term}", DATA, "weibull")
+
+
+def test_a_kink_is_found_among_many_censored_rows():
+    rng = np.random.default_rng(2)
+    time, end = rng.laplace(size=400), np.append(rng.normal(-2, size=398), [-9, 9])
+    data = {"time": np.minimum(time, end), "event": (time < end) & (np.arange(400) < 398)}
+    with pytest.warns(lr.LikregWarning, match="The data are sparse"):
+        assert "Powell's kernel sandwich" in str(lr.fit("Surv(time, event) ~ 1", data, "laplace"))
+
+
 def test_keywords_are_rs(fit):
     assert_allclose(lr.fit("Surv(event=event == 1, time=time) ~ x + arm", DATA, "weibull").params, fit.params)
 
@@ -201,7 +217,7 @@ def test_the_default_plot_sets_each_groups_fit_beside_its_own_curve(formula):
 def test_the_command_line(tmp_path, capsys):
     DATA.to_csv(data := tmp_path / "times.csv", index=False)
     NEW.to_csv(new := tmp_path / "new.csv", index=False)
-    main(["fit", str(data), INTERVAL, "--family", "weibull", "--json", "--predict", str(new)])
+    main(["fit", str(data), INTERVAL, "--family", "weibull", "--json", "--predict", str(new), "--survival", "20"])
     record = json.loads(capsys.readouterr().out)
-    assert (record["nobs"], len(record["predictions"])) == (120, 2)
+    assert_allclose([row["estimate"] for row in record["predictions"]], R["interval"]["weibull"]["survival"], 1e-7)
     assert record["loglik"] == pytest.approx(R["interval"]["weibull"]["loglik"])

@@ -27,7 +27,7 @@ _UNDERFLOW = 1e-300  # a cdf this small is about to underflow, so logcdf is used
 
 def residuals(estimate: Estimate, model: FittedModel, kind: str, seed: Any = 0) -> Any:
     """One residual for each row used. In a GLM, Pearson and deviance residuals leave the dispersion out, as R's do."""
-    require_choice("kind of residual", kind, KINDS)
+    require_choice("kind of residual", kind, KINDS, known_as={"martingale": "response"} if model.family.ends else {})
     data = estimate.likelihood.as_regression("A residual").data
     if kind in ("standardized", "studentized"):
         return as_pandas(_leverage_adjusted(estimate.linearised, model, kind), data.index, kind)

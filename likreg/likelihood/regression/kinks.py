@@ -61,10 +61,13 @@ def has_kink(likelihood: Regression) -> bool:
 
 def _probe(kernel: Kernel, rows: Rows, etas: list[Array]) -> bool | None:
     """None if the log-density is not finite here, so that these rows do not tell."""
-    distinct = np.unique(np.asarray(rows.y), return_index=True)[1]
+    y, columns, atom = np.asarray(rows.y), {k: np.asarray(v) for k, v in rows.columns.items()}, kernel.signature[0].atom
+    has_density = ~np.broadcast_to(atom(y, **columns) if atom else False, len(y))  # a censored row has no kink
+    candidates = np.flatnonzero(has_density | ~has_density.any())
+    distinct = candidates[np.unique(y[candidates], return_index=True)[1]]
     some = distinct[np.linspace(0, len(distinct) - 1, _PROBED).astype(int)]
-    columns = {name: np.asarray(values)[some] for name, values in rows.columns.items()}
-    rows = replace(rows[some], y=np.asarray(rows.y)[some], columns=columns)
+    columns = {name: values[some] for name, values in columns.items()}
+    rows = replace(rows[some], y=y[some], columns=columns)
     etas = [np.asarray(eta)[some] if np.ndim(eta) else eta for eta in etas]
     value, gradient, _ = kernel(rows.y, etas, columns)
     if not np.isfinite(value + gradient[0]).any():

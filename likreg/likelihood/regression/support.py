@@ -153,8 +153,8 @@ def _require_support(data: ModelData, family: Family) -> None:
         raise DataError(f"The response {data.response.label} is missing in every row.")
     if data.weighted and not family.takes_weights:
         raise DataError(
-            f"Precision weights have no meaning for {family.name}. Use freq_weights to repeat rows, or give a family "
-            "of your own a keyword-only argument `weights`."
+            f"Precision weights have no meaning for {family.name}. Use freq_weights to repeat rows, or "
+            "sampling_weights for a survey's, or give a family of your own a keyword-only argument `weights`."
         )
     if (support := family.support) is None:
         return
