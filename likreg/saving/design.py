@@ -36,7 +36,8 @@ def stored_design(encoder: Any) -> Section:
 def _stored_formulas(encoder: FormulaEncoder) -> Section:
     spec, designs = encoder.spec, [*encoder.designs, *(each.design for each in encoder.grouped)]
     levels = {name: levels for design in designs for name, levels in design.variables.items()}
-    parts = {part.node: part for design in designs for term in design.terms for part in term.parts}
+    every = {part.node: part for design in designs for term in design.terms for part in term.parts}
+    parts = {node: every[node] for node in spec.expressions}
     groups = {each.term.group: each.levels for each in encoder.grouped}
     groups |= {each.label: each.levels for each in encoder.absorbed}
     weights = dict(zip(_ARRAYS, (spec.weights, spec.freq, spec.sampling), strict=True))
@@ -47,7 +48,7 @@ def _stored_formulas(encoder: FormulaEncoder) -> Section:
             {"name": name, "type": encoder.kinds.get(name), "levels": stored_levels(levels.get(name))}
             for name in _columns(spec)
         ],
-        "transforms": {node.label: stored_transform(each, node.label) for node, each in encoder.state.items()},
+        "transforms": {_as_call(node): stored_transform(each, node.label) for node, each in encoder.state.items()},
         "factors": {deparse(node): stored_levels(part.levels) for node, part in parts.items() if part.levels},
         "widths": {node.label: part.width for node, part in parts.items() if not part.levels and part.width > 1},
         "groups": {
@@ -55,6 +56,12 @@ def _stored_formulas(encoder: FormulaEncoder) -> Section:
             for name, index in groups.items()
         },
     }
+
+
+def _as_call(node: Node) -> str:
+    """In full, since a smooth's label leaves out its options, and some of its calls are not written."""
+    pairs = zip(node.keywords, map(deparse, node.args), strict=True)
+    return f"{node.value}({', '.join(text if keyword is None else f'{keyword}={text}' for keyword, text in pairs)})"
 
 
 def _columns(spec: Specification) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import Estimator, Firth, LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
+from likreg.estimation.smoothing import Smoothing
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.covariance.satterthwaite import Satterthwaite
 from likreg.likelihood.constraints import Subspace
@@ -28,6 +29,7 @@ _METHODS: dict[str, type[Estimator]] = {
     "Firth": Firth,
     "least squares": LeastSquares,
     "nonlinear least squares": NonlinearLeastSquares,
+    "maximum marginal likelihood": Smoothing,
 }
 
 
@@ -151,8 +153,8 @@ def stored_statistics(fit: Fit) -> Section:
     estimate, goodness = fit._estimate, fit._goodness
     is_regression = estimate.likelihood.family is not None
     found: dict[str, Any] = {
-        "deviance": goodness.deviance if estimate.has_deviance else None,
-        "null_deviance": goodness.null_deviance if estimate.is_glm else None,
+        "deviance": getattr(fit, "deviance", None),
+        "null_deviance": getattr(fit, "null_deviance", None),
         "absorbed_deviance": goodness.effects_deviance if estimate.is_linear and estimate.likelihood.absorbed else None,
         "pearson_dispersion": goodness.dispersion,
         "dispersion_ratio": estimate.dispersion_ratio,
@@ -161,7 +163,7 @@ def stored_statistics(fit: Fit) -> Section:
     }
     means = {name: numbers(each) for name, each in fit._numbers.items()} if is_regression else {}
     return {key: numbers(each) for key, each in found.items()} | {
-        "dispersion_df": int(estimate.df_dispersion if estimate.has_dispersion else estimate.df_resid),
+        "dispersion_df": int(estimate.df_dispersion) if estimate.has_dispersion else None,
         "means": means,
     }
 
@@ -173,7 +175,7 @@ def _read_statistics(stored: Section) -> Statistics:
         float(stored["pearson_dispersion"]),
         float(stored["dispersion_ratio"]),
         _number(stored["curve_error"]),
-        int(stored["dispersion_df"]),
+        stored["dispersion_df"],
         stored["residual_quartiles"] and array(stored["residual_quartiles"], 5),
         {name: array(each, -1).tolist() for name, each in stored["means"].items()},
     )

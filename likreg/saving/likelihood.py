@@ -28,7 +28,8 @@ def stored_likelihood(estimate: Estimate) -> Section:
     sections: Section = {"observations": {"used": int(estimate.nobs), "dropped": int(model.n_dropped)}}
     if (layout := getattr(likelihood, "layout", None)) is not None:
         return sections | {"arguments": list(map(_stored_argument, layout))}
-    regression: Any = likelihood.latent.regression if likelihood.latent else likelihood
+    base = likelihood if likelihood.smoothed is None else likelihood.smoothed.base
+    regression: Any = base if base.latent is None else base.latent.regression
     if type(regression) is not Regression and likelihood.absorbed is None:
         raise unsaved(f"A fit of the kind {type(regression).__name__}")
     sections["observations"]["censored"] = list(model.censored)
@@ -47,6 +48,10 @@ def stored_likelihood(estimate: Estimate) -> Section:
         from likreg.saving.absorbed import stored_absorbed
 
         sections["absorbed"] = stored_absorbed(estimate, likelihood.absorbed)
+    if likelihood.smoothed is not None:
+        from likreg.saving.smooths import stored_smooths
+
+        sections["smooths"] = stored_smooths(likelihood.smoothed)
     return sections
 
 
@@ -110,9 +115,9 @@ def read_likelihood(sections: Section, given: Any) -> Likelihood:
     requested = read_family(sections["family"], given, sections["design"]["response"]["levels"])
     encoder = read_design(sections["design"], requested)
     spec, response = encoder.spec, encoder.response
-    written = (spec.formulas, spec.targets) if spec else ((), ())
+    formulas, targets, used = spec.formulas if spec else (), spec.targets if spec else (), counts["used"]
     weighted = bool(spec.weights or "weights" in response.supplies) if spec else encoder.weighted
-    data = ModelData(*written, response, encoder.designs, weighted, encoder, source, counts["used"], counts["dropped"])
+    data = ModelData(formulas, targets, response, encoder.designs, weighted, encoder, source, used, counts["dropped"])
     requested, family = as_fitted(sections["family"], requested, data.response, data.weighted)
     starts = dict.fromkeys(data.curve.names if data.curve else (), 0.0)
     predictors, parameters = laid_out(data, family, starts, lambda k, _: _read_basis(stored[k], data.designs[k].labels))
@@ -132,8 +137,13 @@ def read_likelihood(sections: Section, given: Any) -> Likelihood:
         from likreg.saving.absorbed import read_absorbed
 
         return read_absorbed(sections["absorbed"], regression, theta)
-    if "random_effects" not in sections:
-        return regression
-    from likreg.saving.random_effects import read_effects
+    likelihood: Likelihood = regression
+    if encoder.grouped or "random_effects" in sections:
+        from likreg.saving.random_effects import read_effects
 
-    return read_effects(sections["random_effects"], regression, theta)
+        likelihood = read_effects(sections["random_effects"], regression, theta)
+    if any(design.smooths for design in encoder.designs):
+        from likreg.saving.smooths import read_smooths
+
+        likelihood = read_smooths(sections["smooths"], likelihood)
+    return likelihood

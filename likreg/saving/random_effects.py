@@ -51,7 +51,7 @@ class LoadedMixed(Mixed):
 
 def stored_effects(estimate: Estimate, latent: Mixed) -> Section:
     structure = latent.structure
-    stored = {
+    stored: Section = {
         "reml": latent.reml,
         "nodes": latent.nodes,
         "information_slopes": numbers(_information_slopes(estimate)) if latent.is_linear else None,
@@ -86,7 +86,7 @@ def _information_slopes(estimate: Estimate) -> Floats:
     theta, size, at = estimate.theta, estimate.main_size, estimate.likelihood.main_information
     errors = np.sqrt(estimate.optimum.space.inverse(estimate.information).diagonal().clip(0, 1))
     slopes = np.zeros((len(theta) - size, size, size))
-    for k in np.flatnonzero(errors[size:]):
+    for k in np.flatnonzero(errors[size:]).tolist():
         step = np.eye(1, len(theta), size + k)[0] * (length := _STEP * errors[size + k])
         slopes[k] = (np.asarray(at(theta + step)) - at(theta - step)) / (2 * length)
     return slopes
@@ -132,8 +132,8 @@ def _read_posterior(stored: Section, structure: Structure, in_cholesky: Floats) 
         pattern.split(modes)[term.factor][term.effects] = np.linalg.lstsq(term.root(in_cholesky), effects)[0]
         products = array(own["with_coordinates"], q, structure.n_fixed, levels)
         pattern.split(cross)[term.factor][term.effects] = products.transpose(0, 2, 1)
-    products, gram = {tuple(each["groups"]): each["values"] for each in stored["cross_products"]}, {}
+    by_pair, gram = {tuple(each["groups"]): each["values"] for each in stored["cross_products"]}, {}
     for (f, g), cells in pattern.cells.items():
         gram[f, g] = np.empty(shape := (shapes[f][0], shapes[g][0], cells.size))
-        gram[f, g][:, :, _in_order(cells)] = array(products[names[f], names[g]], *shape)
+        gram[f, g][:, :, _in_order(cells)] = array(by_pair[names[f], names[g]], *shape)
     return Posterior(structure, structure.roots(in_cholesky, pattern), modes, gram, cross)

@@ -52,7 +52,7 @@ class LoadedRegression(Regression):
     has_kink: bool
 
     @property
-    def kinks(self) -> RegressionKinks | None:
+    def kinks(self) -> Any:
         return RegressionKinks(self) if self.has_kink else None
 
     def completed(self, model: FittedModel, estimate: Estimate) -> FittedModel:
@@ -70,7 +70,7 @@ class Statistics(NamedTuple):
     pearson_dispersion: float
     dispersion_ratio: float
     curve_error: float | None
-    dispersion_df: int
+    dispersion_df: int | None
     residual_quartiles: Floats | None
     means: Mapping[str, list[float]]
 
@@ -91,7 +91,7 @@ class LoadedEstimate(Estimate):
 
     @cached_property
     def df_dispersion(self) -> int:
-        return self.statistics.dispersion_df
+        return self.df_resid if self.statistics.dispersion_df is None else self.statistics.dispersion_df
 
     @cached_property
     def dispersion_ratio(self) -> float:

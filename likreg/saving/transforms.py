@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from likreg.formula.bases import OrthogonalPolynomial, RawPolynomial, Spline
 from likreg.formula.intervals import Intervals
+from likreg.formula.penalised_splines import PenalisedSpline
 from likreg.formula.transforms import Standardised, Statistic, Transform
 from likreg.limits import MAX_DEGREE
 from likreg.saving.file import Section
@@ -27,6 +28,8 @@ def stored_transform(transform: Transform, label: str) -> Section:
         case Spline(knots, coefficients, degree, linear_tails):
             basis = {"degree": degree, "knots": numbers(knots), "coefficients": numbers(coefficients)}
             return {"kind": "splines", **basis, "linear_tails": linear_tails}
+        case PenalisedSpline(knots, pieces, is_cyclic):
+            return {"kind": "piecewise cubics", "knots": numbers(knots), "cyclic": is_cyclic, "pieces": numbers(pieces)}
     raise unsaved(f"A model with the term {label}")
 
 
@@ -49,4 +52,7 @@ def read_transform(stored: Section) -> Transform:
             knots, degree = array(stored["knots"], -1), int(stored["degree"])
             coefficients = array(stored["coefficients"], len(knots) - degree - 1, -1)
             return Spline(knots, coefficients, degree, stored["linear_tails"])
+        case "piecewise cubics":
+            knots = array(stored["knots"], -1)
+            return PenalisedSpline(knots, array(stored["pieces"], len(knots) + 1, 4, -1), stored["cyclic"])
     raise ValueError(f"{stored['kind']!r:.60} is not a kind of transform")

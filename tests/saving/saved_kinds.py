@@ -120,6 +120,10 @@ KINDS = {
     "poisson_mixed": lambda: lr.fit("count ~ x + f + (1 | g)", DATA, "poisson"),
     "absorbed": lambda: lr.ols("y ~ x + f + I(g > 3) | h + g", DATA, weights="w"),
     "absorbed_glm": lambda: lr.fit("count * (g > 0) ~ x + f | g", DATA, "poisson").with_cov("HC1"),
+    "smooth": lambda: lr.fit(
+        "y ~ f + s(z, k=6, by=f) + s(x, k=5, bs='ps') + s(g, k=4, bs='cc') + ridge(w, year)", DATA
+    ),
+    "smooth_mixed": lambda: lr.fit("count ~ f + s(x, k=5) + (1 | g)", DATA, "poisson"),
     "survival": lambda: lr.fit("Surv(time, died) ~ x + f", DATA, "weibull"),
     "survey": lambda: lr.fit("yes ~ x + f", DATA, "binomial", sampling_weights=DATA.z),
     "own_family": lambda: lr.fit(["y ~ x + f", "scale ~ z"], DATA, gumbel),
@@ -180,6 +184,7 @@ def answers(fit, kind):
         "average": lambda: fit.predict_interval(new, random="average"),
         "typical": lambda: fit.predict_interval(new, random="zero"),
         "absorbed": fit.absorbed,
+        "smooths": fit.smooths,
         "random_effects": fit.random_effects,
     }
     found = {}
