@@ -114,9 +114,19 @@ def _one_column(value: Any) -> tuple[Array, pd.Index]:
     if isinstance(value, Factor):
         codes, present = _without_missing(value.codes)
         return codes, pd.Index(value.levels, tupleize_cols=False).take(present)
-    codes, levels = pd.factorize(np.asarray(value))
+    codes, levels = _counted(value := np.asarray(value)) or pd.factorize(value)
     is_whole = levels.dtype.kind == "f" and (np.abs(levels) < 2**53).all() and not (levels % 1).any()
     return codes, pd.Index(levels.astype(np.int64) if is_whole else levels)
+
+
+def _counted(values: Array) -> tuple[Array, Array] | None:
+    """`pd.factorize` without hashing, if the values are small whole numbers, as the labels of groups mostly are."""
+    if values.dtype.kind not in "fi" or not values.size or not 0 <= values.min() <= values.max() < 2 * values.size:
+        return None
+    if ((whole := values.astype(np.intp)) != values).any():
+        return None
+    is_present = np.bincount(whole) > 0
+    return (np.cumsum(is_present) - 1).take(whole), np.flatnonzero(is_present)
 
 
 def _without_missing(numbers: Array) -> tuple[Array, Array]:

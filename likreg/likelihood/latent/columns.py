@@ -90,13 +90,13 @@ class EffectColumns:
 
     def cross(self, rows: Rows, weights: Array, predictors: Sequence[Predictor]) -> Floats:
         """Z'WX, where X is the design of the first few predictors, (size, coordinates)."""
-        sums = [
-            np.hstack(
-                [_level_sums(p, rows, e.of(weights[e.predictor][k]), codes, count) for k, p in enumerate(predictors)]
-            )
-            for e, codes, count in self._flat
-        ]
-        return sums[0] if len(sums) == 1 else np.vstack([np.zeros((0, predictors[-1].span.stop)), *sums])
+        sums, start = np.empty((self.pattern.size, predictors[-1].span.stop)), 0
+        for effect, codes, count in self._flat:
+            for k, predictor in enumerate(predictors):
+                own = effect.of(weights[effect.predictor][k])
+                sums[start : start + count, predictor.span] = _level_sums(predictor, rows, own, codes, count)
+            start += count
+        return sums
 
     def variances(self, covariance: Blocks) -> dict[tuple[int, int], Floats]:
         """The covariance of Zu in each row, from that of u, for each pair of predictors that have effects."""
