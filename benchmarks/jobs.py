@@ -20,6 +20,7 @@ import polars
 import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from absorbed import absorbed_jobs
 from mixed import mixed_jobs
 from protocol import Job, Timed, Way
 from scipy.optimize import curve_fit
@@ -395,4 +396,5 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Bootstrap, 1,000 refits of a costly mle": lambda: refits("mle", 1000),
     }.items()
     yield from mixed_jobs().items()
+    yield from absorbed_jobs().items()
     yield from survival_jobs().items()

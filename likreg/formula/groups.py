@@ -54,6 +54,9 @@ def split_absorbed(right: Node, response: Node) -> tuple[Node, tuple[Grouping, .
     """The main formula's right side up to its bar, and the factors after that."""
     if right.kind != "|":
         return right, ()
+    for node in right.args[1].args if right.args[1].kind == "sum" else right.args[1:]:
+        if node.kind == "^" and node.args[1].kind != "literal":
+            raise DataError(f"To absorb each combination of their levels, write {node.label.replace('^', ':')}.")
     factors = expand(right.args[1], response, [])
     if factors.bars or factors.offsets or not factors.terms:
         raise DataError(

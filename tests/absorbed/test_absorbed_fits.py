@@ -139,7 +139,7 @@ def test_tests_and_profiles(name):
     close(absorbed.predict_interval(), dummies.predict_interval(), 1e-5)
     if name != "negative_binomial":
         close([absorbed.deviance, absorbed.null_deviance], [dummies.deviance, dummies.null_deviance])
-        close(absorbed.influence(), dummies.influence(), 1e-5)
+    close(absorbed.influence(), dummies.influence(), 1e-5)
 
 
 def test_the_effects_reproduce_the_dummies():
@@ -327,6 +327,9 @@ def test_formulas():
         (lambda _: lr.fit("y ~ x | g", DATA, "laplace"), "has a kink"),
         (lambda _: lr.ols("y ~ a * exp(x) | g", DATA, start={"a": 1}), "nonlinear"),
         (lambda _: lr.fit(["y ~ x", "sigma ~ z | g"], DATA), "Only the main formula"),
+        (lambda _: lr.ols("y ~ x | g^t", DATA), "write g:t"),
+        (lambda _: lr.ols("y ~ x | g:z", DATA), "z holds fractions"),
+        (lambda _: lr.ols("y ~ x | poly(z, 2)", DATA), "several columns"),
         (lambda _: lr.ols("y ~ x | 1", DATA), "factors to absorb"),
         (lambda _: lr.ols("y ~ factor(g)", {"y": np.zeros(12000), "g": np.arange(12000) // 2}), "absorb it"),
     ],

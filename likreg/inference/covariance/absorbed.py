@@ -40,6 +40,21 @@ def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights
     return lambda rows, _: values[np.searchsorted(positions, rows.position)]
 
 
+def squared_scores(estimate: Estimate, model: Absorbed) -> Floats:
+    """s' I^-1 s / p for each row, with the score s and information I of the p main coefficients and effects."""
+    predictors, space = model.profiled(estimate.theta), estimate.optimum.space
+    main = space.kept < (size := model.parameters.main_size if model.family.intercept else predictors.size)
+    whiten = space.basis[:, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
+    errors = EffectErrors(estimate, model)
+
+    def of_block(rows: Rows, etas: list[Array]) -> Floats:
+        gradient = np.asarray(model.kernel(rows.y, etas, rows.columns)[1])
+        scores, own = predictors.row_scores(rows, gradient) @ whiten, gradient[predictors.moved]
+        return np.einsum("ij,ij->i", scores, scores) + np.einsum("jn,jkn,kn->n", own, errors.of_rows(rows), own)
+
+    return model.per_row(estimate.theta, of_block) / ((estimate.space.kept < size).sum() + model.n_absorbed)
+
+
 @dataclass(frozen=True, eq=False)
 class EffectErrors:
     """The covariance (Z'WZ)^-1 of the effects given theta. Under the model, it is independent of theta's error."""

@@ -38,7 +38,10 @@ def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
 def _squared_scores(estimate: Estimate) -> Floats:
     """u' I^-1 u / p for each row, with the score u and information I of the p main coefficients and cut points."""
     regression, space = estimate.likelihood.as_regression("Influence"), estimate.optimum.space
-    regression.require_unabsorbed("Cook's distance outside a GLM")
+    if regression.absorbed is not None:
+        from likreg.inference.covariance.absorbed import squared_scores
+
+        return squared_scores(estimate, regression.absorbed)
     kernel, predictors = regression.kernel, regression.predictors.with_cut_points
     main = space.kept < (size := predictors.size)
     whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T

@@ -216,7 +216,8 @@ def absorbed_effects(model: FittedModel) -> pd.DataFrame:
     names = [model.family.parameters[k].label for k in predictors.moved] if model.family.response == "nominal" else None
     effects = np.where(np.abs(predictors.effects) < 1e-100, 0.0, predictors.effects) + model.limits
     tables: dict[str, Any] = {}
-    for factor, span in zip(factors, predictors.spans, strict=True):
+    written = model.encoder.spec.absorbed if model.encoder.spec else ()
+    for factor, span in sorted(zip(factors, predictors.spans, strict=True), key=lambda f: written.index(f[0].grouping)):
         levels = factor.levels
         if isinstance(levels, pd.MultiIndex):
             levels = pd.Index([":".join(map(str, level)) for level in levels])

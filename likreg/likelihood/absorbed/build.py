@@ -30,10 +30,17 @@ _INSTEAD = "Write the factors after the bar as + factor(g), or as random effects
 def _require_absorbable(data: ModelData, is_on_device: bool) -> None:
     """Refuse what absorbed effects cannot stand beside."""
     if data.source.rows is None:
-        raise DataError(f"Absorbed effects need the rows in memory: use table.compute(). On Dask: {_INSTEAD}")
+        raise DataError("Absorbed effects need the rows in memory: use table.compute(), or + factor(g) on Dask.")
     obstacles = {"device=": is_on_device, "a nonlinear formula": data.curve, "random effects": data.encoder.grouped}
     if obstacle := next((name for name, is_there in obstacles.items() if is_there), None):
         raise DataError(f"Absorbed effects do not work with {obstacle}. {_INSTEAD}")
+    for factor in data.encoder.absorbed:
+        for k, node in enumerate(factor.grouping):
+            if node.kind == "name" and factor.levels.get_level_values(k).dtype.kind == "f":
+                raise DataError(
+                    f"{node.label} holds fractions, and only factors can be absorbed, not slopes. Put it before the "
+                    f"bar or, if its values name groups, write factor({node.label})."
+                )
     width, levels = len(data.designs[0].labels), sum(counts_of(data))
     if width * levels > MAX_ABSORBED_CELLS:
         raise DataError(
