@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.errors import ConvergenceError, DataError
+from likreg.errors import ConvergenceError, DataError, listing
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import Estimator, warn_of_boundaries
 from likreg.estimation.options import by_label, subspace_holding
@@ -28,6 +28,7 @@ from likreg.solvers.unfolded import approach, folded
 
 _FIRST_VARIANCE = 100.0  # in units of the smoothest column's sampling variance: a curve of about four edf
 _LEAST_START = 0.05  # of t: a start nearer to zero would be at a stationary point
+_UNPENALISED = 6.0  # a t at which the penalty has all but gone
 _ROUNDS = 5  # of a search that a scan then shows to have ended on a lower hill
 _OTHER_HILL = 0.5  # the gain in the criterion that a scan must promise, as its quadratic model is only a guide
 _EXPANSIONS = 12  # past this many passes they are not converging, and the exact criterion takes over
@@ -160,7 +161,16 @@ def _searched(criterion: Criterion, variances: Floats, is_near: bool = False) ->
             break
         best = value, replace(criterion), point, space
         theta, variances = point[: criterion.size], criterion.variances(point)
-    return criterion, maximise(criterion, point, space)
+    try:
+        return criterion, maximise(criterion, point, space)
+    except ConvergenceError as error:
+        if not (rough := np.abs(point[criterion.size :]) > _UNPENALISED).any() or criterion.model.is_linear:
+            raise
+        names = listing(each.label for each, own in zip(criterion.model.each, rough, strict=True) if own)
+        raise ConvergenceError(
+            f"No maximum was found: {names} grows without limit, as when a curve can predict some rows perfectly "
+            "(separation). Lower k, or leave out the range in which the response does not vary."
+        ) from error
 
 
 def _moving(point: Floats, kept: Array) -> Subspace:

@@ -7,6 +7,7 @@ values at the knots. Whitening those values and integrating twice gives columns 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from scipy.linalg import null_space
 from likreg.errors import DataError
 from likreg.limits import MAX_SPLINE_WIDTH
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.reductions import ColumnSum, Range
+from likreg.numerics.reductions import ColumnSum, Concluded, Range, concluded
 
 _FEWEST = {"cr": 3, "ps": 4, "cc": 4}  # the least k of each basis
 _MARGIN = 0.001  # of the range, by which a P-spline's knots pass the data at each end
-_MOST_GATHERED = 250_000  # distinct values that partitions send for the knots
+_MOST_MERGED = 2_000_000  # distinct values that one worker holds of several partitions, to place the knots
 _FEW_KNOTS = 40  # up to this, comparing with each knot is quicker than a search
 _CHUNK = 1 << 15  # rows whose powers stay in the cache
 
@@ -96,7 +97,8 @@ def penalised_spline(total: ColumnSum, k: Any = None, bs: Any = "cr", knots: Any
         k = 10 if given is None or len(given) == 2 else len(given)
     if np.ndim(k) or isinstance(k, str) or not _FEWEST[bs] <= k <= MAX_SPLINE_WIDTH or k % 1:
         raise DataError(f"k must be a whole number from {_FEWEST[bs]} to {MAX_SPLINE_WIDTH}")
-    knots = _knots(total(lambda x, _: _Distinct.of(x)), int(k), bs, given)
+    place = partial(_knots, k=int(k), bs=bs, given=given)
+    knots = concluded(total(lambda x, _: Concluded(_Distinct.of(x), place)))
     widths = np.diff(knots) / (knots[-1] - knots[0])
     spline = PenalisedSpline(knots, _integrated(_curvatures(widths, bs), widths, bs == "cc"), bs == "cc")
     return PenalisedSpline(knots, _without_free_part(spline, total), bs == "cc")
@@ -194,6 +196,6 @@ class _Distinct:
         from pandas.util import hash_array
 
         values = np.union1d(self.values, other.values)
-        if len(values) > _MOST_GATHERED:
-            values = np.sort(values[np.argpartition(hash_array(values), _MOST_GATHERED)[:_MOST_GATHERED]])
+        if len(values) > _MOST_MERGED:
+            values = np.sort(values[np.argpartition(hash_array(values), _MOST_MERGED)[:_MOST_MERGED]])
         return _Distinct(values, self.ends + other.ends)

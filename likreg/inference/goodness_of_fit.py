@@ -13,7 +13,6 @@ from likreg.errors import Unavailable
 from likreg.estimation import glm
 from likreg.estimation.estimate import Estimate
 from likreg.inference.wald import Test, chi_square_or_f
-from likreg.likelihood.latent.model import is_linear
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
 
@@ -52,7 +51,7 @@ class GoodnessOfFit:
         if self.estimate.likelihood.latent is not None:
             glm.require_glm(self.estimate, purpose)
         smoothed = self.estimate.likelihood.smoothed
-        if not (self.estimate.is_normal or (smoothed is not None and is_linear(smoothed.regression))):
+        if not (self.estimate.is_normal or (smoothed is not None and smoothed.is_linear)):
             raise Unavailable(
                 f"{purpose} belongs to the normal model with one estimated sigma. Use deviance or loglik."
             )

@@ -19,6 +19,22 @@ def add(left: Any, right: Any) -> Any:
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
 
 
+@dataclass(frozen=True, eq=False)
+class Concluded:
+    """A partial sum that holds values of rows, so that only `conclusion(total)` may leave the workers."""
+
+    total: Any
+    conclusion: Callable[[Any], Any]
+
+    def __add__(self, other: Concluded) -> Concluded:
+        return Concluded(add(self.total, other.total), self.conclusion)
+
+
+def concluded(total: Any) -> Any:
+    """A whole sum, as it may be handed on."""
+    return total.conclusion(total.total) if isinstance(total, Concluded) else total
+
+
 @dataclass(frozen=True)
 class Range:
     """The least and the greatest value, as a partial sum. A NaN spreads to both."""

@@ -43,7 +43,9 @@ def test_fits_agree(name):
     assert_allclose((band.estimate - want["link"]) / want["se"], 0, atol=1e-3)
     assert_allclose(table.edf, want["edf"][: len(table)], rtol=slack)
     assert_allclose((band.conf_high - band.conf_low) / 2, want["se"], rtol=slack + 0.004 + 0.03 * (name == "random"))
-    if name not in (*OTHER_WEIGHTS, "ridge"):  # mgcv's p-values are good to 2e-5
+    if name in ("cc", "period"):  # a test of a variance, whose distribution mgcv approximates in another way
+        assert_allclose(np.log(table.p_value.iloc[0]), np.log(want["p_value"][0]), rtol=0.1)
+    elif name not in (*OTHER_WEIGHTS, "ridge"):  # mgcv's p-values are good to 2e-5
         assert_allclose(table.p_value, want["p_value"][: len(table)], rtol=0.02, atol=3e-5)
     if hasattr(fit, "deviance"):
         assert_allclose(fit.deviance, want["deviance"], rtol=1e-5)

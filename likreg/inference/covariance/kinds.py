@@ -126,8 +126,13 @@ def default(estimate: Estimate) -> Covariance:
         from likreg.inference.covariance.satterthwaite import satterthwaite
 
         return satterthwaite(estimate, min((count for _, count in latent.structure.shapes), default=estimate.nobs + 1))
-    if estimate.likelihood.smoothed is not None:
-        return Covariance("default", estimate.estimator.information, estimate.inverse_information, _df(estimate))
+    if (smoothed := estimate.likelihood.smoothed) is not None:
+        label, matrix = estimate.estimator.information, estimate.inverse_information
+        if smoothed.has_dispersion(estimate.fixed) and not (smoothed.latent or smoothed.is_linear):
+            ratio = smoothed.regression.pearson_statistic(estimate.theta) / estimate.df_resid
+            factors = pearson_factors(estimate, ratio)
+            label, matrix = f"{label}, with Pearson's dispersion", matrix * factors * factors[:, None]
+        return Covariance("default", label, matrix, _df(estimate))
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
     label = f"{estimate.estimator.information}, with " + (

@@ -39,7 +39,7 @@ def smooth_table(estimate: Estimate, covariance: Covariance) -> pd.DataFrame:
         if each.n_free:
             statistics, weights = _of_curve(coef, variance, gram, edf + np.trace(shares) - squared)
         else:
-            statistics, weights = _of_variance(estimate, coef, variance, each.span, shares)
+            statistics, weights = _of_variance(estimate, covariance.robust, coef, variance, each.span, shares)
         p_value = np.mean([weighted_chi_square_sf(x, weights, denominator) for x in statistics])
         df = weights.sum()
         rows.append((edf, df, statistics[0] / (df if np.isfinite(covariance.df) else 1), p_value))
@@ -66,7 +66,7 @@ def _of_curve(coef: Floats, variance: Floats, gram: Floats, rank: float) -> tupl
 
 
 def _of_variance(
-    estimate: Estimate, coef: Floats, variance: Floats, span: slice, shares: Floats
+    estimate: Estimate, is_robust: bool, coef: Floats, variance: Floats, span: slice, shares: Floats
 ) -> tuple[list[float], Floats]:
     """For a term that the penalty can remove altogether, Wood's (2013b) statistic b'Ib with its null distribution."""
     precision = require_smooths(estimate).smoothness.precisions[span.start]
@@ -76,7 +76,9 @@ def _of_variance(
     kept = kept.clip(0, 1 - _NEGLIGIBLE)
     root = vectors * np.sqrt(precision * kept / (1 - kept))
     # Under the null b varies as V - VPV does. A robust covariance adds its difference from V to that.
-    more = root.T @ (variance - estimate.inverse_information[span, span]) @ root
-    weights = np.linalg.eigvalsh(np.diag(kept**2) + more).clip(0)
+    own = estimate.inverse_information[span, span]
+    weights = kept**2 * variance[0, 0] / own[0, 0]  # by Pearson's dispersion, if that is in use
+    if is_robust:
+        weights = np.linalg.eigvalsh(np.diag(kept**2) + root.T @ (variance - own) @ root).clip(0)
     scale = weights.sum() / (weights @ weights)  # so that they sum to Satterthwaite's degrees of freedom
     return [((coef @ root) ** 2).sum() * scale], weights * scale

@@ -24,6 +24,7 @@ from likreg.numerics.linalg import ScaledSymmetric
 from likreg.numerics.threads import in_parallel
 
 _CENTRAL, _FORWARD = 1e-4, 1e-6  # steps for differences of the score, relative to each coordinate's scale
+_STEADYING = 1e-5  # a penalty that keeps the centre finite, since the columns of smooths need not be independent
 _COSTLY = 5_000  # effects, or entries of the dense remainder, past which forward differences are worth their error
 
 
@@ -81,7 +82,9 @@ class CrossProducts:
             return gram, mean.transpose_times(rows, weights * response), logs
 
         gram, moment, logs = source.sum(normal_equations)
-        centre = ScaledSymmetric(gram).solve(moment)
+        ridge, first = np.zeros(len(gram)), len(gram) - regression.data.designs[0].n_penalised
+        ridge[first:] = _STEADYING * gram.diagonal()[first:].max(initial=0)
+        centre = ScaledSymmetric(gram + np.diag(ridge)).solve(moment)
 
         def products(rows: Rows) -> tuple[Any, ...]:
             columns, weights = EffectColumns.of(structure, rows), weights_of(rows)

@@ -16,7 +16,7 @@ from likreg.families.family import Family
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.build import mixed_model
-from likreg.likelihood.latent.model import Mixed
+from likreg.likelihood.latent.model import Mixed, is_linear
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm
 from likreg.likelihood.regression.model import Regression
@@ -138,6 +138,11 @@ class Smoothed(Likelihood):
         pairs = zip(self.each, self.smoothness.shares, strict=True)
         return float(sum(len(own) - np.trace(own) for each, own in pairs if each.span.start < size))
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is the normal linear model but for the penalty, so that its integral is exact."""
+        return is_linear(self.regression)
+
     def has_dispersion(self, fixed: Collection[str]) -> bool:
         """Whether it is a GLM but for the penalty, and its one dispersion is estimated."""
         return self.regression.is_glm and self.family.dispersion not in (None, *fixed)
@@ -226,8 +231,7 @@ class Smoothed(Likelihood):
 
     def describe(self) -> Description:
         described = self.base.describe()
-        is_exact = self.family.gaussian and self.family.link_name == "identity" and self.regression.is_glm
-        return described._replace(is_restricted=self.reml, integration="" if is_exact else "Laplace's approximation")
+        return described._replace(is_restricted=self.reml, integration="Laplace's approximation" * (not self.is_linear))
 
 
 def smoothed_model(regression: Regression, reml: Any, nodes: Any) -> Smoothed:

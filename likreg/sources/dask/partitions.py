@@ -19,7 +19,7 @@ from dask.sizeof import sizeof
 from likreg.formula.specification import Specification
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import CHUNK, Watch
-from likreg.numerics.reductions import Merge, add
+from likreg.numerics.reductions import Merge, add, concluded
 from likreg.numerics.threads import claimed_cores
 from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree_reduce
 from likreg.tables.columns import Factor, as_number
@@ -153,9 +153,12 @@ class Partitions:
         def combine(*sums: Any) -> tuple[Any, ...]:
             return tuple(merge_present(add, *each) for each in zip(*sums, strict=True))
 
+        def conclude(sums: tuple[Any, ...]) -> tuple[Any, ...]:
+            return concluded(sums[0]), *sums[1:]
+
         results = self.map(run, parts)
         sums, small = [result[0] for result in results], [result[1] for result in results if small_bytes]
-        reduced, *small = persisted([tree_reduce(combine, sums), *small], sums)
+        reduced, *small = persisted([as_task(conclude)(tree_reduce(combine, sums)), *small], sums)
         total, fingerprint, (self._lengths[self.extra], self.tally, n_missing) = fetched(reduced)
         self._fingerprint = fingerprint if is_first else self._fingerprint
         if self.tally["n_small"] == len(parts):

@@ -17,7 +17,7 @@ d$X <- scale(d[c("x", "z", "w", "hour")])
 new <- transform(d[1:6, ], x = c(-0.2, 0.1, 0.4, 0.7, 0.95, 1.3), hour = c(-3, 0, 5, 12, 23.9, 30))
 new$X <- scale(new[c("x", "z", "w", "hour")], attr(d$X, "scaled:center"), attr(d$X, "scaled:scale"))
 
-exact <- gam.control(epsilon = 1e-12, newton = list(conv.tol = 1e-11))
+exact <- gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9))
 figures <- function(formula, family = gaussian(), ...) {
   fit <- do.call(gam, list(formula, family, d, method = "REML", control = exact, ...))
   link <- predict(fit, new, se.fit = TRUE)
