@@ -31,6 +31,8 @@ def test_every_kind_renders_odd_names_and_touches_no_global_state(kind):
         fit = lr.fit("`$\\y$` ~ `$_$` + (1 | Student)", data)
     elif kind == "survival":
         fit = lr.fit("Surv(`$_$`, Cards > 1) ~ Student", data, "weibull")
+    elif kind == "smooths":
+        fit = lr.fit("`$\\y$` ~ s(`$_$`, by=Student) + Student", data)
     elif kind == "rootogram":
         fit = lr.fit("`$\\y$` ~ `$_$` + Student", data, "poisson")
     else:

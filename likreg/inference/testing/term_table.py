@@ -1,4 +1,4 @@
-"""What `Fit.anova` returns."""
+"""The table that `anova`, `means` and `contrasts` return."""
 
 from __future__ import annotations
 
