@@ -45,6 +45,7 @@ class Estimate:
         known_deviance: The deviance, if the estimator came by it on the way. It spares a pass over the rows.
         search: How `optimum` was found; None for least squares.
         steps: What nonlinear least squares took to find it.
+        known_changes: `Satterthwaite.changes`, in a linear mixed model that was loaded without its rows.
     """
 
     likelihood: Likelihood
@@ -55,6 +56,7 @@ class Estimate:
     known_deviance: float | None = None
     search: Search | None = None
     steps: Tally | None = None
+    known_changes: Floats | None = field(default=None, kw_only=True)
 
     @property
     def theta(self) -> Floats:

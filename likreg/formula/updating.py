@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from likreg.errors import DataError
 from likreg.formula.parser import Node, deparse, parse, with_dots_as
@@ -10,8 +11,13 @@ from likreg.formula.specification import Specification
 from likreg.formula.terms import simplified
 
 
-def updated(spec: Specification, changes: str | Sequence[str], parameters: Collection[str]) -> list[str]:
-    """The formulas after these changes. One whose left side is among `parameters` changes that parameter's formula."""
+def updated(
+    spec: Specification, changes: str | Sequence[str], parameters: Collection[str], start: Collection[str]
+) -> list[str]:
+    """The formulas after these changes. One whose left side is among `parameters` changes that parameter's formula.
+
+    A main formula that was nonlinear, or that names a new label of `start`, is arithmetic and has no terms to list.
+    """
     changes = [changes] if isinstance(changes, str) else changes
     if not isinstance(changes, list | tuple) or not all(isinstance(change, str) for change in changes):
         raise DataError("update takes a formula or a list of them, as in update('. ~ . + x').")
@@ -23,7 +29,8 @@ def updated(spec: Specification, changes: str | Sequence[str], parameters: Colle
         if is_later and target is None:
             raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ . + z', not {change!r}.")
         old_left, old_right = parse(formulas.get(target, "y ~ 1"))
-        if target is None and spec.curve is not None:  # arithmetic, which has no terms to simplify
+        names = {node.value for node in right.walk() if node.kind == "name"}.difference(spec.variables)
+        if target is None and (spec.curve is not None or names.intersection(start)):
             text = _substituted(right, old_right)
         else:
             known = target is None or target in spec.targets
@@ -51,8 +58,16 @@ def _right_side(new: Node, old: Node, dot: Sequence[str]) -> str:
         node.args if node.kind == "|" else (node, parse(f"y ~ {default}")[1])
         for node, default in ((new, "."), (old, 1))
     )
-    parts = [
-        simplified(parse("y ~ " + with_dots_as(_text(change), f"({simplified(before, dot)})"))[1], ())
-        for change, before in ((terms, old_terms), (absorbed, old_absorbed))
-    ]
-    return parts[0] if parts[1] in ("0", "1") else " | ".join(parts)
+    main, after_bar = _changed(terms, simplified(old_terms, dot)), _changed(absorbed, simplified(old_absorbed, dot))
+    return main if after_bar in ("0", "1") else f"{main} | {after_bar}"
+
+
+def _changed(change: Node, before: str) -> str:
+    """Removing a term that is not there is refused, as the fit would pass for the smaller model."""
+    new = parse("y ~ " + with_dots_as(_text(change), f"({before})"))[1]
+    for k, part in enumerate(new.args if new.kind == "sum" else ()):
+        if k and part.kind == "-" and part.args[0].kind != "literal":
+            kept, left = (simplified(replace(new, args=new.args[:end]), ()) for end in (k, k + 1))
+            if kept == left:
+                raise DataError(f"{part.args[0].label} cannot be removed, as it is not among the terms: {kept}.")
+    return simplified(new, ())

@@ -67,7 +67,8 @@ def update(fit: Fit, changes: Any, options: Mapping[str, Any]) -> Fit:
 
     family = resolve(options.get("family", regression.requested))
     curve = spec.curve.names if spec.curve else ()
-    formulas = updated(spec, changes, {*spec.targets, *curve, *(p.name for p in family.parameters if not p.main)})
+    parameters = {*spec.targets, *curve, *(p.name for p in family.parameters if not p.main)}
+    formulas = updated(spec, changes, parameters, getattr(options.get("start"), "keys", tuple)())
     if start := arguments.get("start"):  # only a curve cannot do without, and other labels may be gone
         names = {node.value for node in parse(formulas[0])[1].walk()}.intersection(curve)
         own = regression.family.curved.start if regression.family.curved else {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import Estimator, Firth, LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.smoothing import Smoothing
-from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.covariance.kinds import Covariance, default
 from likreg.inference.covariance.satterthwaite import Satterthwaite
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.protocol import Likelihood
@@ -67,6 +67,7 @@ def read_estimate(stored: Section, statistics: Section, likelihood: Likelihood) 
         tuple(_read_boundary(each, theta, labels) for each in stored["boundaries"]),
         tuple(stored["caveats"]),
     )
+    size = likelihood.parameters.main_size
     estimate = LoadedEstimate(
         likelihood,
         _METHODS[stored["method"]](),
@@ -74,6 +75,7 @@ def read_estimate(stored: Section, statistics: Section, likelihood: Likelihood) 
         optimum,
         {label: float(value) for label, value in stored["fixed"].items()},
         _number(statistics["deviance"]),
+        known_changes=array(statistics["covariance_changes"], -1, size, size) if _is_linear_mixed(likelihood) else None,
         statistics=_read_statistics(statistics),
     )
     require(estimate.labels.tolist() == stored["labels"], "its model does not have the parameters that it lists")
@@ -159,6 +161,7 @@ def stored_statistics(fit: Fit) -> Section:
         "pearson_dispersion": goodness.dispersion,
         "dispersion_ratio": estimate.dispersion_ratio,
         "residual_quartiles": goodness.residual_quartiles() if estimate.has_deviance else None,
+        "covariance_changes": cast(Any, default(estimate)).changes if _is_linear_mixed(estimate.likelihood) else None,
         "curve_error": fit._model.scales[0] if estimate.has_curve else None,
     }
     means = {name: numbers(each) for name, each in fit._numbers.items()} if is_regression else {}
@@ -166,6 +169,10 @@ def stored_statistics(fit: Fit) -> Section:
         "dispersion_df": int(estimate.df_dispersion) if estimate.has_dispersion else None,
         "means": means,
     }
+
+
+def _is_linear_mixed(likelihood: Likelihood) -> bool:
+    return likelihood.latent is not None and likelihood.latent.is_linear
 
 
 def _read_statistics(stored: Section) -> Statistics:

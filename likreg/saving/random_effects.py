@@ -20,21 +20,12 @@ from likreg.numerics.block_cholesky import Cells, Pattern
 from likreg.saving.file import Section
 from likreg.saving.values import array, numbers, require
 
-_STEP = 1e-3  # standard errors, or units where those are smaller, for central differences
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LoadedMixed(Mixed):
-    """It knows the effects given the data, and in a linear model the coefficients' information near the estimate.
-
-    Attributes:
-        point: The estimate.
-        information_slopes: The derivative of `main_information` there in each coordinate after the main ones.
-    """
+    """It knows the effects given the data, at the estimate."""
 
     given_data: Posterior | None
-    point: Floats
-    information_slopes: Floats | None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(LoadedMixed, **{each.name: getattr(self, each.name) for each in fields(self)}), ()
@@ -42,21 +33,10 @@ class LoadedMixed(Mixed):
     def posterior(self, theta: Floats) -> Any:
         return self.given_data
 
-    def main_information(self, theta: Floats) -> Floats | None:
-        """Less its value at the estimate, since only its differences are used."""
-        if self.information_slopes is None:
-            return None
-        return np.tensordot((theta - self.point)[self.parameters.main_size :], self.information_slopes, 1)
-
 
 def stored_effects(estimate: Estimate, latent: Mixed) -> Section:
     structure = latent.structure
-    stored: Section = {
-        "reml": latent.reml,
-        "nodes": latent.nodes,
-        "information_slopes": numbers(_information_slopes(estimate)) if latent.is_linear else None,
-        "terms": [],
-    }
+    stored: Section = {"reml": latent.reml, "nodes": latent.nodes, "terms": []}
     if not structure.terms:
         return stored
     posterior, names = latent.posterior(estimate.theta), _groups(structure)
@@ -82,16 +62,6 @@ def stored_effects(estimate: Estimate, latent: Mixed) -> Section:
     return stored
 
 
-def _information_slopes(estimate: Estimate) -> Floats:
-    theta, size, at = estimate.theta, estimate.main_size, estimate.likelihood.main_information
-    errors = np.sqrt(estimate.optimum.space.inverse(estimate.information).diagonal().clip(0, 1))
-    slopes = np.zeros((len(theta) - size, size, size))
-    for k in np.flatnonzero(errors[size:]).tolist():
-        step = np.eye(1, len(theta), size + k)[0] * (length := _STEP * errors[size + k])
-        slopes[k] = (np.asarray(at(theta + step)) - at(theta - step)) / (2 * length)
-    return slopes
-
-
 def _groups(structure: Structure) -> list[str]:
     return [terms[0].group for terms in structure.by_factor]
 
@@ -108,17 +78,9 @@ def read_effects(stored: Section, regression: Regression, theta: Floats) -> Load
     )
     written = [[term.group, [term.prefix + name for name in term.names]] for term in structure.terms]
     require(written == [[each["group"], each["effects"]] for each in stored["terms"]], "it lists other random effects")
-    plain, size = Mixed(regression, structure, stored["reml"]), regression.parameters.main_size
-    slopes = stored["information_slopes"]
-    return LoadedMixed(
-        regression,
-        structure,
-        stored["reml"],
-        nodes=stored["nodes"],
-        given_data=_read_posterior(stored, structure, plain.in_cholesky(theta)) if structure.terms else None,
-        point=theta,
-        information_slopes=array(slopes, len(theta) - size, size, size) if plain.is_linear else None,
-    )
+    in_cholesky = Mixed(regression, structure, stored["reml"]).in_cholesky(theta)
+    posterior = _read_posterior(stored, structure, in_cholesky) if structure.terms else None
+    return LoadedMixed(regression, structure, stored["reml"], nodes=stored["nodes"], given_data=posterior)
 
 
 def _read_posterior(stored: Section, structure: Structure, in_cholesky: Floats) -> Posterior:

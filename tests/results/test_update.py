@@ -24,6 +24,8 @@ SMALL = CREDIT[["Balance", "Limit", "Age", "Student"]].rename(columns={"Balance"
         ("y + 1 ~ a + offset(a)", "log(.) ~ . - offset(a)", "log(y + 1) ~ a"),
         ("`b c` ~ (a > 3000)", ". ~ . * Student", "`b c` ~ (a > 3000) + Student + (a > 3000):Student"),
         ("y ~ a", "a ~ y", "a ~ y"),
+        ("y ~ a | Student", ". ~ . + `b c`", "y ~ a + `b c` | Student"),
+        ("y ~ a | Student", ". ~ . | . - Student", "y ~ a"),
     ],
 )
 def test_formulas(old, change, new):
@@ -66,6 +68,16 @@ def test_a_curve_keeps_the_starts_that_it_still_needs():
     assert fit.update(". ~ . + w * Age", start={**fit.coef, "w": 0}).formula == "Rating ~ (p + q * Limit^r) + w * Age"
     assert fit.update(". ~ q * Limit^r").coef.index.tolist() == ["q", "r"]
     assert "q.Student[T.Yes]" in fit.update("q ~ Student").coef
+
+
+def test_a_line_can_become_a_curve():
+    assert lr.ols("Rating ~ Limit", CREDIT).update(". ~ q * Limit^r", start={"q": 0.1, "r": 1}).coef.size == 2
+
+
+@pytest.mark.parametrize("term", ["A", "poly(a, 3)", "a:Student", "(1 | Student)"])
+def test_only_a_term_that_is_there_can_be_removed(term):
+    with pytest.raises(lr.DataError, match=r"not among the terms: poly\(a, 2\) \+ Student"):
+        lr.ols("y ~ poly(a, 2) + Student", SMALL).update(f". ~ . - {term}")
 
 
 def test_chosen_and_pickled_fits():

@@ -181,6 +181,15 @@ def test_what_needs_rows_says_so(kind):
             needs_rows()
 
 
+@pytest.mark.filterwarnings("ignore:The maximum is on the boundary")
+def test_a_column_far_from_zero_loses_nothing(path):
+    table = DATA.assign(stamp=1.7e9 + 1000 * DATA.z)
+    for fit in (lr.ols("y ~ poly(year, 3, raw=TRUE) + stamp", table), lr.fit("y ~ stamp + (stamp | g)", table)):
+        fit.save(path)
+        pd.testing.assert_frame_equal(lr.load(path).table(), fit.table(), rtol=1e-9)
+        np.testing.assert_allclose(lr.load(path).predict_interval(table), fit.predict_interval(table), atol=1e-6)
+
+
 def test_a_loaded_linear_model_has_every_test(path):
     loaded = lr.load(path)
     pd.testing.assert_frame_equal(loaded.anova(), FIT.anova())

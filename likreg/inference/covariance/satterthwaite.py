@@ -34,9 +34,11 @@ class Satterthwaite(Covariance):
         return "t(Satterthwaite)"
 
     @cached_property
-    def _changes(self) -> Floats:
+    def changes(self) -> Floats:
         """How the coefficients' covariance moves with each of the variances' independent errors, (m, p, p)."""
         estimate, size = self.estimate, self.estimate.main_size
+        if estimate.known_changes is not None:
+            return estimate.known_changes
         space, own, changes = estimate.optimum.space, self.matrix[:size, :size], []
         others = space.kept[space.kept >= size]
         if len(others):
@@ -49,12 +51,12 @@ class Satterthwaite(Covariance):
 
     def df_of(self, jacobian: Floats) -> Floats:
         """A function of the variances alone has the reference z."""
-        return _df(self.matrix, self._changes, jacobian)
+        return _df(self.matrix, self.changes, jacobian)
 
     def critical_values(self, level: float, predictor: Predictor) -> Callable[[Rows], Array]:
         if not predictor.parameter.main:
             return lambda rows: critical_value(level)
-        matrix, changes = self.matrix[predictor.span, predictor.span], self._changes
+        matrix, changes = self.matrix[predictor.span, predictor.span], self.changes
         return lambda rows: critical_value(level, _df(matrix, changes, predictor.columns(rows)))
 
     def joint_df(self, jacobian: Floats, count: int) -> float:
