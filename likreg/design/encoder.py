@@ -86,8 +86,9 @@ class FormulaEncoder:
         matrices = tuple(matrix_of(design, frame, self.state, self.n_rows) for design in self.designs)
         offsets = tuple(offset(design.offsets) for design in self.designs)
         grouped = tuple(each.encode(frame, self.state, self.n_rows) for each in self.grouped)
-        is_sampled = self.sampling_mean and spec.sampling in frame.variables
-        freq = frame.number(spec.sampling) / self.sampling_mean if is_sampled else frame.freq
+        freq = frame.freq
+        if self.sampling_mean and spec.sampling in frame.variables:
+            freq = frame.number(spec.sampling) / self.sampling_mean
         absorbed = tuple(each.encode(frame, self.state) for each in self.absorbed)
         return Rows(
             y,

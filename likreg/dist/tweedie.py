@@ -76,7 +76,7 @@ def _log_series(log_count: Array, shape: Array) -> Array:
     is_integral = (size > _CLEAR) & (count > _SMOOTH**2 * (1 + shape))
     # The integral's nodes move with the parameters, so that its derivatives do not cancel either.
     log_spacing = -(log_count + log1p(shape)) / 2 - math.log(_PER_SD)
-    excess = (k - _BEFORE) * jnp.exp(jnp.where(is_integral, log_spacing, -jnp.inf))
+    excess: Array = (k - _BEFORE) * jnp.exp(jnp.where(is_integral, log_spacing, -jnp.inf))
     excess = jnp.where(is_inside := excess > -0.999, excess, 0.0)
     whole = k + jax.lax.stop_gradient(jnp.maximum(jnp.round(count) - _BEFORE, 1))
     j = jnp.where(is_integral, count * (1 + excess), whole)

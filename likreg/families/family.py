@@ -239,8 +239,6 @@ class Family(Distribution, Support, GlmTraits):
         """The function of that name, or an error that says that `purpose` needs it and how to add it."""
         if (function := getattr(self, name)) is not None:
             return function
-        if name == "sample":
-            self.require_censoring_times(purpose, "The pairs bootstrap, which resamples rows, does without them.")
         missing = f"{purpose[:1].upper()}{purpose[1:]} needs the family's {name}, and {self.name} has none."
         if self.quasi:
             raise LikregError(f"{missing} A quasi family states only a mean and a variance, not a distribution.")

@@ -13,6 +13,7 @@ from likreg.design.block import Rows
 from likreg.errors import LikregError
 from likreg.families.freezing import same_density
 from likreg.families.probing import with_known_atoms
+from likreg.formula.survival import ENTRY
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.column_space import ColumnSpace
 from likreg.likelihood.regression.model import Regression
@@ -35,14 +36,16 @@ def pair(small: Likelihood, large: Likelihood) -> Pairing:
 
 
 def point_masses(likelihood: Likelihood) -> Callable[[Rows], Floats] | None:
-    """For some rows, (2, n): which contribute a probability, and how far censoring moves each. None if unknown."""
+    """For some rows, (2, n): which contribute a probability, and each one's censoring or entry. None if unknown."""
     if likelihood.family is None or likelihood.family.quasi or (family := with_known_atoms(likelihood.family)) is None:
         return None
 
     def of_rows(rows: Rows) -> Floats:
         y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
         seen = y if family.censored_value is None else family.censored_value(y, **columns)
-        return np.array(np.broadcast_arrays(family.is_atom(y, columns) | np.isnan(y), y - seen), float)
+        return np.array(
+            np.broadcast_arrays(family.is_atom(y, columns) | np.isnan(y), y - seen + columns.get(ENTRY, 0)), float
+        )
 
     return of_rows
 
@@ -177,7 +180,7 @@ class _Regressions(Pairing):
             )
         row_for_row = one.source.n_rows == other.source.n_rows == one.nobs
         same = self._agree(ours, theirs) if row_for_row else _same(*totals)
-        return None if same else "different censoring, or point masses on different observations"
+        return None if same else "different censoring or entry, or point masses on different observations"
 
     def have_other_weights(self) -> bool:
         def weights(rows: Rows) -> Floats:

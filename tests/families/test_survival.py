@@ -123,6 +123,7 @@ def test_unseen_censoring_times_are_not_guessed(fit, placeholder):
     for needs_them in (
         unseen.simulate,
         lambda: unseen.bootstrap(10, "parametric"),
+        lambda: lr.study({"ML": unseen}, np.ones((2, 120)), truth={"x": 0}),
         lambda: unseen.with_cov("expected"),
         lambda: unseen.predict(observed=True),
     ):
@@ -182,6 +183,20 @@ def test_a_kink_is_found_among_many_censored_rows():
     data = {"time": np.minimum(time, end), "event": (time < end) & (np.arange(400) < 398)}
     with pytest.warns(lr.LikregWarning, match="The data are sparse"):
         assert "Powell's kernel sandwich" in str(lr.fit("Surv(time, event) ~ 1", data, "laplace"))
+
+
+def test_fits_with_other_entries_are_not_compared(fit):
+    assert "different censoring or entry" in lr.compare(fit, lr.fit(LATE, DATA, "weibull")).notes[1]
+    assert len(lr.compare(fit, lr.fit(LATE, DATA.assign(entry=0), "weibull")).notes) == 1
+
+
+def test_a_study_draws_whole_tables(fit):
+    def draw(rng):
+        time, end = np.exp(3 + 0.4 * DATA.x) * rng.weibull(1.5, 120), rng.uniform(5, 70, 120)
+        return DATA.assign(time=np.minimum(time, end), event=time < end)
+
+    found = lr.study({"ML": fit}, draw, truth={"x": 0.4}, reps=300, seed=1).table().iloc[0]
+    assert 0.91 < found.coverage < 0.98
 
 
 def test_keywords_are_rs(fit):

@@ -43,6 +43,9 @@ def with_counts(likelihood: Regression, counts: Floats) -> Regression:
 
 
 def ungrouped(likelihood: Regression) -> Regression:
+    likelihood.family.require_censoring_times(
+        "Drawing responses", "The pairs bootstrap, which resamples rows, needs none."
+    )
     if (rows := likelihood.rows()).freq is None:
         return likelihood
     likelihood.require_unweighted("Drawing responses", "The pairs bootstrap keeps each row's weight.")
