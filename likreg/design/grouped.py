@@ -10,6 +10,7 @@ import pandas as pd
 
 from likreg.design.block import UNKNOWN, UNSEEN, Grouped
 from likreg.design.contrasts import Design, build
+from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate
 from likreg.formula.groups import GroupedTerm, Grouping
 from likreg.numerics.arrays import Array
@@ -98,7 +99,10 @@ def _order(levels: pd.Index) -> Array:
 def _factorised(grouping: Grouping, frame: Frame, state: State) -> tuple[Array, pd.Index]:
     """Each row's place among the levels that are present, or -1 for a missing value, and those levels."""
     if grouping not in frame.computed:
-        each = [_one_column(evaluate(node, frame, state)) for node in grouping]
+        columns = [evaluate(node, frame, state) for node in grouping]
+        if wide := [node for node, column in zip(grouping, columns, strict=True) if getattr(column, "ndim", 1) > 1]:
+            raise DataError(f"{wide[0].label} has several columns, so it cannot name groups.")
+        each = list(map(_one_column, columns))
         codes, levels = each[0]
         for more, values in each[1:]:
             cells = np.where((codes < 0) | (more < 0), -1, codes * len(values) + more)
