@@ -125,7 +125,7 @@ def _spline(
     notes = [shown.note]
     if with_residuals and np.isfinite(partial := columns(x) @ coef + residuals).any():
         scatter(ax, x, partial, _GREY)
-        notes.append(_fit_view(ax, partial[np.isfinite(partial)], curve - half, curve + half))
+        notes.append(_fit_view(ax, partial[np.isfinite(partial)], curve - half, curve + half, is_centred))
     low, high = ax.get_ylim()
     ax.set_ylim(low - 0.03 * (high - low), high)
     marks = np.unique(x)
@@ -135,9 +135,10 @@ def _spline(
         footnote(ax, " ".join(filter(None, notes)))
 
 
-def _fit_view(ax: Axes, partial: Floats, lower: Floats, upper: Floats) -> str:
+def _fit_view(ax: Axes, partial: Floats, lower: Floats, upper: Floats, is_centred: bool) -> str:
     """Leave out residuals so far that the curve could not be seen, as those of rare events are, and say so."""
-    low, high = np.quantile(partial, [_IN_VIEW, 1 - _IN_VIEW])
+    share = _IN_VIEW * (1 if is_centred else 10)  # a multiplier near zero magnifies a residual
+    low, high = np.quantile(partial, [share, 1 - share])
     low, high = min(low, lower.min()), max(high, upper.max())
     inside = partial[np.abs(partial - (low + high) / 2) <= high - low]
     low, high = min(inside.min(), low), max(inside.max(), high)
