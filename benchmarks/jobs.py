@@ -24,6 +24,7 @@ from absorbed import absorbed_jobs
 from mixed import mixed_jobs
 from protocol import Job, Timed, Way
 from scipy.optimize import curve_fit
+from smooths import smooth_jobs
 from survival import survival_jobs
 
 import likreg as lr
@@ -396,5 +397,6 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Bootstrap, 1,000 refits of a costly mle": lambda: refits("mle", 1000),
     }.items()
     yield from mixed_jobs().items()
+    yield from smooth_jobs()
     yield from absorbed_jobs().items()
     yield from survival_jobs().items()

@@ -69,7 +69,7 @@ def _against(peer: str, family: str) -> Job:
     return Job(3, partial(_likreg, table, family), {peer: partial(_mgcv_rust, table, family)}, 0.1)
 
 
-def jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
+def smooth_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
     for family in ("normal", "poisson"):
         for peer in ["mgcv-rust", *["bam"] * bool(shutil.which("Rscript"))]:
             yield f"Four smooths, {family}, 200,000 rows, against {peer}", partial(_against, peer, family)

@@ -125,6 +125,8 @@ def _record(fit: lr.Fit) -> dict[str, Any]:
     record = {"params": fit.table().to_dict("index")}
     record |= {name: getattr(fit, name, None) for name in ("loglik", "nobs", "aic", "bic", "df_resid")}
     record |= {name: getattr(fit, name) for name in ("r2", "r2_adj", "s2") if fit._estimate.is_linear}
+    if fit._estimate.likelihood.smoothed is not None:
+        record["smooths"] = fit.smooths().to_dict("index")
     return record | {
         "n_dropped": fit._estimate.likelihood.as_regression("A count of rows").data.n_dropped,
         "covariance": fit._covariance.label,

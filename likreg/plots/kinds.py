@@ -41,6 +41,8 @@ def plot(fit: Fit, kind: str | None, ax: Any, options: dict[str, Any]) -> Figure
 
 def _default(fit: Fit, ax: Any, options: dict[str, Any]) -> str:
     likelihood = fit._estimate.likelihood
+    if likelihood.smoothed and not options and ax is None and len(likelihood.smoothed.each) <= smooths.MAX_PANELS:
+        return "smooths"
     if "param" in options or (likelihood.family is None and not fit._covariance.robust):
         return "profile"
     if (family := likelihood.family) is None or (regression := likelihood.as_regression("A plot")).source.rows is None:
