@@ -66,6 +66,7 @@ class Matrix:
     dense: Array
     indicators: tuple[Indicator, ...] = ()
     watch: Watch | None = None
+    is_formed = True  # whether `dense` is stored, and so costs nothing to read
 
     def __len__(self) -> int:
         return len(self.dense)

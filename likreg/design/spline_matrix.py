@@ -14,7 +14,7 @@ from likreg.formula.penalised_splines import cubics, power_sums
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.threads import BLOCK_SIZES
 
-_CELLS = 230_000  # formed at once: under 2 MB, which stays in the cache
+_CELLS = 160_000  # formed at once: 1.3 MB, which stays in the cache
 _FEWEST_ROWS = 1024  # formed at once, however wide they are
 
 
@@ -79,6 +79,7 @@ class SplineColumns:
 class SplineMatrix(Matrix):
     """The `Matrix` of the columns `plain`, and then of `splines`. Reading `dense` forms them in all its rows."""
 
+    is_formed = False
     plain: Matrix
     splines: tuple[SplineColumns, ...]
 
@@ -147,8 +148,7 @@ class SplineMatrix(Matrix):
         for some, run in self._runs():
             own = None if weights is None else weights[some]
             if is_rooted:  # the weights cost nothing more while the columns are formed
-                rooted = run._formed(1.0 if own is None else np.sqrt(own))
-                total = total + rooted.T.dot(rooted)
+                total = total + Matrix(run._formed(1.0 if own is None else np.sqrt(own))).gram()
             else:
                 right = None if other is None or is_own else Matrix((part := other[some]).dense, part.indicators)
                 total = total + Matrix(run.dense, run.indicators).gram(own, right)

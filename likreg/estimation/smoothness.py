@@ -18,6 +18,7 @@ import numpy as np
 from likreg.families.links import as_domain
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.latent.integral import symmetrised
 from likreg.likelihood.parameters import MAX_LINK_STEP, Linked, ParameterMap
 from likreg.likelihood.protocol import Folded, Likelihood, Unfolding
 from likreg.likelihood.smooths.conditional import Conditional
@@ -223,10 +224,7 @@ class Criterion(Unfolding):
             step = _STEP * self._known[2][k]
             information[k] = (at.score - self._at(theta + step * np.eye(1, len(theta), k)[0])[0].score) / step
             self.last = last
-        # Each mixed derivative comes from the coordinate with the less information, whose score has less rounding.
-        noise = np.abs(information.diagonal()) * self._known[2] ** 2 + 1e-300
-        weighted = information * (noise[:, None] / (noise + noise[:, None]))
-        return at._replace(information=weighted + weighted.T)
+        return at._replace(information=symmetrised(information, np.abs(information.diagonal()) * self._known[2] ** 2))
 
     @property
     def is_unimodal(self) -> bool:
@@ -236,8 +234,7 @@ class Criterion(Unfolding):
     # As an `Unfolding`
 
     def starts(self, theta: Floats) -> Iterator[Floats]:
-        marginal = self.conditional.marginal
-        yield theta if marginal is None else np.append(theta[: self.size], theta[self.size :])
+        yield theta
 
     def folded(self, theta: Floats, precisions: Floats) -> Folded:
         size, more, n_labels = self.size, len(theta) - self.size, len(self.model.parameters.labels)

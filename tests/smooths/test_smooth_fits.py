@@ -32,8 +32,8 @@ def many():
     rng, n = np.random.default_rng(0), 75_000
     x, z, w = rng.random((3, n))
     f = rng.integers(20, size=n)
-    eta = np.sin(6 * x) + (f % 2) * z**2 + w * np.cos(3 * x) + f / 40
-    columns = {"x": x, "z": z, "w": w, "f": pd.Categorical(f), "odd": f % 2 == 1, "time": 1.7e9 + rng.random(n)}
+    eta = np.sin(g := rng.integers(50, size=n)) / 4 + np.sin(6 * x) + (f % 2) * z**2 + w * np.cos(3 * x) + f / 40
+    columns = {"x": x, "z": z, "w": w, "g": g, "f": pd.Categorical(f), "odd": f % 2 == 1, "time": 1.7e9 + rng.random(n)}
     return pd.DataFrame(columns | {"y": rng.normal(eta), "count": rng.negative_binomial(5, 5 / (5 + np.exp(eta)))})
 
 
@@ -103,14 +103,14 @@ def test_boundaries_of_other_parameters_are_named():
 
 
 def test_stored_pieces_give_the_fit_of_formed_columns(many, monkeypatch):
-    formula = "y ~ f + time + s(x) + s(z, by=odd, bs='ps') + s(x, by=w, bs='cc', k=6) + ridge(w, I(w^2))"
+    formula = "y ~ f + time + (1 | g) + s(x) + s(z, by=odd, bs='ps') + s(x, by=w, bs='cc', k=6) + ridge(w, I(w^2))"
     stored = lr.fit(formula, many)
-    figures = stored.effects("x").iloc[0, :2], stored.with_cov("HC1").se, stored.influence().leverage[:50]
+    figures = stored.effects("x").iloc[0, :2], stored.with_cov("HC1").se, stored.random_effects().estimate
     monkeypatch.setattr(storage, "_FORMED_ROWS", len(many))
     formed = lr.fit(formula, many)
     same(stored, formed, many[:50])
     assert_allclose(stored.smooths(), formed.smooths(), rtol=1e-4)
-    others = formed.effects("x").iloc[0, :2], formed.with_cov("HC1").se, formed.influence().leverage[:50]
+    others = formed.effects("x").iloc[0, :2], formed.with_cov("HC1").se, formed.random_effects().estimate
     assert_allclose(np.concatenate(figures), np.concatenate(others), rtol=1e-5)
 
 

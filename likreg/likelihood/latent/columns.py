@@ -117,8 +117,20 @@ def _by_rows(dense: Floats) -> bool:
     return dense.flags.c_contiguous and len(dense) > BLOCK_SIZES[0]
 
 
+def _level_sums_by_block(predictor: Linear, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
+    """`_level_sums` for columns that are formed when they are read, as a smooth's are."""
+    total, step = np.zeros((count, predictor.transform.shape[1])), BLOCK_SIZES[-1]
+    for some in (slice(start, start + step) for start in range(0, len(rows), step)):
+        present, own = np.unique(codes[some], return_inverse=True)
+        sums = predictor.group_sums(rows[some], weights[some], own, len(present))
+        total[present] += sums if isinstance(sums, np.ndarray) else sums.toarray()
+    return total
+
+
 def _level_sums(predictor: Predictor, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
     """`group_sums`, dense. Whole columns are summed where they lie, as a sparse product would first copy them."""
+    if isinstance(predictor, Linear) and not predictor.matrix(rows).is_formed:
+        return _level_sums_by_block(predictor, rows, weights, codes, count)
     if not isinstance(predictor, Linear) or (matrix := predictor.matrix(rows)).indicators or _by_rows(matrix.dense):
         sums = predictor.group_sums(rows, weights, codes, count)
         return sums if isinstance(sums, np.ndarray) else sums.toarray()
