@@ -3,6 +3,9 @@
 The first factor is eliminated in the same way. What remains, S, is solved by conjugate gradients (Hestenes and
 Stiefel, 1952) with its own diagonal as the preconditioner. That takes few steps where many rows link the levels. Where
 only long chains do, it takes many, but a sparse factor of S then has little fill, and takes the diagonal's place.
+
+Holding a redundant level at zero would give S a small eigenvalue, and each costs many steps. So the preconditioner
+lets those levels move too, and then takes them back to zero along the null directions of Z.
 """
 
 from __future__ import annotations
@@ -10,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations, count, pairwise, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -61,13 +64,41 @@ class Crossing:
         return labels
 
 
+class Redundancy(NamedTuple):
+    """Redundant `levels`, counted from the second factor, with a null direction of S that is one at each alone."""
+
+    levels: Array
+    directions: Any
+
+
 class Crossings:
-    """The `Crossing` of each pair of factors f < g, in `each`. `has_chains` records that the diagonal was too weak."""
+    """What the rows' levels alone say of S.
+
+    Attributes:
+        each: The `Crossing` of each pair of factors f < g.
+        redundancies: Each set of connected levels has one for each later factor. None moves an earlier one's levels.
+        has_chains: Whether the diagonal has proved too weak a preconditioner.
+    """
 
     def __init__(self, codes: Sequence[Array], counts: Sequence[int]) -> None:
         pairs = combinations(range(len(codes)), 2)
         self.each = {(f, g): Crossing(codes[f], codes[g], (counts[f], counts[g])) for f, g in pairs}
         self.counts, self.has_chains = list(counts), False
+        self.redundancies = [self._of_components(g) for g in range(len(codes) - 1, 0, -1)]
+
+    def _of_components(self, g: int) -> Redundancy:
+        """With the earlier factor that splits g most: its effects in one set can fall as those of g rise."""
+        starts = np.cumsum([0, 0, *self.counts[1:]])
+        f = max(range(g), key=lambda f: self.each[f, g].components.max())
+        cells = self.each[f, g]
+        sets, firsts = cells.components, np.unique(cells.components, return_index=True)[1]
+        own = np.flatnonzero(np.diff(cells.starts) * f)  # the first factor's are eliminated
+        levels = np.append(starts[g] + np.arange(len(sets)), starts[f] + own)
+        signs, which = (
+            np.repeat([1.0, -1.0], [len(sets), len(own)]),
+            np.append(sets, sets[cells.columns[cells.starts[own]]]),
+        )
+        return Redundancy(starts[g] + firsts, sparse.csr_array((signs, (levels, which)), (starts[-1], len(firsts))))
 
 
 class SchurIteration:
@@ -77,14 +108,19 @@ class SchurIteration:
         crossings: Of two or more factors.
         weights: The diagonal of W; None for ones.
         diagonal: That of H.
+        is_held: The levels whose effects stay at zero.
     """
 
-    def __init__(self, crossings: Crossings, weights: Floats | None, diagonal: Floats) -> None:
+    def __init__(self, crossings: Crossings, weights: Floats | None, diagonal: Floats, is_held: Array) -> None:
         self.crossings, first = crossings, crossings.counts[0]
         tables = {pair: each.table(weights) for pair, each in crossings.each.items()}
         later = range(1, len(crossings.counts))
         border = tables[0, 1] if len(later) == 1 else sparse.hstack([tables[0, g] for g in later], format="csr")
-        self._root, widths = diagonal[:first, None] ** -0.5, np.diff(border.indptr)
+        self._root, widths = (
+            np.where(is_held[:first], np.inf, diagonal[:first])[:, None] ** -0.5,
+            np.diff(border.indptr),
+        )
+        self._is_free = ~is_held[first:, None]
         border.data *= np.repeat(self._root[:, 0], widths)
         self._rest = sparse.diags_array(diagonal[first:], format="csr")
         if len(later) > 1:
@@ -95,8 +131,8 @@ class SchurIteration:
         ends = np.linspace(0, first, 1 + (THREADS if border.nnz > 4 * BLOCK_SIZES[-1] else 1)).astype(int)
         self._parts = [(slice(*pair), _some_rows(border, *pair)) for pair in pairwise(ends.tolist())]
         left = diagonal[first:] - np.bincount(border.indices, border.data**2, len(diagonal) - first)
-        self._diagonal = np.maximum(left, _RIDGE * diagonal[first:])[:, None]
-        self.is_definite = bool((diagonal > 0).all() and (left > -_RIDGE * diagonal[first:]).all())
+        self._diagonal = np.where(diagonal[first:] > 0, np.maximum(left, _RIDGE * diagonal[first:]), np.inf)[:, None]
+        self.is_definite = bool((is_held[first:] | (left > -_RIDGE * diagonal[first:])).all())
 
     @cached_property
     def _schur(self) -> Any:
@@ -114,7 +150,9 @@ class SchurIteration:
         solution = np.empty(right.shape)
         np.multiply(right[:first], self._root, out=solution[:first])
         rest = right[first:] - sum(in_parallel(lambda part: part[1].T @ solution[part[0]], self._parts))
-        solution[first:] = rest = self.solve_schur(rest, tolerance, None if guess is None else guess[first:])
+        solution[first:] = rest = self.solve_schur(
+            rest, tolerance, None if guess is None else guess[first:] * self._is_free
+        )
 
         def substitute(part: tuple[slice, Any]) -> None:
             solution[part[0]] -= part[1] @ rest
@@ -151,14 +189,27 @@ class SchurIteration:
         return float(np.square(np.maximum(places - firsts, 0), dtype=float).sum()) / 20
 
     def _by_diagonal(self, columns: Floats) -> Floats:
-        return columns / self._diagonal
+        columns, redundancies = columns * self._is_free, self._redundancies
+        for levels, _, transposed in redundancies[::-1]:
+            columns[levels] -= transposed @ columns
+        columns /= self._diagonal
+        for levels, directions, _ in redundancies:
+            columns -= directions @ columns[levels]
+        return columns * self._is_free
+
+    @cached_property
+    def _redundancies(self) -> list[tuple[Array, Any, Any]]:
+        return [(levels, directions, directions.T) for levels, directions in self.crossings.redundancies]
 
     @cached_property
     def _by_factor(self) -> Callable[[Floats], Floats]:
         from scipy.sparse.linalg import splu
 
-        ridged = (self._schur + sparse.diags_array(_RIDGE * self._rest.diagonal())).tocsc()
-        return splu(ridged, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+        free = sparse.diags_array(1.0 * self._is_free[:, 0])
+        ridge = sparse.diags_array(np.where(self._is_free[:, 0], _RIDGE * self._rest.diagonal(), 1.0))
+        options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+        factor = splu((free @ self._schur @ free + ridge).tocsc(), "MMD_AT_PLUS_A", **options)
+        return lambda columns: factor.solve(columns * self._is_free)
 
 
 def _some_rows(matrix: Any, low: int, high: int) -> Any:

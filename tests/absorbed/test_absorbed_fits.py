@@ -11,6 +11,7 @@ import pytest
 import likreg as lr
 from likreg.cli import main
 from likreg.likelihood.absorbed import factors
+from likreg.numerics import schur_iteration
 
 
 def close(got, want, rtol=1e-6, atol=1e-9):
@@ -368,3 +369,18 @@ def test_the_command_line(tmp_path, capsys):
     want = lr.ols("y ~ x | g", DATA).with_cov("cluster", by="region")
     printed = capsys.readouterr().out
     assert "Absorbed: g (12)" in printed and f"{want.se['x']:.5g}" in printed and "\nregion" not in printed
+
+
+def test_many_redundant_levels_do_not_slow_the_iteration(monkeypatch):
+    monkeypatch.setattr(factors, "_FEW_LEVELS", 0)
+    monkeypatch.setattr(schur_iteration, "_STEPS", 40)
+    monkeypatch.setattr(schur_iteration, "_MOST_STEPS", 40)
+    rng, (i, j, t) = np.random.default_rng(0), np.indices((20, 20, 6)).reshape(3, -1)
+    x = rng.normal(size=len(i))
+    trade = pd.DataFrame({"i": i, "j": j, "t": t, "x": x, "y": rng.poisson(np.exp(3 + 0.3 * x + np.sin(i * j + t)))})
+    fit = lr.fit("y ~ x | i:j + i:t + j:t", trade, "poisson")
+    assert fit.df_resid == 19 * 19 * 5 - 1 and not fit._estimate.likelihood.factors.crossings.has_chains
+    residuals = fit.residuals()
+    for by in (["i", "j"], ["i", "t"], ["j", "t"]):  # the likelihood's equations
+        close(residuals.groupby([trade[name] for name in by]).sum(), 0, atol=1e-7)
+    close(residuals @ x, 0, atol=1e-6)

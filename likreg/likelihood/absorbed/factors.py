@@ -19,7 +19,7 @@ from likreg.likelihood.latent.columns import Effect, EffectColumns
 from likreg.limits import MAX_CROSSED
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import BlockCholesky
-from likreg.numerics.schur_iteration import Crossings, SchurIteration
+from likreg.numerics.schur_iteration import Crossings, Redundancy, SchurIteration
 from likreg.numerics.threads import BLOCK_SIZES, in_parallel
 
 EXACT = 1e-12  # the tolerance of a solve whose error must be no more than rounding
@@ -87,25 +87,28 @@ class Factors:
 
     @cached_property
     def is_redundant(self) -> Array:
-        """Levels whose dummies the others span. Each set of levels that rows connect has one for each later factor."""
-        redundant = ~self.is_present
-        for g, span in enumerate(self.spans[1:], 1):
-            sets = [np.unique(self.crossings.each[f, g].components, return_index=True)[1] for f in range(g)]
-            redundant[span.start + max(sets, key=len)] = True
-        count = 2
-        while len(self.codes) > 2 and len(found := self._null_pivots(redundant, count)):
-            redundant[found], count = True, min(4 * count, _MOST_PROBES)
+        """Levels whose dummies the others span."""
+        redundant, first, count = ~self.is_present, self.counts[0], 2
+        for each in self.crossings.redundancies:
+            redundant[first + each.levels] = True
+        is_open = len(self.codes) > 2  # pairs of factors tell all only if there is one pair
+        while is_open and len((found := self._probed(redundant, count)).levels):
+            self.crossings.redundancies.append(found)
+            redundant[first + found.levels] = True
+            is_open, count = len(found.levels) > count - 2, min(4 * count, _MOST_PROBES)
         return redundant
 
-    def _null_pivots(self, redundant: Array, count: int) -> Array:
+    def _probed(self, redundant: Array, count: int) -> Redundancy:
         """More redundant levels, as among age, period and cohort. A solve returns a random vector but for those."""
-        solver, first = SchurIteration(self.crossings, None, self.sums(None) + _HELD * redundant), self.counts[0]
-        probes = np.random.default_rng(count).normal(size=(self.size - first, count)) * ~redundant[first:, None]
+        solver, first = SchurIteration(self.crossings, None, self.sums(None), redundant), self.counts[0]
+        probes = np.random.default_rng([count, redundant.sum()]).normal(size=(self.size - first, count))
+        probes[redundant[first:]] = 0
         null = probes - solver.solve_schur(solver.schur_times(probes), EXACT)
         if not np.isfinite(null).all():
             raise ConvergenceError("The absorbed factors are too weakly connected to count their redundant levels.")
         triangle, order = linalg.qr(null.T, mode="r", pivoting=True)
-        return first + order[: (np.abs(triangle.diagonal()) > _REDUNDANT).sum()]
+        levels = order[: (np.abs(triangle.diagonal()) > _REDUNDANT).sum()]
+        return Redundancy(levels, null @ np.linalg.pinv(null[levels]))
 
     @cached_property
     def is_held(self) -> Array:
@@ -178,9 +181,11 @@ class Normal:
         q, first = 1 if weights is None else len(weights), factors.counts[0]
         self.factors, self.cholesky, self._iteration = factors, None, None
         diagonal = np.array([factors.sums(None if weights is None else weights[j, j]) for j in range(q)])
-        penalty = _HELD * ((factors.is_held if held is None else held) | (np.abs(diagonal) <= least))
+        is_held = (factors.is_held if held is None else held) | (np.abs(diagonal) <= least)
+        penalty = np.zeros(diagonal.shape)
         penalty[:, first if q == 1 else 0 :] += ridge * diagonal[:, first if q == 1 else 0 :]
-        self._diagonal = diagonal + penalty
+        diagonal, penalty = diagonal + penalty, penalty + _HELD * is_held
+        self._diagonal = np.where(is_held, np.inf, diagonal)
         self.is_definite = bool((self._diagonal > 0).all())
         is_dense |= q > 1 or (0 < factors.size - first <= _FEW_LEVELS and factors.n_rows <= _FEW_ROWS)
         if self.is_definite and is_dense:
@@ -192,7 +197,7 @@ class Normal:
             self.is_definite = not np.isnan(self.cholesky.logdet)
         elif self.is_definite and len(factors.codes) > 1:
             self._iteration = SchurIteration(
-                factors.crossings, None if weights is None else weights[0, 0], self._diagonal[0]
+                factors.crossings, None if weights is None else weights[0, 0], diagonal[0], is_held[0]
             )
             self.is_definite = self._iteration.is_definite
 
