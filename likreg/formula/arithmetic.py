@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import operator
 import sys
 from collections.abc import Callable, Collection, Sequence
@@ -110,7 +111,7 @@ def _backward(tree: Tree, found: tuple[Array, list[Any]], weight: Array, slopes:
     """Add to `slopes` the derivatives through this tree, in whose value the whole has the derivative `weight`."""
     (name, *operands), (result, inner) = tree, found
     if name == "parameter":
-        weight = np.where(np.isnan(weight), 0, weight) if np.isnan(weight.min(initial=0)) else weight
+        weight = np.where(np.isnan(weight), 0, weight) if _has_nan(weight) else weight
         slopes[operands[0]] = slopes[operands[0]] + weight if operands[0] in slopes else weight
     elif name not in _STEPS:
         for k, operand in enumerate(operands):
@@ -120,6 +121,11 @@ def _backward(tree: Tree, found: tuple[Array, list[Any]], weight: Array, slopes:
                 _backward(operand, inner[k], total, slopes)
 
 
+def _has_nan(values: Array) -> bool:
+    return math.isnan(np.vdot(values, values))  # the quickest pass that there is
+
+
+@functools.lru_cache(maxsize=1024)
 def _has_parameter(tree: Tree) -> bool:
     return tree[0] == "parameter" or (tree[0] not in _LEAVES and any(map(_has_parameter, tree[1:])))
 

@@ -21,6 +21,7 @@ _cores_claimed, _blas_limited = threading.Lock(), threading.Lock()
 _this_thread = threading.local()
 # Few sizes, since JAX compiles for each. No longer, since JAX hands a column over 100 kB to another thread to copy.
 BLOCK_SIZES = (512, 4096, 12288)
+_WORTH_THREADS = 500_000  # cells that a pass reads
 
 
 @functools.cache
@@ -69,9 +70,20 @@ def claimed_cores() -> Iterator[bool]:
             _cores_claimed.release()
 
 
+@contextlib.contextmanager
+def threads_for(n_cells: int) -> Iterator[None]:
+    """Keep light work on this thread if it reads few cells. Its calls are so short that threads would slow it down."""
+    is_held = n_cells < _WORTH_THREADS and _cores_claimed.acquire(blocking=False)
+    try:
+        yield
+    finally:
+        if is_held:
+            _cores_claimed.release()
+
+
 def in_parallel(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
     """`function` on each item, in threads, with the results in order."""
-    if len(items) < 2 or THREADS < 2:
+    if len(items) < 2 or THREADS < 2 or _cores_claimed.locked():
         return [function(item) for item in items]
     with claimed_cores() as ours:
         if not ours:

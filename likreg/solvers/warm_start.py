@@ -1,4 +1,4 @@
-"""A start close to the maximum of a large likelihood, change in few passes over its rows."""
+"""A start close to the maximum of a large likelihood, found in few passes over its rows."""
 
 from __future__ import annotations
 

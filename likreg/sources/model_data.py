@@ -17,7 +17,7 @@ from likreg.errors import DataError, noting
 from likreg.formula.nonlinear import Curve
 from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
-from likreg.numerics.threads import quiet_blas_for
+from likreg.numerics.threads import quiet_blas_for, threads_for
 from likreg.sources.memory import MemorySource
 from likreg.sources.protocol import Source
 from likreg.tables.fitted import FittedTable
@@ -131,7 +131,11 @@ def from_formulas(
         fixed,
         sampling,
     )
-    encoded = _on_dask(spec, data, arrays) if table is None else _in_memory(spec, table, arrays)
+    if table is None:
+        encoded = _on_dask(spec, data, arrays)
+    else:
+        with threads_for(table.n_rows * len(spec.variables)):
+            encoded = _in_memory(spec, table, arrays)
     weighted = weights is not None or "weights" in spec.response.supplies
     return ModelData(spec.formulas, spec.targets, encoded[0].response, encoded[0].designs, weighted, *encoded)
 

@@ -21,7 +21,7 @@ from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
-from likreg.numerics.threads import claimed_cores
+from likreg.numerics.threads import threads_for
 from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class CurveSquares:
         return replace(self, source=sample, sample=sample)
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        curve, inner = self.curve, self.inner
+        curve, inner, has_formulas = self.curve, self.inner, bool(self.inner.linear)
 
         def per_block(rows: Rows) -> tuple[float, Floats, Floats]:
             with float64(), np.errstate(all="ignore"):
@@ -104,16 +104,14 @@ class CurveSquares:
                 terms = [*slopes, np.asarray(rows.y) - heights]
                 if "weights" in rows.columns:
                     terms = list(terms * np.sqrt(np.asarray(rows.columns["weights"])))
-                if inner.linear:
+                if has_formulas:
                     gradient, residuals = np.array(terms[:-1]), terms[-1]
                     gram = inner.curvature(rows, gradient * gradient[:, None])
                     return -rows.total(residuals**2) / 2, inner.score(rows, gradient * residuals), gram
                 gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.dot)
                 return -gram[-1, -1] / 2, gram[-1, :-1], gram[:-1, :-1]
 
-        if inner.linear:
-            return Evaluation(*self.source.sum(per_block))
-        with claimed_cores():  # NumPy's calls on single columns are so short that threads slow them down
+        with threads_for(self.source.n_rows * inner.size if has_formulas else 0):  # single columns are always light
             return Evaluation(*self.source.sum(per_block))
 
     def batched(self, design: BatchedDesign, batch: Batch) -> Callable[[Floats, Array], Floats]:

@@ -71,7 +71,8 @@ def _candidates(parameter: Parameter, y: Floats, given: float | None) -> list[fl
     ):
         return [float(parameter.link.forward(np.float64(given)))]
     y = y if (seen := y == y).all() else y[seen] if seen.any() else np.ones(1)  # it may be missing by design
-    mean, spread = y.mean(), y.std()
+    mean = y.sum() / len(y)
+    spread = np.sqrt((y - mean) @ (y - mean) / len(y))
     if np.isfinite(low) and np.isfinite(high):
         natural = [(low + high) / 2, mean]
     elif low == 0 and parameter.main:
