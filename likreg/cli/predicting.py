@@ -25,7 +25,9 @@ def run(options: Namespace) -> None:
 
 def predictions(fit: lr.Fit, path: str, reading: FileOptions, options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A file's rows, and what is predicted for them."""
-    encoder = fit._model.encoder
+    encoder: Any = fit._estimate.likelihood.as_regression("A prediction").data.encoder
+    if encoder.spec is None and not encoder.named:
+        raise lr.DataError("The model was fitted to a matrix whose columns have no names. Use lr.load in Python.")
     rights = [parse(formula)[1] for formula in (encoder.spec.formulas if encoder.spec else ())]
     uses = merged(found for right in rights for found in uses_in(right, Use.VALUE, is_term=True))
     wanted = {name: uses.get(name, Use.VALUE) for name in _needed(fit, options)}

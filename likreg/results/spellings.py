@@ -22,7 +22,7 @@ _OURS = {
     "residuals.type": "Use residuals(kind='pearson')",
     "anova.test": "Use anova(method='lr') or method='f'",
     "typ": "Use anova(type=2)",
-    "alpha conf_level": "Use level=0.95",
+    "alpha conf_level": "An interval takes its level, as in fit.table(level=0.95)",
     "offset": "An offset is a term of the formula, as in 'y ~ x + offset(log(t))'",
     "exposure": "An exposure is an offset in the formula, as in 'y ~ x + offset(log(t))'",
     "subset": "Select the rows first, as in lr.fit('y ~ x', table.query('x > 0'))",

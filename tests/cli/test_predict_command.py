@@ -50,12 +50,14 @@ def test_cells_are_read_as_the_fitted_columns_were(run):
         (["predict", "credit.csv", "model.json"], "credit.csv is not a model saved by likreg"),
         (["predict", "absent.json", "credit.csv"], "absent.json: No such file"),
         (["predict", "model.json", "other.csv"], "Student"),
+        (["predict", "matrix.json", "other.csv"], "columns have no names"),
         (["fit", "credit.csv", FORMULA, "--ols", "--save", "./credit.csv"], "would overwrite the data"),
         (["fit", "credit.csv", FORMULA, "--ols", "--save", "absent/model.json"], "absent/model.json: No such file"),
     ],
 )
 def test_failures_are_a_sentence(run, words, message):
     lr.ols(FORMULA, CREDIT).save("model.json")
+    lr.ols(CREDIT[["Limit", "Age"]].to_numpy(), CREDIT.Balance).save("matrix.json")
     Path("other.csv").write_text("Limit,Age\n1,2\n")
     status, out, err = run(*words)
     assert (status, out, err.count("\n")) == (1, "", 1)

@@ -128,7 +128,7 @@ def test_a_file_holds_no_rows(path):
 def test_levels_of_any_kind(levels, path):
     levels = pd.Index(levels, dtype=object) if isinstance(levels, list) else levels
     table = DATA.assign(v=pd.Categorical.from_codes(np.arange(120) % 3, levels))
-    for formula in ["y ~ x | v", "y ~ v"]:
+    for formula in ["y ~ x | factor(v)", "y ~ v"]:
         (fit := lr.ols(formula, table)).save(path)
         pd.testing.assert_series_equal(lr.load(path).predict(table), fit.predict(table))
 
