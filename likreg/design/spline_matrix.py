@@ -87,7 +87,7 @@ class SplineMatrix(Matrix):
         vars(self).update(plain=plain, splines=splines, indicators=plain.indicators, watch=None)
 
     @property
-    def dense(self) -> Floats:  # type: ignore[override]
+    def dense(self) -> Floats:
         return self._formed(1.0)
 
     def _formed(self, factors: Array) -> Floats:

@@ -19,11 +19,12 @@ from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.smooths.conditional import Conditional, Expanded, Summed, conditional_of
 from likreg.likelihood.smooths.model import Smoothed, Smoothness
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import ScaledSymmetric, r_factor
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.maximise import Optimum, maximise
+from likreg.solvers.tolerances import DRIFTING
 from likreg.solvers.unfolded import approach, folded
 
 _FIRST_VARIANCE = 100.0  # in units of the smoothest column's sampling variance: a curve of about four edf
@@ -189,7 +190,9 @@ def _by_expansions(first: Criterion, exact: Summed, variances: Floats) -> tuple[
         first.rough(approach(first, point, _moving(point, first.outer))[0])
         theta = first.last[0]
     for count in range(_EXPANSIONS):
-        if not (there := exact.at(theta)).finite:
+        there, free = exact.at(theta), np.append(first.inner.kept, first.outer)
+        penalised = there.information + np.diag(criterion.precisions(variances))
+        if not (there.finite and ScaledSymmetric(penalised[np.ix_(free, free)]).is_definite()):
             break
         if count and (count == 1 or moved > _SAME_DRIFT):
             gradient = exact.gradient(theta, criterion.covariance(there, variances))
@@ -202,7 +205,8 @@ def _by_expansions(first: Criterion, exact: Summed, variances: Floats) -> tuple[
         if (mode := criterion.mode(optimum.theta[: criterion.size], variances)) is None:
             break
         theta, moved = mode.theta, abs((step := mode.theta - theta) @ there.information @ step)
-        if count and moved < _SETTLED:
+        # On the way to a boundary the information vanishes, so that steps are short only in standard errors.
+        if count and moved < _SETTLED and not (np.abs(step) > DRIFTING)[first.model.parameters.has_boundary].any():
             return criterion, optimum
     return None
 
@@ -252,6 +256,4 @@ def _volume(criterion: Criterion) -> float:
     """What REML adds so that it integrates over the user's own coefficients, as it does without smooths."""
     free = np.delete(criterion.inner.basis, np.concatenate(criterion.places), axis=1)
     natural = criterion.model.parameters.jacobian(np.zeros(len(free)))[criterion.model.parameters.is_linear] @ free
-    return float(
-        np.log(np.abs(np.linalg.qr(natural, mode="r").diagonal())).sum() + free.shape[1] * np.log(2 * np.pi) / 2
-    )
+    return float(np.log(np.abs(r_factor(natural).diagonal())).sum() + free.shape[1] * np.log(2 * np.pi) / 2)

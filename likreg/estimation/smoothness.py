@@ -170,10 +170,10 @@ class Criterion(Unfolding):
         (penalised, sums), integrated = self._penalised, self._integrated
         own, cross = basis.T @ at.information @ basis, basis.T @ at.information[:, outer]
         precisions, inverse = (1 / variances) @ sums, model.inverse
-        factor, covariance = model, inverse
+        logdet, covariance = model.logdet, inverse
         if not self.model.reml:
             factor = ScaledSymmetric(model.at.information[np.ix_(integrated, integrated)])
-            covariance = np.zeros(inverse.shape)
+            logdet, covariance = factor.logdet, np.zeros(inverse.shape)
             covariance[np.ix_(integrated, integrated)] = factor.inverse
 
         # In tau. As tau goes to zero I V P stays finite, and so does g = P b, which is also J's score.
@@ -190,7 +190,7 @@ class Criterion(Unfolding):
         scales = np.append(scales, np.ones(len(t)))
         more, drift = self.conditional.drift(mode.theta, basis @ covariance @ basis.T, tangents, scales[free])
 
-        value = model.at.value + model.decrement / 2 + more + (np.log(precisions).sum() - factor.logdet) / 2
+        value = model.at.value + model.decrement / 2 + more + (np.log(precisions).sum() - logdet) / 2
         full = Evaluation(value, np.zeros(size), np.zeros((size, size)))
         full.score[free] = np.append(at.score[outer] - model.newton @ cross, score * first) + drift
         bends = np.zeros((len(free), len(free)))

@@ -24,6 +24,7 @@ from likreg.inference.prediction.intervals import predict_interval
 from likreg.inference.prediction.predict import predict
 from likreg.inference.testing import anova, hypothesis, tests
 from likreg.inference.testing.profile import profile_intervals
+from likreg.inference.testing.smooths import smooth_table, smooth_test
 from likreg.inference.wald import Test, wald_table
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import operations
@@ -318,6 +319,10 @@ class Fit(Printed):
         Wald test: F(3, 395) = ...
         """
         require_choice("method", method, tests.METHODS)
+        if (of_smooth := smooth_test(self._estimate, self._covariance, text)) is not None:
+            if method != "wald":
+                self._estimate.likelihood.require_unpenalised()
+            return of_smooth
         parsed = hypothesis.parse_hypothesis(self._estimate, text)
         return tests.run_test(self._estimate, self._covariance, parsed, method)
 
@@ -381,8 +386,6 @@ class Fit(Printed):
         >>> lr.fit("Balance ~ s(Limit) + s(Age)", lr.datasets.credit()).smooths().edf.round().to_dict()
         {'s(Limit)': 6.0, 's(Age)': 2.0}
         """
-        from likreg.inference.testing.smooths import smooth_table
-
         return smooth_table(self._estimate, self._covariance)
 
     def absorbed(self) -> pd.DataFrame:

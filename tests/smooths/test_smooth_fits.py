@@ -1,5 +1,6 @@
 """What smooths do beyond agreeing with mgcv: limits, other families, many rows, inference and refusals."""
 
+import json
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -15,11 +16,13 @@ from scipy import stats
 from simulate_smooths import replicate
 
 import likreg as lr
+from likreg.cli import main
 from likreg.design import smooths as storage
 from likreg.estimation import smoothing
 from likreg.numerics.chi_square_sums import weighted_chi_square_sf
 
-DATA = pd.read_csv(Path(__file__).parent / "smooths_in_r/data.csv")
+FILE = Path(__file__).parent / "smooths_in_r/data.csv"
+DATA = pd.read_csv(FILE)
 
 
 def same(one, other, new, tolerance=1e-5):
@@ -123,6 +126,12 @@ def test_expansions_reach_the_exact_maximum(many, monkeypatch):
     assert_allclose(fit.se, exact.se, rtol=1e-3)
 
 
+def test_expansions_do_not_stop_short_of_a_boundary(many):
+    counts = np.random.default_rng(0).binomial(20, 0.1 + 0.05 * np.sin(6 * many.x))  # less varied than a Poisson
+    with pytest.warns(lr.LikregWarning, match="theta = inf"):
+        lr.fit("count ~ s(x)", many.assign(count=counts), "negative_binomial")
+
+
 def test_the_basis_is_never_held_for_all_rows():
     table = pd.DataFrame(np.random.default_rng(0).random((600_000, 3)), columns=["y", "x", "z"])
     lr.fit("y ~ s(x, k=20) + s(z, k=20)", table[:20_000])
@@ -168,7 +177,7 @@ def test_tables_count_effective_degrees_of_freedom():
     edf = fit.smooths().edf.iloc[0]
     assert_allclose(fit.aic, -2 * stats.poisson.logpmf(DATA["count"], fit.predict()).sum() + 2 * (2 + edf))
     assert_allclose(fit.influence().leverage.sum(), 2 + edf)
-    assert_allclose(fit.anova().p_value, [fit.test("f").p_value, fit.smooths().p_value.iloc[0]])
+    assert_allclose(fit.anova().p_value, [fit.test("f").p_value, fit.test("s(x)").p_value])
     text = str(lr.compare({"smooth": fit, "line": line}))
     assert all(part in text for part in ("edf of s(x)", f"{fit.aic:.2f}", f"{line.aic:.2f}"))
     assert "Log-likelihood" not in text and "s(x)" in str(fit.summary())
@@ -184,6 +193,25 @@ def test_the_bootstrap_chooses_the_smoothness_again():
     assert_allclose(
         boot.params.iloc[0], lr.fit("y ~ f + s(x)", DATA.assign(y=fit.simulate(60, 1)[0])).params, rtol=1e-5
     )
+
+
+def test_a_study_places_the_knots_in_each_table():
+    def draw(rng):
+        x, w = rng.random((2, 80))
+        return {"x": 3 * x, "w": w, "y": rng.normal(np.sin(5 * x) + w)}
+
+    fit = lr.fit("y ~ w + s(x)", draw(np.random.default_rng(0)))
+    ways = {"fit": fit, "function": lambda table: lr.fit("y ~ w + s(x)", table)}
+    table = lr.study(ways, draw, truth={"w": 1}, reps=8, seed=1).table()
+    assert_allclose(
+        table.loc["fit"].loc["w", ["mean", "sd"]], table.loc["function"].loc["w", ["mean", "sd"]], rtol=1e-5
+    )
+
+
+def test_the_command_line_gives_the_table_of_smooths(capsys):
+    main(["fit", str(FILE), "y ~ s(x, k=6)", "--json"])
+    printed = pd.DataFrame(json.loads(capsys.readouterr().out)["smooths"]).T
+    assert_allclose(printed, lr.fit("y ~ s(x, k=6)", DATA).smooths())
 
 
 def test_the_plot_has_the_curve_its_partial_residuals_and_a_rug():

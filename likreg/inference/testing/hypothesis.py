@@ -57,7 +57,8 @@ def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> Hypothesi
         named.append(name)
         return _unit_vectors([labels.index(name)], len(labels)) if name in labels else without_terms(estimate, [name])
 
-    names = {name: partial(rows_of, name) for name in (*labels, *terms)}
+    shown = [label for label, hidden in zip(labels, estimate.likelihood.parameters.hidden, strict=True) if not hidden]
+    names = {name: partial(rows_of, name) for name in (*shown, *terms)}
     rows, targets = zip(*(parse_equations(each, names, len(labels)) for each in texts), strict=True)
     hypothesis = from_equations(estimate, *(written := (np.vstack(rows), np.concatenate(targets))))
     if not hypothesis.df:

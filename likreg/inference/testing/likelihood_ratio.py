@@ -40,7 +40,7 @@ def _comparable(small: Estimate, large: Estimate) -> tuple[Pairing, int]:
             f"The fits cannot be compared: they have {apart}. Fit both to the same rows in the same way, "
             "or test within the large fit, as in large.test('z = 0', method='lr')."
         )
-    if (df := large.n_params - small.n_params) <= 0:
+    if (df := round(large.n_params - small.n_params)) <= 0:
         raise DataError(
             f"The first fit has {small.n_params} parameters and the second {large.n_params}, so it is not nested in "
             "the second. Give the smaller fit first, and compare fits that are not nested by aic or bic."

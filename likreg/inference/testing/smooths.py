@@ -8,6 +8,7 @@ import pandas as pd
 from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
+from likreg.inference.wald import Test
 from likreg.likelihood.smooths.model import Smoothed
 from likreg.numerics.arrays import Floats
 from likreg.numerics.chi_square_sums import weighted_chi_square_sf
@@ -27,8 +28,7 @@ def require_smooths(estimate: Estimate) -> Smoothed:
 def smooth_table(estimate: Estimate, covariance: Covariance) -> pd.DataFrame:
     """A row for each smooth. The statistic is divided by `df` where the reference is F, as in `anova`."""
     model, rows = require_smooths(estimate), []
-    # Beside random effects, the covariance's own figure is the cautious one of a contrast between groups.
-    denominator = covariance.df if covariance.robust or np.isinf(covariance.df) else estimate.df_resid
+    denominator = _denominator(estimate, covariance)
     _, all_shares, all_squared, _, grams = model.smoothness
     for each, edf, shares, squared, gram in zip(model.each, model.edf, all_shares, all_squared, grams, strict=True):
         coef, variance = each.posterior(estimate.theta, covariance.matrix)
@@ -40,10 +40,24 @@ def smooth_table(estimate: Estimate, covariance: Covariance) -> pd.DataFrame:
             statistics, weights = _of_curve(coef, variance, gram, edf + np.trace(shares) - squared)
         else:
             statistics, weights = _of_variance(estimate, covariance.robust, coef, variance, each.span, shares)
-        p_value = np.mean([weighted_chi_square_sf(x, weights, denominator) for x in statistics])
+        p_value = sum(weighted_chi_square_sf(x, weights, denominator) for x in statistics) / len(statistics)
         df = weights.sum()
         rows.append((edf, df, statistics[0] / (df if np.isfinite(covariance.df) else 1), p_value))
     return pd.DataFrame(rows, pd.Index([each.label for each in model.each], dtype=str), COLUMNS, float)
+
+
+def smooth_test(estimate: Estimate, covariance: Covariance, label: object) -> Test | None:
+    """One row of the table; None unless `label` is a smooth's."""
+    if (model := estimate.likelihood.smoothed) is None or label not in [each.label for each in model.each]:
+        return None
+    row = smooth_table(estimate, covariance).loc[label]
+    name, denominator = f"Approximate Wald test of {label}", _denominator(estimate, covariance)
+    return Test(name=name, statistic=row.statistic, df=row.df, p_value=row.p_value, df_denominator=denominator)
+
+
+def _denominator(estimate: Estimate, covariance: Covariance) -> float:
+    """Beside random effects, the covariance's own figure is the cautious one of a contrast between groups."""
+    return covariance.df if covariance.robust or np.isinf(covariance.df) else estimate.df_resid
 
 
 def _of_curve(coef: Floats, variance: Floats, gram: Floats, rank: float) -> tuple[list[float], Floats]:
