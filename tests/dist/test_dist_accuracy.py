@@ -102,7 +102,7 @@ def module_of(name):
     return (
         AT_ZERO
         if name == "negative_binomial_zero"
-        else getattr(dist, "binomial" if name.startswith("binomial") else name)
+        else getattr(dist, "binomial" if name.startswith("binomial") else name.split()[0])
     )
 
 
@@ -201,6 +201,8 @@ DENSITIES = {
             for count in (0.99 * edge, 1.01 * edge, 120)
         ],
     ),
+    # Where no row has a large count, a shorter form serves.
+    "tweedie few": (("log", "log", "power"), tweedie, grid([0, 1e-30, 2.1], [2], [1e4, 1.2], [1.02, 1.5, 1.97])),
     "weibull": (
         ("log", "log"),
         lambda y, scale, k: mp.log(k / y) + k * mp.log(y / scale) - (y / scale) ** k,
