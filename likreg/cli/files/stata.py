@@ -54,7 +54,7 @@ def _dates(column: pd.Series, unit: str) -> pd.Series:
         return column
     counts, start = np.floor(column.fillna(0).to_numpy(float)).astype(np.int64), np.datetime64("1960")
     if unit == "w":  # every year has 52, and the last is longer
-        times = start + counts // 52 + (counts % 52 * 7).astype("m8[D]")
+        times = start + (counts // 52).astype("m8[Y]") + (counts % 52 * 7).astype("m8[D]")
     elif unit in _MONTHS:
         times = start + (counts * _MONTHS[unit]).astype("m8[M]")
     else:
