@@ -25,7 +25,7 @@ _SHAPES = {  # the goal, the family, the number of firms, and whether few worker
     "Absorbed least squares 1,000,000 x 5, 100,000 + 1,000 levels": (2, "normal", 1000, False),
     "Absorbed least squares, 100,000 workers and 10,000 firms, few moving": (1.5, "normal", 10_000, True),
     "Absorbed Poisson 1,000,000 x 5, 100,000 + 1,000 levels": (3, "poisson", 1000, False),
-    "Absorbed Poisson, 100,000 workers and 10,000 firms, few moving": (3, "poisson", 10_000, True),
+    "Absorbed Poisson, 100,000 workers and 10,000 firms, few moving": (np.nan, "poisson", 10_000, True),
 }
 
 
@@ -56,8 +56,8 @@ def _pyfixest(table: pd.DataFrame, family: str, by_lsmr: bool) -> np.ndarray:
 
 
 def job(goal: float, family: str, n_firms: int, few_move: bool) -> Job:
-    """Where few workers move, pyfixest's default takes minutes."""
-    table, demeaners = panel(family, n_firms, few_move), [True] if few_move else [False, True]
+    """Where few workers move, pyfixest takes minutes by default, and in a Poisson model even with LSMR."""
+    table, demeaners = panel(family, n_firms, few_move), [True] * (family == "normal") if few_move else [False, True]
     peers = {"pyfixest" + " with LSMR" * lsmr: functools.partial(_pyfixest, table, family, lsmr) for lsmr in demeaners}
     return Job(goal, lambda: _likreg(table, family), dict(peers))
 
