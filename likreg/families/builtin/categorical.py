@@ -60,8 +60,7 @@ def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
     def tails(code: Array, eta: Array, cuts: dict[str, Array]) -> tuple[Array, Array]:
         """The logs of P(Y <= code) and P(Y > code)."""
         xp = namespace(code, eta, *cuts.values())
-        cut = sum(xp.where(code == k, cuts[name], 0.0) for k, name in enumerate(names))
-        p = link.inverse(cut - eta)
+        p = link.inverse(dist.categorical.choose(code, *(cuts[name] for name in names)) - eta)
         under, over = code < 0, code >= len(names)
         return (
             xp.where(under, -np.inf, xp.where(over, 0.0, dist.log(p))),

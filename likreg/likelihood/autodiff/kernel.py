@@ -22,9 +22,10 @@ RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
 Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
 
 
+_FORWARD = 12  # with more predictors than this, a `ReverseKernel` repays its further compilations
 _UNROLLED = 3  # with more predictors than this, a trace for each pair of them would compile too slowly
 # JAX 0.10's newer code generator takes twice as long, for kernels that run no faster.
-_COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
+COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
 
 
 def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[list[Array]]:
@@ -74,6 +75,8 @@ def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tupl
 class Kernel:
     """One family compiled for blocks of `size` rows. Shorter blocks are padded, so any design can reuse it."""
 
+    sums_constants = False  # whether it has `summed`
+
     def __init__(
         self, family: Family, varying: tuple[bool, ...], columns: tuple[str, ...], size: int, derive: Derive | None
     ) -> None:
@@ -84,7 +87,7 @@ class Kernel:
         etas = tuple(block if varies else jax.ShapeDtypeStruct((), np.float64) for varies in varying)
         with float64():
             self.logpdf = Traced(logpdf, block, etas, dict.fromkeys(columns, block))
-        self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=_COMPILER)
+        self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=COMPILER)
         places = np.zeros((len(varying),) * 2, dtype=np.intp)
         places[np.triu_indices(len(varying))] = range(count := len(varying) * (len(varying) + 1) // 2)
         self._counts, self._unpacking = (1, len(varying), count, count * len(varying)), np.maximum(places, places.T)
@@ -156,9 +159,14 @@ def kernel_for(
     """The kernel for these shapes, compiled once for as long as the log-density is unchanged."""
     signature = family, varying, columns, size, derive
     key = _identity(family, derive), family.parameters, family.takes_weights, *signature[1:]
-    kernel = reused(key, lambda: Kernel(*signature))
+    kind = Kernel
+    if len(varying) > _FORWARD:
+        from likreg.likelihood.autodiff.reverse_kernel import ReverseKernel
+
+        kind = ReverseKernel
+    kernel = reused(key, lambda: kind(*signature))
     if family.has_user_code:  # it may have its log-density in common with another, and nothing else
-        shared, kernel = kernel, object.__new__(Kernel)
+        shared, kernel = kernel, object.__new__(kind)
         vars(kernel).update(vars(shared), signature=signature)
     return kernel
 

@@ -27,6 +27,7 @@ from likreg.likelihood.regression.kinked import RegressionKinks
 from likreg.likelihood.regression.kinks import has_kink
 from likreg.likelihood.regression.predictors import Predictors, PredictorScores
 from likreg.likelihood.regression.separation import SeparationConstraints
+from likreg.likelihood.regression.shared_designs import shared_curvature
 from likreg.numerics.arrays import Array, Floats
 from likreg.sources.model_data import ModelData
 from likreg.sources.protocol import Source
@@ -103,12 +104,7 @@ class Regression(Likelihood):
 
     def assemble(self, theta: Floats, derivatives: OfBlock[Sequence[Array]]) -> Evaluation:
         """The sum of any function of the etas, given each row's value (n,), gradient (K, n) and Hessian (K, K, n)."""
-        predictors = self.predictors
-        # A curve makes rows convex in its parameters under any family, and least squares has tried its other starts.
-        is_searched = self.family.curved is not None and self.family.curved.base.glm
-        watched = (
-            [] if self.is_unimodal or is_searched else [k for k, p in enumerate(predictors.each) if p.parameter.main]
-        )
+        predictors, watched = self.predictors, self._watched
 
         def partial_sums(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
             value, gradient, hessian = derivatives(rows, etas)
@@ -117,18 +113,48 @@ class Regression(Likelihood):
 
         return Evaluation(*self.sum(theta, partial_sums))
 
+    @property
+    def _watched(self) -> list[int]:
+        """The predictors in which a convex row is a sign of other maxima."""
+        # A curve makes rows convex in its parameters under any family, and least squares has tried its other starts.
+        if self.is_unimodal or (self.family.curved is not None and self.family.curved.base.glm):
+            return []
+        return [k for k, p in enumerate(self.predictors.each) if p.parameter.main]
+
+    def _summed(self, theta: Floats, order: int) -> Any:
+        """The score (order 1) or the parts of an `Evaluation` (2), by a kernel that sums its constants' derivatives."""
+        kernel: Any = self.kernel
+        each = self.predictors.each
+        varying = [k for k, predictor in enumerate(each) if predictor.formula is not None]
+        watched = [(k, place) for place, k in enumerate(varying) if k in self._watched]
+
+        def partial_sums(rows: Rows, etas: list[Array]) -> Any:
+            sums = kernel.summed(rows.y, etas, rows.columns, rows.counts, order)
+            own, shared = iter(sums.slopes), iter(sums.constant_slopes)
+            score = np.hstack([next(shared) if p.formula is None else p.transpose_times(rows, next(own)) for p in each])
+            if order == 1:
+                return score
+            convex = any(concavity.has_convex_row(sums.bends[pair]) for pair in watched)
+            return rows.total(sums.value), score, -shared_curvature(each, rows, sums.bends, sums.constant_bends), convex
+
+        return self.sum(theta, partial_sums)
+
     # The value and its derivatives
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        kernel = self.kernel
+        if (kernel := self.kernel).sums_constants:
+            return Evaluation(*self._summed(theta, 2))
         return self.assemble(theta, lambda rows, etas: kernel(rows.y, etas, rows.columns))
 
     def score(self, theta: Floats) -> Floats:
         kernel, predictors = self.kernel, self.predictors
+        if kernel.sums_constants:
+            return self._summed(theta, 1)
         return self.sum(theta, lambda rows, etas: predictors.score(rows, kernel(rows.y, etas, rows.columns, (1,))[0]))
 
     def derivatives(self, theta: Floats) -> Evaluation:
-        kernel = self.kernel
+        if (kernel := self.kernel).sums_constants:
+            return self.evaluate(theta)
         return self.assemble(
             theta, lambda rows, etas: [np.zeros(len(rows)), *kernel(rows.y, etas, rows.columns, (1, 2))]
         )

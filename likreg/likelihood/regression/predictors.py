@@ -14,12 +14,14 @@ from likreg.families.family import Family, Parameter
 from likreg.likelihood.observations import group_adder
 from likreg.likelihood.parameters import Centring
 from likreg.likelihood.regression.preconditioner import Preconditioner
+from likreg.likelihood.regression.shared_designs import shared_curvature
 from likreg.numerics.arrays import Array, Floats, float64
 
 if TYPE_CHECKING:
     from likreg.likelihood.regression.estimability import Aliasing
 
 T = TypeVar("T")
+_PAIRED = 6  # predictors, up to which a product for each pair of them is quickest
 Designs = dict[int, Matrix]  # one block's orthogonalised matrices by formula, which several products share
 
 
@@ -259,6 +261,8 @@ class Predictors:
         weights = weights if rows.freq is None else weights * rows.freq
         if len(self.each) == 1:
             return self.each[0].gram(rows, weights[0, 0])
+        if len(self.each) > _PAIRED:
+            return shared_curvature(self.each, rows, weights)
         total, designs = np.empty((self.size, self.size)), Designs()
         for j, left in enumerate(self.each):
             for k, right in enumerate(self.each[j:], j):
