@@ -11,7 +11,8 @@ from likreg.dist.calling import on_floats
 from likreg.dist.logs import log1p, sharpened
 from likreg.numerics.arrays import Array
 
-_UNROLLED = 13  # levels, up to which a term for each runs faster than one array of them, and compiles as fast
+_SELECTED = 8  # constants, up to which testing for each is faster than looking one up
+_UNROLLED = 19  # levels, up to which a term for each runs faster than one array of them, and compiles as fast
 
 
 @on_floats
@@ -27,7 +28,7 @@ def logpdf(y: Array, *logits: Array) -> Array:
     """
     is_few = len(logits) <= _UNROLLED
     stacked = None if is_few else jnp.stack(jnp.broadcast_arrays(y, *logits)[1:])
-    own = choose(y, *logits, otherwise=jnp.inf) if is_few else _taken(y, stacked, jnp.inf)
+    own = _selected(y, logits, jnp.inf) if is_few else _taken(y, stacked, jnp.inf)
     # The largest is taken out so that nothing overflows.
     top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits) if is_few else stacked.max(axis=0))
     lead, level = top - jax.lax.stop_gradient(own), sharpened(*jnp.broadcast_arrays(own, top))
@@ -50,12 +51,16 @@ def choose(y: Array, *values: Array, otherwise: Array = 0.0) -> Array:
     >>> print(lr.dist.categorical.choose([1, 0, 2], -0.5, 1.5))
     [ 1.5 -0.5  0. ]
     """
-    if len(values) <= _UNROLLED:
-        return functools.reduce(lambda rest, k: jnp.where(y == k, values[k], rest), range(len(values)), otherwise)
+    if len(values) <= _SELECTED:
+        return _selected(y, values, otherwise)
     if any(value.ndim for value in values):
         return _taken(y, jnp.stack(jnp.broadcast_arrays(y, *values)[1:]), otherwise)
     code = jnp.clip(y, 0, len(values) - 1).astype(int)
     return jnp.where(y == code, jnp.stack(values).at[code].get(mode="clip"), otherwise)
+
+
+def _selected(y: Array, values: tuple[Array, ...], otherwise: Array) -> Array:
+    return functools.reduce(lambda rest, k: jnp.where(y == k, values[k], rest), range(len(values)), otherwise)
 
 
 def _is_chosen(y: Array, stacked: Array) -> Array:

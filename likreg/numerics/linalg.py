@@ -8,6 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 from likreg.numerics.arrays import Array, Floats
 
 TINY = 1e-300  # a floor for divisors, above the subnormal numbers
+_THIN_CELLS, _THIN_SHARE = 100_000, 0.02  # past this size and below this share of nonzeros, sparse products are faster
 _ALIASED = 1e-10  # a column whose residual on earlier ones is this share of its length is a combination of them
 _ALIASED_IN_GRAM = 1e-11  # the same for squared lengths, which a Gram matrix holds to about 1e-15
 _ROUNDING = 1e-13  # a residual that is this share of the columns that cancel to form it is their rounding error
@@ -180,3 +181,24 @@ def condition(gram: Floats) -> float:
     if not (len(gram) and 1 / _LONGEST < lengths.min() <= lengths.max() < _LONGEST):
         return np.inf
     return ScaledSymmetric(gram).condition
+
+
+def thinned(matrix: Floats) -> Array:
+    """A large matrix that is nearly all zeros in sparse form, and any other as it is."""
+    if matrix.size < _THIN_CELLS or np.count_nonzero(is_filled := matrix != 0) > _THIN_SHARE * matrix.size:
+        return matrix
+    from scipy.sparse import csr_array
+
+    places = np.divmod(np.flatnonzero(is_filled), matrix.shape[1])
+    return csr_array((matrix[places], places), shape=matrix.shape)
+
+
+def distinct_rows(*matrices: Floats) -> Floats:
+    """`np.unique(np.vstack(matrices), axis=0)`, by comparing bytes, which is far quicker on long rows."""
+
+    def key(row: Floats) -> bytes:
+        bits = (row + 0.0).view(np.int64)  # adding zero turns -0 into 0
+        return (bits ^ (bits >> 63 | -(2**63))).astype(">i8").tobytes()  # these sort as the numbers do
+
+    rows = {key(row): row for matrix in matrices for row in matrix}
+    return np.array([rows[each] for each in sorted(rows)]).reshape(len(rows), matrices[0].shape[1])

@@ -18,7 +18,7 @@ from likreg.errors import listing
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import TINY
+from likreg.numerics.linalg import TINY, distinct_rows, thinned
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary
 from likreg.sources.protocol import Remote
@@ -63,7 +63,7 @@ class Cone:
         """The part of the cone that lies in `space`; None if that is only the origin."""
         basis = space.basis if space.is_whole else np.linalg.qr(space.basis).Q
         for _ in range(_ROUNDS):
-            flat = basis @ self._apply(lambda rows: _null_space(rows @ basis))
+            flat = basis @ self._apply(lambda rows: _null_space(thinned(rows) @ thinned(basis)))
             if flat.size and self._add_violated(np.hstack([flat, -flat]), most=8):
                 continue
             direction, span, nearby = self._apply(partial(_recession, basis, self.constraints.tie))
@@ -107,7 +107,7 @@ class Cone:
     def _add_violated(self, directions: Floats, most: int) -> bool:
         """Add conditions that these directions violate to the working set, and say whether any was new."""
         violated = self.constraints.violated(directions, most)
-        self.working_set = violated if self.working_set is None else self.working_set.merged(violated, _union)
+        self.working_set = violated if self.working_set is None else self.working_set.merged(violated, distinct_rows)
         known, self.n_working = self.n_working, self.working_set.apply(len)
         return self.n_working > known
 
@@ -140,14 +140,10 @@ def at_separation(
     return Boundary(theta + found * direction, recession.span.T, limits, description, signs != 0, steps)
 
 
-def _union(*conditions: Floats) -> Floats:
-    return np.unique(np.vstack(conditions), axis=0)
-
-
 def _recession(basis: Floats, tie: float, conditions: Floats) -> tuple[Floats, Floats, Floats]:
     """Under these conditions alone: a direction inside the cone, the cone's span, and directions around the first."""
-    rows = conditions @ basis
-    found = _most_separating(rows, tol.TIE_MARGIN * tie) if len(rows) else np.zeros(basis.shape[1])
+    rows = thinned(conditions) @ thinned(basis)
+    found = _most_separating(rows, tol.TIE_MARGIN * tie) if len(conditions) else np.zeros(basis.shape[1])
     slack, rounding = rows @ found, tie * np.abs(found).max()
     # A slight overlap has a finite maximum, but the linear programme's tolerance may take it for a tie.
     separated: Array = (slack > tol.TIE_MARGIN * rounding) & (slack.min(initial=0) >= -rounding)
@@ -170,7 +166,7 @@ def _on_surface(span: Floats, claimed: Floats, least: float, conditions: Floats)
         vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors[np.unique(vectors.round(10), axis=0, return_index=True)[1]]
 
-    rows, found = distinct_directions(conditions @ span), np.empty((span.shape[1], 0))
+    rows, found = distinct_directions(thinned(conditions) @ span), np.empty((span.shape[1], 0))
     random = np.random.default_rng(0).normal(size=(_RANDOM_RAYS * (span.shape[1] > 1), span.shape[1]))
     for k, target in enumerate(np.vstack([random, -random, distinct_directions(claimed @ span)])):
         if k < 2 * len(random) or ((rows @ target).max() < 1 - tol.PARALLEL and (target @ found >= -least).all()):
@@ -181,8 +177,15 @@ def _on_surface(span: Floats, claimed: Floats, least: float, conditions: Floats)
 
 
 def _null_space(rows: Floats) -> Floats:
-    sizes, vectors = np.linalg.eigh(rows.T @ rows)
-    return vectors[:, sizes <= tol.NULL_EIGENVALUE * max(sizes.max(), 1.0)]
+    """An orthonormal basis. A coordinate that no row involves is a vector of it, and is spared the eigensolver."""
+    gram = rows.T @ rows
+    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
+    is_used = gram.diagonal() > 0
+    sizes, vectors = np.linalg.eigh(gram[np.ix_(is_used, is_used)])
+    vectors = vectors[:, sizes <= tol.NULL_EIGENVALUE * sizes.max(initial=1.0)]
+    basis = np.zeros((len(gram), vectors.shape[1]))
+    basis[is_used] = vectors
+    return np.hstack([basis, np.eye(len(gram))[:, ~is_used]])
 
 
 def _most_separating(rows: Floats, slack: float) -> Floats:

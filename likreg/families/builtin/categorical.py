@@ -21,9 +21,9 @@ def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
 
     def probabilities(**etas: Array) -> Array:
         xp = namespace(*etas.values())
-        predictors = xp.stack(xp.broadcast_arrays(0.0, *(etas[name] for name in names)), axis=-1)
-        odds = xp.exp(predictors - predictors.max(axis=-1, keepdims=True))
-        return odds / odds.sum(axis=-1, keepdims=True)
+        predictors = xp.stack(xp.broadcast_arrays(0.0, *(etas[name] for name in names)))
+        odds = xp.exp(predictors - predictors.max(axis=0))
+        return xp.moveaxis(odds / odds.sum(axis=0), 0, -1)
 
     def start(y: Floats) -> dict[str, float]:
         shares = _shares(y, len(levels))
@@ -69,8 +69,8 @@ def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
 
     def probabilities(eta: Array, **cuts: Array) -> Array:
         xp = namespace(eta, *cuts.values())
-        cumulative = xp.broadcast_arrays(0.0, *(link.inverse(cuts[name] - eta) for name in names), 1.0)
-        return xp.stack([upper - lower for lower, upper in pairwise(cumulative)], axis=-1)
+        cumulative = link.inverse(xp.stack(xp.broadcast_arrays(*(cuts[name] - eta for name in names))))
+        return xp.moveaxis(xp.diff(cumulative, axis=0, prepend=0.0, append=1.0), 0, -1)
 
     def cdf(y: Array, eta: Array, **cuts: Array) -> Array:
         return link.inverse(sum(np.where(y == k, cuts[name], 0.0) for k, name in enumerate(names)) - eta)

@@ -120,15 +120,25 @@ class FittedModel:
     def gradient(self, function: OfPredictors, etas: Sequence[Floats]) -> Floats:
         """Central differences in each predictor, along a new first axis. A family's functions need not be JAX code."""
         gradient = []
-        for k, (predictor, eta) in enumerate(zip(self.predictors.each, etas, strict=True)):
-            link, domain = predictor.parameter.link, predictor.parameter.domain
-            step: Array = _STEP * (self.scales[k] if link.name == "identity" else min(self.scales[k], 1.0))
-            for limit in filter(np.isfinite, link.limits(domain)):
-                step = np.minimum(step, _STEP * np.abs(eta - limit))
-            step = np.maximum(step, _LEAST_STEP * np.abs(eta))
+        for k, eta in enumerate(etas):
+            step = self._step(k, eta)
             up, down = ([*etas[:k], eta + sign * step, *etas[k + 1 :]] for sign in (1, -1))
             gradient.append(((function(up) - function(down)).T / (up[k] - down[k])).T)
         return np.stack(gradient)
+
+    def slope(self, function: OfPredictors, etas: Sequence[Floats], changes: Floats) -> Floats:
+        """`gradient` times each row's `changes` (K, n), from one difference, in which no predictor goes further."""
+        reach = np.max([np.abs(changes[k]) / self._step(k, eta) for k, eta in enumerate(etas)], axis=0)
+        moves = changes / np.where(reach > 0, reach, 1)
+        up, down = ([eta + sign * move for eta, move in zip(etas, moves, strict=True)] for sign in (1, -1))
+        return ((function(up) - function(down)).T * reach / 2).T
+
+    def _step(self, k: int, eta: Floats) -> Floats:
+        parameter = self.predictors.each[k].parameter
+        step: Array = _STEP * (self.scales[k] if parameter.link.name == "identity" else min(self.scales[k], 1.0))
+        for limit in filter(np.isfinite, parameter.link.limits(parameter.domain)):
+            step = np.minimum(step, _STEP * np.abs(eta - limit))
+        return np.maximum(step, _LEAST_STEP * np.abs(eta))
 
     def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
         """The covariance (K, K, n) of some predictors in each row, from that of the working coordinates."""

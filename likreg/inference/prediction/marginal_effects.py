@@ -23,6 +23,8 @@ from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.differences import derivative
 
+_FEW_PREDICTORS = 6  # up to which all their second derivatives cost less than a difference for each variable
+
 
 def effects(
     population: Population,
@@ -120,9 +122,17 @@ class _BlockEffects:
     def _first(self) -> Floats:
         return self._gradient(self.etas)
 
+    def _by_row(self, etas: Sequence[Floats]) -> Floats:
+        return self._gradient(etas).transpose(1, 0, 2)
+
     @cached_property
     def _second(self) -> Floats:
-        return self.quantity.model.gradient(lambda etas: self._gradient(etas).transpose(1, 0, 2), self.etas)
+        return self.quantity.model.gradient(self._by_row, self.etas)
+
+    def _second_along(self, changes: Floats) -> Floats:
+        if len(self.etas) > _FEW_PREDICTORS:
+            return self.quantity.model.slope(self._by_row, self.etas, changes).transpose(1, 0, 2)
+        return np.einsum("kn,knjl->jnl", changes, self._second)
 
     def blank(self) -> Floats:
         model = self.quantity.model
@@ -146,7 +156,7 @@ class _BlockEffects:
 
     def _of_derivative(self, focal: FocalVariable, increments: list[Increment]) -> Floats:
         changes = self._changes(increments)
-        first, second = np.einsum("kn,knl->nl", changes, self._first), np.einsum("kn,knjl->jnl", changes, self._second)
+        first, second = np.einsum("kn,knl->nl", changes, self._first), self._second_along(changes)
         if focal.subject in self.quantity.columns:  # the mean reads it directly too
             direct = partial(self._direct_slope, str(focal.subject))
             first, second = first + direct(self.etas), second + self.quantity.model.gradient(direct, self.etas)
@@ -178,6 +188,8 @@ class _BlockEffects:
         parts = [(counts @ value)[:, None], (counts @ on_design[0])[:, None]]
 
         def sums(matrix: Matrix, weights: Array) -> Floats:
+            if not matrix.indicators:
+                return (weights.T * counts) @ matrix.dense
             return np.array([matrix.weighted_sum(counts * column) for column in weights.T])
 
         for k, predictor in enumerate(self.quantity.model.predictors.each):

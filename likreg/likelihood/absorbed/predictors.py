@@ -23,6 +23,8 @@ _SUMMED_ROWS = 16 * BLOCK_SIZES[-1]  # the fewest rows whose scores are summed b
 class Unsolved(Predictors):
     """The predictors of an `Absorbed` likelihood. They lack the effects, so any value of theirs would be wrong."""
 
+    are_separate = False
+
     def at(self, rows: Rows, theta: Floats) -> list[Array]:
         raise Unavailable("This is not available with absorbed effects. Write their factors as + factor(g) for it.")
 
@@ -45,6 +47,7 @@ class Profiled(Predictors):
     effects: Floats
     slopes: Floats
     spans: list[slice]
+    are_separate = False
 
     @cached_property
     def moved(self) -> list[int]:

@@ -22,7 +22,7 @@ RowFunction = Callable[[Array, tuple[Array, ...], dict[str, Array]], Array]
 Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function of each row from the log-density
 
 
-_FORWARD = 12  # with more predictors than this, a `ReverseKernel` repays its further compilations
+MOST_FORWARD, _MOST_CONSTANTS = 18, 8  # with more predictors or constants than these, reverse mode is faster
 _UNROLLED = 3  # with more predictors than this, a trace for each pair of them would compile too slowly
 # JAX 0.10's newer code generator takes twice as long, for kernels that run no faster.
 COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
@@ -160,7 +160,7 @@ def kernel_for(
     signature = family, varying, columns, size, derive
     key = _identity(family, derive), family.parameters, family.takes_weights, *signature[1:]
     kind = Kernel
-    if len(varying) > _FORWARD:
+    if len(varying) > MOST_FORWARD or varying.count(False) > _MOST_CONSTANTS:
         from likreg.likelihood.autodiff.reverse_kernel import ReverseKernel
 
         kind = ReverseKernel

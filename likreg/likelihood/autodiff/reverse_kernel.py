@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.likelihood.autodiff.kernel import COMPILER, Kernel, kernel_for
+from likreg.likelihood.autodiff.kernel import COMPILER, MOST_FORWARD, Kernel, kernel_for
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.tracing.advice import explained
 
@@ -54,6 +54,8 @@ class ReverseKernel(Kernel):
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
     ) -> Any:
         """Each order is computed when it is read, since a Hessian costs far more than compiling a kernel without it."""
+        if len(etas) <= MOST_FORWARD:
+            return super().__call__(y, etas, columns, orders)
 
         def of_order(order: int) -> Array:
             if order in (0, 3):
@@ -68,7 +70,9 @@ class ReverseKernel(Kernel):
         family, varying, *rest = self.signature
         return self if all(varying) else kernel_for(family, (True,) * len(varying), *rest)
 
-    def summed(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], counts: Array, order: int) -> Summed:
+    def summed(
+        self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], counts: Array, order: int
+    ) -> Summed:
         """The derivatives up to this order. Any beyond it are empty."""
         n, varying = len(y), np.empty((self._varies.sum(), self.size))
         for row, k in zip(varying, np.flatnonzero(self._varies), strict=True):
@@ -81,7 +85,9 @@ class ReverseKernel(Kernel):
             y, _, columns = self._padded(y, (), columns)
 
             def by(is_reverse: bool) -> Summed:
-                found = explained(lambda: self._compiled_sums(y, varying, constants, columns, weights, order, is_reverse))
+                found = explained(
+                    lambda: self._compiled_sums(y, varying, constants, columns, weights, order, is_reverse)
+                )
                 return Summed(*map(np.asarray, found))
 
             sums = by(is_reverse := _FORWARD_ONLY.isdisjoint(self.logpdf.primitives))

@@ -142,18 +142,20 @@ class Regression(Likelihood):
     # The value and its derivatives
 
     def evaluate(self, theta: Floats) -> Evaluation:
-        if (kernel := self.kernel).sums_constants:
+        kernel = self.kernel
+        if kernel.sums_constants and self.predictors.are_separate:
             return Evaluation(*self._summed(theta, 2))
         return self.assemble(theta, lambda rows, etas: kernel(rows.y, etas, rows.columns))
 
     def score(self, theta: Floats) -> Floats:
         kernel, predictors = self.kernel, self.predictors
-        if kernel.sums_constants:
+        if kernel.sums_constants and predictors.are_separate:
             return self._summed(theta, 1)
         return self.sum(theta, lambda rows, etas: predictors.score(rows, kernel(rows.y, etas, rows.columns, (1,))[0]))
 
     def derivatives(self, theta: Floats) -> Evaluation:
-        if (kernel := self.kernel).sums_constants:
+        kernel = self.kernel
+        if kernel.sums_constants and self.predictors.are_separate:
             return self.evaluate(theta)
         return self.assemble(
             theta, lambda rows, etas: [np.zeros(len(rows)), *kernel(rows.y, etas, rows.columns, (1, 2))]

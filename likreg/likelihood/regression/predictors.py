@@ -210,6 +210,7 @@ class Predictors:
     family: Family
     each: tuple[Predictor, ...]
     centring: Centring | None = None
+    are_separate = True  # each moves with its own coordinates alone
 
     @property
     def size(self) -> int:

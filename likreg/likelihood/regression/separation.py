@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from likreg.design.block import Rows
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import distinct_rows, thinned
 from likreg.sources.protocol import Remote
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _SHIFTS = np.array([1, 3, 10, 30, 1e2, 1e3, 1e6, 1e12, 1e24])  # of a predictor, at which a density is probed
 _LADDER = np.concatenate([-_SHIFTS[::-1], [0], _SHIFTS])
 _FEW = 300  # conditions that are cheaper to take than to choose among
+_CELLS = 1 << 20  # conditions x directions that are tried at once
 _LEAST_TIE = 1e-11  # what sums of well-conditioned columns can lose
 _ROUNDING = 1e-14  # of a column, before the preconditioner magnifies it
 _FALL = 1e-9  # the least relative fall of a log-density that is more than rounding
@@ -31,7 +33,7 @@ class SeparationConstraints:
     likelihood: Regression
     theta: Floats
 
-    @cached_property
+    @functools.cached_property
     def tie(self) -> float:
         return max(
             [_LEAST_TIE, *(_ROUNDING * p.preconditioner.cancellation for p in self.likelihood.predictors.linear)]
@@ -49,31 +51,38 @@ class SeparationConstraints:
 
         def per_block(rows: Rows, etas: list[Array]) -> Floats:
             conditions = on_predictors(rows, etas)
-            slack = sum(
-                conditions[:, :, k, None] * np.asarray(predictor.jvp(rows, directions))[..., None, :]
-                for k, predictor in enumerate(predictors.each)
-            )
-            chosen = np.arange(conditions[:, :, 0].size) if take_all else _worst(np.asarray(slack), ties, most)
+
+            def worst_along(some: slice) -> Array:
+                moves = [np.asarray(predictor.jvp(rows, directions[:, some])) for predictor in predictors.each]
+                moves = [np.broadcast_to(move, (len(rows), len(ties[some]))) for move in moves]
+                slack = conditions * moves[0][:, None] if len(moves) == 1 else conditions @ np.stack(moves, axis=1)
+                return _worst(slack, ties[some], most)
+
+            step = max(_CELLS // (len(rows) * max(conditions.shape[1:])), 1)
+            parts = (worst_along(slice(first, first + step)) for first in range(0, len(ties), step))
+            chosen = np.arange(conditions[:, :, 0].size) if take_all else functools.reduce(np.union1d, parts)
             row, slot = np.divmod(chosen, conditions.shape[1])
             found = predictors.row_scores(rows[row], conditions[row, slot].T)
             found = found[found.any(axis=1)]
             return worst_of(found / np.abs(found).max(axis=1, keepdims=True, initial=0))
 
         def worst_of(*some: Floats) -> Floats:
-            found = np.unique(np.vstack(some), axis=0)
-            return found if take_all else found[_worst(found @ directions, ties, most)]
+            found = distinct_rows(*some)
+            return found if take_all else found[_worst(thinned(found) @ directions, ties, most)]
 
         return likelihood.source.remote_sum(likelihood.block_function(self.theta, per_block), worst_of)
 
 
 def _worst(slack: Floats, ties: Floats, most: int) -> Array:
+    """The conditions that are among the `most` that some direction breaks furthest."""
     slack = slack.reshape(-1, len(ties))
     broken = slack < -ties
-    if len(slack) > most:
-        among = np.zeros_like(broken)
-        np.put_along_axis(among, np.argpartition(slack, most, axis=0)[:most], True, axis=0)
-        broken &= among
-    return np.flatnonzero(broken.any(axis=1))
+    is_crowded = broken.sum(axis=0) > most
+    chosen = (broken & ~is_crowded).any(axis=1)
+    for k in np.flatnonzero(is_crowded):
+        rows = np.flatnonzero(broken[:, k])
+        chosen[rows[np.argpartition(slack[rows, k], most)[:most]]] = True
+    return np.flatnonzero(chosen)
 
 
 def _on_predictors(likelihood: Regression) -> Callable[[Rows, list[Array]], Floats]:

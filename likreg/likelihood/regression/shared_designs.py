@@ -46,7 +46,9 @@ def shared_curvature(each: Sequence[Predictor], rows: Rows, weights: Array, of_c
 
 def _runs(each: Sequence[Predictor]) -> list[slice]:
     """The stretches of predictors that have one design."""
-    changes = (k for k, (a, b) in enumerate(pairwise(each), 1) if a.formula != b.formula or a.transform is not b.transform)
+    changes = (
+        k for k, (a, b) in enumerate(pairwise(each), 1) if a.formula != b.formula or a.transform is not b.transform
+    )
     return [slice(*ends) for ends in pairwise([0, *changes, len(each)])]
 
 
