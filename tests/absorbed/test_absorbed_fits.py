@@ -384,3 +384,15 @@ def test_many_redundant_levels_do_not_slow_the_iteration(monkeypatch):
     for by in (["i", "j"], ["i", "t"], ["j", "t"]):  # the likelihood's equations
         close(residuals.groupby([trade[name] for name in by]).sum(), 0, atol=1e-7)
     close(residuals @ x, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("response", ["y", "count"])
+def test_rows_in_many_blocks_beside_a_factor_that_is_held_as_codes(response):
+    data, options = panel(55_000), {"terms": "x + factor(region % 20)", "freq_weights": "times"}
+    function, family = (lr.ols, ()) if response == "y" else (lr.fit, ("poisson",))
+    absorbed, dummies = both(function, response, *family, data=data, **options)
+    assert absorbed._estimate.likelihood.rows().matrices[0].indicators
+    same_fit(absorbed, dummies)
+    same_errors(absorbed, dummies, "HC3")
+    same_errors(absorbed, dummies, "cluster", by=np.arange(len(data)) % 500)
+    close(absorbed.predict_interval(NEW), dummies.predict_interval(NEW))

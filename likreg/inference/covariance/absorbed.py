@@ -27,11 +27,12 @@ def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights
 
     def of_coefficients(rows: Rows, etas: list[Array]) -> Floats:
         each, designs = weights(rows, etas), {k: predictors.design(rows, k) for k in used}
-        return sum(
-            (each[j, k] * np.einsum("ij,ij->i", left @ inverse[down, across], right))
+        parts = [
+            each[j, k] * np.einsum("ij,ij->i", left @ inverse[down, across], right)
             for j, (down, left) in designs.items()
             for k, (across, right) in designs.items()
-        )  # fmt: skip
+        ]
+        return np.sum(parts, axis=0)
 
     rows = model.rows()
     own = np.einsum("jkn,jkn->n", on_effects, model.factors.variances(on_effects)) / rows.counts

@@ -51,9 +51,10 @@ class WithAbsorbed(FittedModel):
     def of(estimate: Estimate, model: FittedModel) -> WithAbsorbed:
         assert (absorbed := estimate.likelihood.absorbed) is not None
         given = {field.name: getattr(model, field.name) for field in fields(model)}
+        given["predictors"] = absorbed.profiled(estimate.theta)
         factors, signs = absorbed.factors, absorbed.left_out.signs
         return WithAbsorbed(
-            **given | {"predictors": absorbed.profiled(estimate.theta)},
+            **given,
             limits=np.where(np.abs(signs) == 1, np.copysign(np.inf, signs), np.where(factors.is_present, 0.0, np.nan)),
             null_effects=factors.null_effects,
             spanned=absorbed.projection.slopes[:, : len(model.aliasings[0].sizes)] if 0 in model.aliasings else None,
@@ -176,7 +177,8 @@ class WithAbsorbed(FittedModel):
         directions = np.pad(aliasing.null_directions, ((0, 0), (0, is_open)))
         main = {0: Aliasing(directions, aliasing.sizes, np.append(shifts, [1.0] * is_open))} if directions.size else {}
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return AtAverage(**given | {"predictors": one_level, "aliasings": {**self.aliasings, **main}}, shares=shares)
+        given.update(predictors=one_level, aliasings={**self.aliasings, **main})
+        return AtAverage(**given, shares=shares)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -57,12 +57,9 @@ class Factors:
         self.spans, self.size, self.n_rows = spans_of(counts), sum(counts), len(codes[0])
         self._columns: dict[int, EffectColumns] = {}
 
-    def _map(self, function: Any, items: Sequence[Any]) -> list[Any]:
-        return in_parallel(function, items) if self.n_rows > BLOCK_SIZES[-1] else list(map(function, items))
-
     def sums(self, values: Floats | None) -> Floats:
         """Z'v, for v of shape (n,); None counts the rows."""
-        each = self._map(lambda f: np.bincount(self.codes[f], values, self.counts[f]), range(len(self.codes)))
+        each = [np.bincount(codes, values, count) for codes, count in zip(self.codes, self.counts, strict=True)]
         return np.concatenate(each, dtype=float)
 
     def cross(self, weights: Floats | None, matrix: Matrix) -> Floats:
@@ -74,7 +71,8 @@ class Factors:
             if matrix.indicators:
                 sums[span] = (adder @ matrix.as_sparse()).toarray()
             elif matrix.width:
-                np.stack(self._map(adder.dot, list(dense.T)), axis=1, out=sums[span])
+                apply: Any = in_parallel if self.n_rows > BLOCK_SIZES[-1] else map
+                np.stack(list(apply(adder.dot, list(dense.T))), axis=1, out=sums[span])
         return sums
 
     @cached_property

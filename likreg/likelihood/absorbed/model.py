@@ -76,9 +76,9 @@ class Absorbed(Regression):
 
     def having(self, predictors: Predictors) -> Regression:
         """The ordinary regression with these predictors."""
-        return Regression(
-            **{each.name: getattr(self, each.name) for each in fields(Regression)} | {"predictors": predictors}
-        )
+        given: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(Regression)}
+        given["predictors"] = predictors
+        return Regression(**given)
 
     @cached_property
     def plain(self) -> Regression:
@@ -225,20 +225,14 @@ class Absorbed(Regression):
         return lambda rows: (rows.absorbed[f], np.zeros(len(rows), dtype=bool))
 
     def n_nested(self, clusterings: Sequence[tuple[ClusterLabels, int]], fixed: Collection[str]) -> int:
-        factors, nested = self.factors, set()
-        for labels, n_clusters in clusterings:
-            clusters = labels(self.rows())[0] if max(self.counts) >= n_clusters else None
-            for f in (f for f, count in enumerate(self.counts) if count >= n_clusters and clusters is not None):
-                of_level = np.empty(self.counts[f], clusters.dtype)
-                of_level[factors.codes[f]] = clusters
-                nested |= {f} if np.array_equal(of_level.take(factors.codes[f]), clusters) else set()
-        inside = (
-            Factors([factors.codes[f] for f in sorted(nested)], [self.counts[f] for f in sorted(nested)])
-            if nested
-            else None
-        )
-        n_levels = 0 if inside is None else (inside.rank - 1) * len(self.predictors.main.each)
-        return n_levels + super().n_nested(clusterings, fixed)
+        codes, rows = self.factors.codes, self.rows()
+        nested = [
+            f
+            for f, count in enumerate(self.counts)
+            if any(count >= n and _is_nested(codes[f], count, labels(rows)[0]) for labels, n in clusterings)
+        ]
+        rank = Factors([codes[f] for f in nested], [self.counts[f] for f in nested]).rank if nested else 1
+        return (rank - 1) * len(self.predictors.main.each) + super().n_nested(clusterings, fixed)
 
     # The same model on other data
 
@@ -322,3 +316,10 @@ class Absorbed(Regression):
             counts[grouping] for grouping in (self.data.encoder.spec.absorbed if self.data.encoder.spec else ())
         )
         return super().describe()._replace(absorbed=absorbed, left_out=self.left_out.in_words(self.data))
+
+
+def _is_nested(codes: Array, count: int, clusters: Array) -> bool:
+    """Whether each of `count` levels lies in one cluster."""
+    of_level = np.empty(count, clusters.dtype)
+    of_level[codes] = clusters
+    return np.array_equal(of_level.take(codes), clusters)

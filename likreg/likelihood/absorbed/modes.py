@@ -184,7 +184,7 @@ class InnerSolve:
                 axis=0,
             )
 
-        score, information = map(sum, zip(*self._by_block(sums), strict=True))
+        score, information = (np.sum(each, axis=0) for each in zip(*self._by_block(sums), strict=True))
         score, factored = score @ free, ScaledSymmetric(free.T @ information @ free)
         step = factored.solve(score) if factored.is_definite() else factored.pseudo_solve(score, RIDGE)
         return free @ step, float(step @ score)
