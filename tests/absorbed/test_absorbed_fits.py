@@ -388,7 +388,7 @@ def test_many_redundant_levels_do_not_slow_the_iteration(monkeypatch):
 
 @pytest.mark.parametrize("response", ["y", "count"])
 def test_rows_in_many_blocks_beside_a_factor_that_is_held_as_codes(response):
-    data, options = panel(55_000), {"terms": "x + factor(region % 20)", "freq_weights": "times"}
+    data, options = panel(55_000), {"terms": "x + factor(region %% 20)", "freq_weights": "times"}
     function, family = (lr.ols, ()) if response == "y" else (lr.fit, ("poisson",))
     absorbed, dummies = both(function, response, *family, data=data, **options)
     assert absorbed._estimate.likelihood.rows().matrices[0].indicators
