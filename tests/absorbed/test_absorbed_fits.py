@@ -249,10 +249,21 @@ def test_complete_separation_is_an_error():
 
 def test_small_groups_warn_where_they_bias():
     data = DATA.assign(pair=np.arange(len(DATA)) // 4)
-    for formula, family, words in (("yes", "binomial", "order of 1/4"), ("y", "normal", "biased for sigma")):
+    for response, family, link, words in [
+        ("yes", "binomial", None, "order of 1/4"),
+        ("amount", "inverse_gaussian", "log", "order of 1/4"),
+        ("amount", "gamma", "log", "biased for shape"),
+        ("y", "normal", None, "biased for sigma"),
+    ]:
         with pytest.warns(lr.LikregWarning, match=f"{words}.*incidental"):
-            lr.fit(f"{formula} ~ x | pair", data, family)
-    lr.fit("count ~ x | pair", data, "poisson")
+            lr.fit(f"{response} ~ x | pair", data, family, link=link)
+
+    @lr.family(mu="positive")
+    def counts(y, mu):
+        return y * jnp.log(mu) - mu
+
+    for family in ("poisson", "quasipoisson", counts):
+        lr.fit("count ~ x | pair", data, family)
     report = lr.mle_vs_ols("y ~ x | pair", data)
     close(report.sigma2_mle / report.s2, (480 - 121) / 480)
 

@@ -16,6 +16,7 @@ from likreg.likelihood.absorbed.predictors import Unsolved
 from likreg.likelihood.absorbed.projection import Projection
 from likreg.likelihood.latent.model import is_linear
 from likreg.likelihood.regression.build import regression
+from likreg.likelihood.regression.fisher import glm_weights, has_glm_weights
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear
@@ -122,16 +123,18 @@ def warn_of_bias(model: Absorbed, fixed: Collection[str]) -> None:
 
 
 def _has_unbiased_coefficients(model: Absorbed) -> bool:
-    """Whether the family is a GLM whose effects shift a normal mean, or scale any mean that has no upper limit.
+    """Whether the effects shift a normal mean, or scale one whose variance is the Poisson's or the gamma's.
 
-    A user's family may not say so, and so its slopes tell: they must be a + b exp(c eta), or linear, in every row.
+    Under the log link a row's information is then proportional to its mean, or constant, whatever the family's name.
     """
-    family = model.family
-    if family.glm or family.gaussian:
-        is_shifted = family.gaussian and family.link_name == "identity"
-        return is_shifted or (family.link_name == "log" and family.span.high == np.inf)
-    if len(family.parameters) > 1:
-        return False
-    rows = model.rows()[: model.kernel.size]
-    bends = [model.kernel(rows.y, [np.full(len(rows), eta)], rows.columns)[2][0, 0] for eta in (-1.0, 0.0, 1.0)]
-    return bool(np.allclose(bends[0] * bends[2], bends[1] ** 2, rtol=1e-8, atol=0))
+    family, rows = model.family, model.rows()[:1]
+    if family.gaussian or family.link_name != "log":
+        return family.gaussian and family.link_name == "identity"
+    points = [[np.full(1, eta), *[np.float64(0)] * (len(family.parameters) - 1)] for eta in (-2.0, -1.0)]
+    if has_glm_weights(family):
+        low, high = (glm_weights(family, rows, etas)[0] for etas in points)
+        return bool(np.isclose(high, [low, np.e * low], rtol=1e-8, atol=0).any())
+    if len(family.parameters) == 1:
+        low, high = (model.kernel(rows.y, etas, rows.columns)[2][0, 0, 0] for etas in points)
+        return bool(low and np.isclose(high, np.e * low, rtol=1e-8, atol=0))
+    return False
