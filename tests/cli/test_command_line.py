@@ -211,7 +211,7 @@ def test_codes_are_compared_as_written(likreg):
 def test_infinite_results_leave_the_output_valid(likreg, monkeypatch):
     results = pd.DataFrame({"estimate": [np.inf, -np.inf, np.nan], "conf_low": np.nan, "conf_high": 1.5})
     monkeypatch.setattr(lr.Fit, "table", lambda fit: results)
-    monkeypatch.setattr(lr.Fit, "predict_interval", lambda fit, new, *_, random: results.set_axis(new.index))
+    monkeypatch.setattr(lr.Fit, "predict_interval", lambda fit, new, *_, **asked: results.set_axis(new.index))
     Path("new.csv").write_text("Limit\n1\n2\n5\n")
     words = ["fit", "credit.csv", "Balance ~ Limit", "--ols", "--predict", "new.csv"]
     record = strict(likreg(*words, "--json")[1])
