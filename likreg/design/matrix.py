@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats, is_jax, namespace
 from likreg.numerics.checksums import Watch
 
 _MAX_CACHED_WIDTH = 64  # every block keeps its X'X, so it must be small beside the rows
@@ -230,11 +230,21 @@ class Matrix:
 
     def _group_sums(self, dense: Array, weights: Floats) -> tuple[Floats, Floats]:
         """For each indicator column, the sum of the weights and of the weighted dense columns, in one sweep."""
+        if is_jax(dense):
+            return self._group_sums_on_device(dense, weights)
         weighted = np.empty((len(self), dense.shape[1] + 1))
         weighted[:, 0] = weights
         np.multiply(dense.T, weights, out=weighted.T[1:])
         sums = (self._one_hot.T @ weighted)[:-1]
         return sums[:, 0], sums[:, 1:]
+
+    def _group_sums_on_device(self, dense: Array, weights: Floats) -> tuple[Floats, Floats]:
+        """The codes go to the dense columns, which are many times their size."""
+        xp, sums = namespace(dense), np.zeros((self.width, dense.shape[1]))
+        for i in self.indicators:
+            weighted = dense * i.times(weights)[:, None]
+            sums[i.columns] = xp.zeros((i.width + 1, dense.shape[1])).at[i.codes].add(weighted)[:-1]
+        return (self._one_hot.T @ weights)[:-1], sums
 
 
 def _stacked(parts: Sequence[Indicator]) -> Indicator:

@@ -14,23 +14,28 @@ from likreg.design.block import Rows
 from likreg.errors import DataError, require_choice
 from likreg.numerics.arrays import Array, float64
 from likreg.numerics.reductions import Merge, add
+from likreg.numerics.threads import BLOCK_SIZES
 from likreg.sources.memory import MemorySource, cut, subsampled
 from likreg.sources.protocol import Source
 
 T = TypeVar("T")
 
-_ACCELERATOR_BLOCK = 1 << 20  # each operation on a block is a launch, so blocks are long
+_BLOCK_SIZES = tuple(4**k for k in range(4, 11))  # each operation on a block is a launch, so blocks are long
+_FEWEST_BLOCKS = 4  # so that the short one is under a fifth of the rows
 
 
 @dataclass(frozen=True, eq=False)
 class DeviceSource(MemorySource):
-    """The `Source` whose dense blocks are on `device`. `rows`, the codes of factors and a pickle stay on the host."""
+    """The `Source` whose dense blocks are on `device`. `rows`, the codes of factors and a pickle stay on the host.
+
+    So do a sample and a last, short block, since JAX compiles each operation anew for each length.
+    """
 
     device: Any = None
 
     @functools.cached_property
     def _cut(self) -> list[Rows]:
-        return [self._moved(block) for block in cut(self.rows, self.block_size)]
+        return [self._moved(rows) if len(rows) == self.block_size else rows for rows in cut(self.rows, self.block_size)]
 
     def _moved(self, rows: Rows) -> Rows:
         with float64():
@@ -50,8 +55,10 @@ class DeviceSource(MemorySource):
     def per_row(self, per_block: Callable[[Rows], Array]) -> Array:
         return np.concatenate([self._on_device(per_block, block) for block in self.blocks])
 
-    def sample(self, size: int) -> DeviceSource:
-        return self if self.n_rows <= size else replace(self, rows=subsampled(self.rows.verified(), size))
+    def sample(self, size: int) -> MemorySource:
+        if self.n_rows <= size:
+            return self
+        return MemorySource(subsampled(self.rows.verified(), size), min(self.block_size, BLOCK_SIZES[-1]))
 
 
 def find_device(device: Any) -> Any:
@@ -72,6 +79,5 @@ def on_device(source: Source, device: Any) -> DeviceSource:
     """The same rows, with passes run on a device."""
     if source.rows is None:
         raise DataError("device= needs a table in memory. The rows of a Dask DataFrame stay on their workers.")
-    device = find_device(device)
-    longest = min(_ACCELERATOR_BLOCK, 1 << (source.n_rows - 1).bit_length())
-    return DeviceSource(source.rows, max(source.block_size, 0 if device.platform == "cpu" else longest), device)
+    size = max((size for size in _BLOCK_SIZES if size * _FEWEST_BLOCKS <= source.n_rows), default=_BLOCK_SIZES[0])
+    return DeviceSource(source.rows, size, find_device(device))

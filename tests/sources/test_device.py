@@ -11,6 +11,9 @@ import pandas as pd
 import pytest
 
 import likreg as lr
+from likreg.design.matrix import Indicator, Matrix
+from likreg.likelihood.autodiff.kernel import kernel_for
+from likreg.numerics.arrays import float64
 
 CREDIT = lr.datasets.credit()
 CPU = jax.devices("cpu")[0]
@@ -76,8 +79,30 @@ def test_many_blocks_and_a_compact_factor():
     assert_agree(fits, lambda fit: fit.with_cov("HC1").table())
     blocks = fits[1]._estimate.likelihood.source.blocks
     assert len(blocks) > 1 and blocks[0].matrices[0].indicators
-    for array in (blocks[0].y, blocks[-1].matrices[0].dense):
+    for array in (blocks[0].y, blocks[-2].matrices[0].dense):
         assert (array.device, array.dtype) == (CPU, np.float64)
+
+
+def test_a_new_row_count_compiles_nothing(caplog):
+    lr.fit("Cards ~ Age", CREDIT, "poisson", device=CPU)
+    with jax.log_compiles():
+        lr.fit("Cards ~ Age", CREDIT[:377], "poisson", device=CPU)
+    assert "Compiling" not in caplog.text
+
+
+def test_numbers_by_a_compact_factor_are_summed_where_they_are():
+    rng = np.random.default_rng(0)
+    codes, values, weights = rng.integers(5, size=50), rng.normal(size=50), rng.random(50)
+    host = Matrix(rng.normal(size=(50, 2)), (Indicator(codes, 1, 4), Indicator(codes, 6, 4, values)))
+    with float64():
+        found = Matrix(jax.device_put(host.dense), host.indicators).gram(jax.device_put(weights))
+    np.testing.assert_allclose(found, host.to_array().T * weights @ host.to_array(), atol=1e-12)
+
+
+def test_a_sample_is_not_padded_to_a_long_block():
+    kernel = kernel_for(lr.families.poisson, (True,), (), 1 << 20)
+    assert kernel.for_rows(8192).size == 12288 and kernel.for_rows(500_000) is kernel
+    np.testing.assert_allclose(kernel(np.array([3.0]), [np.zeros(1)], {})[1], [[2.0]])
 
 
 def test_separation_is_found():

@@ -189,7 +189,7 @@ class _BlockEffects:
 
         def sums(matrix: Matrix, weights: Array) -> Floats:
             if not matrix.indicators:
-                return (weights.T * counts) @ matrix.dense
+                return np.array((weights.T * counts) @ matrix.dense)
             return np.array([matrix.weighted_sum(counts * column) for column in weights.T])
 
         for k, predictor in enumerate(self.quantity.model.predictors.each):

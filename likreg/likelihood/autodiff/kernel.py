@@ -15,6 +15,7 @@ from likreg.families.family import Family
 from likreg.families.freezing import TracedDensity, by_position
 from likreg.likelihood.autodiff.tracing import Traced
 from likreg.numerics.arrays import Array, float64
+from likreg.numerics.threads import BLOCK_SIZES
 from likreg.tracing.advice import explained
 from likreg.tracing.program import Program, reused
 
@@ -23,6 +24,7 @@ Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function 
 
 
 MOST_FORWARD, _MOST_CONSTANTS = 18, 8  # with more predictors or constants than these, reverse mode is faster
+_LONG = 65_536  # rows, past which padding a sample costs more than compiling for it
 _UNROLLED = 3  # with more predictors than this, a trace for each pair of them would compile too slowly
 # JAX 0.10's newer code generator takes twice as long, for kernels that run no faster.
 COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
@@ -61,7 +63,7 @@ def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tupl
     One trace, along three directions, serves each distinct triple.
     """
     count = len(etas)
-    triples = list(combinations_with_replacement(range(count), 3))
+    triples: list[tuple[int, ...]] = list(combinations_with_replacement(range(count), 3))
 
     def slope(inner: Callable[..., Array], shift: Array) -> Callable[..., Array]:
         tangents = tuple(jnp.full_like(eta, shift[k]) for k, eta in enumerate(etas))
@@ -123,6 +125,8 @@ class Kernel:
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
     ) -> list[Array]:
         """The value (order 0), gradient (1), Hessian (2) and third derivatives (3) of each row, along the last axis."""
+        if self.size > _LONG and (shorter := self.for_rows(len(y))) is not self:
+            return shorter(y, etas, columns, orders)
         with float64():
             terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
             terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]
@@ -132,6 +136,11 @@ class Kernel:
                 own = own.reshape(-1, len(etas), len(y)) if order == 3 else own
                 results.append(own[0] if order == 0 else own if order == 1 else own[self._unpacking])
         return results
+
+    def for_rows(self, n_rows: int) -> Kernel:
+        """Itself or, so that a sample is not padded to the length of an accelerator's blocks, a shorter one."""
+        is_wasteful = self.size > _LONG and n_rows <= BLOCK_SIZES[-1]
+        return kernel_for(*self.signature[:3], BLOCK_SIZES[-1], self.signature[4]) if is_wasteful else self
 
     def check(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> None:
         """Refuse a log-density that indexes out of range on these rows."""

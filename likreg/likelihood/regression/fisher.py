@@ -139,7 +139,7 @@ def _summed(conditionals: _Conditionals) -> Floats:
 
     def terms(y: Floats, rows: Array) -> tuple[Floats, Floats]:
         # Small counts take so few terms that the Hessian costs less than compiling a kernel without it.
-        value, gradient, *_ = conditionals.at(y, rows, (0, 1) if y.max() > 1e4 else (0, 1, 2))
+        value, gradient = conditionals.at(y, rows, (0, 1) if y.max() > 1e4 else (0, 1, 2))[:2]
         return value, (gradient * gradient[:, None]).reshape(k * k, -1)
 
     total = over_counts(family, values, n, terms, conditionals.kernel.size)

@@ -129,7 +129,7 @@ class Regression(Likelihood):
         watched = [(k, place) for place, k in enumerate(varying) if k in self._watched]
 
         def partial_sums(rows: Rows, etas: list[Array]) -> Any:
-            sums = kernel.summed(rows.y, etas, rows.columns, rows.counts, order)
+            sums = kernel.for_rows(len(rows)).summed(rows.y, etas, rows.columns, rows.counts, order)
             own, shared = iter(sums.slopes), iter(sums.constant_slopes)
             score = np.hstack([next(shared) if p.formula is None else p.transpose_times(rows, next(own)) for p in each])
             if order == 1:

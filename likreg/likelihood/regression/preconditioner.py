@@ -134,7 +134,7 @@ class Preconditioner:
 
 def sample_of(source: Source, width: int) -> Source:
     """Enough rows to show the shape of a likelihood with `width` columns; all of them, if that saves little."""
-    size = SAMPLE_ROWS if width <= 15 else max(SAMPLE_ROWS * (2 + (width > 64)), source.block_size)
+    size = SAMPLE_ROWS if width <= 15 else max(SAMPLE_ROWS * (2 + (width > 64)), min(source.block_size, 65_536))
     if source.rereads:  # a closer start saves a pass
         size = max(size, min(source.n_rows // 8, _CELLS_TO_SAVE_A_PASS // max(width, 20)))
     return source.sample(size) if source.n_rows > 3 * size else source
