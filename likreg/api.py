@@ -19,6 +19,7 @@ from likreg.likelihood.regression.curves import start_of
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import operation
+from likreg.numerics.progress import counting_steps
 from likreg.results.fit import Fit
 from likreg.results.ml_against_ols import MleVsOls
 from likreg.results.spellings import advising
@@ -28,6 +29,7 @@ _SAME_MAXIMUM = 1e-6  # of the log-likelihood
 
 
 @advising
+@counting_steps
 @updatable
 @operation
 def fit(
@@ -124,6 +126,7 @@ def fit(
 
 
 @advising
+@counting_steps
 @updatable
 @operation
 def ols(
@@ -152,6 +155,7 @@ def ols(
 
 
 @advising
+@counting_steps
 def mle(
     loglik: Callable[[dict[str, Any], Any], Any],
     start: Mapping[str, Any],
@@ -186,6 +190,7 @@ def mle(
 
 
 @advising
+@counting_steps
 @operation
 def mle_vs_ols(
     formula: Any, data: Any, *, weights: Any = None, freq_weights: Any = None, start: Mapping[str, float] | None = None

@@ -13,6 +13,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.progress import count_step
 
 _CANCELLED = 1e-12  # a sum that is this share of its terms' sizes is zero but for rounding
 _CONSISTENT = 1e-9  # the relative error allowed in the target of a constraint that earlier ones imply
@@ -129,6 +130,7 @@ class Restricted:
         return self.likelihood.parameters.max_step[self.space.kept]
 
     def evaluate(self, theta: Floats) -> Evaluation:
+        count_step()
         return self.reduce(self.likelihood.evaluate(self.space.embed(theta)))
 
     def reduce(self, full: Evaluation) -> Evaluation:
@@ -136,4 +138,5 @@ class Restricted:
         return at if dispersion == 1 else at.times(1 / dispersion)
 
     def score(self, theta: Floats) -> Floats:
+        count_step()
         return self.likelihood.score(self.space.embed(theta)) @ self.space.basis / self.likelihood.dispersion

@@ -19,6 +19,7 @@ from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood, Squares
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.progress import count_step
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
 from likreg.solvers.batched_newton import Maxima, invert
@@ -176,6 +177,7 @@ class _Problem:
 
     def point(self, theta: Floats, projects: bool) -> _Point:
         """The sums at theta or, if it `projects`, with the linear parameters at their best values."""
+        count_step()
         at = self.space.reduce(self.squares.evaluate(self.space.embed(theta)))
         if not (projects and at.finite and (linear := self.linear).any()):
             return _Point(theta, at)

@@ -19,6 +19,7 @@ from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import TINY, distinct_rows, thinned
+from likreg.numerics.progress import count_step
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary
 from likreg.sources.protocol import Remote
@@ -106,6 +107,7 @@ class Cone:
 
     def _add_violated(self, directions: Floats, most: int) -> bool:
         """Add conditions that these directions violate to the working set, and say whether any was new."""
+        count_step()
         violated = self.constraints.violated(directions, most)
         self.working_set = violated if self.working_set is None else self.working_set.merged(violated, distinct_rows)
         known, self.n_working = self.n_working, self.working_set.apply(len)

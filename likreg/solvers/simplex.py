@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.progress import count_step
 from likreg.numerics.threads import quiet_blas_for
 
 _UNUSED, _CONJUGATE = -1, -2  # in a basis, in place of a row: a direction that has not been searched yet, or has
@@ -145,6 +146,7 @@ def _pivoted(problem: Problem, step: Floats, basis: Array | None, level: float) 
     signed[basis[basis >= 0]] = 0
     gradient = problem.pull + (problem.tilts + signed) @ design - curvature @ step
     for _ in range(_PIVOTS * (p + 1)):
+        count_step()
         slopes, lengths = gradient @ edges, np.sqrt(np.einsum("ij,ij->j", edges, edges))
         rises = (np.abs(slopes) - np.where(basis >= 0, sizes.take(basis, mode="clip"), 0)) / lengths
         first = (basis == _UNUSED) | ((basis == _CONJUGATE) & (rises > level))

@@ -19,6 +19,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood, Unfolding
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.progress import count_step
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary
@@ -113,6 +114,7 @@ def _quasi_newton(
             break
         step, is_far = here.newton / max(1.0, (np.abs(here.newton) / longest).max()), here.decrement > _FAR
         for _ in range(_HALVINGS):
+            count_step()
             at = space.reduce(likelihood.rough(space.embed(here.theta + step), is_far))
             gain, slope = at.value - here.at.value, float(step @ here.at.score)
             if here.decrement < tol.FLAT:  # the values differ by little more than rounding, so use the trapezoid rule
