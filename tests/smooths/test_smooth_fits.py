@@ -18,7 +18,7 @@ from simulate_smooths import replicate
 import likreg as lr
 from likreg.cli import main
 from likreg.design import smooths as storage
-from likreg.estimation import smoothing
+from likreg.estimation import smoothness_search
 from likreg.numerics.chi_square_sums import weighted_chi_square_sf
 
 FILE = Path(__file__).parent / "smooths_in_r/data.csv"
@@ -93,6 +93,12 @@ def test_a_family_of_the_users_gets_the_built_in_fit():
     assert list(theirs.smooths().index) == ["s(x)", "sigma.s(x)"]
 
 
+def test_an_isolated_row_does_not_take_the_spread_to_zero():
+    rng = np.random.default_rng(3)
+    fit = lr.fit(["y ~ s(x)", "sigma ~ s(x, k=5)"], {"x": rng.lognormal(0, 1.5, 150), "y": rng.normal(size=150)})
+    assert_allclose(fit.predict(parameter="sigma").median(), 1, rtol=0.1)
+
+
 def test_boundaries_of_other_parameters_are_named():
     with pytest.warns(lr.SeparationWarning, match=r"factor\(g\)\[T.3\] = -inf"):
         fit = lr.fit("count ~ s(x) + factor(g)", DATA.assign(count=DATA["count"] * (DATA.g != 3)), "poisson")
@@ -119,7 +125,7 @@ def test_stored_pieces_give_the_fit_of_formed_columns(many, monkeypatch):
 
 def test_expansions_reach_the_exact_maximum(many, monkeypatch):
     fit = lr.fit("count ~ s(x) + s(z)", many, "negative_binomial")
-    monkeypatch.setattr(smoothing, "_EXPANSIONS", 0)
+    monkeypatch.setattr(smoothness_search, "_EXPANSIONS", 0)
     exact = lr.fit("count ~ s(x) + s(z)", many, "negative_binomial")
     same(fit, exact, many[:50], 1e-3)
     assert_allclose([fit.loglik, fit.aic], [exact.loglik, exact.aic], atol=1e-3, rtol=0)
