@@ -27,7 +27,32 @@ class Penalty(ABC):
         return self.evaluate(base, theta).score
 
 
-class Penalised(Likelihood):
+class Wrapper(Likelihood):
+    """A likelihood whose observations are those of another, `base`."""
+
+    base: Likelihood
+
+    def rows(self) -> Rows:
+        return self.base.rows()
+
+    def row_scores(self, theta: Floats) -> Floats:
+        return self.base.row_scores(theta)
+
+    def scores(self, theta: Floats) -> Scores:
+        return self.base.scores(theta)
+
+    def impossible(self, theta: Floats) -> FirstFew:
+        return self.base.impossible(theta)
+
+    def cluster_labels(self, by: Any) -> ClusterLabels:
+        return self.base.cluster_labels(by)
+
+    @property
+    def family(self) -> Family | None:
+        return self.base.family
+
+
+class Penalised(Wrapper):
     """base(theta) + penalty(theta). The observations and the solvers' hooks are those of `base`.
 
     It has no conditions for separation, since a penalty may keep the estimate finite, and no batched evaluation.
@@ -44,23 +69,8 @@ class Penalised(Likelihood):
     def score(self, theta: Floats) -> Floats:
         return self.base.score(theta) + self.penalty.gradient(self.base, theta)
 
-    def rows(self) -> Rows:
-        return self.base.rows()
-
     def pointwise(self, theta: Floats) -> Floats:
         return self.base.pointwise(theta)
-
-    def row_scores(self, theta: Floats) -> Floats:
-        return self.base.row_scores(theta)
-
-    def scores(self, theta: Floats) -> Scores:
-        return self.base.scores(theta)
-
-    def impossible(self, theta: Floats) -> FirstFew:
-        return self.base.impossible(theta)
-
-    def cluster_labels(self, by: Any) -> ClusterLabels:
-        return self.base.cluster_labels(by)
 
     def with_counts(self, counts: Floats) -> Penalised:
         return Penalised(self.base.with_counts(counts), self.penalty)
@@ -84,7 +94,3 @@ class Penalised(Likelihood):
 
     def inequalities(self) -> Inequalities | None:
         return self.base.inequalities()
-
-    @property
-    def family(self) -> Family | None:
-        return self.base.family

@@ -77,7 +77,9 @@ def _is_constant(shared: Any) -> bool:
         return names.isdisjoint(_OUTSIDE) and not any(name.startswith("__") for name in names)
     if is_jax(shared) or hasattr(type(shared), "__snapshot__"):
         return True
-    home = shared.__name__ if isinstance(shared, ModuleType) else callable(shared) and getattr(shared, "__module__", "")
+    if not (callable(shared) or isinstance(shared, ModuleType)):
+        return False
+    home = shared.__name__ if isinstance(shared, ModuleType) else getattr(shared, "__module__", "")
     path = [*str(home).split("."), getattr(shared, "__name__", "")]
     return path[0] in _MATHEMATICAL and _OUTSIDE.isdisjoint(path)
 

@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likreg.design.block import Rows
 from likreg.design.contrasts import Smooth
-from likreg.errors import DataError, FirstFew, NoExpectation
-from likreg.families.family import Family
+from likreg.errors import DataError, NoExpectation
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.build import mixed_model
 from likreg.likelihood.latent.model import Mixed, is_linear
-from likreg.likelihood.observations import ClusterLabels, Scores
-from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm
+from likreg.likelihood.penalties import Wrapper
+from likreg.likelihood.protocol import Description, Draw, ModelTerm
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats
@@ -91,7 +89,7 @@ class Smoothness(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Smoothed(Likelihood):
+class Smoothed(Wrapper):
     """The model `base`, in which each smooth's penalised coefficients are independent normals of one variance.
 
     Those coefficients stay in theta, without labels for users. An estimate has their mode, and its covariance is that
@@ -145,7 +143,7 @@ class Smoothed(Likelihood):
 
     def has_dispersion(self, fixed: Collection[str]) -> bool:
         """Whether it is a GLM but for the penalty, and its one dispersion is estimated."""
-        return self.regression.is_glm and self.family.dispersion not in (None, *fixed)
+        return self.regression.is_glm and self.regression.family.dispersion not in (None, *fixed)
 
     def main_information(self, theta: Floats) -> Floats | None:
         if (own := self.base.main_information(theta)) is None:
@@ -161,23 +159,8 @@ class Smoothed(Likelihood):
 
     # Observations
 
-    def rows(self) -> Rows:
-        return self.base.rows()
-
-    def row_scores(self, theta: Floats) -> Floats:
-        return self.base.row_scores(theta)
-
-    def scores(self, theta: Floats) -> Scores:
-        return self.base.scores(theta)
-
-    def impossible(self, theta: Floats) -> FirstFew:
-        return self.base.impossible(theta)
-
     def unit(self) -> str | None:
         return self.base.unit()
-
-    def cluster_labels(self, by: Any) -> ClusterLabels:
-        return self.base.cluster_labels(by)
 
     # The same model on other data
 
@@ -207,10 +190,6 @@ class Smoothed(Likelihood):
         return self.base.start()
 
     # The model's structure
-
-    @property
-    def family(self) -> Family:
-        return self.base.family
 
     @property
     def latent(self) -> Mixed | None:
