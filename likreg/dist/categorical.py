@@ -27,7 +27,7 @@ def logpdf(y: Array, *logits: Array) -> Array:
     -0.6931
     """
     is_few = len(logits) <= _UNROLLED
-    stacked = None if is_few else jnp.stack(jnp.broadcast_arrays(y, *logits)[1:])
+    stacked: Array = None if is_few else jnp.stack(jnp.broadcast_arrays(y, *logits)[1:])
     own = _selected(y, logits, jnp.inf) if is_few else _taken(y, stacked, jnp.inf)
     # The largest is taken out so that nothing overflows.
     top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits) if is_few else stacked.max(axis=0))

@@ -168,7 +168,7 @@ def kernel_for(
     """The kernel for these shapes, compiled once for as long as the log-density is unchanged."""
     signature = family, varying, columns, size, derive
     key = _identity(family, derive), family.parameters, family.takes_weights, *signature[1:]
-    kind = Kernel
+    kind: Any = Kernel
     if len(varying) > MOST_FORWARD or varying.count(False) > _MOST_CONSTANTS:
         from likreg.likelihood.autodiff.reverse_kernel import ReverseKernel
 

@@ -67,18 +67,18 @@ class ReverseKernel(Kernel):
 
     @functools.cached_property
     def _by_row(self) -> Any:
-        family, varying, *rest = self.signature
-        return self if all(varying) else kernel_for(family, (True,) * len(varying), *rest)
+        family, varying, columns, size, derive = self.signature
+        return self if all(varying) else kernel_for(family, (True,) * len(varying), columns, size, derive)
 
     def summed(
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], counts: Array, order: int
     ) -> Summed:
         """The derivatives up to this order. Any beyond it are empty."""
         n, varying = len(y), np.empty((self._varies.sum(), self.size))
-        for row, k in zip(varying, np.flatnonzero(self._varies), strict=True):
+        for row, k in zip(varying, np.flatnonzero(self._varies).tolist(), strict=True):
             row[:n] = etas[k]
         varying[:, n:] = varying[:, n - 1, None]
-        constants, weights = np.array([etas[k] for k in np.flatnonzero(~self._varies)], float), np.zeros(self.size)
+        constants, weights = np.array([etas[k] for k in np.flatnonzero(~self._varies).tolist()]), np.zeros(self.size)
         weights[:n] = counts
 
         with float64():

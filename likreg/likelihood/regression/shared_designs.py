@@ -28,7 +28,8 @@ def shared_curvature(each: Sequence[Predictor], rows: Rows, weights: Array, of_c
         weights: (K, K, n) or, with `of_constants`, (K, V, n) for the V predictors that have a formula.
         of_constants: The weights on the other predictors, already summed over the rows, (K, K - V).
     """
-    total, designs = np.empty((each[-1].span.stop,) * 2), {}
+    total = np.empty((each[-1].span.stop,) * 2)
+    designs: Designs = {}
     is_summed = np.array([p.formula is None and of_constants is not None for p in each])
     places, runs = np.cumsum(~is_summed) - 1, _runs(each)
     if is_summed.any():
