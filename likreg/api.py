@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from likreg.errors import DataError, noting
-from likreg.estimation.estimators import Firth, LeastSquares, MaximumLikelihood
+from likreg.estimation.choice import chosen
+from likreg.estimation.estimators import LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to, require_options
-from likreg.estimation.related import pilot
 from likreg.families import Family, resolve
 from likreg.likelihood.layout import layout_of
 from likreg.likelihood.protocol import Likelihood
@@ -92,36 +92,13 @@ def fit(
             f"A nonlinear formula gives {family.parameters[0].label} itself, so it takes no link. Write the inverse "
             "link in the formula, as in exp(...) or plogis(...)."
         )
-    if firth:
-        likelihood.require_unweighted("Firth's penalty", "Leave firth= out.")
-    if firth or reml:
-        likelihood.require_unabsorbed("firth=True" if firth else "REML")
     with noting(likelihood.data.dropped):
-        if any(design.smooths for design in likelihood.data.designs):
-            if firth or starts or device is not None:
-                option = "firth=True" if firth else "starts=" if starts else "device="
-                raise DataError(f"{option} does not work with s() or ridge().")
-            likelihood.require_unweighted("The choice of smoothness", "Use ns(x, df) in place of s(x).")
-            from likreg.estimation.smoothing import Smoothing
-            from likreg.likelihood.smooths.model import smoothed_model
-
-            smoothed = smoothed_model(likelihood, reml, nodes)
-            return Fit(Smoothing().fit(smoothed, _started(smoothed, smoothed.start(), start), fixed))
-        if reml or likelihood.data.encoder.grouped:
-            if firth or device is not None:
-                raise DataError(f"{'firth=True' if firth else 'device='} does not work with random effects or REML.")
-            likelihood.require_unweighted("A random effect, or REML,", "For clusters, use with_cov('cluster', by=...).")
-            from likreg.likelihood.latent.build import mixed_model
-
-            mixed = mixed_model(likelihood, reml, nodes, pilot(likelihood, fixed))
-            theta = _started(mixed, mixed.start(), start)
-            return Fit(MaximumLikelihood(starts).fit(mixed, theta, fixed))
-        theta = _started(likelihood, likelihood.start(), start)
-        estimate = (Firth if firth else MaximumLikelihood)(starts).fit(likelihood, theta, fixed)
-        if likelihood.absorbed is not None:
+        estimator, model = chosen(likelihood, firth, starts, reml, nodes, device is not None, fixed)
+        estimate = estimator.fit(model, _started(model, model.start(), start), fixed)
+        if model.absorbed is not None:
             from likreg.likelihood.absorbed.build import warn_of_bias
 
-            warn_of_bias(likelihood.absorbed, estimate.fixed)
+            warn_of_bias(model.absorbed, estimate.fixed)
         return Fit(estimate)
 
 

@@ -36,7 +36,7 @@ REFUSED = {
     "text id": ("y ~ name", "name has at least 100,000 levels"),
     "numeric id": ("y ~ factor(x0)", "past the limit of 5,000"),
     "wide": ("y ~ factor(g)*factor(h)", "The widest term is factor(g):factor(h)"),
-    "dense": ("y ~ x0:factor(g)", "more than the memory at hand"),
+    "dense": ("y ~ poly(x0, 5):factor(h)", "more than the memory at hand"),
 }
 
 SCRIPT = """
