@@ -64,6 +64,7 @@ def _between(
             is_known = is_symmetric and k < j
             blocks[j, k] = blocks[k, j].T if is_known else left[j].gram(rows, weights[j, k], right[k], designs)
     else:
-        products = left[0].columns(rows)[:, :, None] * right[0].columns(rows)[:, None, :]
-        blocks = np.dot(weights.reshape(-1, len(rows)), products.reshape(len(rows), -1))
+        down = np.ascontiguousarray(left[0].columns(rows).T)  # broadcasting along short rows is slow
+        across = down if left[0] is right[0] else np.ascontiguousarray(right[0].columns(rows).T)
+        blocks = np.dot(weights.reshape(-1, len(rows)), (down[:, None] * across).reshape(-1, len(rows)).T)
     return blocks.reshape(len(left), len(right), p, q).swapaxes(1, 2).reshape(len(left) * p, len(right) * q)
