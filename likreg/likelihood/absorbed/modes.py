@@ -11,7 +11,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.likelihood.absorbed.factors import EXACT, RIDGE, Factors, Normal
 from likreg.likelihood.absorbed.predictors import Profiled
-from likreg.likelihood.latent.modes import definite
+from likreg.likelihood.latent.inner import Step, inner_maximum
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Array, Floats
@@ -24,8 +24,6 @@ T = TypeVar("T")
 _LAST_STEP = 1e-9  # after a Newton step with this decrement, the next would be near rounding
 _CLOSE = 1e-3  # a long step with a smaller decrement may be one to infinity
 _STALLED = 1e-5  # a smaller decrement that no longer halves is rounding already
-_ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
-_STEPS, _HALVINGS = 200, 40
 _ROUGH, _FINE = 1e-2, 1e-9  # the tolerances of the solves for a step, and for the slopes at the mode
 _LONGEST = 2.0  # step in an effect on the log or logit scale, beyond which Newton's method overshoots
 _FLAT = 1e-12  # of a row's information: an effect with less is as good as infinite, and stays where it is
@@ -48,6 +46,20 @@ class Point(NamedTuple):
     gradient: Floats
     weights: Floats
 
+    @property
+    def values(self) -> Floats:
+        return np.array([self.value])
+
+    @property
+    def effect_weights(self) -> Floats:
+        moved = self.predictors.moved
+        return self.weights if len(moved) == self.weights.shape[1] else self.weights[:, moved]
+
+    def with_effect_weights(self, own: Floats) -> Point:
+        weights = self.weights.copy()
+        weights[:, self.predictors.moved] = own
+        return self._replace(weights=weights)
+
 
 class Mode(NamedTuple):
     """The maximum.
@@ -64,7 +76,7 @@ class Mode(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class InnerSolve:
-    """Newton's method over the effects of `factors`, added to the main predictors of `regression`."""
+    """The `inner_maximum` over the effects of `factors`, added to the main predictors of `regression`."""
 
     regression: Regression
     factors: Factors
@@ -91,28 +103,29 @@ class InnerSolve:
     @np.errstate(all="ignore")
     def mode(self, start: Profiled, free: Floats | None = None) -> Mode | None:
         """The maximum from `start`, over the effects and any columns of `free`; None if none is found."""
-        point: Point | None = self.at(start)
         before, gain, patience, reach = np.inf, np.inf, _PATIENCE, 1.0
-        for _ in range(_STEPS):
-            if point is None:
-                return None
+
+        def advance(point: Point, weights: Floats, is_concave: bool) -> Step[Point] | Mode | None:
+            nonlocal before, gain, patience, reach
             scores = np.array([self.factors.sums(each) for each in point.gradient])[:, :, None]
-            if not np.isfinite(point.value + scores.sum() + (typical := self._typical_weight(point))):
+            if not np.isfinite(scores.sum() + (typical := self._typical_weight(point))):
                 return None
-            normal, step, convexified = self._newton(point, scores, typical, _ROUGH ** (2 if before > _STALLED else 3))
+            normal = Normal(self.factors, weights, ridge=RIDGE, least=_FLAT * min(typical, 1.0))
+            step = normal.solve(scores, _ROUGH ** ((2 if before > _STALLED else 3) if is_concave else 1))[:, :, 0]
             decrement, change, here = float(np.vdot(step, scores)), np.zeros(start.size), point.predictors
             # A step in the coefficients costs as much again, so it waits until the effects have caught up.
             if free is not None and free.size and decrement < max(gain, _STALLED * self._dispersion(point)):
                 # A separating column has as little information as the decrement, which the slopes' error must not hide.
                 tolerance = _ROUGH * np.sqrt(min(before / (typical * self.factors.n_rows), 1.0))
-                here = self.with_slopes(convexified or point, normal, max(tolerance, EXACT))
-                change, gain = self._coefficients(convexified or point, here, free)
+                weighted = point if is_concave else point.with_effect_weights(weights)
+                here = self.with_slopes(weighted, normal, max(tolerance, EXACT))
+                change, gain = self._coefficients(weighted, here, free)
                 decrement += gain
             if not np.isfinite(decrement):
                 return None
             decrement /= self._dispersion(point)
             is_last = decrement < _LAST_STEP or before / 2 < decrement < _STALLED
-            if decrement < _CLOSE and not convexified:
+            if decrement < _CLOSE and is_concave:
                 after = here.moved_by(change, step)
                 found = None if free is None else self._separated(point, after, typical, decrement, is_last)
                 if found is not None and (found[1] or not (patience := patience - is_last)):
@@ -121,13 +134,11 @@ class InnerSolve:
                     precision = max(typical, float(np.abs(point.weights).mean(axis=2).max())) * self.factors.n_rows
                     slopes = self.with_slopes(point._replace(predictors=here), normal).slopes
                     return Mode(replace(after, slopes=slopes), precision)
-                del after
             longest = _LONGEST if self._is_unitless else reach * _LONGEST / np.sqrt(typical)
-            value, reach, before = point.value, reach * (1 + (np.abs(step).max() > longest)), decrement
-            point = convexified = None  # each holds several numbers for each row
-            del normal
-            point = self._stepped(value, here, change, step, longest)
-        return None
+            reach, before = reach * (1 + (np.abs(step).max() > longest)), decrement
+            return Step(lambda lengths: self._stepped(here, change, step, longest, lengths[0]))
+
+        return inner_maximum(self.at(start), advance)
 
     @property
     def _is_unitless(self) -> bool:
@@ -142,20 +153,6 @@ class InnerSolve:
         if not self.regression.family.quasi:
             return 1.0
         return float(np.vdot(point.gradient, point.gradient) / np.abs(point.weights).sum()) or 1.0
-
-    def _newton(
-        self, point: Point, scores: Floats, typical: float, tolerance: float
-    ) -> tuple[Normal, Floats, Point | None]:
-        """Z'WZ and the step in the effects. Where that is not definite, also the point whose weights stand in."""
-        moved, least = point.predictors.moved, _FLAT * min(typical, 1.0)
-        own = point.weights if len(moved) == point.weights.shape[1] else point.weights[:, moved]
-        normal = Normal(self.factors, own, ridge=RIDGE, least=least)
-        if np.isfinite(step := normal.solve(scores, tolerance)[:, :, 0]).all():
-            return normal, step, None
-        weights = point.weights.copy()
-        weights[:, moved] = own = definite(own)
-        normal = Normal(self.factors, own, ridge=RIDGE, least=least)
-        return normal, normal.solve(scores, _ROUGH)[:, :, 0], point._replace(weights=weights)
 
     def with_slopes(self, point: Point, normal: Normal, tolerance: float = _FINE) -> Profiled:
         """The point's predictors, with the slopes that its weights give."""
@@ -189,17 +186,11 @@ class InnerSolve:
         step = factored.solve(score) if factored.is_definite() else factored.pseudo_solve(score, RIDGE)
         return free @ step, float(step @ score)
 
-    def _stepped(self, value: float, here: Profiled, change: Floats, step: Floats, longest: float) -> Point | None:
-        """First with each effect's step cut short apart, so that one that overshoots holds no other back."""
-        length, own = 1.0, step.clip(-longest, longest)
-        for _ in range(_HALVINGS):
-            trial = self.at(here.moved_by(length * change, own))
-            if trial.value >= value - _ROUNDING * (1 + abs(value)):
-                return trial
-            del trial
-            length /= 2
-            own = (length * step).clip(-length * longest, length * longest) if length > 0.1 else length * step
-        return None
+    def _stepped(self, here: Profiled, change: Floats, step: Floats, longest: float, length: float) -> Point:
+        """At first with each effect's step cut short apart, so that one that overshoots holds no other back."""
+        return self.at(
+            here.moved_by(length * change, length * (step.clip(-longest, longest) if length > 0.1 else step))
+        )
 
     def _separated(
         self, point: Point, after: Profiled, typical: float, decrement: float, is_last: bool

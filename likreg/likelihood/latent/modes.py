@@ -1,4 +1,4 @@
-"""The inner solve: the mode of J(v, b) = sum_i w_i log f(y_i; eta_i + Z_i Lambda v + X_i b) - v'v / 2.
+"""The mode of J(v, b) = sum_i w_i log f(y_i; eta_i + Z_i Lambda v + X_i b) - v'v / 2.
 
 v are the standardised effects. b is a change of the coefficients that REML integrates out, which has no penalty.
 """
@@ -14,6 +14,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.errors import ConvergenceError
 from likreg.likelihood.latent.columns import EffectColumns
+from likreg.likelihood.latent.inner import Step, inner_maximum
 from likreg.likelihood.latent.structure import Roots, Structure
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
@@ -28,8 +29,6 @@ _LAST_STEP = 1e-10  # after a Newton step with this decrement in every effect, t
 _NO_STEP = 1e-22  # a decrement that is rounding already
 _ROUGH = 1e-4  # of the first step's decrement: what a rough mode may leave
 _SAME_ROOT = 0.05  # the relative change in Lambda within which the last mode's curvature serves for a first step
-_ROUNDING = 1e-11  # of the value: a step that lowers it by less is accepted
-_STEPS, _HALVINGS = 200, 40  # a predictor that overshoots under a log link comes back by one unit a step
 
 
 def row_terms(
@@ -68,6 +67,10 @@ class Point(NamedTuple):
     weights: Floats
     level_scores: Floats
     score: Floats
+
+    @property
+    def effect_weights(self) -> Floats:
+        return self.weights
 
 
 class Curvature:
@@ -174,32 +177,31 @@ class Joint:
         return Point(latent, etas, values, gradient, np.negative(hessian, out=hessian), level_scores, score)
 
     def mode(self, theta: Floats, is_rough: bool = False) -> Mode | None:
-        """Newton's method with step halving; None if J has no maximum at which it is finite and curved.
+        """None if J has no maximum at which it is finite and curved.
 
         If `is_rough`, the error need only be small beside the distance from the last mode. So it vanishes as a search
         over theta converges.
         """
         fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)
-        (point, distance), size = self._first(fixed, roots), np.inf
-        for _ in range(_STEPS):
-            if not np.isfinite(point.values.sum() + point.score.sum()):
-                break
-            is_concave = not np.isnan((curvature := Curvature(self, roots, point.weights)).logdet)
-            if not is_concave and np.isnan((curvature := Curvature(self, roots, definite(point.weights))).logdet):
-                break
+        (first, distance), size = self._first(fixed, roots), np.inf
+
+        def advance(point: Point, weights: Floats, is_concave: bool) -> Step[Point] | Mode | None:
+            nonlocal distance, size
+            if not np.isfinite(point.score.sum()) or np.isnan((curvature := Curvature(self, roots, weights)).logdet):
+                return None
             if size >= _LAST_STEP:
-                step = curvature.solve(point.score)
+                latent, step = point.latent, curvature.solve(point.score)
                 size = np.abs(step * point.score).max(initial=0)
                 distance = max(distance, size)
                 if size > max(is_rough * _ROUGH * min(distance, 1.0), _NO_STEP):
-                    point = self._stepped(fixed, roots, point, step)
                     size = size if is_concave else max(size, _LAST_STEP)
-                    continue
-            if not is_concave:
-                break
-            self.last = Mode(roots, point, curvature)
-            return self.last
-        return None
+                    by_term = step.reshape(-1, len(point.values))
+                    return Step(lambda lengths: self.at(fixed, roots, latent + (by_term * lengths).ravel()))
+            return Mode(roots, point, curvature) if is_concave else None
+
+        mode = inner_maximum(first, advance)
+        self.last = mode or self.last
+        return mode
 
     def require_mode(self, theta: Floats) -> Mode:
         if (mode := self.mode(theta)) is None:
@@ -236,23 +238,3 @@ class Joint:
             return warm, distance
         cold = self.at(fixed, roots, zeros)
         return warm if warm.values.sum() > np.nan_to_num(cold.values.sum(), nan=-np.inf) else cold, 0.0
-
-    def _stepped(self, fixed: Sequence[Array], roots: Roots, point: Point, step: Floats) -> Point:
-        """Independent levels halve their steps apart, so that one that overshoots holds no other back."""
-        lengths, floor = np.ones(len(point.values)), point.values - _ROUNDING * (1 + np.abs(point.values))
-        for _ in range(_HALVINGS):
-            trial = self.at(fixed, roots, point.latent + (step.reshape(-1, len(lengths)) * lengths).ravel())
-            if (rose := trial.values >= floor).all():
-                break
-            lengths[~rose] /= 2 + 6 * ~np.isfinite(trial.values[~rose])
-        return trial
-
-
-def definite(weights: Floats) -> Floats:
-    """Each row's weights with their absolute eigenvalues, which give a step that ascends where J is not concave."""
-    if len(weights) == 1 or not np.isfinite(weights).all():
-        return np.abs(weights)
-    scale = np.sqrt(np.abs(np.einsum("kkn->kn", weights)).mean(axis=1))
-    scale = np.outer(*[np.where(scale > 0, scale, 1)] * 2)
-    values, vectors = np.linalg.eigh(weights.T / scale)
-    return ((vectors * np.abs(values)[:, None]) @ vectors.transpose(0, 2, 1) * scale).T
