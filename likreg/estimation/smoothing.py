@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from likreg.errors import DataError
+from likreg.errors import ConvergenceError, DataError
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import Estimator, warn_of_boundaries
 from likreg.estimation.options import by_label, subspace_holding
@@ -25,6 +25,9 @@ from likreg.solvers.boundaries import Boundary
 from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.maximise import Optimum
 from likreg.solvers.unfolded import folded
+
+_DISPERSIONS = 50  # rounds, of which three or four are usual
+_SAME_DISPERSION = 1e-4  # a relative change that moves no smooth's edf by more
 
 
 class Smoothing(Estimator):
@@ -56,8 +59,24 @@ class Smoothing(Estimator):
         return None
 
 
-@np.errstate(all="ignore")
 def _maximised(model: Smoothed, start: Floats, space: Subspace) -> tuple[Smoothed, Optimum, Tally]:
+    """A quasi-likelihood has no term for its dispersion, so that is made equal to Pearson's estimate by iteration."""
+    for _ in range(_DISPERSIONS):
+        fitted, optimum, tally = _at_its_dispersion(model, start, space)
+        if not (regression := model.regression).family.quasi:
+            return fitted, optimum, tally
+        df_resid = model.nobs - optimum.space.size + fitted.shrinkage(len(start))
+        if not 0 < (dispersion := regression.pearson_statistic(optimum.theta) / max(df_resid, 1e-300)) < np.inf:
+            break
+        if abs(dispersion / regression.dispersion - 1) < _SAME_DISPERSION:
+            return fitted, optimum, tally
+        model = replace(model, base=replace(regression, dispersion=dispersion))
+        start = start if optimum.boundaries else optimum.theta
+    raise ConvergenceError("The dispersion and the smoothness do not settle, as when curves fit the rows exactly.")
+
+
+@np.errstate(all="ignore")
+def _at_its_dispersion(model: Smoothed, start: Floats, space: Subspace) -> tuple[Smoothed, Optimum, Tally]:
     with quiet_blas_for(model.nobs):
         criterion, optimum, separations = best_smoothness(model, start, space)
         outer, variances = folded(criterion, optimum, False), criterion.variances(optimum.theta)
@@ -100,10 +119,11 @@ def _posterior(
     )
     blocks = tuple(shares[np.ix_(own, own)] for own in criterion.places)
     grams = tuple(each.gram(mode.at.information) for each in model.each)
-    smoothness = Smoothness(criterion.precisions(variances), blocks, squared, loglik, grams)
+    unit = model.regression.dispersion  # a quasi-likelihood's results are for a dispersion of one
+    smoothness = Smoothness(criterion.precisions(variances) * unit, blocks, squared, loglik * unit, grams)
     value = outer.value + _volume(criterion) * model.reml
     return replace(model, fitted=smoothness), Optimum(
-        theta, value, information[np.ix_(order, order)], space, tuple(boundaries)
+        theta, value, information[np.ix_(order, order)] * unit, space, tuple(boundaries)
     )
 
 

@@ -749,8 +749,8 @@ class Fit(Printed):
 
     @property
     def _misfit(self) -> float:
-        smoothed = self._estimate.likelihood.smoothed
-        return -2 * (self.loglik if smoothed is None else float(smoothed.smoothness.loglik))
+        loglik, smoothed = self.loglik, self._estimate.likelihood.smoothed
+        return -2 * (loglik if smoothed is None else float(smoothed.smoothness.loglik))
 
     @cached_property
     def _covariance(self) -> covariance.Covariance:

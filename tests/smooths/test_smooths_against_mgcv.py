@@ -54,6 +54,21 @@ def test_fits_agree(name):
     assert not any("s(" in label or "ridge" in label for label in fit.table().index)
 
 
+def test_a_quasi_family_agrees_in_any_unit():
+    """mgcv chooses smoothness at a dispersion from the deviance, and so ends a little way off."""
+    want = EXPECTED["quasi"]
+    fit, scaled = (
+        lr.fit("count ~ s(x) + s(z)", DATA.assign(count=DATA["count"] * k), "quasipoisson") for k in (1, 1e4)
+    )
+    band = fit.predict_interval(NEW, scale="link", level=0.6826894921)
+    assert_allclose((band.estimate - want["link"]) / want["se"], 0, atol=0.06)
+    assert_allclose((band.conf_high - band.conf_low) / 2, want["se"], rtol=0.03)
+    assert_allclose(fit.smooths().edf, want["edf"], rtol=0.03)
+    assert_allclose(scaled.smooths(), fit.smooths(), rtol=0.01)
+    assert_allclose(scaled.check().table.statistic, fit.check().table.statistic, rtol=0.01)
+    assert not hasattr(fit, "aic") and "AIC" not in str(lr.compare([fit, fit]))
+
+
 def test_the_restricted_likelihood_is_the_integral_over_all_coefficients():
     """With ridge columns Z, y is normal with the covariance sigma^2 I + tau ZZ'."""
     from scipy import optimize

@@ -64,6 +64,7 @@ def _at_draw(estimate: Estimate, model: Smoothed) -> Estimate:
     space, parameters = estimate.optimum.space, model.parameters
     is_coefficient = np.isin(space.kept, np.r_[tuple(each.span for each in model.regression.predictors.linear)])
     root = ScaledSymmetric(estimate.information[is_coefficient][:, is_coefficient]).inverse_root
+    root = root * np.sqrt(model.regression.dispersion)
     theta = estimate.theta + space.basis[:, is_coefficient] @ root @ np.random.default_rng(0).standard_normal(len(root))
     fixed = dict(estimate.fixed)
     for each in model.each:
@@ -105,7 +106,7 @@ def _finer_basis(estimate: Estimate, model: Smoothed, regression: Regression, ea
     if not (kept := values > _SPANNED).any():
         return None
     efficient = (vectors[:, kept] / np.sqrt(values[kept])).T @ efficient
-    z, df = efficient @ score, int(kept.sum())
+    z, df = efficient @ score / np.sqrt(regression.dispersion), int(kept.sum())
     classical = chi_square_or_f("Score", z @ z, df)
     if model.has_dispersion(estimate.fixed) and z @ z < estimate.df_resid > df:  # the misfit inflates the dispersion
         rest = estimate.df_resid - df
@@ -113,7 +114,8 @@ def _finer_basis(estimate: Estimate, model: Smoothed, regression: Regression, ea
 
     def robust() -> Test:
         """The scores' own variance, less what the misfit adds to it, since a wrong spread would also reject."""
-        ratio = np.trace(efficient @ (outer + prior) @ efficient.T) / df * max(1 - z @ z / estimate.nobs, 0.01)
+        variance = outer / regression.dispersion + prior
+        ratio = np.trace(efficient @ variance @ efficient.T) / df * max(1 - z @ z / estimate.nobs, 0.01)
         return chi_square_or_f("Score, rescaled", z @ z / ratio, df)
 
     return confirmed(classical, robust)

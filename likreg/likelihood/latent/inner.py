@@ -37,7 +37,9 @@ class Step(Generic[Point]):
     taken: Callable[[Floats], Point]
 
 
-def inner_maximum(point: Point, advance: Callable[[Point, Floats, bool], Step[Point] | Mode | None]) -> Mode | None:
+def inner_maximum(
+    point: Point | None, advance: Callable[[Point, Floats, bool], Step[Point] | Mode | None]
+) -> Mode | None:
     """The mode; None if there is none at which the objective is finite and concave.
 
     Args:
@@ -46,15 +48,13 @@ def inner_maximum(point: Point, advance: Callable[[Point, Floats, bool], Step[Po
             step, or None if the curvature that those weights give is not positive definite.
     """
     for _ in range(_STEPS):
-        if not np.isfinite((values := point.values).sum()):
+        if point is None or not np.isfinite((values := point.values).sum()):
             break
         found = advance(point, point.effect_weights, True) or advance(point, _definite(point.effect_weights), False)
         if not isinstance(found, Step):
             return found
-        del point  # it holds several numbers for each row
-        if (higher := _rising(found, values)) is None:
-            break
-        point, higher = higher, None
+        point = None  # it holds several numbers for each row
+        point = _rising(found, values)
     return None
 
 

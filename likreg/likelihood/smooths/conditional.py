@@ -62,12 +62,12 @@ def conditional_of(base: Regression | Mixed, space: Subspace) -> Conditional:
 
 @dataclass(frozen=True, eq=False)
 class Summed(Conditional):
-    """Without random effects, each result is one pass over the rows."""
+    """Without random effects, each result is one pass over the rows. A quasi-likelihood is over its dispersion."""
 
     regression: Regression
 
     def at(self, theta: Floats) -> Evaluation:
-        return self.regression.evaluate(theta)
+        return self.regression.evaluate(theta).times(1 / self.regression.dispersion)
 
     def drift(self, theta: Floats, covariance: Floats, tangents: Floats, scales: Floats) -> tuple[float, Floats]:
         return 0.0, self.gradient(theta, covariance) @ tangents
@@ -81,7 +81,7 @@ class Summed(Conditional):
             pairs = _variances(predictors, rows, covariance).items()
             return predictors.score(rows, sum(third[pair] * variance for pair, variance in pairs) / 2)
 
-        return self.regression.sum(theta, partial_sum)
+        return self.regression.sum(theta, partial_sum) / self.regression.dispersion
 
 
 def _variances(predictors: Predictors, rows: Rows, covariance: Floats) -> dict[tuple[int, int], Floats]:

@@ -143,7 +143,8 @@ class Smoothed(Wrapper):
 
     def has_dispersion(self, fixed: Collection[str]) -> bool:
         """Whether it is a GLM but for the penalty, and its one dispersion is estimated."""
-        return self.regression.is_glm and self.regression.family.dispersion not in (None, *fixed)
+        family = self.regression.family
+        return self.regression.is_glm and (family.quasi or family.dispersion not in (None, *fixed))
 
     def main_information(self, theta: Floats) -> Floats | None:
         if (own := self.base.main_information(theta)) is None:
@@ -216,11 +217,6 @@ class Smoothed(Wrapper):
 def smoothed_model(regression: Regression, reml: Any, nodes: Any) -> Smoothed:
     """The likelihood for the options `reml` and `nodes` of `fit`."""
     family = regression.family
-    if family.quasi:
-        raise DataError(
-            f"Smoothness is chosen by a likelihood, and {family.name} has none. For overdispersion, use a family "
-            "such as 'negative_binomial', or with_cov('HC1')."
-        )
     if regression.kinks is not None:
         raise DataError(f"s() and ridge() need a smooth density, and {family.name} has a kink. Use ns(x, df).")
     if regression.data.curve:

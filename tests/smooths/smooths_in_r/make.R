@@ -18,8 +18,8 @@ new <- transform(d[1:6, ], x = c(-0.2, 0.1, 0.4, 0.7, 0.95, 1.3), hour = c(-3, 0
 new$X <- scale(new[c("x", "z", "w", "hour")], attr(d$X, "scaled:center"), attr(d$X, "scaled:scale"))
 
 exact <- gam.control(epsilon = 1e-10, newton = list(conv.tol = 1e-9))
-figures <- function(formula, family = gaussian(), ...) {
-  fit <- do.call(gam, list(formula, family, d, method = "REML", control = exact, ...))
+figures <- function(formula, family = gaussian(), control = exact, ...) {
+  fit <- do.call(gam, list(formula, family, d, method = "REML", control = control, ...))
   link <- predict(fit, new, se.fit = TRUE)
   tests <- summary(fit)$s.table
   edf <- if (is.null(tests)) sum(fit$edf) - 1 else tests[, "edf"]
@@ -39,6 +39,7 @@ expected <- list(
   random = figures(y ~ s(x, bs = "cr") + s(g, bs = "re")),
   poisson = figures(count ~ s(x, bs = "cr") + s(z, bs = "cr") + offset(log(trials)), poisson()),
   poisson_random = figures(count ~ s(x, bs = "cr") + s(z, bs = "cr") + s(g, bs = "re") + offset(log(trials)), poisson()),
+  quasi = figures(count ~ s(x, bs = "cr") + s(z, bs = "cr"), quasipoisson(), modifyList(exact, list(scale.est = "pearson"))),
   binomial = figures(cbind(share, trials - share) ~ s(x, bs = "cr") + s(w, bs = "cr"), binomial()),
   gamma = figures(size ~ s(x, bs = "cr") + s(z, bs = "cr"), Gamma("log")),
   negative_binomial = figures(count ~ s(x, bs = "cr") + s(z, bs = "cr"), nb()),
