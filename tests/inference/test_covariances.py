@@ -113,7 +113,7 @@ def test_two_way_clusters_are_made_semidefinite_whatever_the_units():
         with pytest.warns(lr.LikregWarning) as caught:
             fits.append(lr.ols("y ~ x + factor(year)", data).with_cov("cluster", by=["firm", "year"]))
         assert any("semi-definite" in str(warning.message) for warning in caught)
-    assert np.linalg.eigvalsh(fits[0].vcov).min() > -1e-12
+    assert np.linalg.eigvalsh(fits[0]._covariance.matrix).min() > -1e-12  # `vcov` withholds the years' part
     assert_allclose(fits[0].se["x"], 1000 * fits[1].se["x"])
     assert "negative eigenvalues" in str(fits[0].summary())
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import likreg as lr
+from likreg.inference.prediction.distribution import about
 from likreg.inference.prediction.intervals import predict_interval
 from likreg.inference.prediction.predict import predict
 
@@ -274,8 +275,10 @@ def test_a_fitted_model_has_no_rows_and_predicts_the_same(data, make, parameter)
     saved = cloudpickle.dumps((fit._model, fit._covariance))
     assert len(saved) < 20_000  # less than a byte a row
     model, covariance = cloudpickle.loads(saved)
-    for options in ({}, {"parameter": parameter}, {"quantile": [0.1, 0.9]}):
+    for options in ({}, {"parameter": parameter}):
         assert_allclose(predict(model, new, **options), fit.predict(new, **options), rtol=1e-12, equal_nan=False)
+    deciles = predict(about(model, [0.1, 0.9]), new)
+    assert_allclose(deciles, fit.predict(new, quantile=[0.1, 0.9]), rtol=1e-12, equal_nan=False)
     for kind in ("confidence", "prediction"):
         found = predict_interval(model, covariance, new, kind)
         assert_allclose(found, fit.predict_interval(new, kind), rtol=1e-12, equal_nan=False)

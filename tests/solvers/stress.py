@@ -1,4 +1,4 @@
-"""Random small fits over all families, links, units and sample sizes, each judged without likreg's own code.
+"""Random small fits over fifteen families, their links, units and sample sizes, each judged without likreg's own code.
 
     python tests/solvers/stress.py [FITS] [FIRST_SEED]
 
