@@ -42,7 +42,7 @@ def glm(family: str, n: int, width: int, raw: bool) -> Job:
         "rustystats": lambda: peers.rusty(table, family),
         "statsmodels": lambda: peers.statsmodels(model(y, x, check_rank=False).fit(disp=0)),
     }
-    return Job(4, lambda: peers.likreg(lr.fit(x, y, family)), ways)
+    return Job(6, lambda: peers.likreg(lr.fit(x, y, family)), ways)
 
 
 def linear(method: str, goal: float, raw: bool, kind: str = "") -> Job:
@@ -71,7 +71,7 @@ def factors(raw: bool) -> Job:
         "glum": lambda: peers.glum_fit(table, table.y, "poisson", formula=formula[3:], drop_first=True)[:, -3:],
         "pyfixest": lambda: peers.fixest_poisson(formula, table),
     }
-    return Job(3, lambda: peers.likreg(lr.fit(formula, table, "poisson"))[:, -3:], ways)
+    return Job(4, lambda: peers.likreg(lr.fit(formula, table, "poisson"))[:, -3:], ways)
 
 
 def other_family(family: str, n: int, goal: float, raw: bool) -> Job:
@@ -98,7 +98,7 @@ def user_family() -> Job:
         designs.response("student_t", eta),
         lr.family(mu="real", sigma="positive", df="positive")(peers.student_t),
     )
-    return Job(4, lambda: peers.likreg(lr.fit(x, y, family)), {"JAX and SciPy": lambda: peers.student_t_by_hand(x, y)})
+    return Job(6, lambda: peers.likreg(lr.fit(x, y, family)), {"JAX and SciPy": lambda: peers.student_t_by_hand(x, y)})
 
 
 def twin(n: int, width: int) -> Job:
@@ -129,7 +129,7 @@ def credit(varied: bool) -> Job:
     ways = {
         "statsmodels": way(lambda *given: peers.statsmodels(smf.ols(*given).fit())[:, [0, *range(2, 3 + varied), 1]])
     }
-    return Job(1 if varied else 2, way(lambda *given: peers.likreg(lr.fit(*given))), ways)
+    return Job(1 if varied else 3, way(lambda *given: peers.likreg(lr.fit(*given))), ways)
 
 
 def small_poisson() -> Job:
@@ -361,10 +361,10 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Poisson 1,000,000 x 20": functools.partial(glm, "poisson", 1_000_000, 20),
         "Logit 1,000,000 x 50": functools.partial(glm, "binomial", 1_000_000, 50),
         "Logit 200,000 x 200": functools.partial(glm, "binomial", 200_000, 200),
-        "Linear 1,000,000 x 20, formula, fit": functools.partial(linear, "fit", 2),
-        "Linear 1,000,000 x 20, formula, ols": functools.partial(linear, "ols", 3),
+        "Linear 1,000,000 x 20, formula, fit": functools.partial(linear, "fit", 4),
+        "Linear 1,000,000 x 20, formula, ols": functools.partial(linear, "ols", 6),
         "Poisson 1,000,000, five factors, formula": factors,
-        "Negative binomial 1,000,000 x 20": functools.partial(other_family, "negative_binomial", 1_000_000, 10),
+        "Negative binomial 1,000,000 x 20": functools.partial(other_family, "negative_binomial", 1_000_000, 20),
         "Multinomial 200,000 x 20, five classes": functools.partial(other_family, "multinomial", 200_000, 4),
     }
     for name, make in large.items():
@@ -379,7 +379,7 @@ def all_jobs() -> Iterator[tuple[str, Callable[[], Job]]]:
         "Credit, formula": lambda: credit(False),
         "Credit, new formula and row count": lambda: credit(True),
         "Poisson 400 x 4": small_poisson,
-        "New process, fit": lambda: new_process("fit", 0.8),
+        "New process, fit": lambda: new_process("fit", 1),
         "New process, ols": lambda: new_process("ols", 1.3),
         "Linear 1,000,000 x 20 with HC3": lambda: linear("ols", 2, False, "HC3"),
         "Linear 1,000,000 x 20 with clusters": lambda: linear("ols", 2, False, "cluster"),

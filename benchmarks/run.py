@@ -57,7 +57,8 @@ def compare(name: str, job: Job) -> bool:
         rivals += [taken] * agrees
         notes.append(f"{peer} {duration(taken)}" + ("" if agrees else " (another answer)"))
     ratio = f"{min(rivals) / seconds:.{1 + (min(rivals) < 2 * seconds)}f}x" if rivals else "none"
-    print(f"| {name} | {duration(seconds)} | {', '.join(notes)} | {ratio} | {job.goal:.2g}x |", flush=True)
+    goal = "" if np.isnan(job.goal) else f"{job.goal:.2g}x"
+    print(f"| {name} | {duration(seconds)} | {', '.join(notes)} | {ratio} | {goal} |", flush=True)
     return bool(rivals) or not job.peers
 
 

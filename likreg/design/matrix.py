@@ -98,9 +98,11 @@ class Matrix:
         return Matrix(self.dense[:, : self.dense.shape[1] - self.width + width], self.indicators)
 
     def __getitem__(self, rows: Any) -> Matrix:
-        by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
-        is_quick = by_position and isinstance(self.dense, np.ndarray) and self.dense.flags.c_contiguous
-        dense = self.dense.take(rows, axis=0) if is_quick else self.dense[rows]
+        dense, by_position = self.dense, isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+        if by_position and isinstance(dense, np.ndarray) and dense.flags.forc:  # `take` copies any other layout whole
+            dense = dense.take(rows, axis=0) if dense.flags.c_contiguous else dense.T.take(rows, axis=1).T
+        else:
+            dense = dense[rows]
         return Matrix(dense, tuple(indicator[rows] for indicator in self.indicators))
 
     @staticmethod

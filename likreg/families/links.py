@@ -40,6 +40,9 @@ class Link:
     slope: Map = field(compare=False, repr=False)
     range: tuple[float, float] = (-math.inf, math.inf)
 
+    def __snapshot__(self) -> None:
+        """No link has a user's code, so a snapshot shares it."""
+
     def limits(self, domain: Domain) -> tuple[float, float]:
         """The open range of the predictor that gives a value inside `domain`."""
         low, high = max(domain.low, self.range[0]), min(domain.high, self.range[1])

@@ -18,7 +18,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 CHUNK = 16_384  # rows: 128 kB a column, so that several stay in a core's cache
-_FOLD = 64  # rows laid end to end, since a loop along one short row is slow
+_FOLDED = 1024  # cells of rows laid end to end, since a loop along one short row is slow. More would leave the cache.
 _NOT_FINITE = -0.6180339887  # stands for NaN and infinity in a sum: no datum is likely to equal it
 _operation: contextvars.ContextVar[object | None] = contextvars.ContextVar("operation", default=None)
 
@@ -45,8 +45,9 @@ def checksum(block: Any) -> tuple[bytes, bool]:
 def _weighted_sums(block: Any) -> Any:
     weights = _weights(False)
     if len(block) == CHUNK and block.ndim == 2 and block.flags.c_contiguous:
-        folded = block.reshape(CHUNK // _FOLD, -1)
-        block = np.einsum("i,ij->j", weights[-len(folded) :], folded).reshape(_FOLD, -1)
+        fold = max(_FOLDED >> block.shape[1].bit_length(), 1)
+        folded = block.reshape(CHUNK // fold, -1)
+        block = np.einsum("i,ij->j", weights[-len(folded) :], folded).reshape(fold, -1)
     return np.einsum("i,i...->...", weights[: len(block)], block)
 
 

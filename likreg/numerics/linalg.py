@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.threads import quiet_blas
 
 TINY = 1e-300  # a floor for divisors, above the subnormal numbers
 _THIN_CELLS, _THIN_SHARE = 100_000, 0.02  # past this size and below this share of nonzeros, sparse products are faster
@@ -13,6 +16,7 @@ _ALIASED = 1e-10  # a column whose residual on earlier ones is this share of its
 _ALIASED_IN_GRAM = 1e-11  # the same for squared lengths, which a Gram matrix holds to about 1e-15
 _ROUNDING = 1e-13  # a residual that is this share of the columns that cancel to form it is their rounding error
 _LONGEST = 1e140  # sums of squares of longer columns are close to overflow, and of shorter than 1 / this to underflow
+_SLOWER_IN_THREADS = range(32, 1000)  # sizes at which LAPACK wakes its threads, and that takes longer than the work
 _PANEL = 64  # columns of a sweep that one matrix product updates
 _ZERO_SCALE = 1e-150  # dividing twice by a smaller scale could overflow
 
@@ -71,7 +75,8 @@ class ScaledSymmetric:
     @property
     def inverse(self) -> Floats:
         """A^-1."""
-        return self.solve(np.eye(len(self.scale)))
+        with quiet_blas() if len(self.scale) in _SLOWER_IN_THREADS else contextlib.nullcontext():
+            return self.solve(np.eye(len(self.scale)))
 
     @property
     def inverse_root(self) -> Floats:

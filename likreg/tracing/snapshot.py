@@ -122,7 +122,7 @@ class _Copier(pickle.Pickler):
             return self._module(value)
         if isinstance(value, type):
             return _class(value)
-        if is_jax(value) or (callable(value) and _belongs_to_library(value)):
+        if (callable(value) and _belongs_to_library(value)) or is_jax(value):
             return None
         if isinstance(value, FunctionType):
             return self._function(value)
@@ -197,9 +197,11 @@ def _belongs_to_library(value: Any) -> bool:
 
 def _class(kind: type) -> Any:
     """A user's plain class is copied with its attributes and methods. One that is registered somewhere is shared."""
+    if _is_library(kind.__module__):
+        return None
     jax = sys.modules.get("jax")
     is_plain = type(kind) in (type, abc.ABCMeta) and "__slots__" not in vars(kind)
-    if _is_library(kind.__module__) or not is_plain or issubclass(kind, tuple | BaseException):
+    if not is_plain or issubclass(kind, tuple | BaseException):
         return None
     if jax and jax.tree_util.is_tree_node(kind):
         return None

@@ -135,7 +135,7 @@ def regression(
     # Ask for the subsample first, so that on Dask the pass that checks the response also draws it.
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
-    with threads_for(data.source.n_rows):
+    with threads_for(0):  # a test of one column is light at any length
         censored = require_response(data, family)
     requested, family = frozen(requested, family, data.weighted)
 

@@ -113,7 +113,7 @@ class Regression(Likelihood):
 
         return Evaluation(*self.sum(theta, partial_sums))
 
-    @property
+    @cached_property
     def _watched(self) -> list[int]:
         """The predictors in which a convex row is a sign of other maxima."""
         # A curve makes rows convex in its parameters under any family, and least squares has tried its other starts.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
@@ -49,7 +50,7 @@ def constants_and_start(likelihood: Regression) -> tuple[list[float], Floats]:
             pairs = zip(predictors.each, constants, strict=True)
             return y[every], [np.float64(c) if p.formula is None else np.full(len(y[every]), c) for p, c in pairs], some
 
-        constants = _search(options, lambda trial: float(kernel(*arguments(trial))[0].mean()))
+        constants = _search(options, lambda trial: float(kernel(*arguments(trial))[0].sum()) / len(y[every]))
         if kernel.logpdf.indexes:
             kernel.check(*arguments(constants))
         if predictors.centring is not None and (offset := rows.offsets[0]) is not None:  # for cut points to absorb
@@ -76,7 +77,7 @@ def _candidates(parameter: Parameter, y: Floats, given: float | None) -> list[fl
     if np.isfinite(low) and np.isfinite(high):
         natural = [(low + high) / 2, mean]
     elif low == 0 and parameter.main:
-        natural = [abs(mean), 1.0, 1 / mean, np.abs(y).mean() or 1.0]
+        natural = [abs(mean), 1.0, 1 / mean, np.abs(y).sum() / len(y) or 1.0]
     elif low == 0:
         natural = [1.0, 5.0, mean, 1 / mean, 1 / spread, spread**2, (mean / spread) ** 2, spread]
     else:
@@ -91,9 +92,9 @@ def _search(options: list[list[float]], mean_loglik: Callable[[list[float]], flo
     constants = [candidates[-1] for candidates in options]
     undecided = [k for k, candidates in enumerate(options) if len(candidates) > 1]
     for k in undecided[::-1] + undecided[1:]:
-        logliks = np.array([mean_loglik([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]])
-        logliks[~np.isfinite(logliks)] = -np.inf
-        constants[k] = options[k][np.argmax(logliks >= logliks.max() - _NEARLY_AS_GOOD)]
+        logliks = [mean_loglik([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]]
+        logliks = [loglik if math.isfinite(loglik) else -math.inf for loglik in logliks]
+        constants[k] = options[k][[loglik >= max(logliks) - _NEARLY_AS_GOOD for loglik in logliks].index(True)]
     return constants
 
 
