@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sized
 from dataclasses import replace
 from typing import Any
 
+import scipy.special  # noqa: F401  (from deep in our own imports it loads 0.1 s slower, as CPython's stack thrashes)
+
 from likreg.errors import DataError, noting
 from likreg.estimation.choice import chosen
 from likreg.estimation.estimators import LeastSquares, MaximumLikelihood

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -9,9 +11,11 @@ from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.wald import Test
-from likreg.likelihood.smooths.model import Smoothed
 from likreg.numerics.arrays import Floats
 from likreg.numerics.chi_square_sums import weighted_chi_square_sf
+
+if TYPE_CHECKING:
+    from likreg.likelihood.smooths.model import Smoothed
 
 COLUMNS = ["edf", "df", "statistic", "p_value"]
 _UNMOVED = 1e-6  # a change of a coefficient that is rounding, on the way to a separated limit
