@@ -5,6 +5,7 @@ python benchmarks/scan.py [methods] [first] [memory]
 
 from __future__ import annotations
 
+import functools
 import io
 import multiprocessing
 import subprocess
@@ -80,8 +81,10 @@ def _first_fit(name: str) -> float:
     kind = "negative_binomial" if "poisson" in name or "negative" in name else name.removeprefix("quasi")
     positive = np.exp(designs.response("normal", eta) / 2)
     shaped = {"gamma": positive, "inverse_gaussian": positive, "beta": positive / (1 + positive)}
+    shaped |= dict.fromkeys(("weibull", "lognormal", "loglogistic", "exponential", "laplace"), positive)
+    shaped |= {"tweedie": positive * (positive > 0.7), "beta_binomial": np.round(9 * shaped["beta"] ** 2) / 9}
     y = shaped[name] if name in shaped else designs.response(kind.replace("ordinal", "multinomial"), eta)
-    fit = lr.fit
+    fit = functools.partial(lr.fit, weights=np.full(len(y), 9) if name == "beta_binomial" else None)
     arguments = x[:, int(name == "ordinal") :], y, name
     return seconds(fit, *arguments) - seconds(fit, *arguments)
 

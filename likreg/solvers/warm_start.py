@@ -27,8 +27,8 @@ def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple
         return at.finite and (at.value > first.value - likelihood.nobs or at.value > objective.evaluate(start).value)
 
     # Stop within the sampling error, so that a level which is separated only in the subsample does not diverge.
-    error = len(start) / sample.share
-    iterate, status = newton(on_sample, start, first, good_enough=error / 2, iterations=100)
+    error = len(start) / sample.share / (20 if sample.passes_are_costly else 2)  # a closer start can save a pass
+    iterate, status = newton(on_sample, start, first, good_enough=error, iterations=100)
     if status is not Status.MAXIMUM:
         return None
     if sample.information_is_cheap and sample.passes_are_costly:  # then every pass may as well be Newton's
