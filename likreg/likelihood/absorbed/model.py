@@ -24,7 +24,7 @@ from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.protocol import Description, Draw
 from likreg.likelihood.regression import fisher
 from likreg.likelihood.regression.model import OfBlock, Regression
-from likreg.likelihood.regression.predictors import Predictors
+from likreg.likelihood.regression.predictors import Predictors, typical_offset
 from likreg.likelihood.regression.start_values import constants_and_start
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.threads import quiet_blas_for
@@ -105,8 +105,7 @@ class Absorbed(Regression):
         for own, predictor in zip(effects, main, strict=True):
             constant, theta[predictor.span] = constants[self.predictors.each.index(predictor)], 0
             if (offset := self.rows().offsets[0]) is not None:
-                is_log = predictor.parameter.link.name == "log"
-                constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
+                constant -= typical_offset(predictor.parameter, offset)
             own[self.factors.spans[0]] = constant * self.family.intercept
         if not self.family.intercept:  # the first factor has a reference too, so the cut points take the constant
             follows[:] = 0

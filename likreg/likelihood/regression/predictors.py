@@ -25,6 +25,13 @@ _PAIRED = 6  # predictors, up to which a product for each pair of them is quicke
 Designs = dict[int, Matrix]  # one block's orthogonalised matrices by formula, which several products share
 
 
+def typical_offset(parameter: Parameter, offset: Floats) -> float:
+    """The constant that stands for an offset: its mean or, under a log link, the log of the mean exposure."""
+    if parameter.link.name == "log":
+        return offset.max() + np.log(np.exp(offset - offset.max()).mean())
+    return offset.mean()
+
+
 class Predictor(Protocol):
     """One parameter of the family on its link's scale: eta = Z theta[span] + offset, with Z of shape (n, width).
 
@@ -184,8 +191,7 @@ class Linear:
 
     def closest_to(self, constant: float, rows: Rows) -> Floats:
         if (offset := rows.offsets[self.formula]) is not None:
-            offset, is_log = np.asarray(offset), self.parameter.link.name == "log"
-            constant -= offset.max() + np.log(np.exp(offset - offset.max()).mean()) if is_log else offset.mean()
+            constant -= typical_offset(self.parameter, np.asarray(offset))
         if self.intercept == 0 and self.transform[0, 0]:  # the transform is triangular, so this coordinate stands alone
             theta = np.zeros(self.transform.shape[1])
             theta[0] = constant / (float(rows.matrices[self.formula].first_row[0]) * self.transform[0, 0])
