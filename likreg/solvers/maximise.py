@@ -1,6 +1,7 @@
 """Finding a maximum that can be trusted, or the reason that there is none.
 
-1. Choose a start: on large data, a warm start from a subsample; else the one given, made feasible if need be.
+1. Choose a start: on large data, a warm start from a subsample; else the one given, made feasible if need be,
+   and improved by a `dispersion_step`.
 2. Run Newton's method. Nearly every fit ends here.
 3. If it does not converge, test for separation. Raise it if it leaves nothing to estimate.
 4. Look for a boundary: separation, a parameter going to the limit of its domain, or an active inequality constraint.
@@ -28,6 +29,7 @@ from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary, along_ridge, at_inequalities, at_infinity, feasible_point
+from likreg.solvers.dispersion import dispersion_step
 from likreg.solvers.kinks import across_kinks, crossing
 from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection, rounding
 from likreg.solvers.quadratic import Quadratic
@@ -114,7 +116,7 @@ def _starts(objective: Restricted, start: Floats) -> Iterator[tuple[Floats, Eval
         if (near := warm_start(objective, sample, start)) is not None:
             yield *near, 0.0
     theta, at = _first_point(objective, start)
-    yield theta, at, 0.0
+    yield *dispersion_step(objective, theta, at), 0.0
     for damping, factor in restarts:
         moved = np.where(np.isfinite(objective.max_step), theta, theta * factor)
         if (there := at if factor == 1 else objective.evaluate(moved)).finite:

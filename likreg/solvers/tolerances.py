@@ -54,6 +54,7 @@ LEAST_GAIN_RATIO = 1e-4  # of the actual to the predicted increase, to accept a 
 NEGLIGIBLE_DAMPING = 0.05  # relative to the least eigenvalue. It changes a step by under 5%, and so is dropped.
 INVOLVED = 0.1  # a coordinate takes part in a step if it moves this share of the largest move, in standard errors
 CANCELLED = 1e-3  # a coefficient does not move if the coordinates' contributions to it cancel to this share
+UNEXPLAINED = 1e-12  # the share of a deviance that a step is predicted to leave, below which it may be only rounding
 EXACT_FIT = 1e-2  # if theta's last digit changes the log-likelihood this much per row, the residuals are rounding
 
 # Boundaries, on a log or logit scale

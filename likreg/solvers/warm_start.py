@@ -11,6 +11,7 @@ from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Subsample
 from likreg.numerics.arrays import Floats
 from likreg.solvers import tolerances as tol
+from likreg.solvers.dispersion import dispersion_step
 from likreg.solvers.newton import Status, newton
 from likreg.solvers.quadratic import Quadratic
 
@@ -26,9 +27,12 @@ def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple
         """False if the subsample, in a direction that it does not identify, led to a point worse than the start."""
         return at.finite and (at.value > first.value - likelihood.nobs or at.value > objective.evaluate(start).value)
 
+    near = Quadratic(*dispersion_step(on_sample, start, first))
+    if near.at is not first and near.decrement < tol.POLISHED:  # one step solves it, so the sample would save nothing
+        return None
     # Stop within the sampling error, so that a level which is separated only in the subsample does not diverge.
     error = len(start) / sample.share / (20 if sample.passes_are_costly else 2)  # a closer start can save a pass
-    iterate, status = newton(on_sample, start, first, good_enough=error, iterations=100)
+    iterate, status = newton(on_sample, near.theta, near.at, good_enough=error, iterations=100)
     if status is not Status.MAXIMUM:
         return None
     if sample.information_is_cheap and sample.passes_are_costly:  # then every pass may as well be Newton's
