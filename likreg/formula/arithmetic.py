@@ -21,7 +21,7 @@ from likreg.numerics.arrays import Array, namespace
 # ("parameter", k), ("column", k), ("number", value), or an operation's name followed by its operands.
 Tree: TypeAlias = tuple[Any, ...]
 _LEAVES = ("parameter", "column", "number")
-_ZERO, _ONE = np.float64(0), np.float64(1)
+_ZERO, _ONE = ("number", 0.0), ("number", 1.0)
 
 # For each operation, the derivative in each operand, from the result r and the operands.
 _SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
@@ -59,6 +59,8 @@ _SLOPES: dict[str, tuple[Callable[..., Array], ...]] = {
 }
 _STEPS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "&": "logical_and"}
 _STEPS |= {"|": "logical_or", "!": "logical_not", "sign": "sign"}  # these choose a piece, and have a slope of zero
+_CHOICES: dict[str, Callable[..., Array]] = {"where": lambda test, *_: test != 0}  # whether the first of two is taken
+_CHOICES |= {"minimum": operator.lt, "maximum": operator.gt}
 _SYNONYMS = {"power": "^", "ifelse": "where", "pmin": "minimum", "pmax": "maximum", "plogis": "expit", "pnorm": "ndtr"}
 _SYNONYMS |= {f"a{name[3:]}": name for name in _SLOPES if name.startswith("arc")}
 _NUMPY_NAMES = {"/": "divide", "^": "power"}
@@ -94,68 +96,103 @@ def degree(tree: Tree, among: Collection[int]) -> int:
 
 def value(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> Array:
     """The tree's value in each row."""
-    with np.errstate(all="ignore"):
-        return _forward(tree, parameters, columns, namespace(*parameters, *columns))[0]
+    return _Tape.of(tree, len(parameters), len(columns), namespace(*parameters, *columns)).run(parameters, columns)[0]
 
 
 def with_gradient(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array]) -> tuple[Array, list[Array]]:
     """The value, and its derivative in each parameter by reverse accumulation. They may share memory with `columns`."""
-    with np.errstate(all="ignore"):
-        found, slopes = _forward(tree, parameters, columns, np), dict[int, Array]()
-        _backward(tree, found, _ONE, slopes)
-    shape, each = found[0].shape, (slopes.get(k, _ZERO) for k in range(len(parameters)))
-    return found[0], [slope if slope.shape == shape else np.full(shape, slope) for slope in each]
+    height, *slopes = _Tape.of(tree, len(parameters), len(columns), np, True).run(parameters, columns)
+    return height, [slope if slope.shape == height.shape else np.full(height.shape, slope) for slope in slopes]
 
 
-def _backward(tree: Tree, found: tuple[Array, list[Any]], weight: Array, slopes: dict[int, Array]) -> None:
-    """Add to `slopes` the derivatives through this tree, in whose value the whole has the derivative `weight`."""
-    (name, *operands), (result, inner) = tree, found
-    if name == "parameter":
-        weight = np.where(np.isnan(weight), 0, weight) if _has_nan(weight) else weight
-        slopes[operands[0]] = slopes[operands[0]] + weight if operands[0] in slopes else weight
-    elif name not in _STEPS:
-        for k, operand in enumerate(operands):
-            if _has_parameter(operand):
-                slope = _ONE if name == "sum" else _SLOPES[name][k](result, *(each[0] for each in inner))
-                total = weight if slope is _ONE else slope if weight is _ONE else weight * slope
-                _backward(operand, inner[k], total, slopes)
+class _Tape:
+    """A tree as a list of steps (Wengert, 1964), in which no step comes twice.
+
+    Attributes:
+        steps: Each is a function and the places of its arguments, and gives the value at the next place. The
+            parameters and then the columns have the first places.
+        outputs: The places of the value and of any gradient.
+    """
+
+    def __init__(self, n_parameters: int, n_columns: int, xp: Any) -> None:
+        self.first = {"parameter": 0, "column": n_parameters, "step": n_parameters + n_columns}
+        self.xp, self.outputs = xp, list[int]()
+        self.steps: dict[tuple[Callable[..., Array], tuple[int, ...]], int] = {}
+        self.place = functools.cache(self._place)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def of(tree: Tree, n_parameters: int, n_columns: int, xp: Any, with_gradient: bool = False) -> _Tape:
+        tape = _Tape(n_parameters, n_columns, xp)
+        tape.outputs.append(tape.place(tree))
+        if with_gradient:
+            paths: list[list[int]] = [[] for _ in range(n_parameters)]
+            tape._backward(tree, None, paths)
+            for own in paths:
+                total = functools.reduce(functools.partial(tape._step, operator.add), own or [tape.place(_ZERO)])
+                tape.outputs.append(total)
+        return tape
+
+    @np.errstate(all="ignore")
+    def run(self, parameters: Sequence[Array], columns: Sequence[Array]) -> list[Array]:
+        values = [*parameters, *columns]
+        at = values.__getitem__
+        for function, places in self.steps:
+            values.append(function(*map(at, places)))
+        return list(map(at, self.outputs))
+
+    def _step(self, function: Callable[..., Array], *places: int) -> int:
+        return self.steps.setdefault((function, places), self.first["step"] + len(self.steps))
+
+    def _place(self, tree: Tree) -> int:
+        name, *operands = tree
+        if name == "number":
+            return self._step(functools.partial(np.float64, operands[0]))
+        if name in _LEAVES:
+            return self.first[name] + operands[0]
+        return self._step(_function(tree, self.xp), *map(self.place, operands))
+
+    def _backward(self, tree: Tree, weight: int | None, paths: list[list[int]]) -> None:
+        """Add to `paths` the derivatives through this tree, in which the whole has the derivative `weight`, or 1."""
+        name, *operands = tree
+        if name == "parameter":
+            paths[operands[0]].append(self.place(_ONE) if weight is None else self._step(_without_nan, weight))
+        elif name in _SLOPES or name == "sum":
+            for k, operand in enumerate(operands):
+                if degree(operand, range(len(paths))):
+                    through = weight
+                    if name != "sum":
+                        slope = self._step(_SLOPES[name][k], self.place(tree), *map(self.place, operands))
+                        through = slope if weight is None else self._step(operator.mul, weight, slope)
+                    self._backward(operand, through, paths)
 
 
-def _has_nan(values: Array) -> bool:
-    return math.isnan(np.vdot(values, values))  # the quickest pass that there is
+def _without_nan(slopes: Array) -> Array:
+    has_nan = math.isnan(np.vdot(slopes, slopes))  # the quickest pass that there is
+    return np.where(np.isnan(slopes), 0, slopes) if has_nan else slopes
 
 
-@functools.lru_cache(maxsize=1024)
-def _has_parameter(tree: Tree) -> bool:
-    return tree[0] == "parameter" or (tree[0] not in _LEAVES and any(map(_has_parameter, tree[1:])))
-
-
-def _forward(tree: Tree, parameters: Sequence[Array], columns: Sequence[Array], xp: Any) -> tuple[Array, list[Any]]:
-    """The value, with the same pair for each operand."""
+def _function(tree: Tree, xp: Any) -> Callable[..., Array]:
+    """The tree's last operation, as a function of the values of its operands."""
     name, *operands = tree
-    if name in _LEAVES:
-        leaf = operands[0]
-        return np.float64(leaf) if name == "number" else (parameters if name == "parameter" else columns)[leaf], []
-    inner = [_forward(operand, parameters, columns, xp) for operand in operands]
-    values = [each[0] for each in inner]
     if name in _PLAIN:
-        return _PLAIN[name](*values), inner
+        return _PLAIN[name]
     if name in _STEPS:
-        return getattr(xp, _STEPS[name])(*values).astype(np.float64), inner
-    if name in ("where", "minimum", "maximum"):
-        test = (
-            values[0] != 0 if name == "where" else values[0] < values[1] if name == "minimum" else values[0] > values[1]
-        )
-        return xp.where(xp.isnan(values[0]), np.nan, xp.where(test, *values[-2:])), inner
+        return lambda *values: getattr(xp, _STEPS[name])(*values).astype(np.float64)
+    if name in _CHOICES:
+        return lambda *values: xp.where(xp.isnan(values[0]), np.nan, xp.where(_CHOICES[name](*values), *values[-2:]))
     is_whole_power = name == "^" and operands[1][0] == "number" and operands[1][1].is_integer()
     if name in ("expit", "ndtr"):
-        result = getattr(importlib.import_module("scipy.special" if xp is np else "jax.scipy.special"), name)(*values)
-    elif is_whole_power and abs(values[1]) < 100:
-        result = values[0] ** int(values[1])
+        function = getattr(importlib.import_module("scipy.special" if xp is np else "jax.scipy.special"), name)
+    elif is_whole_power and abs(operands[1][1]) < 100:
+        function = lambda base, power: base ** int(power)  # noqa: E731
     else:
-        result = getattr(xp, _NUMPY_NAMES.get(name) or name)(*values)
-    if xp is not np:  # forward differentiation drops the derivatives of the branch that is not chosen
-        is_limit = functools.reduce(operator.or_, map(xp.isinf, values))
+        function = getattr(xp, _NUMPY_NAMES.get(name) or name)
+
+    def constant_at_limits(*values: Array) -> Array:
+        """Forward differentiation drops the derivatives of the branch that is not chosen."""
+        result, is_limit = function(*values), functools.reduce(operator.or_, map(xp.isinf, values))
         is_limit |= values[0] == 0 if name in ("^", "sqrt") and not is_whole_power else False
-        result = xp.where(is_limit, sys.modules["jax"].lax.stop_gradient(result), result)
-    return result, inner
+        return xp.where(is_limit, sys.modules["jax"].lax.stop_gradient(result), result)
+
+    return function if xp is np else constant_at_limits

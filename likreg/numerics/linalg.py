@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -75,7 +77,7 @@ class ScaledSymmetric:
     @property
     def inverse(self) -> Floats:
         """A^-1."""
-        with quiet_blas() if len(self.scale) in _SLOWER_IN_THREADS else contextlib.nullcontext():
+        with threads_for_square(len(self.scale)):
             return self.solve(np.eye(len(self.scale)))
 
     @property
@@ -110,6 +112,19 @@ class ScaledSymmetric:
     def pseudo_quadratic_form(self, v: Floats, tolerance: float) -> tuple[float, int]:
         """v' A^- v with the generalised inverse of `pseudo_solve`, and its degrees of freedom."""
         return float(v @ self.pseudo_solve(v, tolerance)), self.rank(tolerance)
+
+
+def threads_for_square(size: int) -> contextlib.AbstractContextManager[None]:
+    """Keep BLAS to one thread for square matrices of this size, if its others would cost more than they save."""
+    return quiet_blas() if size in _SLOWER_IN_THREADS else contextlib.nullcontext()
+
+
+@functools.cache
+def triangle(size: int) -> tuple[list[tuple[int, int]], Array]:
+    """The entries on and above a diagonal, row by row, and the place among them of each entry of a symmetric matrix."""
+    pairs, places = list(itertools.combinations_with_replacement(range(size), 2)), np.zeros((size, size), np.intp)
+    places[np.triu_indices(size)] = range(len(pairs))
+    return pairs, np.maximum(places, places.T)
 
 
 def r_factor(matrix: Floats) -> Array:

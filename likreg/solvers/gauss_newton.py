@@ -18,7 +18,7 @@ import numpy as np
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood, Squares
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.progress import count_step
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
@@ -52,7 +52,8 @@ def gauss_newton(
     The iterate's value is -RSS / 2 and its information is J'WJ. With `roughly`, a sample's minimum is enough.
     """
     problem = _Problem(squares, space, tally)
-    return ((problem.on_sample() or problem) if roughly else problem).solve(start[space.kept])
+    with float64():
+        return ((problem.on_sample() or problem) if roughly else problem).solve(start[space.kept])
 
 
 @np.errstate(all="ignore")

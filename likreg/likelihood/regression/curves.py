@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
+from likreg.numerics.linalg import triangle
 from likreg.numerics.threads import threads_for
 from likreg.sources.protocol import Source
 
@@ -108,7 +108,7 @@ class CurveSquares:
                     gradient, residuals = np.array(terms[:-1]), terms[-1]
                     gram = inner.curvature(rows, gradient * gradient[:, None])
                     return -rows.total(residuals**2) / 2, inner.score(rows, gradient * residuals), gram
-                gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.dot)
+                gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.ndarray.dot)
                 return -gram[-1, -1] / 2, gram[-1, :-1], gram[:-1, :-1]
 
         with threads_for(self.source.n_rows * inner.size if has_formulas else 0):  # single columns are always light
@@ -151,10 +151,8 @@ class CurveSquares:
 def _products(terms: list[Floats], weights: Floats | None, dot: Callable[[Floats, Floats], Array]) -> Floats:
     """The weighted inner products of a few long columns, which are faster one by one than as a matrix product."""
     weighted = terms if weights is None else [term * weights for term in terms]
-    products = np.empty((len(terms), len(terms), *terms[-1].shape[1:]))
-    for j, k in combinations_with_replacement(range(len(terms)), 2):
-        products[j, k] = products[k, j] = dot(weighted[j], terms[k])
-    return products
+    pairs, square = triangle(len(terms))
+    return np.array([dot(weighted[j], terms[k]) for j, k in pairs])[square]
 
 
 def squares_of(likelihood: Regression) -> CurveSquares:
