@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[Any]  # of float64
 Array: TypeAlias = Any  # a NumPy array, a number, a JAX array or a tracer
 _device: contextvars.ContextVar[Any] = contextvars.ContextVar("device", default="cpu")
+_UNCHANGED = contextlib.nullcontext()
 
 
 def is_jax(*values: Array) -> bool:
@@ -34,17 +35,21 @@ def _dispatch_inline(jax: Any) -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
-@contextlib.contextmanager
-def float64(device: Any = None) -> Iterator[None]:
+def float64(device: Any = None) -> contextlib.AbstractContextManager[None]:
     """A context in which JAX, if it is loaded, computes in double precision. It holds for this thread only.
 
     Work runs on `device`, else on that of an enclosing context, else on the CPU: never on JAX's own default.
     """
     if (jax := sys.modules.get("jax")) is None:
-        yield
-        return
+        return _UNCHANGED
+    is_set = device is None and jax.enable_x64.value and jax.default_device.value is _device.get()  # noqa: TID251
+    return _UNCHANGED if is_set else _in_float64(jax, device or _device.get())
+
+
+@contextlib.contextmanager
+def _in_float64(jax: Any, device: Any) -> Iterator[None]:
     _dispatch_inline(jax)
-    token = _device.set(device := device or _device.get())
+    token = _device.set(device)
     try:
         with jax.enable_x64(True), jax.default_device(device):  # noqa: TID251
             yield

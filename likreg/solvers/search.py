@@ -17,7 +17,7 @@ import numpy as np
 from likreg.errors import ConvergenceError, LikregError, SeparationError
 from likreg.likelihood.constraints import Path, Restricted, Subspace
 from likreg.likelihood.protocol import Likelihood
-from likreg.numerics.arrays import Floats
+from likreg.numerics.arrays import Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
@@ -68,7 +68,7 @@ def search(
         )
         return inner._replace(optimum=optimum, others=tuple(others), starts=inner.starts + tried - 1)
     objective, start = Restricted(likelihood, space), start[space.kept]
-    with quiet_blas_for(likelihood.nobs):
+    with quiet_blas_for(likelihood.nobs), float64():  # once, rather than in each pass
         if likelihood.kinks is not None:
             return _among_vertices(objective, start, starts, supremum)
         try:

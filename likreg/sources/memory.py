@@ -57,14 +57,15 @@ def subsampled(rows: Rows, size: int) -> Rows:
     """
     if len(rows) <= size:
         return rows
-    pilot = rows.y[(_uniform(min(size, _PILOT)) * len(rows)).astype(np.intp)]
+    pilot = rows.y[(_uniform(_PILOT)[: min(size, 128 * len(rows) // size)] * len(rows)).astype(np.intp)]
     rank = -1 - len(pilot) * size // (4 * len(rows))  # aims at a quarter of the sample
     cutoff = np.partition(pilot, rank)[rank]
     highest = np.flatnonzero(rows.y > cutoff)[: size // 2]
     edges = np.linspace(0, len(rows) - len(highest), size - len(highest) + 1).astype(np.intp)
     runs = np.diff(edges)
     drawn = edges[:-1] + (_uniform(size)[len(highest) :] * runs).astype(np.intp)
-    drawn += np.searchsorted(highest - np.arange(len(highest)), drawn, side="right")  # stepping over the highest
+    passed = np.searchsorted(drawn, highest - np.arange(len(highest)))  # the first draw to step over each of them
+    drawn += np.bincount(passed, minlength=len(drawn) + 1)[:-1].cumsum()
     chosen = rows[np.concatenate([drawn, highest])]
     freq = chosen.counts * np.concatenate([runs, np.ones(len(highest))])
     return replace(chosen, freq=freq if rows.freq is None else freq * (rows.freq.sum() / freq.sum()))
@@ -104,8 +105,8 @@ class MemorySource:
         if len(blocks) == 1:
             return per_block(blocks[0])
         is_wide = sum(matrix.width for matrix in self.rows.matrices) > _WIDE_SUMS
-        run = -(-len(blocks) // (THREADS * (1 if is_wide else _RUNS_PER_THREAD)))
-        runs = [blocks[start : start + run] for start in range(0, len(blocks), run)]
+        count = min(len(blocks), THREADS * (1 if is_wide else _RUNS_PER_THREAD))
+        runs = [blocks[len(blocks) * k // count : len(blocks) * (k + 1) // count] for k in range(count)]
         return functools.reduce(merge, in_parallel(lambda some: functools.reduce(merge, map(per_block, some)), runs))
 
     def remote_sum(self, per_block: Callable[[Rows], T], merge: Merge = add) -> Remote[T]:

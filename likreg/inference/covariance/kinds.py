@@ -18,7 +18,7 @@ from likreg.inference.covariance.clusters import cluster_meats, groupings, unsee
 from likreg.inference.wald import critical_value
 from likreg.likelihood.regression.predictors import Predictor
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import ScaledSymmetric, threads_for_square
 
 _SINGULAR = 1e-13  # an eigenvalue of the scaled information below this is rounding
 
@@ -91,7 +91,8 @@ class Covariance:
     def of_values(self, estimate: Estimate) -> Floats:
         """The covariance of `estimate.values`."""
         known = np.where(estimate.undetermined | self.misses(estimate.jacobian), np.nan, 1.0)
-        return estimate.jacobian @ self.matrix @ estimate.jacobian.T * known * known[:, None]
+        with threads_for_square(len(self.matrix)):
+            return estimate.jacobian @ self.matrix @ estimate.jacobian.T * known * known[:, None]
 
 
 def covariance_of(estimate: Estimate, kind: str, **options: Any) -> Covariance:

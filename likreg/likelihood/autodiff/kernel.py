@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
@@ -15,6 +16,7 @@ from likreg.families.family import Family
 from likreg.families.freezing import TracedDensity, by_position
 from likreg.likelihood.autodiff.tracing import Traced
 from likreg.numerics.arrays import Array, float64
+from likreg.numerics.linalg import triangle
 from likreg.numerics.threads import BLOCK_SIZES
 from likreg.tracing.advice import explained
 from likreg.tracing.program import Program, reused
@@ -26,8 +28,9 @@ Derive = Callable[[Family, RowFunction], RowFunction]  # makes another function 
 MOST_FORWARD, _MOST_CONSTANTS = 18, 8  # with more predictors or constants than these, reverse mode is faster
 _LONG = 65_536  # rows, past which padding a sample costs more than compiling for it
 _UNROLLED = 3  # with more predictors than this, a trace for each pair of them would compile too slowly
-# JAX 0.10's newer code generator takes twice as long, for kernels that run no faster.
-COMPILER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else None
+COMPILER: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # where the processor has it, a fifth faster
+if jax.__version_info__[:2] == (0, 10):  # whose newer code generator takes twice as long, for no faster kernels
+    COMPILER["xla_cpu_use_fusion_emitters"] = False
 
 
 def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[list[Array]]:
@@ -90,9 +93,8 @@ class Kernel:
         with float64():
             self.logpdf = Traced(logpdf, block, etas, dict.fromkeys(columns, block))
         self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=COMPILER)
-        places = np.zeros((len(varying),) * 2, dtype=np.intp)
-        places[np.triu_indices(len(varying))] = range(count := len(varying) * (len(varying) + 1) // 2)
-        self._counts, self._unpacking = (1, len(varying), count, count * len(varying)), np.maximum(places, places.T)
+        count = len(varying)
+        self._shapes = (), (count,), (count, count), (count * (count + 1) // 2, count)  # of each order, for one row
 
     def __reduce__(self) -> tuple[Any, ...]:
         return kernel_for, self.signature
@@ -107,8 +109,14 @@ class Kernel:
         self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
     ) -> list[Array]:
         """The JAX function of a full block: the `row_derivatives` of these orders. The rest is never computed."""
+        blocks = self._by_order(y, etas, columns, orders)
+        return [term for order in orders for term in blocks[order]]
+
+    def _by_order(
+        self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]
+    ) -> list[list[Array]]:
         if orders == (0,):
-            return [self.logpdf(y, etas, columns)]
+            return [[self.logpdf(y, etas, columns)]]
 
         def of_etas(at: tuple[Array, ...]) -> Array:
             return self.logpdf(y, at, columns)
@@ -116,10 +124,15 @@ class Kernel:
         derivatives = row_derivatives(of_etas, etas) if min(orders) < 3 else [[], [], []]
         if 3 in orders:
             derivatives.append(third_derivatives(of_etas, etas))
-        return [term for order in orders for term in derivatives[order]]
+        return derivatives
 
-    def _stacked(self, *arguments: Any) -> Array:
-        return jnp.vstack(self.terms(*arguments))  # one array leaves JAX faster than several
+    def _stacked(self, y: Array, etas: tuple[Array, ...], columns: dict[str, Array], orders: tuple[int, ...]) -> Array:
+        """The `terms` with the Hessian in full, as one array, which leaves JAX faster than several."""
+        blocks = self._by_order(y, etas, columns, orders)
+        if 2 in orders:
+            bends, square = blocks[2], triangle(len(etas))[1].ravel()
+            blocks[2] = [bends[0][square]] if len(etas) > _UNROLLED else [bends[k] for k in square]
+        return jnp.vstack([term for order in orders for term in blocks[order]])
 
     def __call__(
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
@@ -130,11 +143,10 @@ class Kernel:
         with float64():
             terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
             terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]
-            results = []
+            results, stop = [], 0
             for order in orders:
-                own, terms = terms[: self._counts[order]], terms[self._counts[order] :]
-                own = own.reshape(-1, len(etas), len(y)) if order == 3 else own
-                results.append(own[0] if order == 0 else own if order == 1 else own[self._unpacking])
+                start, stop = stop, stop + math.prod(shape := self._shapes[order])
+                results.append(terms[start:stop].reshape(*shape, len(y)))
         return results
 
     def for_rows(self, n_rows: int) -> Kernel:

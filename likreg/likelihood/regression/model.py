@@ -109,7 +109,7 @@ class Regression(Likelihood):
         def partial_sums(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
             value, gradient, hessian = derivatives(rows, etas)
             convex = any(concavity.has_convex_row(hessian[k, k]) for k in watched)
-            return rows.total(value), predictors.score(rows, gradient), predictors.curvature(rows, -hessian), convex
+            return rows.total(value), predictors.score(rows, gradient), -predictors.curvature(rows, hessian), convex
 
         return Evaluation(*self.sum(theta, partial_sums))
 

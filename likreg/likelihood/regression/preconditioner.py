@@ -25,6 +25,7 @@ from likreg.numerics.threads import BLOCK_SIZES
 from likreg.sources.protocol import Source
 
 SAMPLE_ROWS = BLOCK_SIZES[-1]  # so that a sample fills whole blocks
+_NARROW, _PAIR = 15, 2 * BLOCK_SIZES[1]  # columns for which that is enough, and the rows of a block for two threads
 _CELLS_TO_SAVE_A_PASS = 4_000_000  # the largest subsample, in rows x columns, where each pass reads the data again
 # X'WX loses a digit for each factor of ten in its condition number. Orthogonalising the columns cures that,
 # but costs a matrix product in every pass, so large data accept a larger loss.
@@ -134,7 +135,10 @@ class Preconditioner:
 
 def sample_of(source: Source, width: int) -> Source:
     """Enough rows to show the shape of a likelihood with `width` columns; all of them, if that saves little."""
-    size = SAMPLE_ROWS if width <= 15 else max(SAMPLE_ROWS * (2 + (width > 64)), min(source.block_size, 65_536))
+    size = SAMPLE_ROWS
+    if width > _NARROW:  # more rows save passes, until the sample's own information costs more than those
+        wanted = min(max(source.n_rows // 12, 50 * width), SAMPLE_ROWS * (2 + 2 * (width > 64)))
+        size = max(round(wanted / _PAIR) * _PAIR, 2 * _PAIR, min(source.block_size, 65_536))
     if source.rereads:  # a closer start saves a pass
         size = max(size, min(source.n_rows // 8, _CELLS_TO_SAVE_A_PASS // max(width, 20)))
     return source.sample(size) if source.n_rows > 3 * size else source
