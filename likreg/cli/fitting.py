@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +81,7 @@ def _formulas_and_uses(options: Namespace) -> tuple[list[str], Uses]:
     """The formulas, with the clusters taken out of any `.`, and how the model uses each column."""
     (response, _), *_ = sides = [parse(formula) for formula in options.formulas]
     rights = [right for _, right in sides]
-    dotted = [right for right in rights if "." in _names([right])]
+    dotted = [right for right in rights if "." in right.names]
     # After `. - id`, the model does not use id, unless another formula's dot takes it in.
     unused = set.intersection(*map(_left_out_of_dot, dotted)) if dotted else set()
     found = [*uses_in(response, Use.VALUE, is_term=False)]
@@ -104,13 +103,9 @@ def _extended(formula: str, right: Node, more: str) -> str:
 
 def _left_out_of_dot(right: Node) -> set[str]:
     """The names that are subtracted from a right side that starts with its only dot."""
-    if right.kind != "sum" or right.args[0].value != "." or "." in _names(right.args[1:]):
+    if right.kind != "sum" or right.args[0].value != "." or right.names.count(".") > 1:
         return set()
     return {part.args[0].value for part in right.args if part.kind == "-" and part.args[0].kind == "name"}
-
-
-def _names(expressions: Iterable[Node]) -> list[str]:
-    return [node.value for expression in expressions for node in expression.walk() if node.kind == "name"]
 
 
 def _with_covariance(fit: lr.Fit, options: Namespace) -> lr.Fit:

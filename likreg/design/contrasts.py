@@ -15,7 +15,7 @@ import numpy as np
 from likreg.design.matrix import Indicator, Matrix
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate
-from likreg.formula.parser import SUM_CODED, Node
+from likreg.formula.parser import SUM_CODED, Node, term_label
 from likreg.formula.smooths import SmoothTerm
 from likreg.formula.terms import Expansion
 from likreg.limits import MAX_COLUMNS
@@ -46,7 +46,7 @@ class Part(NamedTuple):
     @property
     def sums_to_zero(self) -> bool:
         """Whether each column is a level's dummy less the last level's."""
-        return bool(self.skip) and self.node.kind == "call" and self.node.value == SUM_CODED
+        return bool(self.skip) and self.node.is_call(SUM_CODED)
 
     @property
     def first(self) -> int:
@@ -172,7 +172,7 @@ def code(expansion: Expansion, levels: Mapping[Node, Any], widths: Mapping[Node,
 
 def describe(coding: Coding, intercept: bool, offsets: tuple[Node, ...], variables: Mapping[str, Any]) -> Design:
     """Label the columns, unless there are too many."""
-    names = [":".join(part.node.label for part in parts) for parts in coding]
+    names = [term_label(part.node for part in parts) for parts in coding]
     widths = [math.prod(part.width for part in parts) for parts in coding]
     if intercept + sum(widths) > MAX_COLUMNS:
         raise DataError(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from likreg.design.contrasts import Design, Term, build, describe
 from likreg.design.matrix import Matrix
-from likreg.formula.expressions import State, evaluate
+from likreg.formula.expressions import State, evaluate, number
 from likreg.formula.parser import Node
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.differences import derivative
@@ -40,7 +40,7 @@ class FocalVariable(NamedTuple):
         return [name] if self.levels is None else [f"{name}[T.{level_label(level)}]" for level in self.levels[1:]]
 
     def enters(self, node: Node) -> bool:
-        return self.subject in _names(node) if isinstance(self.subject, str) else node == self.subject
+        return self.subject in node.names if isinstance(self.subject, str) else node == self.subject
 
 
 # For a numeric variable, one list: the derivative of the designs; or none, where that is infinite.
@@ -48,19 +48,15 @@ class FocalVariable(NamedTuple):
 BlockIncrements = Callable[[FocalVariable], Iterator[list[Increment]]]
 
 
-def _names(node: Node) -> set[str]:
-    return {inner.value for inner in node.walk() if inner.kind == "name"}
-
-
 def focal_variables(designs: Sequence[Design]) -> list[FocalVariable]:
     """Each variable of the designs, and each factor that is made from numbers, whose steps have no derivative."""
     variables = {name: levels for design in designs for name, levels in design.variables.items()}
     parts = [part for design in designs for term in design.terms for part in term.parts]
     nodes = [part.node for part in parts if part.levels is None] + [node for d in designs for node in d.offsets]
-    continuous = set().union(*map(_names, nodes))
+    continuous = {name for node in nodes for name in node.names}
     found = [FocalVariable(name, levels) for name, levels in variables.items() if levels or name in continuous]
     numeric = {name for name, levels in variables.items() if levels is None}
-    steps = {part.node: part.levels for part in parts if part.levels and _names(part.node) & numeric}
+    steps = {part.node: part.levels for part in parts if part.levels and numeric.intersection(part.node.names)}
     return found + [FocalVariable(node, levels) for node, levels in steps.items()]
 
 
@@ -94,7 +90,7 @@ class RawBlock:
         increments = []
         for formula, design in enumerate(self.designs):
             terms = [term for term in design.terms if any(focal.enters(part.node) for part in term.parts)]
-            offset = sum(self._number(node, frame) for node in design.offsets if focal.enters(node))
+            offset = sum(number(node, frame, self.state) for node in design.offsets if focal.enters(node))
             increments.append(self._increment(formula, terms, frame, offset))
         return increments
 
@@ -106,7 +102,7 @@ class RawBlock:
         def differentiate(node: Node) -> Floats:
             if node.kind == "name":
                 return np.ones(len(x))
-            return derivative(lambda moved: self._number(node, self._with(name, moved)), x)
+            return derivative(lambda moved: number(node, self._with(name, moved), self.state), x)
 
         for formula, design in enumerate(self.designs):
             offset = sum(differentiate(node) for node in design.offsets if focal.enters(node))
@@ -124,9 +120,6 @@ class RawBlock:
 
     def _with(self, name: str, values: Any) -> Frame:
         return replace(self.frame, variables=self.frame.variables | {name: values}, computed={})
-
-    def _number(self, node: Node, frame: Frame) -> Floats:
-        return as_number(evaluate(node, frame, self.state), node.label)
 
     def _increment(self, formula: int, terms: list[Term], frame: Frame, offset: Array = 0.0) -> Increment:
         if not terms:

@@ -13,6 +13,7 @@ from likreg.design.contrasts import Design, build
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate
 from likreg.formula.groups import GroupedTerm, Grouping
+from likreg.formula.parser import term_label
 from likreg.numerics.arrays import Array
 from likreg.tables.columns import Factor
 from likreg.tables.model_frame import Frame
@@ -50,7 +51,7 @@ class AbsorbedFactor:
 
     @property
     def label(self) -> str:
-        return ":".join(node.label for node in self.grouping)
+        return term_label(self.grouping)
 
     def encode(self, frame: Frame, state: State) -> Array:
         return _coded(self.grouping, self, frame, state, np.int32)

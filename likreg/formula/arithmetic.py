@@ -168,7 +168,7 @@ class _Tape:
 
 
 def _without_nan(slopes: Array) -> Array:
-    has_nan = math.isnan(np.vdot(slopes, slopes))  # the quickest pass that there is
+    has_nan = math.isnan(np.vdot(slopes, slopes))  # quicker than np.isnan(slopes).any()
     return np.where(np.isnan(slopes), 0, slopes) if has_nan else slopes
 
 

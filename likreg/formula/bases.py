@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError
+from likreg.formula.functions import whole_number
 from likreg.formula.penalised_splines import penalised_spline
 from likreg.formula.transforms import Transform, mean
 from likreg.limits import MAX_DEGREE, MAX_SPLINE_WIDTH
@@ -75,7 +76,7 @@ class Spline:
 
 def poly(total: ColumnSum, degree: Any = 1, raw: Any = False) -> Transform:
     """Orthogonal polynomials by the Stieltjes procedure, which takes one pass for each degree."""
-    degree = _whole(degree, "the degree", 1, MAX_DEGREE)
+    degree = whole_number(degree, "the degree", 1, MAX_DEGREE)
     if raw:
         return RawPolynomial(degree)
     n, n_distinct = _count_distinct(total, degree + 1)
@@ -105,7 +106,7 @@ def bs(
     boundary_knots: Any = None,
 ) -> Spline:
     """B-splines, with inner knots at quantiles unless they are given."""
-    degree = _whole(degree, "the degree", 1, MAX_DEGREE)
+    degree = whole_number(degree, "the degree", 1, MAX_DEGREE)
     knots = _knots(total, degree, degree + 1, intercept, df, knots, boundary_knots)
     return Spline(knots, np.eye(len(knots) - degree - 1)[:, int(not intercept) :], degree, False)
 
@@ -137,7 +138,7 @@ def _knots(total: ColumnSum, degree: int, order: int, intercept: Any, df: Any, k
     ends = total(lambda x, _: Range.of(x)) if boundary is None else Range.of(np.asarray(boundary, dtype=float))
     low, high = ends.low, ends.high
     if knots is None:
-        n_inner = 0 if df is None else _whole(df, "df", fewest, MAX_SPLINE_WIDTH) - fewest
+        n_inner = 0 if df is None else whole_number(df, "df", fewest, MAX_SPLINE_WIDTH) - fewest
         knots = distributed_quantiles(total, np.linspace(0, 1, n_inner + 2)[1:-1], low, high) if n_inner else []
         if np.isnan(knots).any():
             raise DataError("no value lies between the boundary knots")
@@ -146,7 +147,7 @@ def _knots(total: ColumnSum, degree: int, order: int, intercept: Any, df: Any, k
                 raise DataError(f"df={df:g} needs {needed} distinct values, but there are {n_distinct}. Lower df")
             knots = _untied(total, knots, low, high)
     inner = np.sort(np.asarray(knots, dtype=float).ravel())
-    _whole(len(inner), "the number of knots", 0, MAX_SPLINE_WIDTH - fewest)
+    whole_number(len(inner), "the number of knots", 0, MAX_SPLINE_WIDTH - fewest)
     if not (-np.inf < low < high < np.inf and np.all((low < inner) & (inner < high))):
         raise DataError(f"the knots {inner.tolist()} must lie strictly between {low:g} and {high:g}")
     return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
@@ -176,12 +177,6 @@ def _count_distinct(total: ColumnSum, enough: int) -> tuple[float, int]:
     """The number of observations, and that of distinct values, which is exact up to `enough`."""
     n, lowest = total(lambda x, freq: (freq.sum(), [np.unique(x)[:enough]]))
     return n, len(np.unique(np.concatenate(lowest)))
-
-
-def _whole(value: Any, name: str, low: int, high: int) -> int:
-    if np.ndim(value) or isinstance(value, str) or not low <= value <= high or value % 1:
-        raise DataError(f"{name} must be a whole number from {low} to {high}")
-    return int(value)
 
 
 BASES: dict[str, Callable[..., Transform]] = {"poly": poly, "bs": bs, "ns": ns, "s": penalised_spline}

@@ -79,15 +79,11 @@ def _range(node: Node) -> tuple[float, ...] | None:
 
 def options_of(node: Node) -> tuple[Node, ...]:
     """The last arguments of a call, which must be constants."""
-    if node.kind != "call":
-        return ()
-    return node.args if node.value in LISTS else node.args[1:] if node.value in (*LEARNERS, *FACTORS) else ()
+    return node.args if node.is_call(*LISTS) else node.args[1:] if node.is_call(*LEARNERS, *FACTORS) else ()
 
 
 def _depends_on_rows(node: Node) -> bool:
-    if node.kind == "call":
-        return node.value in LEARNERS or node.value in FACTORS
-    return node.kind == "name" and node.value not in CONSTANTS
+    return node.is_call(*LEARNERS, *FACTORS) or (node.kind == "name" and node.value not in CONSTANTS)
 
 
 def split_arguments(call: Node, values: Any) -> tuple[list[Any], dict[str, Any]]:
@@ -115,18 +111,27 @@ def evaluate(node: Node, frame: Frame, state: State) -> Any:
     return frame.computed[node]
 
 
+def number(node: Node, frame: Frame, state: State) -> Floats:
+    """The expression as numbers."""
+    return as_number(evaluate(node, frame, state), node.label)
+
+
 def finite_number(node: Node, frame: Frame, state: State) -> Floats:
     """The expression as numbers, none of them NaN or infinite."""
-    values = as_number(evaluate(node, frame, state), node.label)
-    frame.require_finite(values, node.label)
+    frame.require_finite(values := number(node, frame, state), node.label)
     return values
 
 
 def learn(call: Node, total: ColumnSum) -> Transform:
     """The transform that `call` stands for, fitted to the column that `total` sums over."""
-    positional, named = split_arguments(call, [_option(arg) for arg in call.args[1:]])
+    return _with_options(call, total)
+
+
+def _with_options(call: Node, *first: Any) -> Any:
+    """The function's result on `first` and the call's constant arguments."""
+    positional, named = split_arguments(call, [_option(arg) for arg in options_of(call)])
     with _naming(call):
-        return LEARNERS[call.value](total, *positional, **named)
+        return _FUNCTIONS[call.value](*first, *positional, **named)
 
 
 def _option(node: Node) -> Any:
@@ -152,9 +157,7 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
         return _range(node)
     function = node.value if node.kind == "call" else None
     if function in LISTS:
-        positional, named = split_arguments(node, [_option(arg) for arg in node.args])
-        with _naming(node):
-            return LISTS[function](*positional, **named)
+        return _with_options(node)
     first = _value(node.args[0], frame, state)
     if node.kind == "group" or function == "I":
         return first
@@ -169,9 +172,7 @@ def _value(node: Node, frame: Frame, state: State) -> Any:
     if function in FACTORS:
         if kind_of(first := _per_row(first, node.args[0], frame)) == "number":
             frame.require_finite(first, node.args[0].label)
-        positional, named = split_arguments(node, [_option(arg) for arg in node.args[1:]])
-        with _naming(node):
-            return FACTORS[function](first, *positional, **named)
+        return _with_options(node, first)
     values = [first, *(_value(arg, frame, state) for arg in node.args[1:])]
     if node.kind in (*COMPARISONS, "%in%"):
         return _compare(node, *values)

@@ -18,6 +18,13 @@ from likreg.numerics.arrays import Floats
 from likreg.tables.columns import Factor, as_factor
 
 
+def whole_number(value: Any, name: str, low: int, high: int) -> int:
+    """A function's option, which must be a whole number in this range."""
+    if np.ndim(value) or isinstance(value, str) or not low <= value <= high or value % 1:
+        raise DataError(f"{name} must be a whole number from {low:,} to {high:,}")
+    return int(value)
+
+
 def _unary(function: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
     return lambda x: function(x)  # a second argument would be NumPy's `out`
 

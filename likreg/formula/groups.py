@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from likreg.errors import DataError
-from likreg.formula.parser import Node
+from likreg.formula.parser import Node, term_label
 from likreg.formula.terms import Expansion, expand
 
 Grouping = tuple[Node, ...]  # the expressions whose combinations of values are the levels of a grouping factor
@@ -29,7 +29,7 @@ class GroupedTerm:
 
     @property
     def group(self) -> str:
-        return ":".join(node.label for node in self.grouping)
+        return term_label(self.grouping)
 
 
 def grouped_terms(expansions: tuple[Expansion, ...], response: Node) -> tuple[GroupedTerm, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from likreg.errors import DataError
+from likreg.formula.functions import whole_number
 from likreg.limits import MAX_LEVELS
 from likreg.numerics.arrays import Floats
 from likreg.numerics.reductions import ColumnSum, Range
@@ -61,12 +62,11 @@ def cut(
 
 def _equal_intervals(total: ColumnSum, count: Any) -> list[float]:
     """The outer ends lie a thousandth of the range beyond the data, so that every row has an interval."""
-    if isinstance(count, str) or not 2 <= count <= MAX_LEVELS or count % 1:
-        raise DataError(f"the breaks are a list, as in c(0, 18, 65, Inf), or a whole number from 2 to {MAX_LEVELS:,}")
+    count = whole_number(count, "the breaks, unless they are a list as in c(0, 18, 65, Inf),", 2, MAX_LEVELS)
     span = total(lambda x, _: Range.of(x))
     if not span.width:
         raise DataError("the column is constant, so it cannot be cut")
-    inner = np.linspace(span.low, span.high, int(count) + 1)[1:-1]
+    inner = np.linspace(span.low, span.high, count + 1)[1:-1]
     return [float(span.low - span.width / 1000), *inner.tolist(), float(span.high + span.width / 1000)]
 
 

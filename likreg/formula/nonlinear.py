@@ -9,13 +9,13 @@ import numpy as np
 
 from likreg.errors import DataError, suggestion
 from likreg.formula.arithmetic import Tree, degree, operation
-from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, evaluate, split_arguments
-from likreg.formula.parser import Node, parse
+from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, number, split_arguments
+from likreg.formula.parser import Node, parse_expression
 from likreg.limits import MAX_CURVE_PARAMETERS
-from likreg.tables.columns import as_number
 from likreg.tables.model_frame import Frame
 
-_ZEROS = parse("y ~ 0")[1]
+_ZEROS = parse_expression("0")
+_KEYWORDS = ("y", "base", "exponent", "yes", "no")  # of the functions that take several arguments, in their order
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def curve_parameters(
     sides: Sequence[tuple[Node, Node]], columns: Collection[str], start: Sequence[str], fixed: Sequence[str]
 ) -> tuple[str, ...]:
     """The names on the main right side that have a value in `start` or `fixed`. If `start` has none, it is linear."""
-    free = {node.value for node in sides[0][1].walk() if node.kind == "name" and node.value not in columns} - {"."}
+    free = {name for name in sides[0][1].names if name not in columns} - {"."}
     targets = [target.value for target, _ in sides[1:]]
 
     def among(labels: Sequence[str]) -> list[str]:
@@ -77,7 +77,7 @@ def curve_of(right: Node, names: tuple[str, ...], columns: Collection[str], star
             "group, give it a formula of its own, as in 'Vm ~ group'."
         )
     check_calls(right)
-    for name in _names(right):
+    for name in right.names:
         if name in start and name in columns:
             raise DataError(f"{name} is in start, but is also a column of the table. Give the parameter another name.")
         if not (name in names or name in columns or name in CONSTANTS):
@@ -88,10 +88,10 @@ def curve_of(right: Node, names: tuple[str, ...], columns: Collection[str], star
     def tree(node: Node) -> Tree:
         if node.kind == "name" and node.value in names:
             return "parameter", names.index(node.value)
-        if not any(name in names for name in _names(node)):
-            if any(name in columns for name in _names(node)):
+        if not any(name in names for name in node.names):
+            if any(name in columns for name in node.names):
                 return "column", parts.setdefault(node, len(parts))
-            return "number", float(as_number(evaluate(node, Frame({}, np.arange(1), None), {}), node.label)[0])
+            return "number", float(number(node, Frame({}, np.arange(1), None), {})[0])
         if node.kind == "group":
             return tree(node.args[0])
         is_call = node.kind == "call"
@@ -105,10 +105,3 @@ def curve_of(right: Node, names: tuple[str, ...], columns: Collection[str], star
     if not parts:  # so that it still has a value for each row
         root, parts = ("sum", root, ("column", 0)), {_ZEROS: 0}
     return Curve(names, root, tuple(parts))
-
-
-_KEYWORDS = ("y", "base", "exponent", "yes", "no")  # of the functions that take several arguments, in their order
-
-
-def _names(node: Node) -> list[str]:
-    return [inner.value for inner in node.walk() if inner.kind == "name"]

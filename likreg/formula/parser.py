@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -56,10 +56,29 @@ class Node:
             yield from arg.walk()
         yield self
 
+    @property
+    def names(self) -> list[str]:
+        """Those of the columns, constants and parameters that it mentions, in the order written."""
+        return [node.value for node in self.walk() if node.kind == "name"]
+
+    def is_call(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
+
+def new_node(kind: str, args: Sequence[Node], label: str, value: Any = None, keywords: tuple[Any, ...] = ()) -> Node:
+    """Any expression but a name."""
+    key = f"{kind}{value!r}{keywords}({','.join(arg.key for arg in args)})"
+    return Node(key, kind, value, tuple(args), keywords, label, 1 + max((arg.depth for arg in args), default=0))
+
 
 def name_node(name: str) -> Node:
     """A reference to a column."""
     return Node(f"`{name}`", "name", name, (), (), "`Intercept`" if name == "Intercept" else name, 1)
+
+
+def term_label(nodes: Iterable[Node]) -> str:
+    """The label of an interaction, or of a grouping by several columns."""
+    return ":".join(node.label for node in nodes)
 
 
 def deparse(node: Node) -> str:
@@ -92,6 +111,11 @@ def parse(formula: str) -> tuple[Node, Node]:
     right = parser.expression()
     parser.expect("")
     return left, right
+
+
+def parse_expression(text: str) -> Node:
+    """One side of a formula."""
+    return parse(f"y ~ {text}")[1]
 
 
 class _Token(NamedTuple):
@@ -137,10 +161,9 @@ class _Parser:
         )
 
     def node(self, start: int, kind: str, args: list[Node], value: Any = None, keywords: tuple[Any, ...] = ()) -> Node:
-        depth = 1 + max((arg.depth for arg in args), default=0)
-        _require_shallow(depth)
-        key = f"{kind}{value!r}{keywords}({','.join(arg.key for arg in args)})"
-        return Node(key, kind, value, tuple(args), keywords, self.text[start : self.tokens[self.at - 1].end], depth)
+        node = new_node(kind, args, self.text[start : self.tokens[self.at - 1].end], value, keywords)
+        _require_shallow(node.depth)
+        return node
 
     def expression(self, tighter_than: int = 0) -> Node:
         self.nesting += 1

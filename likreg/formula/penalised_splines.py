@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from likreg.errors import DataError
+from likreg.formula.functions import whole_number
 from likreg.limits import MAX_SPLINE_WIDTH
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.reductions import ColumnSum, Concluded, Range, concluded
@@ -95,9 +96,7 @@ def penalised_spline(total: ColumnSum, k: Any = None, bs: Any = "cr", knots: Any
     given = None if knots is None else np.sort(np.asarray(knots, dtype=float).ravel())
     if k is None:
         k = 10 if given is None or len(given) == 2 else len(given)
-    if np.ndim(k) or isinstance(k, str) or not _FEWEST[bs] <= k <= MAX_SPLINE_WIDTH or k % 1:
-        raise DataError(f"k must be a whole number from {_FEWEST[bs]} to {MAX_SPLINE_WIDTH}")
-    place = partial(_knots, k=int(k), bs=bs, given=given)
+    place = partial(_knots, k=whole_number(k, "k", _FEWEST[bs], MAX_SPLINE_WIDTH), bs=bs, given=given)
     knots = concluded(total(lambda x, _: Concluded(_Distinct.of(x), place)))
     widths = np.diff(knots) / (knots[-1] - knots[0])
     spline = PenalisedSpline(knots, _integrated(_curvatures(widths, bs), widths, bs == "cc"), bs == "cc")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from likreg.errors import DataError, listing
-from likreg.formula.expressions import State, evaluate, finite_number
+from likreg.formula.expressions import State, evaluate, finite_number, number
 from likreg.formula.parser import Node
 from likreg.limits import MAX_RESPONSE_LEVELS
 from likreg.numerics.arrays import Floats
@@ -79,12 +79,12 @@ def match_columns(forms: Sequence[ResponseColumns], n_columns: int, label: str, 
 
 
 def _read_by(expression: Node, columns: Collection[str]) -> set[str]:
-    return {node.value for node in expression.walk() if node.kind == "name" and node.value in columns}
+    return {name for name in expression.names if name in columns}
 
 
 def _open_end(node: Node, frame: Frame, state: State) -> Floats:
     """The expression as numbers, which are NaN only where a column that it reads is missing."""
-    values = as_number(evaluate(node, frame, state), node.label)
+    values = number(node, frame, state)
     absent = [np.isnan(frame.number(name)) for name in _read_by(node, frame.variables)]
     frame.refuse(np.isnan(values) & ~np.any(absent, axis=0), f"{node.label} is not a number")
     return values
@@ -117,8 +117,8 @@ class Response:
         if not len(frame):
             return np.empty(0), dict.fromkeys(self.supplies, np.empty(0))
         if self.form:
-            number = _open_end if self.form.open_ended else finite_number
-            return self.form.convert(frame, self.label, *(number(e, frame, state) for e in self.expressions))
+            read = _open_end if self.form.open_ended else finite_number
+            return self.form.convert(frame, self.label, *(read(e, frame, state) for e in self.expressions))
         value = evaluate(self.expressions[0], frame, state)
         if self.levels is None or kind_of(value) == "number":
             y = np.array(as_number(value, self.label))

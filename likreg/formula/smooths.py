@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from likreg.errors import DataError, require_choice
-from likreg.formula.parser import Node
+from likreg.formula.parser import Node, new_node, term_label
 
 _OPTIONS = ("k", "bs", "by", "knots")
 
@@ -40,12 +40,12 @@ class SmoothTerm:
     @property
     def level(self) -> Node:
         """A constant. Under a numeric `by` no intercept takes it from the spline."""
-        return Node("literal1.0()()", "literal", 1.0, (), (), f"{self.label}.level", 1)
+        return new_node("literal", (), f"{self.label}.level", 1.0)
 
 
 def is_smooth(node: Node) -> bool:
     """Whether the expression is a call of `s` or `ridge`."""
-    return node.kind == "call" and node.value in ("s", "ridge")
+    return node.is_call("s", "ridge")
 
 
 def smooth_terms(terms: Sequence[tuple[Node, ...]]) -> tuple[SmoothTerm, ...]:
@@ -54,8 +54,8 @@ def smooth_terms(terms: Sequence[tuple[Node, ...]]) -> tuple[SmoothTerm, ...]:
     for term in (term for term in terms if any(map(is_smooth, term))):
         if len(term) > 1:
             raise DataError(
-                f"{':'.join(node.label for node in term)} is an interaction, which cannot hold s() or ridge(). For a "
-                "curve at each level of g, write g + s(x, by=g)."
+                f"{term_label(term)} is an interaction, which cannot hold s() or ridge(). For a curve "
+                "at each level of g, write g + s(x, by=g)."
             )
         smooth = _spline(term[0]) if term[0].value == "s" else _ridge(term[0])
         if found.setdefault(smooth.name, smooth) is not smooth:
@@ -75,23 +75,19 @@ def _spline(call: Node) -> SmoothTerm:
     if len(options) < len(call.args) - 1:
         raise DataError(f"{call.label}: give each option once.")
     by, label = options.pop("by", None), f"s({x.label})"
-    basis = _call("s", (x, *options.values()), (None, *options), label)
+    basis = new_node("call", (x, *options.values()), label, "s", (None, *options))
     is_cyclic = "bs" in options and options["bs"].value == "cc"
     if "bs" in options and options["bs"].kind != "literal":
         raise DataError(f'In {call.label}, bs must be "cr", "ps" or "cc", in quotes.')
-    return SmoothTerm(label, (basis,), x, None if is_cyclic else _call("scale", (x,), (None,), f"{label}.line"), by)
+    return SmoothTerm(label, (basis,), x, None if is_cyclic else _scaled(x, f"{label}.line"), by)
 
 
 def _ridge(call: Node) -> SmoothTerm:
     if not call.args or any(call.keywords) or len(set(call.args)) < len(call.args):
         raise DataError(f"{call.label}: ridge() takes numeric columns, each once, as in ridge(a, b, c).")
     label = f"ridge({', '.join(arg.label for arg in call.args)})"
-    return SmoothTerm(label, tuple(_call("scale", (arg,), (None,), f"ridge({arg.label})") for arg in call.args))
+    return SmoothTerm(label, tuple(_scaled(arg, f"ridge({arg.label})") for arg in call.args))
 
 
-def _call(function: str, args: tuple[Node, ...], keywords: tuple[str | None, ...], label: str) -> Node:
-    key = f"call{function!r}{keywords}({','.join(arg.key for arg in args)})"
-    depth = 1 + max(arg.depth for arg in args)
-    return replace(
-        args[0], key=key, kind="call", value=function, args=args, keywords=keywords, label=label, depth=depth
-    )
+def _scaled(x: Node, label: str) -> Node:
+    return new_node("call", (x,), label, "scale", (None,))

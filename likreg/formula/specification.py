@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from likreg.errors import DataError
 from likreg.formula.expressions import CONSTANTS, LEARNERS, check_calls, options_of
 from likreg.formula.groups import GroupedTerm, Grouping, grouped_terms, split_absorbed
 from likreg.formula.nonlinear import Curve, curve_of, curve_parameters
-from likreg.formula.parser import Node, parse
+from likreg.formula.parser import Node, parse, parse_expression
 from likreg.formula.response import Response, ResponseColumns, ResponseKind, match_columns
 from likreg.formula.survival import survival_response
-from likreg.formula.terms import Expansion, expand, is_bar, is_call
+from likreg.formula.terms import Expansion, expand, is_bar
 from likreg.tables.columns import Mask
 from likreg.tables.model_frame import AS_ARRAYS, Frame, read_columns, select
 from likreg.tables.table import Table, require_columns
@@ -61,12 +61,12 @@ class Specification:
     design_variables: tuple[tuple[str, ...], ...]
     expressions: tuple[Node, ...]
     transforms: tuple[Node, ...]
-    curve: Curve | None = None
-    grouped: tuple[GroupedTerm, ...] = ()
-    effect_variables: tuple[str, ...] = ()
-    grouping_variables: tuple[str, ...] = ()
-    absorbed: tuple[Grouping, ...] = field(default=(), kw_only=True)
-    sampling: str | None = field(default=None, kw_only=True)
+    curve: Curve | None
+    grouped: tuple[GroupedTerm, ...]
+    effect_variables: tuple[str, ...]
+    grouping_variables: tuple[str, ...]
+    absorbed: tuple[Grouping, ...]
+    sampling: str | None
 
     @functools.cached_property
     def predictors(self) -> tuple[str, ...]:
@@ -75,15 +75,8 @@ class Specification:
     @functools.cached_property
     def variables(self) -> tuple[str, ...]:
         """Every column that the fit reads."""
-        names = [
-            *self.response_variables,
-            *self.predictors,
-            *self.grouping_variables,
-            *self.columns.values(),
-            self.freq,
-            self.sampling,
-        ]
-        return tuple(dict.fromkeys(name for name in names if name is not None))
+        names = [*self.response_variables, *self.predictors, *self.grouping_variables, *self.columns.values()]
+        return tuple(dict.fromkeys(name for name in (*names, self.freq, self.sampling) if name is not None))
 
     @functools.cached_property
     def explanatory(self) -> tuple[str, ...]:
@@ -123,9 +116,9 @@ def specify(
             raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ z', not {target.label}.")
     left = sides[0][0]
     response = Response(left.label, kind, (left,))
-    if is_call(left, "Surv"):
+    if left.is_call("Surv"):
         response = survival_response(left, kind)
-    elif (forms := tuple(form for form in forms if is_call(left, form.function))) or is_call(left, "cbind"):
+    elif (forms := tuple(form for form in forms if left.is_call(form.function))) or left.is_call("cbind"):
         response = Response(
             left.label, kind, left.args, match_columns(forms, len(left.args), left.label, bool(weights))
         )
@@ -140,16 +133,10 @@ def specify(
     right, absorbed = split_absorbed(sides[0][1], left)
     curve, sides[0], factors = None, (left, right), [node for grouping in absorbed for node in grouping]
     if parameters := curve_parameters(sides, known, start, fixed):
-        curve, sides[0] = curve_of(sides[0][1], parameters, known, start), (left, parse("y ~ 1")[1])
-    offsets = [node for _, right in sides for node in right.walk() if is_call(node, "offset")]
+        curve, sides[0] = curve_of(sides[0][1], parameters, known, start), (left, parse_expression("1"))
+    offsets = [node for _, right in sides for node in right.walk() if node.is_call("offset")]
     groups = [node.args[0].args[1] for _, right in sides for node in right.args if is_bar(node)]
-    reserved = {
-        *response_variables,
-        *columns.values(),
-        freq,
-        sampling,
-        *_variables([*offsets, *groups, *factors], known),
-    }
+    reserved = {*_variables([left, *offsets, *groups, *factors], known), *columns.values(), freq, sampling}
     expansions = tuple(expand(right, left, [name for name in names if name not in reserved]) for _, right in sides)
     if absorbed and any(expansion.smooths for expansion in expansions):
         raise DataError("s() and ridge() do not work beside absorbed effects. Write + factor(g), or + (1 | g).")
@@ -159,9 +146,9 @@ def specify(
     mentioned = [*(node for expansion in expansions for node in expansion.mentioned), *effects, *groups]
     for node in mentioned:
         check_calls(node, may_be_basis=True)
-        if any(is_call(inner, "offset") for arg in node.args for inner in arg.walk()):
+        if any(inner.is_call("offset") for arg in node.args for inner in arg.walk()):
             raise DataError(f"An offset is a term of its own, so it cannot stand inside {node.label}.")
-    _variables(mentioned, known)
+    _variables(mentioned, known)  # a removed term must name known columns too
     require_columns([node.value for node in mentioned if node.kind == "name"], known)
 
     used = [expansion.evaluated for expansion in expansions]
@@ -180,13 +167,13 @@ def specify(
         response_variables,
         tuple(_variables(nodes, known) for nodes in used),
         tuple(dict.fromkeys([*(node for expansion in expansions for node in expansion.expressions), *effects])),
-        tuple(dict.fromkeys(node for node in inner if node.kind == "call" and node.value in LEARNERS)),
+        tuple(dict.fromkeys(node for node in inner if node.is_call(*LEARNERS))),
         curve,
         grouped,
         _variables(effects, known),
         _variables(groups, known),
-        absorbed=absorbed,
-        sampling=sampling,
+        absorbed,
+        sampling,
     )
 
 

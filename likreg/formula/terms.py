@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from likreg.errors import DataError
-from likreg.formula.parser import COMPARISONS, Node, deparse, name_node
+from likreg.formula.parser import COMPARISONS, Node, deparse, name_node, term_label
 from likreg.formula.smooths import SmoothTerm, is_smooth, smooth_terms
 from likreg.limits import MAX_ORDER, MAX_PRODUCTS, MAX_TERMS
 
@@ -31,9 +31,9 @@ class Expansion:
     intercept: bool
     offsets: tuple[Node, ...]
     mentioned: tuple[Node, ...]
-    bars: tuple[Node, ...] = ()
-    dot: tuple[str, ...] = field(default=(), kw_only=True)
-    smooths: tuple[SmoothTerm, ...] = field(default=(), kw_only=True)
+    bars: tuple[Node, ...]
+    dot: tuple[str, ...]
+    smooths: tuple[SmoothTerm, ...]
 
     @property
     def expressions(self) -> tuple[Node, ...]:
@@ -44,11 +44,6 @@ class Expansion:
     def evaluated(self) -> tuple[Node, ...]:
         """All expressions that its design is made from."""
         return *self.expressions, *self.offsets, *(node for smooth in self.smooths for node in smooth.nodes)
-
-
-def is_call(node: Node, function: str) -> bool:
-    """Whether the expression is a call of `function`."""
-    return node.kind == "call" and node.value == function
 
 
 def is_bar(node: Node) -> bool:
@@ -63,16 +58,16 @@ def expand(right: Node, response: Node, dot: list[str]) -> Expansion:
     nodes = list(algebra.numbers)
     terms = [tuple(nodes[i] for i in term) for term in numbered]
     for term in terms:
-        if len(term) > 1 and any(is_call(node, "offset") for node in term):
-            raise DataError(f"An offset cannot be part of an interaction: {':'.join(node.label for node in term)}.")
-    offsets = tuple(node for node in nodes if is_call(node, "offset"))
+        if len(term) > 1 and any(node.is_call("offset") for node in term):
+            raise DataError(f"An offset cannot be part of an interaction: {term_label(term)}.")
+    offsets = tuple(node for node in nodes if node.is_call("offset"))
     if removed := [node for node in offsets if (node,) not in terms]:
         raise DataError(f"{removed[0].label} cannot be removed. To subtract an offset, write + offset(-x).")
-    smooths, bars = smooth_terms(terms), tuple(algebra.bars)
+    smooths = smooth_terms(terms)
     terms = [term for term in terms if term != (response,) and term[0] not in offsets and not is_smooth(term[0])]
     nodes = [*(node for node in nodes if not is_smooth(node)), *(node for each in smooths for node in each.nodes)]
     return Expansion(
-        tuple(terms), algebra.intercept, offsets, tuple(nodes), bars, dot=algebra.dot_used, smooths=smooths
+        tuple(terms), algebra.intercept, offsets, tuple(nodes), tuple(algebra.bars), algebra.dot_used, smooths
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from likreg.errors import DataError
-from likreg.formula.parser import Node, deparse, parse, with_dots_as
+from likreg.formula.parser import Node, deparse, parse, parse_expression, with_dots_as
 from likreg.formula.specification import Specification
 from likreg.formula.terms import simplified
 
@@ -29,7 +29,7 @@ def updated(
         if is_later and target is None:
             raise DataError(f"A later formula starts with a parameter's name, as in 'sigma ~ . + z', not {change!r}.")
         old_left, old_right = parse(formulas.get(target, "y ~ 1"))
-        names = {node.value for node in right.walk() if node.kind == "name"}.difference(spec.variables)
+        names = set(right.names).difference(spec.variables)
         if target is None and (spec.curve is not None or names.intersection(start)):
             text = _substituted(right, old_right)
         else:
@@ -54,17 +54,15 @@ def _text(node: Node) -> str:
 
 def _right_side(new: Node, old: Node, dot: Sequence[str]) -> str:
     """Each side of a bar is changed on its own, and absorbed effects stay unless the change has a bar."""
-    (terms, absorbed), (old_terms, old_absorbed) = (
-        node.args if node.kind == "|" else (node, parse(f"y ~ {default}")[1])
-        for node, default in ((new, "."), (old, 1))
-    )
+    terms, absorbed = new.args if new.kind == "|" else (new, parse_expression("."))
+    old_terms, old_absorbed = old.args if old.kind == "|" else (old, parse_expression("1"))
     main, after_bar = _changed(terms, simplified(old_terms, dot)), _changed(absorbed, simplified(old_absorbed, dot))
     return main if after_bar in ("0", "1") else f"{main} | {after_bar}"
 
 
 def _changed(change: Node, before: str) -> str:
     """Removing a term that is not there is refused, as the fit would pass for the smaller model."""
-    new = parse("y ~ " + with_dots_as(_text(change), f"({before})"))[1]
+    new = parse_expression(with_dots_as(_text(change), f"({before})"))
     for k, part in enumerate(new.args if new.kind == "sum" else ()):
         if k and part.kind == "-" and part.args[0].kind != "literal":
             kept, left = (simplified(replace(new, args=new.args[:end]), ()) for end in (k, k + 1))

@@ -11,7 +11,7 @@ from likreg.design.encoder import FormulaEncoder, encoder_of
 from likreg.design.from_arrays import ArrayEncoder, design_of
 from likreg.families.family import Family
 from likreg.formula.expressions import CONSTANTS
-from likreg.formula.parser import Node, deparse, name_node, parse
+from likreg.formula.parser import Node, deparse, name_node, parse_expression, term_label
 from likreg.formula.response import Response, match_columns
 from likreg.formula.specification import Specification, specify
 from likreg.saving.file import Section
@@ -67,8 +67,8 @@ def _as_call(node: Node) -> str:
 def _columns(spec: Specification) -> list[str]:
     """Those that the formulas name. The ones that a dot stands for come first, in its order."""
     dot = [name for expansion in spec.expansions for name in expansion.dot]
-    inner = [part for expansion in spec.expansions for node in expansion.mentioned for part in node.walk()]
-    mentioned = [part.value for part in inner if part.kind == "name" and part.value not in CONSTANTS]
+    nodes = [node for expansion in spec.expansions for node in expansion.mentioned]
+    mentioned = [name for node in nodes for name in node.names if name not in CONSTANTS]
     return [name for name in dict.fromkeys([*dot, *spec.variables, *mentioned]) if name not in _ARRAYS.values()]
 
 
@@ -99,7 +99,8 @@ def read_design(stored: Section, family: Family) -> Any:
         sampling=sampling,
     )
     transforms, factors, widths = (
-        {_expression(text): value for text, value in stored[key].items()} for key in ("transforms", "factors", "widths")
+        {parse_expression(text): value for text, value in stored[key].items()}
+        for key in ("transforms", "factors", "widths")
     )
     groupings = [*(term.grouping for term in spec.grouped), *spec.absorbed]
     encoder = encoder_of(
@@ -109,15 +110,11 @@ def read_design(stored: Section, family: Family) -> Any:
         {node: read_levels(each) or () for node, each in factors.items()},
         dict.fromkeys(spec.expressions, 1) | widths,
         {name: read_levels(each["levels"]) for name, each in variables.items()},
-        [_group_levels(stored["groups"][":".join(node.label for node in each)]) for each in groupings],
+        [_group_levels(stored["groups"][term_label(each)]) for each in groupings],
         {name: each["type"] for name, each in variables.items() if each["type"]},
         0,
     )
     return replace(encoder, sampling_mean=sampling_mean)
-
-
-def _expression(text: str) -> Node:
-    return parse(f"y ~ {text}")[1]
 
 
 def _group_levels(columns: list[list[Any]]) -> pd.Index:
