@@ -65,10 +65,32 @@ def test_a_snippet_without_its_true_output_is_found(text, fault):
     assert fault in found
 
 
-@pages
+def anchors(page):
+    """Those that GitHub gives a page's headings. A repeated one is numbered."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+    names = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"^#+ (.+)", prose, re.M)]
+    return [f"{name}-{n}" if (n := names[:k].count(name)) else name for k, name in enumerate(names)]
+
+
+def broken_links(page):
+    def is_broken(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return not target.exists() or (anchor and anchor not in anchors(target))
+
+    return list(filter(is_broken, re.findall(r"\]\(([^\s:)]+)\)", page.read_text(encoding="utf-8"))))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([\w./-]+\.\w+|[\w./-]+/)(?:#[\w-]+)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert broken_links(page) == []
+
+
+def test_a_link_to_no_file_or_no_heading_is_found(tmp_path):
+    sound, broken = ["#a-lrfit-b", "page.md#a-lrfit-b-1"], ["#other", "page.md#comment", "absent.md"]
+    links = " ".join(f"[text]({link})" for link in sound + broken)
+    (page := tmp_path / "page.md").write_text(f"# A `lr.fit`, b\n```\n# comment\n```\n## A lr.fit b\n{links}")
+    assert broken_links(page) == broken
 
 
 def test_the_api_page_names_everything_public():
