@@ -14,7 +14,7 @@ from likreg.errors import DataError, suggestion
 from likreg.formula.bases import BASES
 from likreg.formula.functions import FACTORS, LISTS, NUMERIC, OPERATORS
 from likreg.formula.parser import COMPARISONS, Node
-from likreg.formula.smooths import is_smooth
+from likreg.formula.smooths import TWO_VARIABLES, is_smooth
 from likreg.formula.transforms import TRANSFORMS, Transform
 from likreg.limits import MAX_RANGE
 from likreg.numerics.arrays import Floats
@@ -28,12 +28,14 @@ State = Mapping[Node, Transform]  # what each call of a learner learnt from the 
 LEARNERS = TRANSFORMS | BASES
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "T": True, "F": False, "Inf": np.inf}  # a column of the same name wins
 _FUNCTIONS: dict[str, Callable[..., Any]] = {**NUMERIC, **FACTORS, **LEARNERS, **LISTS, "I": lambda x: x}
-_MISPLACED = {
+_ADVICE = {  # for a function that is out of place, or is another library's
     "cbind": "cbind(successes, failures) can only be the whole left side of a binomial formula.",
     "Surv": "Surv(time, event) can only be the whole left side of the main formula.",
     "strata": "For strata(g), give the family's other parameter a formula: ['Surv(time, event) ~ x', 'shape ~ g'].",
     "frailty": "For frailty(g), add the random effect (1 | g).",
     "cluster": "For cluster(g), leave the term out and use fit.with_cov('cluster', by='g').",
+    "i": "For i(g), write factor(g), or relevel(g, ref=1); for i(g, x), factor(g):x. Arithmetic goes inside I().",
+    **dict.fromkeys(["te", "ti", "t2"], f"There is no smooth of two variables. {TWO_VARIABLES}"),
 }
 _signature = functools.cache(inspect.signature)
 
@@ -43,8 +45,8 @@ def check_calls(node: Node, *, may_be_basis: bool = False) -> None:
     if node.kind == ":" and _range(node) is None:
         raise DataError(f"In {node.label}, ':' only joins terms. Multiply with *, and list values with c(1, 2, 3).")
     if node.kind == "call":
-        if node.value in _MISPLACED:
-            raise DataError(_MISPLACED[node.value])
+        if node.value in _ADVICE:
+            raise DataError(_ADVICE[node.value])
         if is_smooth(node) and not (may_be_basis and node.value == "s"):
             raise DataError(f"{node.label} can only be a term of its own, added with +.")
         if node.value not in _FUNCTIONS:

@@ -37,7 +37,8 @@ def grouped_terms(expansions: tuple[Expansion, ...], response: Node) -> tuple[Gr
     terms = []
     for formula, expansion in enumerate(expansions):
         for bar in expansion.bars:
-            columns, groups = (expand(side, response, []) for side in bar.args)
+            _refuse_caret(bar.args[1])
+            columns, groups = (_expanded(side, response) for side in bar.args)
             if columns.bars or groups.bars or columns.offsets or groups.offsets:
                 raise DataError(f"({bar.label}) cannot hold an offset or another random effect.")
             if columns.smooths or groups.smooths:
@@ -54,13 +55,25 @@ def split_absorbed(right: Node, response: Node) -> tuple[Node, tuple[Grouping, .
     """The main formula's right side up to its bar, and the factors after that."""
     if right.kind != "|":
         return right, ()
-    for node in right.args[1].args if right.args[1].kind == "sum" else right.args[1:]:
-        if node.kind == "^" and node.args[1].kind != "literal":
-            raise DataError(f"To absorb each combination of their levels, write {node.label.replace('^', ':')}.")
-    factors = expand(right.args[1], response, [])
-    if factors.bars or factors.offsets or not factors.terms:
+    _refuse_caret(right.args[1])
+    factors = _expanded(right.args[1], response)
+    if factors.bars or factors.offsets or factors.smooths or not factors.terms:
         raise DataError(
             f"After the bar come the factors to absorb, as in 'y ~ x | firm + year', and not {right.args[1].label}. "
             "Offsets and all other terms go before it."
         )
     return right.args[0], factors.terms
+
+
+def _expanded(side: Node, response: Node) -> Expansion:
+    if "." in side.names:
+        raise DataError("A random effect or an absorbed factor takes no dot. Name its columns.")
+    return expand(side, response, [])
+
+
+def _refuse_caret(groupings: Node) -> None:
+    """fixest writes a:b as a^b."""
+    if groupings.kind == "^" and groupings.args[1].kind != "literal":
+        raise DataError(f"For each combination of their levels, write {groupings.label.replace('^', ':')}.")
+    for node in groupings.args if groupings.kind in ("sum", "group", ":", "*", "/") else ():
+        _refuse_caret(node)

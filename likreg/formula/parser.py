@@ -154,10 +154,18 @@ class _Parser:
     def refuse(self, token: _Token) -> NoReturn:
         if token.kind == "end":
             raise DataError(f"The formula ends too soon, after {self.text[-40:]!r}. Is a term or a ')' missing?")
+        earlier = {each.text for each in self.tokens if each.start < token.start}
+        remedy = "Join terms with +, and put backticks around a name with spaces or symbols: `my column`."
+        if token.text == "~" and "~" in earlier:
+            remedy = (
+                "There is no part for instruments: write the equations' joint likelihood with lr.mle. Another "
+                "parameter's formula goes in a list, as in ['y ~ x', 'sigma ~ z']."
+            )
+        elif token.text == "[" and "|" in earlier:
+            remedy = "Slopes cannot be absorbed. For g[x], put factor(g):x before the bar, and g after it."
         raise DataError(
             f"The formula has an unexpected {token.text[:40]!r} at character {token.start + 1}, in "
-            f"{self.text[max(0, token.start - 30) : token.start + 30]!r}. Join terms with +, and put backticks "
-            "around a name with spaces or symbols: `my column`."
+            f"{self.text[max(0, token.start - 30) : token.start + 30]!r}. {remedy}"
         )
 
     def node(self, start: int, kind: str, args: list[Node], value: Any = None, keywords: tuple[Any, ...] = ()) -> Node:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from likreg.errors import DataError, require_choice
 from likreg.formula.parser import Node, new_node, term_label
 
+TWO_VARIABLES = "Add s(x) + s(z), or let one variable multiply the other's curve with s(x, by=z)."
 _OPTIONS = ("k", "bs", "by", "knots")
 
 
@@ -66,8 +67,7 @@ def smooth_terms(terms: Sequence[tuple[Node, ...]]) -> tuple[SmoothTerm, ...]:
 def _spline(call: Node) -> SmoothTerm:
     if call.keywords.count(None) != 1 or call.keywords[0] is not None:
         raise DataError(
-            f"{call.label}: s() takes one variable, and then options by name, as in s(x, k=20). For two variables, "
-            "add s(x) + s(z), or let one multiply the other's curve with s(x, by=z)."
+            f"{call.label}: s() takes one variable, and then options by name, as in s(x, k=20). {TWO_VARIABLES}"
         )
     x, options = call.args[0], dict(zip(call.keywords[1:], call.args[1:], strict=True))
     for keyword in options:
