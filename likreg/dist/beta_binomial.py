@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import within
-from likreg.dist.logs import Tails, log, log1m, log1p, log1pmx, log_sum
+from likreg.dist.logs import Tails, log, log1m, log1p, log1pmx, log_sum, within
 from likreg.dist.stirling import lgamma, remainder
 from likreg.numerics.arrays import Array
 

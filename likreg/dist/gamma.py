@@ -9,8 +9,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import gamma_tails, within
-from likreg.dist.logs import Tails, log, sharpened
+from likreg.dist.incomplete import gamma_tails
+from likreg.dist.logs import Tails, log, sharpened, within
 from likreg.dist.quotients import reciprocal
 from likreg.dist.stirling import gamma_kernel
 from likreg.numerics.arrays import Array

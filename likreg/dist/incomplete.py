@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.dist.logs import Tails, log1mexp, log1p
+from likreg.dist.logs import Tails, both_tails, log1p
 from likreg.dist.stirling import beta_kernel, gamma_kernel
 from likreg.numerics.arrays import Array
 
@@ -33,7 +33,7 @@ def gamma_tails(shape: Array, x: Array, log_x: Array) -> Tails:
 
     area = _log_area(fall, jnp.abs(shape - x) + jnp.sqrt(x), jnp.where(lower, shape, x))
     log_shape = jnp.log(shape)
-    return _both(lower, gamma_kernel(shape, log_shape, (x - shape) / shape, log_x - log_shape) + area)
+    return both_tails(lower, gamma_kernel(shape, log_shape, (x - shape) / shape, log_x - log_shape) + area)
 
 
 def beta_tails(a: Array, b: Array, log_x: Array, log_1mx: Array) -> Tails:
@@ -50,7 +50,7 @@ def beta_tails(a: Array, b: Array, log_x: Array, log_1mx: Array) -> Tails:
         return (a + b) * (log1p(distance * jnp.expm1(curved)) + (step - curved)) - shape * step
 
     area = _log_area(fall, jnp.abs(a * rest - b * x) + jnp.sqrt((a + b) * x * rest), jnp.where(lower, a, b))
-    return _both(lower, beta_kernel(a + b, (-log1p(b / a), -log1p(a / b)), (log_x, log_1mx)) + area)
+    return both_tails(lower, beta_kernel(a + b, (-log1p(b / a), -log1p(a / b)), (log_x, log_1mx)) + area)
 
 
 def student_tails(z: Array, df: Array, log_density: Array) -> Tails:
@@ -64,7 +64,7 @@ def student_tails(z: Array, df: Array, log_density: Array) -> Tails:
         grown = jnp.expm1(curved)
         return df * (log1p(grown / (2 + 2 * grown) * (grown + tanh * (2 + grown))) + (s - curved))
 
-    return _both(lower, log_density + jnp.log(radius) + _log_area(fall, df * (tanh + 1 / radius), df))
+    return both_tails(lower, log_density + jnp.log(radius) + _log_area(fall, df * (tanh + 1 / radius), df))
 
 
 def _log_area(fall: Callable[[Array], Array], first_rate: Array, last_rate: Array) -> Array:
@@ -76,18 +76,3 @@ def _log_area(fall: Callable[[Array], Array], first_rate: Array, last_rate: Arra
     squeeze = jnp.exp(-u)
     s = jnp.exp(u - squeeze) / first_rate
     return jnp.log(jnp.sum(spacing * (1 + squeeze) * s * jnp.exp(-fall(s)), axis=0))
-
-
-def _both(lower: Array, log_tail: Array) -> Tails:
-    """Both log tails from one, which is the lower one where `lower` holds."""
-    other = log1mexp(log_tail)
-    return jnp.where(lower, log_tail, other), jnp.where(lower, other, log_tail)
-
-
-def within(y: Array, below: Array, above: Array, inside: float, tails: Callable[[Array], Tails]) -> Tails:
-    """`tails(y)`, except where y is below or above the support. There they see `inside`, so no derivative is NaN."""
-    logcdf, logsf = tails(jnp.where(below | above, inside, y))
-    return (
-        jnp.where(below, -jnp.inf, jnp.where(above, 0.0, logcdf)),
-        jnp.where(below, 0.0, jnp.where(above, -jnp.inf, logsf)),
-    )

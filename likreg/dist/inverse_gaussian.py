@@ -5,8 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import within
-from likreg.dist.logs import LOG_SQRT_2PI, Tails, log, log1mexp, log1p
+from likreg.dist.logs import LOG_SQRT_2PI, Tails, both_tails, log, log1p, within
 from likreg.dist.quotients import reciprocal
 from likreg.dist.sigmoids import normal_hazard, normal_tails
 from likreg.numerics.arrays import Array
@@ -69,7 +68,6 @@ def _tails(y: Array, mu: Array, phi: Array) -> Tails:
         lower = a < 0
         log_normal = normal_tails(jnp.where(lower, a, -a))[0]
         share = normal_hazard(jnp.where(lower, -a, a)) / normal_hazard(b)
-        tail = log_normal + log1p(jnp.where(lower, share, -share))
-        return jnp.where(lower, tail, log1mexp(tail)), jnp.where(lower, log1mexp(tail), tail)
+        return both_tails(lower, log_normal + log1p(jnp.where(lower, share, -share)))
 
     return within(y, y <= 0, y == jnp.inf, 1.0, inside)

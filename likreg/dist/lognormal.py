@@ -5,8 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import within
-from likreg.dist.logs import LOG_SQRT_2PI, Tails, log
+from likreg.dist.logs import LOG_SQRT_2PI, Tails, log, within
 from likreg.dist.sigmoids import normal_tails
 from likreg.numerics.arrays import Array
 

@@ -169,3 +169,18 @@ def log_between(logcdf_low: Array, logsf_low: Array, logcdf_high: Array, logsf_h
     larger, smaller = jnp.where(left, logcdf_high, logsf_low), jnp.where(left, logcdf_low, logsf_high)
     empty = smaller == -jnp.inf
     return larger + jnp.where(empty, 0.0, _log1mexp(jnp.where(empty, -1.0, smaller - larger)))
+
+
+def both_tails(lower: Array, log_tail: Array) -> Tails:
+    """Both log tails from one, which is the lower one where `lower` holds."""
+    other = log1mexp(log_tail)
+    return jnp.where(lower, log_tail, other), jnp.where(lower, other, log_tail)
+
+
+def within(y: Array, below: Array, above: Array, inside: float, tails: Callable[[Array], Tails]) -> Tails:
+    """`tails(y)`, except where y is below or above the support. There they see `inside`, so no derivative is NaN."""
+    logcdf, logsf = tails(jnp.where(below | above, inside, y))
+    return (
+        jnp.where(below, -jnp.inf, jnp.where(above, 0.0, logcdf)),
+        jnp.where(below, 0.0, jnp.where(above, -jnp.inf, logsf)),
+    )

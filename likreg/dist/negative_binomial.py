@@ -9,8 +9,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import beta_tails, within
-from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1p, log1pmx_series
+from likreg.dist.incomplete import beta_tails
+from likreg.dist.logs import LOG_SQRT_2PI, SERIES_RADIUS, Tails, log, log1p, log1pmx_series, within
 from likreg.dist.sigmoids import logistic_tails
 from likreg.dist.stirling import remainder
 from likreg.numerics.arrays import Array

@@ -5,8 +5,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import gamma_tails, within
-from likreg.dist.logs import Tails, log, sharpened, times
+from likreg.dist.incomplete import gamma_tails
+from likreg.dist.logs import Tails, log, sharpened, times, within
 from likreg.dist.stirling import lgamma, poisson_value
 from likreg.numerics.arrays import Array
 

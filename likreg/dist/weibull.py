@@ -5,8 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 
 from likreg.dist.calling import on_floats
-from likreg.dist.incomplete import within
-from likreg.dist.logs import Tails, log
+from likreg.dist.logs import Tails, log, within
 from likreg.dist.sigmoids import extreme_value_tails
 from likreg.numerics.arrays import Array
 
