@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import likreg as lr
-from likreg.cli.files import Use, Uses, read_table
-from likreg.cli.predicting import as_json, beside, predictions
+from likreg.cli.files import Use, Uses, read_file
+from likreg.cli.predicting import as_json, joined_csv, predictions
 from likreg.cli.reading import file_options, merged, offering_codes, uses_in
 from likreg.errors import require_choice
 from likreg.formula.nonlinear import curve_parameters
@@ -28,7 +28,7 @@ def run(options: Namespace) -> None:
     start = {name: value for pairs in options.start or () for name, value in pairs}
     parameters = curve_parameters([parse(formula) for formula in formulas], (), list(start), ())
     uses = {name: use for name, use in uses.items() if name not in parameters}
-    table = read_table(options.file, uses, file_options(options))
+    table = read_file(options.file, uses, file_options(options))
     if columns := [name for name in parameters if name in table.columns]:
         raise lr.DataError(f"--start names the parameters of a nonlinear formula, and {columns[0]!r} is a column.")
     shared = {"weights": options.weights, "freq_weights": options.freq_weights, "start": start or None}
@@ -68,7 +68,7 @@ def run(options: Namespace) -> None:
             record["predictions"] = predicted[1].to_dict("records")
         print(as_json(record), end="")
     elif predicted is not None:
-        print(beside(*predicted), end="")
+        print(joined_csv(*predicted), end="")
     else:
         print(fit.summary())
         if dates := [name for name in variables_of(fit._model) if table[name].dtype.kind == "M"]:

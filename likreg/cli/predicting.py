@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 import likreg as lr
-from likreg.cli.files import FileOptions, Use, read_table
+from likreg.cli.files import FileOptions, Use, read_file
 from likreg.cli.reading import file_options, merged, offering_codes, uses_in
 from likreg.design.protocol import Encoder
 from likreg.formula.parser import parse
@@ -20,7 +20,7 @@ from likreg.results.report import as_csv
 
 def run(options: Namespace) -> None:
     rows, found = predictions(lr.load(options.model), options.file, file_options(options), options)
-    print(as_json({"predictions": found.to_dict("records")}) if options.json else beside(rows, found), end="")
+    print(as_json({"predictions": found.to_dict("records")}) if options.json else joined_csv(rows, found), end="")
 
 
 def predictions(fit: lr.Fit, path: str, reading: FileOptions, options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -32,7 +32,7 @@ def predictions(fit: lr.Fit, path: str, reading: FileOptions, options: Namespace
     uses = merged(found for right in rights for found in uses_in(right, Use.VALUE, is_term=True))
     wanted = {name: uses.get(name, Use.VALUE) for name in _needed(fit, options)}
     try:
-        new = read_table(path, wanted, reading, like=_as_fitted(encoder))
+        new = read_file(path, wanted, reading, like=_as_fitted(encoder))
         # The cells of other columns, such as weights that the mean does not need, were left as they are.
         inputs = new.loc[:, new.columns.isin(list(wanted))] if wanted.keys() <= set(new.columns) else new
         with offering_codes(new):
@@ -81,8 +81,8 @@ def _as_fitted(encoder: Encoder) -> dict[str, pd.Series]:
     }
 
 
-def beside(rows: pd.DataFrame, found: pd.DataFrame) -> str:
-    """As CSV. Whole numbers, such as years, print as they were written, and no heading appears twice."""
+def joined_csv(rows: pd.DataFrame, found: pd.DataFrame) -> str:
+    """The rows beside their predictions. Whole numbers print as they were written, and no heading appears twice."""
 
     def shown(column: pd.Series) -> pd.Series:
         is_whole = (

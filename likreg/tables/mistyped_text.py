@@ -22,14 +22,8 @@ _NAMED = (
 _YEAR, _MONTH_NUMBER = r"(?:19|20)\d\d", r"(?:0\d|1[0-2])"
 _WHOLE_MONTH = rf"{_YEAR}-{_MONTH_NUMBER}|{_YEAR}[- ]{MONTH}|{MONTH},?[-/ ]?{_YEAR}|(?:\d|{_MONTH_NUMBER})/{_YEAR}"
 DATE = rf"(?:{_YEAR_FIRST}|{YEAR_LAST}|{_NAMED}|{_WHOLE_MONTH})"
-ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
-BEFORE_YEAR = rf"\d\d?(?:[-/.]\d\d?[-/.]|[-/. ]*{MONTH}[-/, ]*)"  # the day and the month, in either order
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-GROUPING = {".": "[,' ]", ",": "[.' ]"}  # what may group thousands, for each decimal mark
-CURRENCY = r"(?:[$€£¥₹]|\b(?:R|US|AU?|CA?|HK|NZ|MX|NT|S)\$)"
-CURRENCY_CODE = r"(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|Rs\.?|kr\.?) ?-?\d[\d.,]*"  # as in EUR 3
-BOUND = r"[<>≤≥~]=? ?-?[\d.,]+"  # as in <5
 
 # Ambiguous text: each pattern, what it may mean, and what to write in its place.
 _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?: ?[ap]\.?m\.?)?"
@@ -47,13 +41,6 @@ _LONG = 50  # characters: no number or date is so long, and matching long text i
 _NUMBER = re.compile(rf"\s*{NUMBER}\s*")
 _FORMATTED = re.compile(r"\s*[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?([eE][-+]?\d+)?\s?[%$€£¥]?\)?\s*")
 _DATE = re.compile(rf"\s*{DATE}\s*", re.IGNORECASE)
-
-
-def written_number(mark: str) -> str:
-    """The pattern of a number with this decimal mark, whose digits may be grouped in threes or as in India."""
-    point, group = re.escape(mark), GROUPING[mark]
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)"
-    return rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)"
 
 
 def _is_top_coded(cells: Collection[str]) -> bool:

@@ -13,6 +13,7 @@ import pandas as pd
 from likreg.errors import SHOWN, DataError, FirstFew, listing, suggestion
 from likreg.tables.columns import CodedText, Factor, as_number, read_column
 
+_POLARS, _ARROW = ("polars", "DataFrame", "LazyFrame"), ("pyarrow", "Table", "RecordBatch")
 IN_MEMORY_ONLY = (
     "This needs a value for every row, but the rows of a Dask DataFrame stay on their workers. "
     "Use predict(table) for lazy predictions, or fit a sample in memory, such as table.sample(frac=0.01).compute()."
@@ -37,10 +38,10 @@ class Table:
         self.labels: pd.Index | None = None
         if isinstance(data, pd.DataFrame):
             self.data, self.labels, keys = data.copy(deep=False), data.index, data.columns.tolist()
-        elif _is_from(data, "polars", "DataFrame", "LazyFrame"):
+        elif _is_from(data, *_POLARS):
             self.data = data.lazy().collect()
             keys = self.data.columns
-        elif _is_from(data, "pyarrow", "Table", "RecordBatch"):
+        elif _is_from(data, *_ARROW):
             self.data, keys = data, data.column_names
         elif isinstance(data, Mapping):
             self.data, keys = {key: _copied_column(column, key) for key, column in data.items()}, list(data)
@@ -147,11 +148,7 @@ def row_labels(rows: Any, mask: Any) -> FirstFew:
 
 def is_table(data: Any) -> bool:
     """Whether `data` is a pandas, polars or Arrow table."""
-    return (
-        isinstance(data, pd.DataFrame)
-        or _is_from(data, "polars", "DataFrame", "LazyFrame")
-        or _is_from(data, "pyarrow", "Table", "RecordBatch")
-    )
+    return isinstance(data, pd.DataFrame) or _is_from(data, *_POLARS) or _is_from(data, *_ARROW)
 
 
 def column_names(data: Any) -> list[Any] | None:

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import likreg as lr
-from likreg.cli.files import FileOptions, Use, read_table
+from likreg.cli.files import FileOptions, Use, read_file
 
 CLEAN = "y,x,g\n1200.5,1,North\n-2.25,2,None\n3.5,,North\n4.75,4,South\n"
 TABLE = pd.DataFrame(
@@ -27,7 +27,7 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 def read_path(path, wanted, categories=(), like=None, **options):
     uses = {name: Use.CATEGORY if name in categories else Use.VALUE for name in wanted}
-    return read_table(str(path), uses, FileOptions(**options), like)
+    return read_file(str(path), uses, FileOptions(**options), like)
 
 
 @pytest.fixture(scope="module")

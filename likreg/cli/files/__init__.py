@@ -14,10 +14,10 @@ from likreg.cli.files.options import FileOptions, Use, Uses
 from likreg.cli.files.readers import read_sheet
 from likreg.errors import DataError
 
-__all__ = ["FileOptions", "Use", "Uses", "read_table"]
+__all__ = ["FileOptions", "Use", "Uses", "read_file"]
 
 
-def read_table(
+def read_file(
     path: str, wanted: Uses, options: FileOptions, like: Mapping[str, pd.Series] | None = None
 ) -> pd.DataFrame:
     """The file's columns, indexed by the row numbers that a spreadsheet shows. The path "-" is standard input.

@@ -15,16 +15,18 @@ import numpy as np
 import pandas as pd
 
 from likreg.cli.files.dates import dates
-from likreg.cli.files.numbers import Notation, bare, quoted, readings
+from likreg.cli.files.numbers import Notation, quoted, readings, without_symbols
 from likreg.cli.files.options import FileOptions, Use
 from likreg.errors import DataError, warn
-from likreg.tables.mistyped_text import BOUND, CURRENCY_CODE, DATE, NUMBER, UNCLEAR
+from likreg.tables.mistyped_text import DATE, NUMBER, UNCLEAR
 
 Labels = Mapping[float, str]  # Stata's, by code
 
 # Marks of a missing value in text and workbooks. Among levels the words could be levels too, as NA is North America.
 _MISSING_WORDS = ["NA", "N/A", "n/a", "NULL", "null", "nan", "NAN", "."]
 MISSING = [*_MISSING_WORDS, "NaN", "-nan", "#N/A", "#NULL!", "<NA>"]
+_CURRENCY_CODE = r"(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|Rs\.?|kr\.?) ?-?\d[\d.,]*"  # as in EUR 3
+_BOUND = r"[<>≤≥~]=? ?-?[\d.,]+"  # as in <5
 _LEVELS_SAMPLED = 10  # that show whether a file quotes its text; each is a search of the file
 _NARROW = string.ascii_letters + string.digits + ".-"
 _PLAIN = str.maketrans("".join(chr(ord(narrow) + 0xFEE0) for narrow in _NARROW), _NARROW, "\u200b\ufeff")
@@ -142,7 +144,7 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
     has_unit = _have_units(distinct) & ~is_number
     if mostly(is_number | has_unit) and has_unit.sum() > 1:
         raise DataError(f"{quoted(distinct, has_unit.idxmax())}, a number with a unit. Remove the units. {otherwise}")
-    is_bound = distinct.str.fullmatch(BOUND) & is_number.any()
+    is_bound = distinct.str.fullmatch(_BOUND) & is_number.any()
     for kind, fits, alike in (("numbers", is_number, is_bound), ("dates", is_date, False)):
         if mostly(fits | alike):
             raise DataError(
@@ -157,12 +159,11 @@ def _values(cells: pd.Series, notation: Notation, options: FileOptions) -> pd.Se
 
 def _have_units(cells: pd.Series) -> pd.Series:
     """Which cells are like 12 kg or EUR 3, not 18-24, 2nd or Q3. After a whole number, a unit must recur."""
-    cells = bare(cells)
+    cells = without_symbols(cells)
     units = cells.str.replace(r"^[-+]?\d[\d.,]* ?", "", regex=True)
     follows = (units != cells) & units.str.fullmatch(r"[^\d\s+-]\D{0,11}[23]?") & ~units.isin(["st", "nd", "rd", "th"])
-    return (follows & (units.duplicated(keep=False) | cells.str.contains(r"\d[.,]\d"))) | cells.str.fullmatch(
-        CURRENCY_CODE
-    )
+    is_sure = units.duplicated(keep=False) | cells.str.contains(r"\d[.,]\d")
+    return (follows & is_sure) | cells.str.fullmatch(_CURRENCY_CODE)
 
 
 def _levels(cells: pd.Series, use: Use, case: str | None, known: pd.Series | None) -> pd.Series:

@@ -6,7 +6,10 @@ import pandas as pd
 
 from likreg.cli.files.numbers import quoted
 from likreg.errors import DataError, warn
-from likreg.tables.mistyped_text import BEFORE_YEAR, ISO_DATE, TIME, YEAR_LAST
+from likreg.tables.mistyped_text import MONTH, TIME, YEAR_LAST
+
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_BEFORE_YEAR = rf"\d\d?(?:[-/.]\d\d?[-/.]|[-/. ]*{MONTH}[-/, ]*)"  # the day and the month, in either order
 
 
 def dates(cells: pd.Series, day_first: bool | None, first_year: int | None) -> pd.Series:
@@ -14,7 +17,7 @@ def dates(cells: pd.Series, day_first: bool | None, first_year: int | None) -> p
     text, is_unclear = _with_centuries(cells, first_year), cells.str.fullmatch(YEAR_LAST)
     if is_unclear.any():
         text = text.where(~is_unclear, _year_first(text[is_unclear], day_first))
-    is_standard = text.str.fullmatch(ISO_DATE).all()
+    is_standard = text.str.fullmatch(_ISO_DATE).all()
     times = pd.to_datetime(text, format="ISO8601" if is_standard else "mixed", errors="coerce", utc=True)
     if times.isna().any():
         order = {None: "", True: " with --day-first", False: " with --month-first"}[day_first]
@@ -24,7 +27,7 @@ def dates(cells: pd.Series, day_first: bool | None, first_year: int | None) -> p
 
 def _with_centuries(cells: pd.Series, first_year: int | None) -> pd.Series:
     """Write each two-digit year as one of the hundred years from `first_year` on."""
-    pattern = f"(?i)^({BEFORE_YEAR})([0-9][0-9])({TIME})$"
+    pattern = f"(?i)^({_BEFORE_YEAR})([0-9][0-9])({TIME})$"
     if not (is_short := cells.str.fullmatch(pattern)).any():
         return cells
     if first_year is None:

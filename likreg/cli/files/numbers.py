@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from likreg.errors import DataError
-from likreg.tables.mistyped_text import CURRENCY, GROUPING, written_number
 
+_GROUPING = {".": "[,' ]", ",": "[.' ]"}  # what may group thousands, for each decimal mark
+_CURRENCY = r"(?:[$€£¥₹]|\b(?:R|US|AU?|CA?|HK|NZ|MX|NT|S)\$)"
 _SAMPLE = 200  # rows that show which decimal mark a file uses
 
 
-def bare(cells: pd.Series) -> pd.Series:
+def _number_pattern(mark: str) -> str:
+    """The pattern of a number with this decimal mark, whose digits may be grouped in threes or as in India."""
+    point, group = re.escape(mark), _GROUPING[mark]
+    whole = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)"
+    return rf"[-+]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)"
+
+
+def without_symbols(cells: pd.Series) -> pd.Series:
     """Without a currency or percent sign, and with the minus in front."""
     cells = cells.str.replace("[−–]", "-", regex=True).str.replace("’", "'")
-    cells = cells.str.replace(rf" ?{CURRENCY} ?| ?%$", "", regex=True)
+    cells = cells.str.replace(rf" ?{_CURRENCY} ?| ?%$", "", regex=True)
     return cells.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
 
 
 def readings(cells: pd.Series) -> dict[str, pd.Series]:
     """The cells' values under each decimal mark, with NaN where a cell cannot be read so."""
-    cells, found = bare(cells), {}
-    for mark, group in GROUPING.items():
-        valid = cells.where(cells.str.fullmatch(written_number(mark)) & cells.str.isascii())
+    cells, found = without_symbols(cells), {}
+    for mark, group in _GROUPING.items():
+        valid = cells.where(cells.str.fullmatch(_number_pattern(mark)) & cells.str.isascii())
         found[mark] = as_floats(valid.str.replace(group, "", regex=True).str.replace(",", "."))
     return found
 
@@ -91,7 +100,7 @@ class Notation:
 
     def values(self, cells: pd.Series, by_mark: dict[str, pd.Series]) -> pd.Series:
         """A column's numbers, given that each cell has some reading."""
-        signs = cells.str.replace(rf"[^%{CURRENCY[1:-1]}]", "", regex=True)
+        signs = cells.str.replace(rf"[^%{_CURRENCY[1:-1]}]", "", regex=True)
         signs = signs if signs.eq("%").any() else signs[signs != ""]
         if signs.nunique() > 1:
             other = signs.index[signs != signs.iloc[0]][0]
