@@ -303,12 +303,6 @@ class CategoricalFamily(Family):
         if len(levels) < 2:
             raise DataError(f"{self.name} needs a response with two levels or more, not {list(levels)}.")
         made = self.by_levels(tuple(levels), self.level_link)
-        taken = {each.name for each in fields(Family)} - {
-            "name",
-            "key",
-            "response",
-            "intercept",
-            "links",
-            "has_user_code",
-        }
-        return replace(self, levels=tuple(levels), **{name: getattr(made, name) for name in taken})
+        own = ("name", "key", "response", "intercept", "links", "has_user_code")
+        taken = {each.name: getattr(made, each.name) for each in fields(Family) if each.name not in own}
+        return replace(self, levels=tuple(levels), **taken)

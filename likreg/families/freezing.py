@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from likreg.families.family import Family, FamilyFunction
-from likreg.families.one_row import not_one_row, varying
+from likreg.families.one_row import not_one_row
+from likreg.families.support import varying
 from likreg.numerics.arrays import Array, is_jax
 from likreg.tracing.advice import explained
 from likreg.tracing.snapshot import is_self_contained, keyed_snapshot

@@ -16,6 +16,7 @@ from likreg.numerics.arrays import Array, is_jax, namespace
 
 Map = Callable[[Array], Array]
 _NAMED = {"real": (-math.inf, math.inf), "positive": (0.0, math.inf), "unit": (0.0, 1.0)}
+PROBABILITY_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
 _NAMED_LINKS = {_NAMED["real"]: "identity", _NAMED["positive"]: "log", _NAMED["unit"]: "logit"}
 
 

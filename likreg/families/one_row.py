@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from likreg.errors import LikregError
-from likreg.families.support import unweighted
+from likreg.families.support import varying
 from likreg.numerics.arrays import Array, Floats, float64, is_jax
 from likreg.tracing.snapshot import snapshot
 
@@ -27,11 +27,6 @@ def not_one_row(title: str) -> LikregError:
         "or read an array with a value for each row. Put such a value in a column of the table and take it by keyword, "
         "as in def density(y, mu, *, y_mean). If the rows depend on each other, use lr.mle."
     )
-
-
-def varying(values: Mapping[str, Array]) -> tuple[str, ...]:
-    """The names of the values that may differ by row: all but the 1.0 that stands for no weights."""
-    return tuple(name for name, value in values.items() if not (name == "weights" and unweighted(value)))
 
 
 @dataclass(eq=False)

@@ -26,6 +26,11 @@ def unweighted(weights: Array) -> bool:
     return isinstance(weights, float) and weights == 1.0
 
 
+def varying(values: Mapping[str, Array]) -> tuple[str, ...]:
+    """The names of the values that may differ by row: all but the 1.0 that stands for no weights."""
+    return tuple(name for name, value in values.items() if not (name == "weights" and unweighted(value)))
+
+
 def scaled(value: Array, factor: Array) -> Array:
     """value * factor. Without weights it is the very same object, whose exact logs `dist.log` can still find."""
     return value if unweighted(factor) else value * factor

@@ -35,9 +35,8 @@ _METHODS: dict[str, type[Estimator]] = {
 
 def stored_estimate(fit: Fit) -> Section:
     estimate, found = fit._estimate, fit.convergence
-    if (
-        method := next((name for name, kind in _METHODS.items() if estimate.estimator.title == kind.title), None)
-    ) is None:
+    method = {kind.title: name for name, kind in _METHODS.items()}.get(estimate.estimator.title)
+    if method is None:
         raise unsaved(f"An estimate by {estimate.estimator.title}")
     labels = np.array(estimate.likelihood.parameters.labels, dtype=object)
     return {

@@ -18,7 +18,9 @@ from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.saving.design import read_design, stored_design
 from likreg.saving.family import as_fitted, read_family, stored_family
 from likreg.saving.file import Section
+from likreg.saving.random_effects import read_effects, stored_effects
 from likreg.saving.rowless import LoadedLikelihood, LoadedRegression, NoRows
+from likreg.saving.smooths import read_smooths, stored_smooths
 from likreg.saving.values import array, numbers, require, unsaved
 from likreg.sources.model_data import ModelData
 
@@ -41,16 +43,12 @@ def stored_likelihood(estimate: Estimate) -> Section:
         for k, design in enumerate(regression.data.designs)
     ]
     if likelihood.latent is not None:
-        from likreg.saving.random_effects import stored_effects
-
         sections["random_effects"] = stored_effects(estimate, likelihood.latent)
     if likelihood.absorbed is not None:
         from likreg.saving.absorbed import stored_absorbed
 
         sections["absorbed"] = stored_absorbed(estimate, likelihood.absorbed)
     if likelihood.smoothed is not None:
-        from likreg.saving.smooths import stored_smooths
-
         sections["smooths"] = stored_smooths(likelihood.smoothed)
     return sections
 
@@ -118,7 +116,7 @@ def read_likelihood(sections: Section, given: Any) -> Likelihood:
     formulas, targets, used = spec.formulas if spec else (), spec.targets if spec else (), counts["used"]
     weighted = bool(spec.weights or "weights" in response.supplies) if spec else encoder.weighted
     data = ModelData(formulas, targets, response, encoder.designs, weighted, encoder, source, used, counts["dropped"])
-    requested, family = as_fitted(sections["family"], requested, data.response, data.weighted)
+    requested, family = as_fitted(sections["family"], requested, response, weighted)
     starts = dict.fromkeys(data.curve.names if data.curve else (), 0.0)
     predictors, parameters = laid_out(data, family, starts, lambda k, _: _read_basis(stored[k], data.designs[k].labels))
     regression = LoadedRegression(
@@ -127,8 +125,8 @@ def read_likelihood(sections: Section, given: Any) -> Likelihood:
         replace(predictors, each=tuple(_with_null_space(each, stored) for each in predictors.each)),
         parameters,
         data.nobs,
-        data.source,
-        data.source,
+        source,
+        source,
         censored=tuple(counts["censored"]),
         has_kink=sections["family"]["has_kink"],
     )
@@ -139,11 +137,7 @@ def read_likelihood(sections: Section, given: Any) -> Likelihood:
         return read_absorbed(sections["absorbed"], regression, theta)
     likelihood: Likelihood = regression
     if encoder.grouped or "random_effects" in sections:
-        from likreg.saving.random_effects import read_effects
-
         likelihood = read_effects(sections["random_effects"], regression, theta)
     if any(design.smooths for design in encoder.designs):
-        from likreg.saving.smooths import read_smooths
-
         likelihood = read_smooths(sections["smooths"], likelihood)
     return likelihood

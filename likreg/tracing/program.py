@@ -19,7 +19,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from likreg.dist.calling import trace_context
 from likreg.errors import LikregError
 from likreg.numerics.arrays import Array, float64
-from likreg.tracing.replay import is_plain_index, replay
+from likreg.tracing.replay import is_plain_index, is_reverse_rule, replay
 from likreg.tracing.snapshot import is_library_file
 
 T = TypeVar("T")
@@ -133,7 +133,7 @@ def constants(program: Any) -> set[bytes]:
     values = [v.val for equation in equations(program) for v in equation.invars if isinstance(v, Literal)]
     values += [value for inner in nested(program) for value in getattr(inner, "consts", ())]
     with np.errstate(all="ignore"):
-        return {_plain(value).real.astype(np.float32).tobytes() for value in values}
+        return {_as_numpy(value).real.astype(np.float32).tobytes() for value in values}
 
 
 def is_single_precision(program: ClosedJaxpr) -> bool:
@@ -141,7 +141,7 @@ def is_single_precision(program: ClosedJaxpr) -> bool:
     return not {np.dtype("float32"), np.dtype("float16")}.isdisjoint(getattr(v.aval, "dtype", 0) for v in variables)
 
 
-def _plain(value: Any) -> Any:
+def _as_numpy(value: Any) -> Any:
     is_key = isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
     return np.asarray(jax.random.key_data(value) if is_key else value)
 
@@ -182,7 +182,7 @@ class _Digest:
                 for v in variables
             ]
 
-        self._add([_plain(value) for value in getattr(closed, "consts", ())])
+        self._add([_as_numpy(value) for value in getattr(closed, "consts", ())])
         self._add_text(named([*program.constvars, *program.invars]))
         for equation in program.eqns:
             name, options = equation.primitive.name, equation.params
@@ -190,7 +190,7 @@ class _Digest:
             if name.startswith(("custom_jvp", "custom_vjp")):
                 parts = [getattr(part, "jaxpr", part).debug_info for part in options.values() if _has_source(part)]
                 self.has_rule |= not all(is_library_file(part.func_filename) for part in parts)
-                self.has_reverse_rule |= name.startswith("custom_vjp")
+                self.has_reverse_rule |= is_reverse_rule(equation)
                 self._add([options["call_jaxpr"], *(part.func_name for part in parts)])
             else:
                 self._add(list(options.values()))

@@ -27,6 +27,10 @@ def is_plain_index(equation: Any) -> bool:
     return is_subscript or equation.params.get("mode") == GatherScatterMode.PROMISE_IN_BOUNDS
 
 
+def is_reverse_rule(equation: Any) -> bool:
+    return equation.primitive.name.startswith("custom_vjp")
+
+
 def replay(program: ClosedJaxpr, *arguments: Array, strict: bool = False) -> list[Array]:
     """The program's results. Jitted helpers are inlined, so that `dist.log` sees the very value that a link gave.
 
@@ -64,7 +68,7 @@ def _results(equation: Any, inputs: list[Array], strict: bool) -> list[Array]:
 
     with source_info_util.user_context(equation.source_info.traceback), equation.ctx.manager:
         # A reverse rule may index its inputs by a traced value, as odeint's does, which NumPy's constants refuse.
-        results = (jax.jit(bind) if primitive.name.startswith("custom_vjp") else bind)(*inputs)
+        results = (jax.jit(bind) if is_reverse_rule(equation) else bind)(*inputs)
     if poison is not None and primitive.name == "dynamic_slice":
         starts, last = jnp.array(inputs[1:]), jnp.array(inputs[0].shape) - jnp.array(options["slice_sizes"])
         results = jnp.where(((starts < 0) | (starts > last)).any(), poison, results)

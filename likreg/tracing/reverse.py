@@ -15,6 +15,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from likreg.numerics.arrays import Array
 from likreg.tracing.program import equations
+from likreg.tracing.replay import is_reverse_rule
 from likreg.tracing.snapshot import is_library_file
 
 Gradient = Callable[[Array], Array]
@@ -32,10 +33,6 @@ def needs_reverse_mode(program: Any) -> bool:
     """
     rules = (each.params["call_jaxpr"].jaxpr.debug_info for each in equations(program) if is_reverse_rule(each))
     return not all(rule.func_name == "_odeint" and is_library_file(rule.func_filename) for rule in rules)
-
-
-def is_reverse_rule(equation: Any) -> bool:
-    return equation.primitive.name.startswith("custom_vjp")
 
 
 def without_reverse_rules(program: Any) -> Any:

@@ -201,9 +201,7 @@ def _class(kind: type) -> Any:
         return None
     jax = sys.modules.get("jax")
     is_plain = type(kind) in (type, abc.ABCMeta) and "__slots__" not in vars(kind)
-    if not is_plain or issubclass(kind, tuple | BaseException):
-        return None
-    if jax and jax.tree_util.is_tree_node(kind):
+    if not is_plain or issubclass(kind, tuple | BaseException) or (jax and jax.tree_util.is_tree_node(kind)):
         return None
     state = {key: item for key, item in vars(kind).items() if key not in _CLASS_MACHINERY}
     return type(kind), (kind.__name__, kind.__bases__, {}), state, None, None, _set_attributes

@@ -10,7 +10,7 @@ import numpy as np
 from likreg import dist
 from likreg.families.decorator import categorical, family
 from likreg.families.family import Family
-from likreg.families.links import Link
+from likreg.families.links import PROBABILITY_LINKS, Link
 from likreg.numerics.arrays import Array, Floats, namespace
 
 
@@ -52,7 +52,7 @@ def multinomial(levels: tuple[Any, ...], link: Link) -> Family:
     return density
 
 
-@categorical(ordered=True, intercept=False, absorption=1, links=("logit", "probit", "cloglog", "loglog", "cauchit"))
+@categorical(ordered=True, intercept=False, absorption=1, links=PROBABILITY_LINKS)
 def ordinal(levels: tuple[Any, ...], link: Link) -> Family:
     """The cumulative link model, P(Y <= j) = F(cut_j - eta), where F is the link's inverse (McCullagh, 1980)."""
     names = [f"cut{code}" for code in range(1, len(levels))]

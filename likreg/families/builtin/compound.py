@@ -15,9 +15,9 @@ from likreg.families.quantiles import quantile_from
 from likreg.families.support import average, scaled, spread
 from likreg.numerics.arrays import Array, Floats, is_jax
 
-_REACH = 9.0  # standard deviations of the number of amounts, beyond which its probability is rounding
+_SDS = 9.0  # standard deviations of the number of amounts, beyond which its probability is rounding
 _MARGIN = 20.0  # further counts, for the long upper tail of a small mean
-_CLEAR = 100.0  # from this mean, the sum over counts never reaches zero, so it may take strides
+_STRIDED_FROM = 100.0  # from this mean, the sum over counts never reaches zero, so it may take strides
 
 
 def _parts(mu: Array, phi: Array, power: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -34,9 +34,9 @@ def _log_tails(y: Array, mu: Array, phi: Array, power: Array, weights: Array) ->
     inside = np.where((y > 0) & (y < np.inf), y, mu)
     given = np.broadcast_arrays(inside, mu, _parts(inside, phi, power, weights)[0], *_parts(mu, phi, power, weights))
     at, mean, centre, rate, shape, scale = (np.ravel(each) for each in given)
-    first = np.maximum(np.floor(centre - _REACH * np.sqrt(centre)), 1)
-    stride = np.where(centre > _CLEAR, np.maximum(np.sqrt(centre / (1 + shape)) / 2, 1), 1)
-    steps, is_lower = (2 * _REACH * np.sqrt(centre) + _MARGIN) / stride, at <= mean
+    first = np.maximum(np.floor(centre - _SDS * np.sqrt(centre)), 1)
+    stride = np.where(centre > _STRIDED_FROM, np.maximum(np.sqrt(centre / (1 + shape)) / 2, 1), 1)
+    steps, is_lower = (2 * _SDS * np.sqrt(centre) + _MARGIN) / stride, at <= mean
     total = np.where(is_lower, -rate, -np.inf)
     for k in range(int(steps[np.isfinite(steps)].max(initial=0))):
         for side, tail in ((is_lower, special.gammainc), (~is_lower, special.gammaincc)):

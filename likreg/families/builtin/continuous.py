@@ -7,6 +7,7 @@ from scipy import special
 
 from likreg import dist
 from likreg.families.decorator import family
+from likreg.families.links import PROBABILITY_LINKS
 from likreg.families.support import average, complement, scaled, spread
 from likreg.numerics.arrays import Array, Floats, namespace
 
@@ -144,7 +145,7 @@ def _beta_start(y: Floats) -> dict[str, float]:
 @family(
     mu="unit",
     phi="positive",
-    links=("logit", "probit", "cloglog", "loglog", "cauchit"),
+    links=PROBABILITY_LINKS,
     response="numeric",
     mean=lambda mu: mu,
     variance=lambda mu, phi: mu * complement(mu) / (1 + phi),

@@ -7,6 +7,7 @@ from scipy import special
 
 from likreg import dist
 from likreg.families.decorator import family
+from likreg.families.links import PROBABILITY_LINKS
 from likreg.families.support import average, complement, count, is_count, scaled, spread, unweighted
 from likreg.numerics.arrays import Array, Floats, namespace
 
@@ -70,7 +71,7 @@ def _successes(y: Array, mu: Array, weights: Array) -> tuple[Array, ...]:
 # What the binomial and the quasi-binomial share.
 _PROPORTION = {
     "mu": "unit",
-    "links": ("logit", "probit", "cloglog", "loglog", "cauchit", "log", "identity"),
+    "links": (*PROBABILITY_LINKS, "log", "identity"),
     "glm": True,
     "mean": lambda mu: mu,
     "variance": lambda mu, weights: mu * complement(mu) / weights,

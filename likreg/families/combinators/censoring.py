@@ -43,7 +43,7 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
             result = xp.where(y >= high, logsf(bound, **values), result)
         return result
 
-    def stepped(tail: Any, under: float, over: float) -> FamilyFunction:
+    def with_jumps(tail: Any, under: float, over: float) -> FamilyFunction:
         """A distribution function that jumps at the bounds, where the censored probability gathers."""
 
         def of_censored(y: Array, /, **values: Array) -> Array:
@@ -76,7 +76,7 @@ def censored(family: str | Family, left: Bound = None, right: Bound = None) -> F
         recipe=recipe_of("censored", base, bounds),
         columns={**base.columns, **bounds.columns},
         logpdf=logpdf,
-        **{key: stepped(getattr(base, key), *limits) for key, limits in TAIL_LIMITS.items()},
+        **{key: with_jumps(getattr(base, key), *limits) for key, limits in TAIL_LIMITS.items()},
         quantile=clipped(base.quantile),
         sample=clipped(base.sample),
         start=lambda y, /, **columns: start_on(base, censored_value(y, **columns), True, columns),

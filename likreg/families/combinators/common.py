@@ -33,16 +33,14 @@ def base_family(family: str | Family, combinator: str) -> Family:
 
 def modified(base: Family, name: str, key: Hashable, **fields: Any) -> Family:
     """`base` with these fields replaced. It is no longer a GLM, and every field that it keeps must still be true."""
-    dropped: dict[str, Any] = asdict(GlmTraits()) | dict.fromkeys(["margins", "logzero", "as_counts", "uncensored"])
-    dropped["recipe"] = None
-    return replace(base, name=name, key=(key, base.key), **dropped | fields)
+    dropped: dict[str, Any] = dict.fromkeys(["margins", "logzero", "as_counts", "uncensored", "recipe"])
+    return replace(base, name=name, key=(key, base.key), **asdict(GlmTraits()) | dropped | fields)
 
 
 def recipe_of(combinator: str, base: Family, bounds: Bounds | None = None) -> dict[str, Any] | None:
     """The `recipe` of a combinator's family."""
-    return (
-        None if base.recipe is None else {"name": combinator, "family": base.recipe, **(vars(bounds) if bounds else {})}
-    )
+    ends = vars(bounds) if bounds else {}
+    return None if base.recipe is None else {"name": combinator, "family": base.recipe, **ends}
 
 
 def within_span(base: Family, y: Array) -> Array:

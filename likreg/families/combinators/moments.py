@@ -13,7 +13,7 @@ import numpy as np
 from likreg.families.combinators.common import Bounds
 from likreg.families.expectations import over_counts
 from likreg.families.family import Family, FamilyFunction
-from likreg.families.support import at_rows, shape_of, unweighted
+from likreg.families.support import at_rows, shape_of, varying
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.tracing.program import Program, reused
 from likreg.tracing.snapshot import snapshot
@@ -32,9 +32,7 @@ def _by_row(function: Callable[..., Floats]) -> Callable[..., Floats]:
     def on_any(*arguments: Any) -> Floats:
         *leading, values = arguments
         shape = shape_of(values)
-        flat = {
-            k: v if unweighted(v) and k == "weights" else np.broadcast_to(v, shape).ravel() for k, v in values.items()
-        }
+        flat = values | {name: np.broadcast_to(values[name], shape).ravel() for name in varying(values)}
         known = ~np.any([np.isnan(value) for value in flat.values() if np.ndim(value)], axis=0)
         found = np.full((2, len(known)), np.nan)
         if known.any():

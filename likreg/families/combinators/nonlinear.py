@@ -15,7 +15,7 @@ from likreg.formula import arithmetic
 from likreg.formula.nonlinear import Curve
 from likreg.numerics.arrays import Array, Floats, namespace
 
-_HAIR = 1e-150  # a step inside a domain that changes no probability, and whose square does not underflow
+_INWARD = 1e-150  # a step inside a domain that changes no probability, and whose square does not underflow
 _CERTAIN = -1e-9  # a log-probability above this is that of a sure event
 
 
@@ -30,20 +30,20 @@ def nonlinear(base: Family, curve: Curve, start: Mapping[str, float]) -> Family:
     def at_curve(values: Mapping[str, Array]) -> Array:
         return arithmetic.value(curve.tree, [values[key] for key in keywords], [values[key] for key in columns])
 
-    def of_base(values: Mapping[str, Array], height: Array) -> dict[str, Array]:
+    def of_base(values: Mapping[str, Array], value: Array) -> dict[str, Array]:
         rest = {key: each for key, each in values.items() if key not in keywords and key not in columns}
-        return rest | {first.name: off_the_ends(height, domain)}
+        return rest | {first.name: off_the_ends(value, domain)}
 
     def through(function: FamilyFunction) -> FamilyFunction:
         return lambda *leading, **values: function(*leading, **of_base(values, at_curve(values)))
 
     def logpdf(y: Array, /, **values: Array) -> Array:
-        density = base.logpdf(y, **of_base(values, height := at_curve(values)))
+        density = base.logpdf(y, **of_base(values, value := at_curve(values)))
         if domain == as_domain("real"):
             return density
         # The curve may reach an end where that makes the response certain, as a count of 0 is at a mean of 0.
-        is_sure = ((height == domain.low) | (height == domain.high)) & (abs(density) < -_CERTAIN)
-        return namespace(density).where((domain.low < height) & (height < domain.high) | is_sure, density, np.nan)
+        is_sure = ((value == domain.low) | (value == domain.high)) & (abs(density) < -_CERTAIN)
+        return namespace(density).where((domain.low < value) & (value < domain.high) | is_sure, density, np.nan)
 
     def start_values(y: Floats, /, **values: Array) -> dict[str, float]:
         own = {key: start[name] for key, name in zip(keywords, curve.names, strict=True)}
@@ -65,9 +65,9 @@ def nonlinear(base: Family, curve: Curve, start: Mapping[str, float]) -> Family:
     )
 
 
-def off_the_ends(height: Array, domain: Domain) -> Array:
-    """The curve's value, moved a hair inside the domain where it is exactly at an end."""
+def off_the_ends(value: Array, domain: Domain) -> Array:
+    """The curve's value, moved just inside the domain where it is exactly at an end."""
     for end, sign in ((domain.low, 1), (domain.high, -1)):
         if np.isfinite(end):
-            height = namespace(height).where(height == end, end + sign * max(_HAIR, np.spacing(abs(end))), height)
-    return height
+            value = namespace(value).where(value == end, end + sign * max(_INWARD, np.spacing(abs(end))), value)
+    return value
