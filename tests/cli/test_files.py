@@ -161,6 +161,7 @@ def as_read(values):
     [
         (["1.5", "2,5"], "one decimal mark"),
         (["$1", "€2"], "one unit"),
+        (["US$ 1", "CA$ 2"], "one unit"),
         (["1%", "2"], "one unit"),
         (["1.5 kg", "2 kg", "3 kg"], "with a unit"),
         (["1.5 kg", "2.5 lb"], "with a unit"),
@@ -652,7 +653,8 @@ def test_rows_to_predict_follow_the_fitted_columns(read):
 
 
 def test_rare_spellings_of_numbers_are_never_levels(read):
-    assert read(column(["R$ 1,50", "US$2,25"]), ["v"]).v.tolist() == [1.5, 2.25]
+    for sign in ("R$", "US$"):
+        assert read(column([f"{sign} 1,50", f"{sign}2,25"]), ["v"]).v.tolist() == [1.5, 2.25]
     for cell in ['=""1""', "'1", "1.0D+00", "01JAN2024:10:00:00", "0 days 01:00:00"]:
         with pytest.raises(lr.DataError, match=r"write factor\(v\)"):
             read(column([cell, cell.replace("1", "2")]), ["v"])

@@ -100,7 +100,7 @@ class Notation:
 
     def values(self, cells: pd.Series, by_mark: dict[str, pd.Series]) -> pd.Series:
         """A column's numbers, given that each cell has some reading."""
-        signs = cells.str.replace(rf"[^%{_CURRENCY[1:-1]}]", "", regex=True)
+        signs = cells.str.replace(rf"({_CURRENCY}|%)|.", r"\1", regex=True)
         signs = signs if signs.eq("%").any() else signs[signs != ""]
         if signs.nunique() > 1:
             other = signs.index[signs != signs.iloc[0]][0]
