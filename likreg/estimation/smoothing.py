@@ -89,12 +89,8 @@ def _posterior(
     criterion: Criterion, mode: Mode, variances: Floats, outer: Optimum, separations: tuple[Boundary, ...]
 ) -> tuple[Smoothed, Optimum]:
     """The estimate in the model's coordinates, with the information of its normal posterior at this smoothness."""
-    model, inner, size, n_labels = (
-        criterion.model,
-        criterion.inner,
-        criterion.size,
-        len(criterion.model.parameters.labels),
-    )
+    model, inner, size = criterion.model, criterion.inner, criterion.size
+    n_labels = len(model.parameters.labels)
     theta = np.where(inner.basis.any(axis=1), mode.theta, outer.theta[:size])
     is_own = outer.space.kept < size
     basis, kept = outer.space.basis[:size, is_own], outer.space.kept[is_own]
@@ -113,18 +109,15 @@ def _posterior(
         boundaries.append(Boundary(theta, each.held[:, :size], each.limits[:n_labels], each.description, lost=lost))
     shares = covariance @ inner.reduce(mode.at).information
     squared = np.array([np.einsum("ij,ji->", shares[own], shares[:, own]) for own in criterion.places])
-    loglik = (
-        mode.at.value
-        + criterion.conditional.drift(mode.theta, 0 * mode.at.information, np.zeros((size, 0)), np.zeros(0))[0]
-    )
+    of_effects = criterion.conditional.drift(mode.theta, 0 * mode.at.information, np.zeros((size, 0)), np.zeros(0))[0]
+    loglik = mode.at.value + of_effects
     blocks = tuple(shares[np.ix_(own, own)] for own in criterion.places)
     grams = tuple(each.gram(mode.at.information) for each in model.each)
     unit = model.regression.dispersion  # a quasi-likelihood's results are for a dispersion of one
     smoothness = Smoothness(criterion.precisions(variances) * unit, blocks, squared, loglik * unit, grams)
     value = outer.value + _volume(criterion) * model.reml
-    return replace(model, fitted=smoothness), Optimum(
-        theta, value, information[np.ix_(order, order)] * unit, space, tuple(boundaries)
-    )
+    optimum = Optimum(theta, value, information[np.ix_(order, order)] * unit, space, tuple(boundaries))
+    return replace(model, fitted=smoothness), optimum
 
 
 def _volume(criterion: Criterion) -> float:

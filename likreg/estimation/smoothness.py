@@ -18,12 +18,12 @@ import numpy as np
 from likreg.families.links import as_domain
 from likreg.likelihood.constraints import Restricted, Subspace
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.latent.integral import symmetrised
-from likreg.likelihood.parameters import MAX_LINK_STEP, Linked, ParameterMap
+from likreg.likelihood.parameters import MAX_LINK_STEP, Linked
 from likreg.likelihood.protocol import Folded, Likelihood, Unfolding
 from likreg.likelihood.smooths.conditional import Conditional
 from likreg.likelihood.smooths.model import Smoothed
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.differences import symmetrised
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.newton import Status, newton
@@ -49,12 +49,13 @@ class _Penalised(Likelihood):
 
     def __init__(self, model: Smoothed, conditional: Conditional, precisions: Floats) -> None:
         self.parameters, self.nobs = model.parameters, model.nobs
-        self.conditional, self.precisions, self.last = conditional, precisions, (np.zeros(0), None)
+        self.conditional, self.precisions = conditional, precisions
+        self.last: tuple[Floats, Evaluation] | None = None
 
     def plain(self, theta: Floats) -> Evaluation:
-        if self.last[1] is None or not np.array_equal(theta, self.last[0]):
-            self.last = theta, self.conditional.at(theta)  # type: ignore[assignment]
-        return self.last[1]  # type: ignore[return-value]
+        if self.last is None or not np.array_equal(theta, self.last[0]):
+            self.last = theta, self.conditional.at(theta)
+        return self.last[1]
 
     def evaluate(self, theta: Floats) -> Evaluation:
         (value, score, information), pull = self.plain(theta)[:3], self.precisions * theta
@@ -86,8 +87,7 @@ class Criterion(Unfolding):
     def __post_init__(self) -> None:
         own, real = (self.conditional.marginal or self.model).parameters, as_domain("real")
         labels = Linked([f"the smoothness of {each.label}" for each in self.model.each], real, real.link)
-        main = [k for k, rows in enumerate(own.rows) if rows.stop <= own.n_main]
-        self.nobs, self.parameters, self.size = self.model.nobs, ParameterMap([*own.segments, labels], main), own.size
+        self.nobs, self.parameters, self.size = self.model.nobs, own.followed_by([labels]), own.size
         self.parameters.max_step[self.size :] = MAX_LINK_STEP / 2
         self._known: tuple[Floats, Evaluation, Floats] | None = None
 
@@ -164,7 +164,7 @@ class Criterion(Unfolding):
         """`rough`, and the scale of each coordinate."""
         size, outer, variances = len(point), self.outer, self.variances(point)
         if (mode := self.mode(point[: self.size], variances)) is None:
-            return Evaluation(np.nan, np.full(size, np.nan), np.zeros((size, size))), np.ones(size)
+            return Evaluation.undefined(size), np.ones(size)
         scales = self._scales(mode)
         at, basis, model = self.conditional.completed(mode.theta, mode.at, scales), self.inner.basis, mode.model
         (penalised, sums), integrated = self._penalised, self._integrated

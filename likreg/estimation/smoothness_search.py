@@ -64,8 +64,7 @@ def no_mode() -> ConvergenceError:
 def _first_mode(model: Smoothed, start: Floats, space: Subspace) -> tuple[Criterion, Floats, tuple[Boundary, ...]]:
     """The criterion with a mode at moderate variances, on a sample if that will do. Failing that, seek separation."""
     regression, conditional = model.regression, conditional_of(model.base, space)
-    if conditional.marginal is not None:
-        start = space.embed(next(conditional.marginal.starts(start))[space.kept])
+    start = conditional.unfolded(start, space)
     trials = [Summed(regression.on(regression.sample))] * (regression.is_large and isinstance(conditional, Summed))
     for trial in (*trials, conditional):
         if (found := _at_variances(model, trial, start, space)) is not None:
@@ -98,9 +97,8 @@ def _at_variances(
 
 def _without_curves(model: Smoothed, start: Floats, space: Subspace) -> tuple[Floats, Subspace, tuple[Boundary, ...]]:
     """A start from the regression whose smooths are straight, and its separation, which no penalty can cure."""
-    size, penalised = model.regression.parameters.size, np.r_[tuple(each.span for each in model.each)]
-    straight = space.first(size).where(np.eye(size)[penalised], np.zeros(len(penalised)))
-    found, more = maximise(model.regression, start[:size], straight), len(start) - size
+    size = model.regression.parameters.size
+    found, more = maximise(model.regression, start[:size], model.straight(space.first(size))), len(start) - size
     is_inside = model.parameters.has_boundary[:size] & (np.abs(found.theta) > _FAR)
     for predictor in model.regression.predictors.linear:
         is_inside[predictor.span] = False
@@ -152,8 +150,7 @@ def _searched(criterion: Criterion, variances: Floats, is_near: bool = False) ->
 def _from_straight(criterion: Criterion, start: Floats, space: Subspace) -> tuple[Criterion, Optimum]:
     """The maximum nearest to straight lines, where the search has run to curves whose mode is degenerate."""
     model, conditional = criterion.model, criterion.conditional
-    if conditional.marginal is not None:
-        start = space.embed(next(conditional.marginal.starts(start))[space.kept])
+    start = conditional.unfolded(start, space)
     if (found := _at_variances(model, conditional, start, space, _FIRST_VARIANCES[-1:])) is None:
         raise no_mode()
     criterion, smooths = replace(found[0], tally=criterion.tally), np.arange(len(model.each))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from likreg.errors import DataError
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
@@ -90,6 +92,13 @@ class Subspace:
         basis = self.basis[moving]
         information = basis.T @ full.information[moving][:, moving] @ basis
         return full._replace(score=full.score[moving] @ basis, information=information)
+
+
+def main_directions(parameters: ParameterMap, held: Collection[str]) -> Floats:
+    """A basis, (main_size, r), of the changes in the main coordinates that move none of the `held` labels."""
+    size, positions = parameters.main_size, [k for k in range(parameters.n_main) if parameters.labels[k] in held]
+    rows = parameters.jacobian(np.zeros(parameters.size))[positions, :size]
+    return Subspace.whole(size).where(rows, np.zeros(len(rows))).basis
 
 
 @dataclass(eq=False)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from likreg.numerics.arrays import Floats
 
 
@@ -22,6 +24,11 @@ class Evaluation(NamedTuple):
     score: Floats
     information: Floats
     has_convex_row: bool = False
+
+    @staticmethod
+    def undefined(size: int) -> Evaluation:
+        """At a point where the function has no value."""
+        return Evaluation(np.nan, np.full(size, np.nan), np.zeros((size, size)))
 
     @property
     def finite(self) -> bool:

@@ -80,7 +80,7 @@ class LevelSet(Likelihood):
     def through(self, evaluate: Callable[[Floats], Evaluation], x: Floats) -> Evaluation:
         """Any function of theta as one of x. Its curvature along the surface is that of its Lagrangian."""
         if (theta := self.lifted(x)) is None:
-            return Evaluation(np.nan, np.full(len(x), np.nan), np.full((len(x), len(x)), np.nan))
+            return Evaluation.undefined(len(x))
         at, gradient = evaluate(theta), self.function.slope(theta)[1]
         rate = gradient @ self.direction
         jacobian = np.eye(len(x)) - np.outer(self.direction, gradient / rate)

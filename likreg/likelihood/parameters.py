@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -14,6 +14,7 @@ from likreg.errors import DataError, require_choice
 from likreg.families.links import Domain, Link
 from likreg.likelihood.tied import MOVES, Ordered, Tied
 from likreg.numerics.arrays import Array, Floats, namespace
+from likreg.numerics.groups import spans_of
 
 MAX_LINK_STEP = 4.0  # on a log or logit scale, the quadratic model is no guide over a longer step
 
@@ -56,6 +57,9 @@ class Segment(Protocol):
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         """The limits of the values that reach a boundary along `direction`; NaN for those that do not."""
 
+    def pin(self, place: int, value: float) -> tuple[Floats, float] | None:
+        """The constraint `row @ theta = target` that holds one label at `value`; None if it is not linear."""
+
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
@@ -92,6 +96,9 @@ class Coefficients:
         change = self.transform @ direction
         moves = np.abs(change) > MOVES * (np.abs(self.transform).sum(axis=1) * np.abs(direction).max(initial=0))
         return np.where(moves, np.copysign(np.inf, change), np.nan)
+
+    def pin(self, place: int, value: float) -> tuple[Floats, float]:
+        return self.transform[place], value
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +138,9 @@ class Linked:
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         rising = direction * self.link.slope(np.zeros(self.size)) > 0
         return np.where(direction == 0, np.nan, np.where(rising, self.domain.high, self.domain.low))
+
+    def pin(self, place: int, value: float) -> tuple[Floats, float]:
+        return np.arange(self.size) == place, float(self.working(np.array([value]))[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +182,17 @@ class ParameterMap:
     ) -> None:
         self.segments, self.shapes, self.centring = tuple(segments), shapes or {}, centring
         self.labels = _unique([label for segment in segments for label in segment.labels])
-        self.spans = _consecutive([segment.size for segment in segments])
-        self.rows = _consecutive([len(segment.labels) for segment in segments])
+        self.spans = spans_of([segment.size for segment in segments])
+        self.rows = spans_of([len(segment.labels) for segment in segments])
         self.size = self.spans[-1].stop
-        main = range(len(segments)) if main is None else main
+        self._main = main = range(len(segments)) if main is None else main
         self.n_main, self.main_size = sum(len(segments[k].labels) for k in main), self.spans[main[-1]].stop
+
+    def followed_by(self, segments: Sequence[Segment]) -> ParameterMap:
+        """With more segments, which are not main, and have one label for each coordinate."""
+        more, centring = (0, sum(segment.size for segment in segments)), self.centring
+        centring = centring and Centring(np.pad(centring.level, more), np.pad(centring.shares, more))
+        return ParameterMap([*self.segments, *segments], self._main, centring=centring)
 
     def natural(self, theta: Array) -> Array:
         """Natural values along the last axis, for NumPy or JAX. Aliased coefficients are zero."""
@@ -240,22 +256,13 @@ class ParameterMap:
         return segment.intercept == place
 
     def pin(self, position: int, value: float) -> tuple[Floats, float] | None:
-        """The constraint `row @ theta = target` that holds one parameter at `value`; None if it is not linear."""
+        """`Segment.pin`, in all the working coordinates."""
         segment, span, place = self.locate(position)
+        if (own := segment.pin(place, value)) is None:
+            return None
         row = np.zeros(self.size) if self.centring is None else self.centring.shares[position] * self.centring.level
-        if isinstance(segment, Coefficients):
-            row[span] += segment.transform[place]
-            return row, value
-        if isinstance(segment, Tied) and (own := segment.pin(place, value)) is not None:
-            row[span.start + own[0]] = 1.0
-            return row, own[1]
-        if isinstance(segment, Linked):
-            row[span.start + place] = 1.0
-            return row, float(segment.working(np.array([value]))[0])
-        if (pinned := getattr(segment, "coordinate", lambda *_: None)(place, value)) is not None:
-            row[span.start + place] = 1.0
-            return row, pinned
-        return None
+        row[span] += own[0]
+        return row, own[1]
 
     @cached_property
     def bounds(self) -> Floats:
@@ -313,12 +320,9 @@ class ParameterMap:
         return np.where(self.has_boundary, MAX_LINK_STEP, np.inf)
 
 
-def _consecutive(sizes: Sequence[int]) -> list[slice]:
-    spans, start = [], 0
-    for size in sizes:
-        spans.append(slice(start, start + size))
-        start += size
-    return spans
+def at_limits(labels: Iterable[str], limits: Floats) -> list[str]:
+    """In words, each value whose limit is not NaN, as in "theta = inf"."""
+    return [f"{label} = {end:g}" for label, end in zip(labels, limits, strict=True) if not np.isnan(end)]
 
 
 def _unique(labels: Sequence[str]) -> list[str]:

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
 
-from likreg.design.block import Rows
-from likreg.errors import FirstFew
-from likreg.families.family import Family
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.protocol import Inequalities, Likelihood, Subsample
+from likreg.likelihood.wrapper import Wrapper
 from likreg.numerics.arrays import Floats
 from likreg.numerics.reductions import add
 
@@ -25,31 +21,6 @@ class Penalty(ABC):
     def gradient(self, base: Likelihood, theta: Floats) -> Floats:
         """The gradient alone, where that is cheaper."""
         return self.evaluate(base, theta).score
-
-
-class Wrapper(Likelihood):
-    """A likelihood whose observations are those of another, `base`."""
-
-    base: Likelihood
-
-    def rows(self) -> Rows:
-        return self.base.rows()
-
-    def row_scores(self, theta: Floats) -> Floats:
-        return self.base.row_scores(theta)
-
-    def scores(self, theta: Floats) -> Scores:
-        return self.base.scores(theta)
-
-    def impossible(self, theta: Floats) -> FirstFew:
-        return self.base.impossible(theta)
-
-    def cluster_labels(self, by: Any) -> ClusterLabels:
-        return self.base.cluster_labels(by)
-
-    @property
-    def family(self) -> Family | None:
-        return self.base.family
 
 
 class Penalised(Wrapper):

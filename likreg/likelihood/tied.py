@@ -49,8 +49,7 @@ class Tied(ABC):
         """The rows and targets of `rows @ values = targets`, which all its values meet."""
         return np.empty((0, len(self.labels))), np.empty(0)
 
-    def pin(self, place: int, value: float) -> tuple[int, float] | None:
-        """The one working coordinate, and its value, that hold a label at `value`; None if it takes several."""
+    def pin(self, place: int, value: float) -> tuple[Floats, float] | None:
         return None
 
     def edge(self, step: Floats) -> str:
@@ -184,9 +183,10 @@ class Correlation(Tied):
         symmetry, ones = _symmetry(self.order), np.eye(len(self.labels))[:: self.order + 1]
         return np.vstack([symmetry, ones]), np.append(np.zeros(len(symmetry)), np.ones(self.order))
 
-    def pin(self, place: int, value: float) -> tuple[int, float] | None:
+    def pin(self, place: int, value: float) -> tuple[Floats, float] | None:
         j, i = sorted(divmod(place, self.order))
-        return (self._pairs[i, 0] - 1, float(Domain(-1, 1).link.forward(value))) if i > j == 0 else None
+        row = np.arange(self.size) == self._pairs[i, 0] - 1
+        return (row, float(Domain(-1, 1).link.forward(value))) if i > j == 0 else None
 
     def edge(self, step: Floats) -> str:
         return f"{self.labels[0].partition('[')[0]} is singular"
@@ -213,9 +213,8 @@ class Covariance(Tied):
 
     def natural(self, theta: Array) -> Array:
         logs, correlations = theta[..., : self.order], self._correlation.natural(theta[..., self.order :])
-        return correlations * namespace(theta).exp((logs[..., None] + logs[..., None, :]) / 2).reshape(
-            correlations.shape
-        )
+        scales = namespace(theta).exp((logs[..., None] + logs[..., None, :]) / 2)
+        return correlations * scales.reshape(correlations.shape)
 
     def working(self, natural: Floats) -> Floats:
         deviations = np.sqrt(natural[:: self.order + 1])
@@ -232,12 +231,12 @@ class Covariance(Tied):
     def equalities(self) -> tuple[Floats, Floats]:
         return _symmetry(self.order), np.zeros(self._correlation.size)
 
-    def pin(self, place: int, value: float) -> tuple[int, float] | None:
+    def pin(self, place: int, value: float) -> tuple[Floats, float] | None:
         i, j = divmod(place, self.order)
         if i == j:
-            return i, float(np.log(value))
+            return np.arange(self.size) == i, float(np.log(value))
         uncorrelated = self._correlation.pin(place, 0.0) if value == 0 else None
-        return uncorrelated and (self.order + uncorrelated[0], 0.0)
+        return uncorrelated and (np.pad(uncorrelated[0], (self.order, 0)), 0.0)
 
     def edge(self, step: Floats) -> str:
         return self._correlation.edge(step)

@@ -23,6 +23,7 @@ from scipy.linalg import lapack
 
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.borders import Border, border_for
+from likreg.numerics.groups import spans_of, sums_by
 from likreg.numerics.threads import full_blas
 
 Blocks = dict[tuple[int, int], Floats]  # for factors f <= g, the entries at their cells, (effects, effects, cells)
@@ -53,9 +54,8 @@ class Pattern:
     """
 
     def __init__(self, codes: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> None:
-        self.shapes = list(shapes)
-        ends = np.cumsum([0, *(q * levels for q, levels in shapes)]).tolist()
-        self.spans, self.size = [slice(*pair) for pair in zip(ends, ends[1:], strict=False)], ends[-1]
+        self.shapes, sizes = list(shapes), [q * levels for q, levels in shapes]
+        self.spans, self.size = spans_of(sizes), sum(sizes)
         self.cells = {(f, f): Cells(codes[f], slice(None), slice(None), shapes[f][1]) for f in range(len(codes))}
         for f, g in combinations(range(len(codes)), 2):
             of_row, pairs = pd.factorize(codes[f].astype(np.int64) * shapes[g][1] + codes[g])
@@ -245,11 +245,3 @@ class BlockCholesky:
             inverse[0, g] = -times(upper.take(levels, 2), product)
             middle += sums_by(levels, times(product, reduced.swapaxes(0, 1)), root.shape[2])
         return inverse | {(0, 0): times(upper, times(middle, root))}
-
-
-def sums_by(codes: Any, values: Floats, count: int) -> Floats:
-    """Sums along the last axis within each of `count` codes. A slice for the codes leaves the values as they are."""
-    if isinstance(codes, slice):
-        return values
-    flat = values.reshape(-1, values.shape[-1])
-    return np.array([np.bincount(codes, each, count) for each in flat]).reshape(*values.shape[:-1], count)

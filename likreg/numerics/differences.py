@@ -49,3 +49,9 @@ def derivative(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     closer = sides(step / _SHRINK)
     converged = np.abs(closer - slopes) <= _CONVERGED * (np.minimum(np.abs(slopes), np.abs(closer)) + typical)
     return np.where(uneven, np.where(converged, closer, 0).sum(axis=0) / converged.sum(axis=0), slopes.mean(axis=0))
+
+
+def symmetrised(information: Floats, noise: Floats) -> Floats:
+    """Differences of a score, with each mixed derivative weighted towards the one of its two that has less noise."""
+    noise = np.maximum(noise / (noise.max(initial=0) or 1.0), 1e-100)
+    return (weighted := information * (noise[:, None] / (noise + noise[:, None]))) + weighted.T

@@ -47,7 +47,7 @@ class Range:
         return cls(float(np.min(values)), float(np.max(values)))
 
     def __add__(self, other: Range) -> Range:
-        return Range.of([self.low, self.high, other.low, other.high])
+        return Range(float(np.minimum(self.low, other.low)), float(np.maximum(self.high, other.high)))
 
     @property
     def width(self) -> float:

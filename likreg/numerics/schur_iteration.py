@@ -94,10 +94,8 @@ class Crossings:
         sets, firsts = cells.components, np.unique(cells.components, return_index=True)[1]
         own = np.flatnonzero(np.diff(cells.starts) * f)  # the first factor's are eliminated
         levels = np.append(starts[g] + np.arange(len(sets)), starts[f] + own)
-        signs, which = (
-            np.repeat([1.0, -1.0], [len(sets), len(own)]),
-            np.append(sets, sets[cells.columns[cells.starts[own]]]),
-        )
+        signs = np.repeat([1.0, -1.0], [len(sets), len(own)])
+        which = np.append(sets, sets[cells.columns[cells.starts[own]]])
         return Redundancy(starts[g] + firsts, sparse.csr_array((signs, (levels, which)), (starts[-1], len(firsts))))
 
 
@@ -116,11 +114,8 @@ class SchurIteration:
         tables = {pair: each.table(weights) for pair, each in crossings.each.items()}
         later = range(1, len(crossings.counts))
         border = tables[0, 1] if len(later) == 1 else sparse.hstack([tables[0, g] for g in later], format="csr")
-        self._root, widths = (
-            np.where(is_held[:first], np.inf, diagonal[:first])[:, None] ** -0.5,
-            np.diff(border.indptr),
-        )
-        self._is_free = ~is_held[first:, None]
+        self._root = np.where(is_held[:first], np.inf, diagonal[:first])[:, None] ** -0.5
+        self._is_free, widths = ~is_held[first:, None], np.diff(border.indptr)
         border.data *= np.repeat(self._root[:, 0], widths)
         self._rest = sparse.diags_array(diagonal[first:], format="csr")
         if len(later) > 1:
@@ -165,7 +160,7 @@ class SchurIteration:
         """A solution of Sv = b. S may be singular, if there is one."""
         if not self.crossings.has_chains:
             guess, is_solved = _conjugate_gradients(
-                self.schur_times, self._by_diagonal, right, tolerance, guess, self._is_dear
+                self.schur_times, self._by_diagonal, right, tolerance, guess, self._factor_costs_more
             )
             if is_solved:
                 return guess
@@ -175,7 +170,7 @@ class SchurIteration:
         )
         return solution if is_solved else np.full(right.shape, np.nan)
 
-    def _is_dear(self, steps: int) -> bool:
+    def _factor_costs_more(self, steps: int) -> bool:
         """Whether a factor would cost more than this many steps have."""
         return steps < _STEPS or steps < min(self._factor_work / self._schur.nnz, _MOST_STEPS)
 

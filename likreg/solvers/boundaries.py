@@ -10,7 +10,7 @@ import numpy as np
 from likreg.errors import listing
 from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.parameters import MAX_LINK_STEP, ParameterMap
+from likreg.likelihood.parameters import MAX_LINK_STEP, ParameterMap, at_limits
 from likreg.likelihood.penalties import Penalised, Penalty
 from likreg.likelihood.protocol import Inequalities, Likelihood
 from likreg.likelihood.tied import Tied
@@ -73,7 +73,8 @@ def at_infinity(objective: Restricted, iterate: Quadratic) -> Boundary | None:
     involved = np.zeros(len(theta), dtype=bool)
     for span in parameters.spans:
         involved[span] = parameters.has_boundary[span] & step[span].any()
-    if not _has_settled(at, iterate.at, ~parameters.has_boundary[space.kept]):
+    others = ~parameters.has_boundary[space.kept]
+    if _outgrows(at, iterate.at, others) or _outgrows(iterate.at, at, others):  # the support moves with them
         return None
     among = np.flatnonzero(involved[space.kept])
     sizes, vectors = np.linalg.eigh(at.information[np.ix_(among, among)])
@@ -112,15 +113,14 @@ def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | Quadrat
         walk = walk[: count + 1]
     else:
         walks = walk, _walk(objective, iterate, held, -stride, noise)
-        if (
-            top := max((each[-1] for each in walks), key=lambda end: end.at.value)
-        ).at.value > iterate.at.value + tol.HIGHER:
+        top = max((each[-1] for each in walks), key=lambda end: end.at.value)
+        if top.at.value > iterate.at.value + tol.HIGHER:
             return top
         if sum(len(each) > _STRIDES for each in walks) != 1:
             return None
         walk = max(walks, key=len)
     before, last = walk[-2:]
-    if last.at.information.trace() > 2 * before.at.information.trace() + 1:  # a limit with a kink has no information
+    if _outgrows(last.at, before.at):  # a limit with a kink has no information
         return None
     theta, step = space.embed(last.theta), last.theta - before.theta
     moves = np.abs(step) * np.sqrt(np.abs(last.at.information.diagonal())) > tol.INVOLVED
@@ -130,10 +130,9 @@ def along_ridge(objective: Restricted, iterate: Quadratic) -> Boundary | Quadrat
     return Boundary(theta, held[None], limits, description, ridge=stride / (held @ stride))
 
 
-def _has_settled(further: Evaluation, nearer: Evaluation, among: Array) -> bool:
-    """Whether the information about these coordinates has a limit. It has none if the support then moves with them."""
-    sizes = [abs(at.information.diagonal()[among].sum()) for at in (further, nearer)]
-    return bool(max(sizes) <= 2 * min(sizes) + 1)
+def _outgrows(at: Evaluation, other: Evaluation, among: Array = slice(None)) -> bool:
+    """Whether the information about these coordinates is so far above the other's that it has no limit."""
+    return bool(abs(at.information.diagonal()[among].sum()) > 2 * abs(other.information.diagonal()[among].sum()) + 1)
 
 
 def _walk(objective: Restricted, iterate: Quadratic, held: Floats, stride: Floats, noise: float) -> list[Quadratic]:
@@ -154,11 +153,9 @@ def _walk(objective: Restricted, iterate: Quadratic, held: Floats, stride: Float
 
 
 def _description(parameters: ParameterMap, step: Floats, limits: Floats) -> str:
-    named = [f"{label} = {end:g}" for label, end in zip(parameters.labels, limits, strict=True) if not np.isnan(end)]
     pairs = zip(parameters.segments, parameters.spans, strict=True)
-    return listing(
-        named or [each.edge(step[span]) for each, span in pairs if isinstance(each, Tied) and step[span].any()]
-    )
+    edges = (each.edge(step[span]) for each, span in pairs if isinstance(each, Tied) and step[span].any())
+    return listing(at_limits(parameters.labels, limits) or edges)
 
 
 @dataclass(frozen=True)

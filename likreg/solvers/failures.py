@@ -36,6 +36,10 @@ def _partial(objective: Restricted, theta: Floats, value: float) -> Partial:
     return Partial(params, value * objective.likelihood.dispersion, theta)
 
 
+def _in_words(params: pd.Series, digits: int = 6) -> str:
+    return listing((f"{label} = {number:.{digits}g}" for label, number in params.items()), most=8)
+
+
 def moved_by(objective: Restricted, iterate: Quadratic, step: Floats) -> list[str]:
     """The labels of the parameters that a step moves appreciably."""
     parameters, space = objective.likelihood.parameters, objective.space
@@ -45,6 +49,11 @@ def moved_by(objective: Restricted, iterate: Quadratic, step: Floats) -> list[st
     return [label for label, moved in zip(parameters.labels, moves, strict=True) if moved]
 
 
+def names_along(objective: Restricted, iterate: Quadratic, steps: Floats) -> str:
+    """A list of the parameters that any row of `steps` moves."""
+    return listing({label: None for step in steps for label in moved_by(objective, iterate, step)}, MOST_NAMED)
+
+
 def is_exact(theta: Array, information: Array, nobs: float) -> Array:
     """Whether the likelihood depends on theta's last digits, which means that the residuals are only rounding."""
     return ((tol.EPSILON * theta) ** 2 * np.abs(information.diagonal(0, -2, -1))).sum(axis=-1) > tol.EXACT_FIT * nobs
@@ -52,7 +61,6 @@ def is_exact(theta: Array, information: Array, nobs: float) -> Array:
 
 def bad_start(objective: Restricted, theta: Floats, value: float) -> ConvergenceError:
     partial = _partial(objective, theta, value)
-    start = listing((f"{label} = {number:g}" for label, number in partial.params.items()), most=8)
     if not np.isfinite(value) and (point := _undefined_at(objective.likelihood, partial.theta)):
         return ConvergenceError(
             f"The log-likelihood is {value} at exactly {point}, and finite on both sides, so its formula is probably "
@@ -69,7 +77,7 @@ def bad_start(objective: Restricted, theta: Floats, value: float) -> Convergence
         advice += "the data for missing values and for values outside the support."
     where = objective.likelihood.impossible(objective.space.embed(theta))
     rows = f", in rows {where}" if where else ""
-    return ConvergenceError(f"The log-likelihood's {what} ({start}){rows}. {advice}", partial)
+    return ConvergenceError(f"The log-likelihood's {what} ({_in_words(partial.params)}){rows}. {advice}", partial)
 
 
 def _undefined_at(likelihood: Likelihood, theta: Floats) -> str:
@@ -107,8 +115,7 @@ def wrong_sign(likelihood: Likelihood, start: Floats, space: Subspace) -> str:
         if not (at := negated.evaluate(theta)).finite:
             continue
         if (last := newton(negated, theta, at, iterations=_SIGN_ITERATIONS)).status is Status.MAXIMUM:
-            params = _partial(negated, last.iterate.theta, np.nan).params
-            where = listing((f"{label} = {number:g}" for label, number in params.items()), most=8)
+            where = _in_words(_partial(negated, last.iterate.theta, np.nan).params)
             return (
                 f"The function has a minimum ({where}), so it is probably the negative log-likelihood, as a minimiser "
                 "takes it. likreg maximises: remove the minus sign."
@@ -130,10 +137,9 @@ def no_curve(objective: Restricted, last: NewtonResult) -> ConvergenceError:
     """Why least squares found no minimum for a curve."""
     iterate, (values, vectors) = last.iterate, last.iterate.eigen
     flat = vectors[:, values <= tol.UNIDENTIFIED].T / iterate.scale
-    steps = flat if len(flat) else iterate.newton[None]
-    names = listing({label: None for step in steps for label in moved_by(objective, iterate, step)}, most=20)
+    names = names_along(objective, iterate, flat if len(flat) else iterate.newton[None])
     partial = _partial(objective, iterate.theta, iterate.at.value)
-    where = listing((f"{label} = {number:.3g}" for label, number in partial.params.iloc[:-1].items()), most=8)
+    where = _in_words(partial.params.iloc[:-1], digits=3)
     return ConvergenceError(
         f"No least sum of squares was found: the data do not determine {names}, or the start is too far off. The "
         f"search ended at {where}. Check that no parameter is redundant and that the data show the whole curve, or "
@@ -164,7 +170,7 @@ def no_maximum(objective: Restricted, last: NewtonResult) -> ConvergenceError:
         values, vectors = iterate.eigen
         flat = vectors[:, np.abs(values) <= max(tol.UNIDENTIFIED, np.abs(values).min())].T / iterate.scale
         flat = flat if np.abs(values).min() < tol.ILL_CONDITIONED else iterate.newton[None]
-        names = listing({label: None for step in flat for label in moved_by(objective, iterate, step)}, most=20)
+        names = names_along(objective, iterate, flat)
         reason = (
             f"the data do not identify {names}: the likelihood is flat, or without curvature, in their direction. "
             "Hold one with fixed=, drop it, or centre the variables that go with them."

@@ -16,6 +16,7 @@ import numpy as np
 
 from likreg.errors import listing
 from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.parameters import at_limits
 from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import TINY, distinct_rows, thinned
@@ -135,9 +136,8 @@ def at_separation(
     limits = np.where(signs > 0, parameters.bounds[:, 1], np.where(signs < 0, parameters.bounds[:, 0], np.nan))
     rays = rays / np.abs(rays).max(axis=0) * 10 * np.abs(outward).max()
     across = recession.flat @ np.random.default_rng(0).uniform(0.5, 1, recession.flat.shape[1])
-    labels = np.array(parameters.labels)
-    infinite = [f"{label} = {end:g}" for label, end in zip(labels, limits, strict=True) if not np.isnan(end)]
-    description = listing([*infinite, *(f"{label} is undetermined" for label in labels[np.isnan(signs)])], MOST_NAMED)
+    undetermined = [f"{label} is undetermined" for label in np.array(parameters.labels)[np.isnan(signs)]]
+    description = listing(at_limits(parameters.labels, limits) + undetermined, MOST_NAMED)
     steps = np.vstack([outward, across, rays.T])
     return Boundary(theta + found * direction, recession.span.T, limits, description, signs != 0, steps)
 

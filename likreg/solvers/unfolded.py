@@ -46,9 +46,8 @@ def approach(likelihood: Unfolding, start: Floats, space: Subspace) -> tuple[Flo
     if not ends:
         return starts[0], 1
     best = max(ends, key=lambda here: here.at.value + 100 * _COMPARED * (here is ends[0]))
-    return space.embed(_quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 4).theta), len(
-        starts
-    )
+    end = _quasi_newton(likelihood, space, best, tol.final_decrement(likelihood.nobs) / 4)
+    return space.embed(end.theta), len(starts)
 
 
 def folded(likelihood: Unfolding, optimum: Optimum, supremum: bool) -> Optimum:
@@ -125,12 +124,11 @@ def _quasi_newton(
         else:
             break
         information = _definite(Quadratic(here.theta, at) if is_far else here)
-        if (bend := (change := here.at.score - at.score) @ step) > 0 and not is_far:
-            image = information @ step
-            information = information + np.outer(change, change) / bend - np.outer(image, image) / (image @ step)
-        elif not is_far:  # the likelihood is convex this way, so the next step should be longer
-            image = information @ step
-            information = information - np.outer(image, image) / (image @ step) / 2
+        if not is_far:
+            change, image = here.at.score - at.score, information @ step
+            old, bend = np.outer(image, image) / (image @ step), change @ step
+            # Where the likelihood is convex this way, halving the curvature makes the next step longer.
+            information = information + np.outer(change, change) / bend - old if bend > 0 else information - old / 2
         before, here = here.decrement, Quadratic(here.theta + step, Evaluation(at.value, at.score, information))
         slow = slow + (before < tol.SUPREMUM and here.decrement > before / 2)
     return here
@@ -163,6 +161,6 @@ def _require_identified(objective: Restricted, optimum: Optimum) -> None:
         step[other] = scaled.eigen[1][:, 0] / scaled.scale
         here = Quadratic(optimum.theta[objective.space.kept], Evaluation(optimum.value, 0 * step, optimum.information))
         raise ConvergenceError(
-            f"No maximum was found: the data do not identify {listing(failures.moved_by(objective, here, step), 20)}. "
+            f"No maximum was found: the data do not identify {failures.names_along(objective, here, step[None])}. "
             "Two factors may have the same groups, or a slope's variable may not vary within its groups."
         )

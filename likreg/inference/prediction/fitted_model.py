@@ -142,14 +142,7 @@ class FittedModel:
 
     def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
         """The covariance (K, K, n) of some predictors in each row, from that of the working coordinates."""
-        each = [self.predictors.each[k] for k in which]
-        result = np.empty((len(each), len(each), len(rows)))
-        for j, own in enumerate(each):
-            result[j, j] = own.quadratic_forms(rows, matrix[own.span, own.span])
-            for k, other in enumerate(each[:j]):
-                narrow, wide = sorted((own, other), key=lambda p: p.span.stop - p.span.start)
-                result[j, k] = result[k, j] = (wide.jvp(rows, matrix[:, narrow.span]) * narrow.columns(rows)).sum(1)
-        return result
+        return self.predictors.covariances(rows, matrix, which)
 
     def centring(self, k: int) -> float:
         """What centring took from predictor k. Other coordinates stay out of the sum, as log S can be infinite."""

@@ -14,10 +14,10 @@ from likreg.likelihood.absorbed.limits import LeftOut, counts_of, without, witho
 from likreg.likelihood.absorbed.model import Absorbed
 from likreg.likelihood.absorbed.predictors import Unsolved
 from likreg.likelihood.absorbed.projection import Projection
-from likreg.likelihood.latent.model import is_linear
 from likreg.likelihood.regression.build import regression
 from likreg.likelihood.regression.fisher import glm_weights, has_glm_weights
 from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.normal import is_linear
 from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear
 from likreg.limits import MAX_ABSORBED_CELLS

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from likreg.likelihood.latent.columns import Effect, EffectColumns
 from likreg.limits import MAX_CROSSED
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import BlockCholesky
+from likreg.numerics.groups import spans_of
 from likreg.numerics.schur_iteration import Crossings, Redundancy, SchurIteration
 from likreg.numerics.threads import BLOCK_SIZES, in_parallel
 
@@ -28,11 +28,6 @@ _HELD = 1e150  # a penalty that holds an effect at zero, to the last digit
 _FEW_LEVELS, _FEW_ROWS = 300, 50_000  # beyond the first factor: up to both, a dense factor is quicker than iterating
 _REDUNDANT = 1e-6  # what is left of a random vector of effects, where that is more than a solve's error
 _MOST_PROBES = 64
-
-
-def spans_of(counts: Sequence[int]) -> list[slice]:
-    """Where each factor's levels stand."""
-    return [slice(*pair) for pair in pairwise(np.cumsum([0, *counts]).tolist())]
 
 
 def gathered(by_level: Floats, spans: Sequence[slice], codes: Sequence[Array]) -> Floats:

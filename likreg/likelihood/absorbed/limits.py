@@ -9,11 +9,11 @@ import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.errors import SeparationError
-from likreg.likelihood.absorbed.factors import spans_of
 from likreg.likelihood.observations import numbered_rows
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.start_values import constants_and_start
 from likreg.numerics.arrays import Array
+from likreg.numerics.groups import spans_of
 from likreg.sources.memory import MemorySource
 from likreg.sources.model_data import ModelData
 

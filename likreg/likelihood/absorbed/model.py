@@ -17,16 +17,17 @@ from likreg.likelihood.absorbed.limits import LeftOut, without_certain_groups
 from likreg.likelihood.absorbed.modes import InnerSolve, Mode, Point
 from likreg.likelihood.absorbed.predictors import Profiled, ProfiledScores
 from likreg.likelihood.absorbed.projection import Projection
-from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.constraints import Subspace, main_directions
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.latent.model import is_linear
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.protocol import Description, Draw
 from likreg.likelihood.regression import fisher
 from likreg.likelihood.regression.model import OfBlock, Regression
+from likreg.likelihood.regression.normal import is_linear
 from likreg.likelihood.regression.predictors import Predictors, typical_offset
 from likreg.likelihood.regression.start_values import constants_and_start
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.groups import is_constant_within
 from likreg.numerics.threads import quiet_blas_for
 from likreg.sources.memory import MemorySource
 
@@ -114,13 +115,10 @@ class Absorbed(Regression):
     @cached_property
     def joint(self) -> Mode | None:
         """The maximum over the effects and the free main coefficients, with other parameters at their start."""
-        parameters, size = self.parameters, self.parameters.size
-        held = [k for k in range(parameters.n_main) if parameters.labels[k] in self.held]
-        space = Subspace.whole(size).holding(parameters.jacobian(np.zeros(size))[held], np.zeros(size))
+        free = main_directions(self.parameters, self.held)
+        free = np.pad(free, ((0, self.parameters.size - len(free)), (0, 0)))
         with quiet_blas_for(self.source.n_rows):
-            found = InnerSolve(self.plain, self.factors).mode(
-                self._constant, space.basis[:, space.kept < parameters.main_size]
-            )
+            found = InnerSolve(self.plain, self.factors).mode(self._constant, free)
         if found is not None:
             vars(self)["_last"] = found
         return found
@@ -173,7 +171,7 @@ class Absorbed(Regression):
 
     def assemble(self, theta: Floats, derivatives: OfBlock[Sequence[Array]]) -> Evaluation:
         if (found := self.solved(theta)) is None:
-            return Evaluation(np.nan, np.full(len(theta), np.nan), np.full((len(theta),) * 2, np.nan))
+            return Evaluation.undefined(len(theta))
         return self.having(found).assemble(theta, derivatives)
 
     def score(self, theta: Floats) -> Floats:
@@ -197,10 +195,8 @@ class Absorbed(Regression):
     def main_information(self, theta: Floats) -> Floats | None:
         if not fisher.has_glm_weights(family := self.family):
             return None
-        size = self.parameters.main_size
-        return self.information_under(theta, lambda rows, etas: fisher.glm_weights(family, rows, etas)[None, None])[
-            :size, :size
-        ]
+        whole = self.information_under(theta, lambda rows, etas: fisher.glm_weights(family, rows, etas)[None, None])
+        return whole[: self.parameters.main_size, : self.parameters.main_size]
 
     def scores_from(self, theta: Floats, gradient: OfBlock[Floats]) -> Scores:
         predictors, size = self.profiled(theta), self.source.block_size
@@ -228,7 +224,7 @@ class Absorbed(Regression):
         nested = [
             f
             for f, count in enumerate(self.counts)
-            if any(count >= n and _is_nested(codes[f], count, labels(rows)[0]) for labels, n in clusterings)
+            if any(count >= n and is_constant_within(labels(rows)[0], codes[f], count) for labels, n in clusterings)
         ]
         rank = Factors([codes[f] for f in nested], [self.counts[f] for f in nested]).rank if nested else 1
         return (rank - 1) * len(self.predictors.main.each) + super().n_nested(clusterings, fixed)
@@ -311,14 +307,6 @@ class Absorbed(Regression):
     def describe(self) -> Description:
         pairs = zip(self.data.encoder.absorbed, self.factors.spans, strict=True)
         counts = {factor.grouping: (factor.label, int(self.factors.is_present[span].sum())) for factor, span in pairs}
-        absorbed = tuple(
-            counts[grouping] for grouping in (self.data.encoder.spec.absorbed if self.data.encoder.spec else ())
-        )
+        spec = self.data.encoder.spec
+        absorbed = tuple(counts[grouping] for grouping in (spec.absorbed if spec else ()))
         return super().describe()._replace(absorbed=absorbed, left_out=self.left_out.in_words(self.data))
-
-
-def _is_nested(codes: Array, count: int, clusters: Array) -> bool:
-    """Whether each of `count` levels lies in one cluster."""
-    of_level = np.empty(count, clusters.dtype)
-    of_level[codes] = clusters
-    return np.array_equal(of_level.take(codes), clusters)

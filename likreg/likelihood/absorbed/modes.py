@@ -10,14 +10,12 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.likelihood.absorbed.factors import EXACT, RIDGE, Factors, Normal
-from likreg.likelihood.absorbed.predictors import Profiled
+from likreg.likelihood.absorbed.predictors import Profiled, by_block
 from likreg.likelihood.latent.inner import Step, inner_maximum
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
-from likreg.numerics.threads import in_parallel
-from likreg.sources.memory import cut
 
 T = TypeVar("T")
 
@@ -82,10 +80,8 @@ class InnerSolve:
     factors: Factors
 
     def _by_block(self, function: Callable[[Rows, slice], T]) -> list[T]:
-        size = self.regression.source.block_size
-        blocks = list(enumerate(cut(self.regression.rows(), size)))
         with np.errstate(all="ignore"):
-            return in_parallel(lambda each: function(each[1], slice(each[0] * size, (each[0] + 1) * size)), blocks)
+            return by_block(function, self.regression.rows(), self.regression.source.block_size)
 
     def at(self, predictors: Profiled) -> Point:
         kernel, moved, n = self.regression.kernel, predictors.moved, self.factors.n_rows
@@ -172,14 +168,12 @@ class InnerSolve:
         def sums(rows: Rows, some: slice) -> tuple[Floats, Floats]:
             designs = [here.design(rows, k)[1] for k in here.moved]
             score = sum(np.dot(own[some], columns) for own, columns in zip(point.gradient, designs, strict=True))
-            return np.asarray(score), np.sum(
-                [
-                    np.dot(np.multiply(left.T, weights[k, some], order="C"), right)
-                    for left, weights in zip(designs, point.weights, strict=True)
-                    for k, right in zip(here.moved, designs, strict=True)
-                ],
-                axis=0,
-            )
+            blocks = [
+                np.dot(np.multiply(left.T, weights[k, some], order="C"), right)
+                for left, weights in zip(designs, point.weights, strict=True)
+                for k, right in zip(here.moved, designs, strict=True)
+            ]
+            return np.asarray(score), np.sum(blocks, axis=0)
 
         score, information = (np.sum(each, axis=0) for each in zip(*self._by_block(sums), strict=True))
         score, factored = score @ free, ScaledSymmetric(free.T @ information @ free)
@@ -188,9 +182,8 @@ class InnerSolve:
 
     def _stepped(self, here: Profiled, change: Floats, step: Floats, longest: float, length: float) -> Point:
         """At first with each effect's step cut short apart, so that one that overshoots holds no other back."""
-        return self.at(
-            here.moved_by(length * change, length * (step.clip(-longest, longest) if length > 0.1 else step))
-        )
+        step = step.clip(-longest, longest) if length > 0.1 else step
+        return self.at(here.moved_by(length * change, length * step))
 
     def _separated(
         self, point: Point, after: Profiled, typical: float, decrement: float, is_last: bool

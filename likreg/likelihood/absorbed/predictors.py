@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +19,19 @@ from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.threads import BLOCK_SIZES, in_parallel
 from likreg.sources.memory import cut
 
+T = TypeVar("T")
+
 _SUMMED_ROWS = 16 * BLOCK_SIZES[-1]  # the fewest rows whose scores are summed by cluster at once
+
+
+def blocks_of(rows: Rows, size: int) -> list[tuple[Rows, slice]]:
+    """Each block, and where it lies among the rows."""
+    return [(block, slice(k * size, (k + 1) * size)) for k, block in enumerate(cut(rows, size))]
+
+
+def by_block(function: Callable[[Rows, slice], T], rows: Rows, size: int = BLOCK_SIZES[-1]) -> list[T]:
+    """`function` of each of the `blocks_of` the rows, in threads."""
+    return in_parallel(lambda block: function(*block), blocks_of(rows, size))
 
 
 class Unsolved(Predictors):
@@ -66,13 +80,12 @@ class Profiled(Predictors):
 
     def _change(self, theta: Floats) -> Floats:
         """Coordinates that move no effect stay out of it, as log S can be infinite."""
-        return np.subtract(theta, self.theta, out=np.zeros(len(theta)), where=self._is_felt)
+        return np.subtract(theta, self.theta, out=np.zeros(len(theta)), where=self._moves_effects)
 
     @cached_property
-    def _is_felt(self) -> Array:
-        return np.array(
-            [bool(self.slopes[..., k].flat[0] or self.slopes[..., k].any()) for k in range(self.size)], bool
-        )
+    def _moves_effects(self) -> Array:
+        each = np.moveaxis(self.slopes, -1, 0)
+        return np.array([bool(own.flat[0] or own.any()) for own in each], bool)  # the first entry mostly spares a pass
 
     def at(self, rows: Rows, theta: Floats) -> list[Array]:
         etas, change = super().at(rows, theta), self._change(theta)
@@ -93,25 +106,22 @@ class Profiled(Predictors):
         return slice(None), columns
 
     def score(self, rows: Rows, gradient: Array) -> Floats:
-        return self.sums(rows, gradient, None)[0]
+        score = np.zeros(self.size)
+        for k, own in enumerate(gradient):
+            span, columns = self.design(rows, k)
+            score[span] += np.dot(own if rows.freq is None else own * rows.freq, columns)
+        return score
 
     def curvature(self, rows: Rows, weights: Array) -> Floats:
-        return self.sums(rows, None, weights)[1]
-
-    def sums(self, rows: Rows, gradient: Array, weights: Array) -> tuple[Floats, Floats]:
-        """`score` and `curvature` together, as forming the design is most of the work."""
-        designs = [self.design(rows, k) for k in range(len(self.each))]
-        score, curvature = np.zeros(self.size), np.zeros((self.size, self.size))
-        for (span, columns), own in zip(designs, () if gradient is None else gradient, strict=False):
-            score[span] += np.dot(own if rows.freq is None else own * rows.freq, columns)
-        for j, k in combinations_with_replacement(range(len(designs)), 2) if weights is not None else ():
+        designs, curvature = [self.design(rows, k) for k in range(len(self.each))], np.zeros((self.size, self.size))
+        for j, k in combinations_with_replacement(range(len(designs)), 2):
             (down, left), (across, right) = designs[j], designs[k]
             own = weights[j, k] if rows.freq is None else weights[j, k] * rows.freq
             block = np.dot(np.multiply(left.T, own, order="C"), right)
             curvature[down, across] += block
             if j < k:
                 curvature[across, down] += block.T
-        return score, curvature
+        return curvature
 
     def row_scores(self, rows: Rows, gradient: Array) -> Floats:
         scores = np.zeros((len(rows), self.size))
@@ -129,22 +139,19 @@ class ProfiledScores:
     gradient: Floats
     predictors: Profiled
 
-    def _blocks(self, size: int) -> list[tuple[Rows, slice]]:
-        return [(rows, slice(k * size, (k + 1) * size)) for k, rows in enumerate(cut(self.rows, size))]
-
     def dense(self) -> Floats:
         return self.predictors.row_scores(self.rows, self.gradient)
 
     def outer(self, factors: Array = 1.0) -> Floats:
-        def of_block(block: tuple[Rows, slice]) -> Floats:
-            own, times = self.gradient[:, block[1]], factors[block[1]] if np.ndim(factors) else factors
-            return self.predictors.curvature(block[0], own * (own * times)[:, None])
+        def of_block(rows: Rows, some: slice) -> Floats:
+            own, times = self.gradient[:, some], factors[some] if np.ndim(factors) else factors
+            return self.predictors.curvature(rows, own * (own * times)[:, None])
 
-        return np.sum(in_parallel(of_block, self._blocks(BLOCK_SIZES[-1])), axis=0)
+        return np.sum(by_block(of_block, self.rows), axis=0)
 
     def group_sums(self, codes: Array, n_groups: int) -> Floats:
         total, size = np.zeros((n_groups, self.predictors.size)), max(_SUMMED_ROWS, len(codes) // 8)
-        for rows, some in self._blocks(size):
+        for rows, some in blocks_of(self.rows, size):
             part = ProfiledScores(rows, self.gradient[:, some], self.predictors)
             total += group_adder(codes[some], n_groups, rows.counts) @ part._dense_by_blocks()
         return total
@@ -152,8 +159,8 @@ class ProfiledScores:
     def _dense_by_blocks(self) -> Floats:
         scores = np.empty((len(self.rows), self.predictors.size))
 
-        def fill(block: tuple[Rows, slice]) -> None:
-            scores[block[1]] = self.predictors.row_scores(block[0], self.gradient[:, block[1]])
+        def fill(rows: Rows, some: slice) -> None:
+            scores[some] = self.predictors.row_scores(rows, self.gradient[:, some])
 
-        in_parallel(fill, self._blocks(BLOCK_SIZES[-1]))
+        by_block(fill, self.rows)
         return scores

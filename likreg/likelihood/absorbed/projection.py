@@ -10,6 +10,7 @@ from likreg.design.block import Rows
 from likreg.errors import ConvergenceError
 from likreg.likelihood.absorbed.factors import Factors, Normal, gathered
 from likreg.likelihood.regression.estimability import Aliasing
+from likreg.likelihood.regression.normal import prior_weights
 from likreg.likelihood.regression.preconditioner import Preconditioner, triangular_factor
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import condition, r_factor, triangular_inverse
@@ -18,12 +19,6 @@ from likreg.sources.protocol import Source
 _WELL_CONDITIONED = 1e3  # up to this, the factor of a Gram matrix loses no digit that matters, and is cheaper than QR
 _SOLVED = 1e-9  # of a column's spread: a smaller residual is the error of the iterations
 _ROUNDING = 1e-13  # of its length: a smaller one is rounding
-
-
-def prior_weights(rows: Rows) -> Floats | None:
-    """Precision weights times frequencies; None for ones."""
-    weights = rows.columns.get("weights")
-    return weights if rows.freq is None else rows.freq if weights is None else weights * rows.freq
 
 
 def _response(rows: Rows) -> Floats:

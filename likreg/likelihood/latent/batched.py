@@ -22,11 +22,8 @@ _STEP = 1e-6  # on the scale of log(sd), for forward differences of the score
 def of_responses(regression: Regression, products: CrossProducts, segments: Sequence[Spread]) -> EvaluateBatch:
     """`CrossProducts.evaluate` for a batch, in the coordinates of `segments`. The values lack their constant."""
     rows, mean, p = regression.rows(), regression.predictors.each[0], len(products.centre)
-    columns, weights, (q, levels) = (
-        EffectColumns.of(products.structure, rows),
-        weights_of(rows),
-        products.pattern.shapes[0],
-    )
+    columns, weights = EffectColumns.of(products.structure, rows), weights_of(rows)
+    q, levels = products.pattern.shapes[0]
     adders = [group_adder(columns.codes[0], levels, np.array(effect.of(weights))) for effect in columns.effects[0]]
     design, fitted = mean.columns(rows), mean.value(rows, products.centre)
 
@@ -69,9 +66,8 @@ def _value_and_score(
         half = times(half, directions.T[:, :, None])
         moments[:p, :p] += times(half.swapaxes(0, 1), half)
     weighted = times(projected, moments[:, :, None] / sigma**2).swapaxes(0, 1)
-    slopes = (times(cross, weighted) - roots.shrunk(gram, {(0, 0): inverse + times(projected, weighted)})[0]).sum(
-        axis=2
-    )
+    [shrunk] = roots.shrunk(gram, {(0, 0): inverse + times(projected, weighted)})
+    slopes = (times(cross, weighted) - shrunk).sum(axis=2)
     of_terms = [
         np.einsum("abr,rjab->jr", slopes[segment.term.effects, segment.term.effects], change) / sigma
         for segment, (_, change) in zip(segments, changes, strict=True)

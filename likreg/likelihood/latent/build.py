@@ -11,9 +11,10 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.errors import DataError, listing
 from likreg.likelihood.latent.columns import codes_at
-from likreg.likelihood.latent.model import NODES, Mixed, is_linear
+from likreg.likelihood.latent.model import NODES, Mixed
 from likreg.likelihood.latent.structure import Structure, Term
 from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.normal import is_linear
 from likreg.likelihood.regression.preconditioner import triangular_factor
 from likreg.limits import MAX_CROSSED, MAX_EFFECTS, MAX_NODES
 from likreg.numerics.arrays import Floats
@@ -76,17 +77,15 @@ def arranged(regression: Regression, basis_of: Callable[[int, slice], Floats]) -
     order = sorted(widths, key=lambda key: -widths[key] * levels[key][1])
     for key in order:
         _require_factor(written[levels[key][0]].term.group, widths[key], levels[key][1])
-    is_shared = len(regression.predictors.main.each) > 1 or regression.family.response == "nominal"
     terms, start = [], regression.parameters.size
     for k, source, columns, key, effects in found:
-        parameter, each = predictors[k].parameter, written[source]
-        prefix, names = f"{parameter.label}." * (is_shared or each.term.formula > 0), each.design.labels[columns]
+        each, prefix = written[source], regression.predictors.prefix(predictors[k])
+        names = each.design.labels[columns]
         span = slice(start, start := start + len(names) * (len(names) + 1) // 2)
         basis = basis_of(source, columns)
         terms.append(Term(names, each.term.group, prefix, source, columns, basis, k, order.index(key), effects, span))
-    structure = Structure(
-        tuple(terms), tuple((widths[key], levels[key][1]) for key in order), regression.parameters.size
-    )
+    shapes = tuple((widths[key], levels[key][1]) for key in order)
+    structure = Structure(tuple(terms), shapes, regression.parameters.size)
     _require_distinct(structure)
     return structure
 

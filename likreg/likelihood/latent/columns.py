@@ -104,39 +104,40 @@ class EffectColumns:
         for (f, g), cells in self.pattern.cells.items():
             for (a, left), (b, right) in product(enumerate(self.effects[f]), enumerate(self.effects[g])):
                 if f < g or a <= b:
-                    values, pair = (
-                        left.of(right.of(covariance[f, g][a, b].take(cells.of_row))),
-                        (left.predictor, right.predictor),
-                    )
+                    values = left.of(right.of(covariance[f, g][a, b].take(cells.of_row)))
+                    pair = left.predictor, right.predictor
                     for key in [pair] if (f, a) == (g, b) else [pair, pair[::-1]]:
                         found[key] = found[key] + values if key in found else values
         return found
 
 
-def _by_rows(dense: Floats) -> bool:
+def _is_long_and_row_major(dense: Floats) -> bool:
     return dense.flags.c_contiguous and len(dense) > BLOCK_SIZES[0]
 
 
-def _level_sums_by_block(predictor: Linear, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
+def _dense(sums: Array) -> Floats:
+    return sums if isinstance(sums, np.ndarray) else sums.toarray()
+
+
+def _level_sums_by_block(predictor: Predictor, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
     """`_level_sums` for columns that are formed when they are read, as a smooth's are."""
     total, step = np.zeros((count, predictor.transform.shape[1])), BLOCK_SIZES[-1]
     for some in (slice(start, start + step) for start in range(0, len(rows), step)):
         present, own = np.unique(codes[some], return_inverse=True)
-        sums = predictor.group_sums(rows[some], weights[some], own, len(present))
-        total[present] += sums if isinstance(sums, np.ndarray) else sums.toarray()
+        total[present] += _dense(predictor.group_sums(rows[some], weights[some], own, len(present)))
     return total
 
 
 def _level_sums(predictor: Predictor, rows: Rows, weights: Floats, codes: Array, count: int) -> Floats:
     """`group_sums`, dense. Whole columns are summed where they lie, as a sparse product would first copy them."""
-    if isinstance(predictor, Linear) and not predictor.matrix(rows).is_formed:
+    matrix = predictor.matrix(rows) if isinstance(predictor, Linear) else None
+    if matrix is not None and not matrix.is_formed:
         return _level_sums_by_block(predictor, rows, weights, codes, count)
-    if not isinstance(predictor, Linear) or (matrix := predictor.matrix(rows)).indicators or _by_rows(matrix.dense):
-        sums = predictor.group_sums(rows, weights, codes, count)
-        return sums if isinstance(sums, np.ndarray) else sums.toarray()
+    if matrix is None or matrix.indicators or _is_long_and_row_major(matrix.dense):
+        return _dense(predictor.group_sums(rows, weights, codes, count))
 
     def summed(column: Floats) -> Floats:
-        return np.bincount(codes, column if weights.strides == (0,) else column * weights, count)  # those are ones
+        return np.bincount(codes, column if weights.strides == (0,) else column * weights, count)  # see `weights_of`
 
     columns = list(matrix.dense.T)
     sums = in_parallel(summed, columns) if len(rows) > BLOCK_SIZES[-1] else list(map(summed, columns))

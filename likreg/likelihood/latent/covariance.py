@@ -14,6 +14,7 @@ import numpy as np
 
 from likreg.errors import DataError, listing
 from likreg.likelihood.latent.structure import Term
+from likreg.likelihood.parameters import at_limits
 from likreg.numerics.arrays import Array, Floats, namespace
 
 _PERFECT = 40.0  # the working coordinate of a correlation that is one in float64
@@ -65,24 +66,22 @@ class Spread:
     def bounds(self) -> Floats:
         return np.repeat([[0.0, np.inf], [-1.0, 1.0]], [self.q, self.size - self.q], axis=0)
 
-    def is_coordinate(self, place: int) -> bool:
+    def _is_coordinate(self, place: Array) -> Array:
         """Whether a value is the inverse link of one coordinate: an sd, or a correlation with the first effect."""
         return place < 2 * self.q - 1
 
     @np.errstate(all="ignore")
-    def coordinate(self, place: int, value: float) -> float | None:
-        """The one coordinate that gives a label this value; None if it depends on several."""
-        return float(np.log(value) if place < self.q else 2 * np.arctanh(value)) if self.is_coordinate(place) else None
+    def pin(self, place: int, value: float) -> tuple[Floats, float] | None:
+        target = float(np.log(value) if place < self.q else 2 * np.arctanh(value))
+        return (np.arange(self.size) == place, target) if self._is_coordinate(place) else None
 
     def _correlation_root(self, theta: Array) -> Array:
         xp = namespace(theta)
         one = xp.ones_like(theta[..., 0])
         rows = [[0 * one] * k + [one] + [0 * one] * (self.q - k - 1) for k in range(self.q)]
         for place, (j, k) in enumerate(self.pairs, self.q):
-            rows[k][j], rows[k][k] = (
-                rows[k][k] * xp.tanh(theta[..., place] / 2),
-                rows[k][k] / xp.cosh(theta[..., place] / 2),
-            )
+            half = theta[..., place] / 2
+            rows[k][j], rows[k][k] = rows[k][k] * xp.tanh(half), rows[k][k] / xp.cosh(half)
         return xp.stack([xp.stack(row, axis=-1) for row in rows], axis=-2)
 
     def natural(self, theta: Array) -> Array:
@@ -94,9 +93,8 @@ class Spread:
         return xp.concatenate([xp.exp(theta[..., : self.q]), xp.stack(correlations, axis=-1)], axis=-1)
 
     def jacobian(self, theta: Floats) -> Floats:
-        return (
-            self.natural(theta[..., None, :] + 1j * _IMAGINARY * np.eye(self.size)).imag.swapaxes(-1, -2) / _IMAGINARY
-        )
+        moved = theta[..., None, :] + 1j * _IMAGINARY * np.eye(self.size)
+        return self.natural(moved).imag.swapaxes(-1, -2) / _IMAGINARY
 
     def working(self, natural: Floats) -> Floats:
         correlation = np.eye(self.q)
@@ -108,7 +106,7 @@ class Spread:
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         ends = np.where(direction > 0, self.bounds[:, 1], self.bounds[:, 0])
-        return np.where((direction != 0) & self.is_coordinate(np.arange(self.size)), ends, np.nan)  # type: ignore[arg-type]
+        return np.where((direction != 0) & self._is_coordinate(np.arange(self.size)), ends, np.nan)
 
     @np.errstate(all="ignore")
     def of_root(self, root: Floats) -> Floats:
@@ -152,9 +150,8 @@ class Spread:
         values = self.natural(theta)
         limits = np.where(~lost & (np.abs(values) > 1 - _DEPENDENT**1.5), np.sign(values), np.nan)
         limits[: self.q] = np.where(vanished, 0.0, np.nan)
-        named = [f"{label} = {end:g}" for label, end in zip(self.labels, limits, strict=True) if not np.isnan(end)]
         dependent = f"the effects ({', '.join(self.term.names)} | {self.term.group}) are perfectly correlated together"
-        return Edge(theta, held | lost, limits, lost, listing(named) or dependent)
+        return Edge(theta, held | lost, limits, lost, listing(at_limits(self.labels, limits)) or dependent)
 
 
 @dataclass(frozen=True, eq=False)

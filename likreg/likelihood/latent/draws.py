@@ -32,11 +32,8 @@ def drawn_effects(model: Mixed, theta: Floats, posterior: Posterior, rng: np.ran
     for _ in range(_SWEEPS):
         for f, codes in enumerate(columns.codes):
             own, moved = roots.pattern.split(v)[f], roots.pattern.split(trial := v.copy())[f]
-            moved += (
-                np.einsum("bal,bl->al", inverse_roots(curvature[f, f]), rng.standard_normal(own.shape))
-                * _STRIDE
-                / len(own) ** 0.5
-            )
+            step = np.einsum("bal,bl->al", inverse_roots(curvature[f, f]), rng.standard_normal(own.shape))
+            moved += step * _STRIDE / len(own) ** 0.5
             gain = np.bincount(codes, (there := by_row(trial)) - values) - (moved**2 - own**2).sum(axis=0) / 2
             taken = gain > np.log(rng.random(len(gain)))
             own[:, taken], values = moved[:, taken], np.where(taken[codes], there, values)

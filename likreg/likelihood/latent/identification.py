@@ -10,6 +10,7 @@ from likreg.errors import DataError
 from likreg.likelihood.latent.columns import EffectColumns
 from likreg.likelihood.latent.structure import Structure, Term
 from likreg.likelihood.regression.model import Regression
+from likreg.numerics.groups import is_constant_within
 from likreg.numerics.linalg import ScaledSymmetric
 
 _FIRST_ROWS = 10_000  # nearly always enough to find two responses of one group that differ
@@ -35,7 +36,7 @@ def require_estimable(regression: Regression, structure: Structure, fixed: Colle
                     f"{term.group} has one row in each of its {levels:,} groups, so its variance cannot be told from "
                     f"{'sigma' if has_sigma else 'the scale of the link'}. Leave the term out."
                 )
-            if rows is not None and _is_constant_within(rows.y, rows.grouped[term.source].codes, levels):
+            if rows is not None and _never_varies(rows.y, rows.grouped[term.source].codes, levels):
                 raise DataError(
                     f"The response does not vary within any level of {term.group}, so the likelihood has no maximum. "
                     "Keep one row for each group, and leave the term out."
@@ -53,13 +54,8 @@ def require_estimable(regression: Regression, structure: Structure, fixed: Colle
             )
 
 
-def _is_constant_within(y: np.ndarray, codes: np.ndarray, levels: int) -> bool:
-    def holds(some: slice) -> bool:
-        last = np.empty(levels)
-        last[codes[some]] = y[some]
-        return bool((last[codes[some]] == y[some]).all())
-
-    return holds(slice(_FIRST_ROWS)) and holds(slice(None))
+def _never_varies(y: np.ndarray, codes: np.ndarray, levels: int) -> bool:
+    return all(is_constant_within(y[:n], codes[:n], levels) for n in (_FIRST_ROWS, len(y)))
 
 
 def _is_saturated(regression: Regression, term: Term, levels: int) -> bool:

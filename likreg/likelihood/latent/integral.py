@@ -21,6 +21,7 @@ from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import Blocks, Pattern
+from likreg.numerics.differences import symmetrised
 from likreg.numerics.reductions import add
 from likreg.numerics.threads import THREADS, in_parallel
 from likreg.sources.protocol import Source
@@ -66,12 +67,6 @@ def moment_sums(pattern: Pattern, gram: Blocks, level_scores: Floats) -> Floats:
         precision = np.abs(np.einsum("aal->al", gram[f, f]))
         sums.append(np.sum([np.ones(scores.shape), precision, precision**2, scores**2], axis=2))
     return np.hstack(sums)
-
-
-def symmetrised(information: Floats, noise: Floats) -> Floats:
-    """Each mixed derivative comes from both scores, weighted towards the one with less rounding."""
-    noise = np.maximum(noise / (noise.max(initial=0) or 1.0), 1e-100)
-    return (weighted := information * (noise[:, None] / (noise + noise[:, None]))) + weighted.T
 
 
 def joints_of(

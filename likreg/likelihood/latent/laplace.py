@@ -92,13 +92,9 @@ def rough(joint: Joint, theta: Floats, nodes: int, with_information: bool) -> tu
     mode, structure = joint.mode(theta, is_rough=True), joint.structure
     information = np.zeros((structure.size, structure.size))
     if with_information and mode is not None:
-        roots, point, curvature = mode
-        information = structure.rough_information(
-            theta, roots.shrunk(curvature.gram, curvature.factor.selected_inverse)
-        )
-        cross = roots.times(joint.columns.cross(joint.unweighted, point.weights, joint.predictors.each), True)
-        own = joint.predictors.curvature(joint.unweighted, point.weights) - cross.T @ curvature.factor.solve(cross)
-        information[: len(own), : len(own)] = own
+        shrunk = mode.roots.shrunk(mode.curvature.gram, mode.curvature.factor.selected_inverse)
+        information = structure.rough_information(theta, shrunk)
+        information[: structure.n_fixed, : structure.n_fixed] = joint.information(mode)
     return *_value_and_score(joint, mode, nodes), information
 
 
@@ -161,8 +157,6 @@ def _scales(joint: Joint, mode: Mode, theta: Floats) -> Floats:
         scales[predictor.span] = error if predictor.parameter.link.name == "identity" else min(error, 1.0)
     for term in joint.structure.terms:
         gram = np.einsum("aal->al", mode.curvature.gram[term.factor, term.factor][term.effects, term.effects])
-        noise = min(
-            1 / (np.abs(gram).mean() or 1.0), scales[joint.predictors.each[term.predictor].span].max(initial=1.0) ** 2
-        )
-        scales[term.span] = np.sqrt((term.root(theta) ** 2).sum(axis=1) + noise)[term.lower[0]]
+        one_row = scales[joint.predictors.each[term.predictor].span].max(initial=1.0)
+        scales[term.span] = term.scales(theta, min(1 / (np.abs(gram).mean() or 1.0), one_row**2))
     return scales

@@ -18,6 +18,7 @@ from likreg.likelihood.latent.integral import Moments, moment_sums
 from likreg.likelihood.latent.posterior import Posterior
 from likreg.likelihood.latent.structure import Roots, Structure
 from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.normal import prior_weights
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import BlockCholesky, Blocks, Pattern
 from likreg.numerics.linalg import ScaledSymmetric
@@ -76,10 +77,10 @@ class CrossProducts:
         mean, source = regression.predictors.each[0], regression.source
 
         def normal_equations(rows: Rows) -> tuple[Any, ...]:
-            weights, response = weights_of(rows), rows.y - mean.value(rows, np.zeros(structure.size))
+            weights, response = prior_weights(rows), rows.y - mean.value(rows, np.zeros(structure.size))
             logs = rows.total(np.log(rows.columns["weights"])) if "weights" in rows.columns else 0.0
-            gram = mean.gram(rows, None if weights.strides == (0,) else weights)
-            return gram, mean.transpose_times(rows, weights * response), logs
+            weighted = response if weights is None else weights * response
+            return mean.gram(rows, weights), mean.transpose_times(rows, weighted), logs
 
         gram, moment, logs = source.sum(normal_equations)
         ridge, first = np.zeros(len(gram)), len(gram) - regression.data.designs[0].n_penalised
@@ -134,7 +135,7 @@ class CrossProducts:
         """The value and score, and the part of the score that comes from the sum of squares and so scales with it."""
         roots, factor, p, size = solved.roots, solved.factor, len(self.centre), len(theta)
         if not np.isfinite(factor.logdet):
-            return Evaluation(np.nan, np.full(size, np.nan), np.zeros((size, size))), np.full(size, np.nan)
+            return Evaluation.undefined(size), np.full(size, np.nan)
         sigma, df = np.exp(theta[p]), self.nobs
         combination = np.append(self.centre - theta[:p], 1.0) / sigma
         modes = factor.solve(roots.times(totals := self.cross @ combination, transposed=True))
@@ -182,12 +183,8 @@ class CrossProducts:
         """The change in each coordinate over which the curvature may change."""
         scales, variance = np.ones(len(theta)), np.exp(2 * theta[len(self.centre)])
         for term in self.structure.terms:
-            noise = (
-                variance
-                * self.pattern.shapes[term.factor][1]
-                / self.gram[term.factor, term.factor][term.effects.start, term.effects.start].sum()
-            )
-            scales[term.span] = np.sqrt((term.root(theta) ** 2).sum(axis=1) + noise)[term.lower[0]]
+            precision = self.gram[term.factor, term.factor][term.effects.start, term.effects.start].mean()
+            scales[term.span] = term.scales(theta, variance / precision)
         return scales
 
     @np.errstate(all="ignore")
@@ -208,6 +205,5 @@ class CrossProducts:
 
 
 def weights_of(rows: Rows) -> Floats:
-    """Precisions times frequencies, or ones that take no memory."""
-    weights = rows.columns.get("weights", 1.0) * (1.0 if rows.freq is None else rows.freq)
-    return weights if np.ndim(weights) else np.broadcast_to(1.0, len(rows))
+    """`prior_weights`, or ones that take no memory."""
+    return np.broadcast_to(1.0, len(rows)) if (weights := prior_weights(rows)) is None else weights

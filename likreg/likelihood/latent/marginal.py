@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from likreg.errors import FirstFew
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.covariance import Cholesky, Spread
 from likreg.likelihood.latent.integral import Integral
-from likreg.likelihood.parameters import Centring, ParameterMap
+from likreg.likelihood.latent.structure import Term
 from likreg.likelihood.protocol import Folded, Separation, Unfolding
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
@@ -45,8 +45,7 @@ class Marginal(Unfolding):
     errors: Floats
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "nobs", self.regression.nobs)
-        object.__setattr__(self, "parameters", with_terms(self.regression.parameters, self.segments))
+        vars(self).update(nobs=self.regression.nobs, parameters=self.regression.parameters.followed_by(self.segments))
 
     def in_cholesky(self, theta: Floats) -> tuple[Floats, Floats]:
         """The integral's coordinates, and their derivative in theta."""
@@ -97,53 +96,38 @@ class Marginal(Unfolding):
     # As an `Unfolding`
 
     def starts(self, theta: Floats) -> Iterator[Floats]:
-        """theta in these coordinates, and then the same with variances far larger or smaller, if levels are few."""
+        """theta in these coordinates, and then the same with variances far smaller or larger, if levels are few."""
         first, doubtful = theta.copy(), []
-        for segment, term in self._unfolded:
+        for term in self._unfolded:
             first[term.span] = Spread(term).cholesky(theta[term.span])[0]
             first[term.diagonal] = np.maximum(first[term.diagonal], _LEAST_START * self.errors[term.diagonal])
-            doubtful += [segment.term] * (self.integral.structure.shapes[term.factor][1] < _MANY_LEVELS)
+            doubtful += [term] * (self.integral.structure.shapes[term.factor][1] < _MANY_LEVELS)
         yield first
-        for terms in [[term] for term in doubtful] if self.nobs <= _MANY_ROWS else ():
-            for factor in (0.0, 1.0):
+        for term in doubtful if self.nobs <= _MANY_ROWS else ():
+            errors = self.errors[term.diagonal]
+            for diagonal in (_LEAST_START / 4 * errors, 3 * np.maximum(errors, first[term.diagonal])):
                 other = first.copy()
-                for term in terms:
-                    other[term.span] = 0
-                    large = 3 * np.maximum(self.errors, first)[term.diagonal]
-                    other[term.diagonal] = large if factor else _LEAST_START / 4 * self.errors[term.diagonal]
+                other[term.span], other[term.diagonal] = 0, diagonal
                 yield other
 
     @cached_property
-    def _unfolded(self) -> list[tuple[Spread, Any]]:
-        return [(segment, segment.term) for segment in self.segments if isinstance(segment, Cholesky)]
+    def _unfolded(self) -> list[Term]:
+        return [segment.term for segment in self.segments if isinstance(segment, Cholesky)]
 
     def folded(self, theta: Floats, precisions: Floats) -> Folded:
         size, n_labels = len(theta), len(self.parameters.labels)
         point, jacobian, held = theta.copy(), np.eye(size), np.zeros(size, dtype=bool)
         limits, lost, descriptions = np.full(n_labels, np.nan), np.zeros(n_labels, dtype=bool), []
-        for _, term in self._unfolded:
+        for term in self._unfolded:
             root, is_zero = term.root(theta), term.root(np.abs(theta) * np.sqrt(np.abs(precisions)) < _ZERO) > 0
             root[is_zero & is_zero.diagonal()] = 0
-            edge, labels = (
-                Spread(term).edge(root, self.errors[term.diagonal].min()),
-                slice(term.span.start + n_labels - size, term.span.stop + n_labels - size),
-            )
+            edge = Spread(term).edge(root, self.errors[term.diagonal].min())
+            labels = slice(term.span.start + n_labels - size, term.span.stop + n_labels - size)
             point[term.span], held[term.span], limits[labels], lost[labels] = edge[:4]
             signs = np.where(root.diagonal() < 0, -1, 1)[term.lower[1]]
             jacobian[term.span, term.span] = signs[:, None] * Spread(term).cholesky(edge.theta)[1]
             descriptions += [edge.description] * bool(edge.description)
         return Folded(point, jacobian, np.eye(size)[held], limits, lost, ", ".join(descriptions))
-
-    def with_segments(self, segments: Sequence[Spread]) -> Marginal:
-        return replace(self, segments=segments)
-
-
-def with_terms(parameters: ParameterMap, segments: Sequence[Spread]) -> ParameterMap:
-    """The regression's parameters, and then the terms'."""
-    main = [k for k, rows in enumerate(parameters.rows) if rows.stop <= parameters.n_main]
-    more, centring = (0, sum(segment.size for segment in segments)), parameters.centring
-    centring = centring and Centring(np.pad(centring.level, more), np.pad(centring.shares, more))
-    return ParameterMap([*parameters.segments, *segments], main, centring=centring)
 
 
 @dataclass(frozen=True, eq=False)

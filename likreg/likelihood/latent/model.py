@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from likreg.design.block import Rows
-from likreg.errors import FirstFew, LikregError, NoExpectation
-from likreg.families.family import Family
+from likreg.errors import LikregError, NoExpectation
 from likreg.likelihood.batch import MOST_ROWS, Batch, EvaluateBatch
-from likreg.likelihood.constraints import Subspace
+from likreg.likelihood.constraints import Subspace, main_directions
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent import batched, units
 from likreg.likelihood.latent.covariance import Cholesky, Spread
 from likreg.likelihood.latent.identification import require_estimable
 from likreg.likelihood.latent.integral import ByRows, Integral
 from likreg.likelihood.latent.linear import CrossProducts
-from likreg.likelihood.latent.marginal import Marginal, with_terms
+from likreg.likelihood.latent.marginal import Marginal
 from likreg.likelihood.latent.posterior import Posterior
 from likreg.likelihood.latent.structure import Structure
 from likreg.likelihood.observations import ClusterLabels, Scores
-from likreg.likelihood.protocol import Description, Draw, Likelihood, ModelTerm
+from likreg.likelihood.protocol import Description, Draw
 from likreg.likelihood.regression.model import Regression
-from likreg.numerics.arrays import Array, Floats
+from likreg.likelihood.regression.normal import is_linear
+from likreg.likelihood.wrapper import Wrapper
+from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.numerics.threads import quiet_blas_for
 
@@ -37,7 +37,7 @@ _LEAST_START = 0.5  # of one level's standard error, for an effect whose levels 
 
 
 @dataclass(frozen=True, eq=False)
-class Mixed(Likelihood):
+class Mixed(Wrapper):
     """l(theta) = log of the integral of prod_i f(y_i; eta_i + Z_i u) N(u; 0, Sigma) over u.
 
     REML (Patterson and Thompson, 1971) integrates over the main coefficients too. They stay in theta, where l is
@@ -62,8 +62,8 @@ class Mixed(Likelihood):
     held: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "nobs", self.regression.nobs)
-        object.__setattr__(self, "parameters", with_terms(self.regression.parameters, self._segments))
+        base = self.regression
+        vars(self).update(base=base, nobs=base.nobs, parameters=base.parameters.followed_by(self._segments))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mixed, tuple(getattr(self, field.name) for field in fields(self))  # the rest is a copy of the rows
@@ -81,14 +81,11 @@ class Mixed(Likelihood):
     def _integrated(self) -> tuple[Floats | None, float]:
         """The main directions that REML integrates over, and the log of their unit's volume over sqrt(2 pi)."""
         parameters = self.regression.parameters
-        space = Subspace.whole(size := parameters.main_size)
-        for position in (k for k in range(parameters.n_main) if parameters.labels[k] in self.held):
-            space = space.where(parameters.jacobian(np.zeros(parameters.size))[position, :size], np.zeros(1))
-        if not (self.reml and space.size):
+        if not (self.reml and (basis := main_directions(parameters, self.held)).size):
             return None, 0.0
-        natural = parameters.jacobian(np.zeros(parameters.size))[: parameters.n_main, :size] @ space.basis
+        natural = parameters.jacobian(np.zeros(parameters.size))[: parameters.n_main, : len(basis)] @ basis
         free = [k for k in range(parameters.n_main) if not (parameters.labels[k] in self.held or parameters.aliased[k])]
-        return space.basis, np.linalg.slogdet(natural[free])[1] + space.size * np.log(2 * np.pi) / 2
+        return basis, np.linalg.slogdet(natural[free])[1] + basis.shape[1] * np.log(2 * np.pi) / 2
 
     @cached_property
     def integral(self) -> Integral:
@@ -105,7 +102,7 @@ class Mixed(Likelihood):
         firsts = np.cumsum([0, *(q for q, _ in self.structure.shapes)])
         for term in self.structure.terms:
             own = np.arange(term.effects.start, term.effects.stop) + firsts[term.factor]
-            longest = np.inf if self.family.parameters[term.predictor].link.name == "identity" else 1.0
+            longest = np.inf if self.regression.family.parameters[term.predictor].link.name == "identity" else 1.0
             with np.errstate(all="ignore"):
                 error = np.nan_to_num(np.sqrt(count[own] / precision[own]), nan=1.0, posinf=1.0).clip(max=longest)
                 spread = np.sqrt((scores[own] - precision[own]) / squares[own]).clip(max=longest)
@@ -154,9 +151,6 @@ class Mixed(Likelihood):
 
     # Observations, of which only whole groups are independent
 
-    def rows(self) -> Rows:
-        return self.regression.rows()
-
     @cached_property
     def _units(self) -> units.Units:
         return units.independent_units(self.regression, self.structure)
@@ -174,9 +168,6 @@ class Mixed(Likelihood):
 
     def scores(self, theta: Floats) -> Scores:
         return units.shared_scores(self.regression, self.structure, self.nodes, *self._marginal.in_cholesky(theta))
-
-    def impossible(self, theta: Floats) -> FirstFew:
-        return self.regression.impossible(theta)
 
     # The same model on other data
 
@@ -199,9 +190,6 @@ class Mixed(Likelihood):
         regression = self.regression.ungrouped()
         return self if regression is self.regression else replace(self, regression=regression)
 
-    def support(self) -> tuple[Callable[[Floats], Array], str]:
-        return self.regression.support()
-
     def sampler(self, theta: Floats) -> Draw:
         return units.sampler(self.regression, self.structure, self.in_cholesky(theta))
 
@@ -210,9 +198,8 @@ class Mixed(Likelihood):
 
     def batched(self, start: Floats, example: Batch) -> EvaluateBatch | None:
         is_small = self.nobs <= MOST_ROWS and self.parameters.size <= _MOST_BATCHED and len(self.structure.shapes) == 1
-        if not (
-            is_small and example.counts is None and not example.arrays and isinstance(self.integral, CrossProducts)
-        ):
+        only_responses = example.counts is None and not example.arrays
+        if not (is_small and only_responses and isinstance(self.integral, CrossProducts)):
             return None
         return batched.of_responses(self.regression, self.integral, self._segments)
 
@@ -242,7 +229,8 @@ class Mixed(Likelihood):
             moving = space.basis[:, basis.any(axis=0)]
             return np.count_nonzero(moving) == np.count_nonzero(basis) == len(basis) == moving.shape[1]
 
-        return self._marginal.with_segments([Cholesky(s.term) if is_free(s.term.span) else s for s in self._segments])
+        segments = [Cholesky(s.term) if is_free(s.term.span) else s for s in self._segments]
+        return replace(self._marginal, segments=segments)
 
     def finer(self) -> Mixed | None:
         if not self.may_add_nodes:
@@ -257,31 +245,17 @@ class Mixed(Likelihood):
     # The model's structure
 
     @property
-    def family(self) -> Family:
-        return self.regression.family
-
-    @property
     def latent(self) -> Mixed:
         return self
-
-    def as_regression(self, purpose: str) -> Regression:
-        return self.regression
-
-    def terms(self) -> dict[str, ModelTerm]:
-        return self.regression.terms()
 
     def without_terms(self, labels: Collection[str], averaged: bool = False) -> Floats:
         more = self.structure.size - self.structure.n_fixed
         return np.pad(self.regression.without_terms(labels, averaged), ((0, 0), (0, more)))
 
     def describe(self) -> Description:
-        groups = [
-            f"{terms[0].group} ({count:,})"
-            for terms, (_, count) in zip(self.structure.by_factor, self.structure.shapes, strict=True)
-        ]
-        return self.regression.describe()._replace(
-            is_restricted=self.reml, integration=self.integration, groups=tuple(groups)
-        )
+        factors = zip(self.structure.by_factor, self.structure.shapes, strict=True)
+        groups = tuple(f"{terms[0].group} ({count:,})" for terms, (_, count) in factors)
+        return self.regression.describe()._replace(is_restricted=self.reml, integration=self.integration, groups=groups)
 
     @property
     def most_nodes(self) -> int:
@@ -294,13 +268,5 @@ class Mixed(Likelihood):
         """The approximation, in words; empty if there is none."""
         if self.is_linear or not (self.structure.terms or self.reml):
             return ""
-        return (
-            f"adaptive Gauss-Hermite quadrature with {self.nodes} nodes"
-            if self.nodes > 1
-            else "Laplace's approximation"
-        )
-
-
-def is_linear(regression: Regression) -> bool:
-    """Whether the log-density is quadratic in the mean's predictor, with one curvature up to known weights."""
-    return regression.family.gaussian and regression.family.link_name == "identity" and regression.is_glm
+        quadrature = f"adaptive Gauss-Hermite quadrature with {self.nodes} nodes"
+        return quadrature if self.nodes > 1 else "Laplace's approximation"

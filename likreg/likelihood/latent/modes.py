@@ -208,6 +208,12 @@ class Joint:
             raise ConvergenceError("The random effects have no mode at these values of the parameters.")
         return mode
 
+    def information(self, mode: Mode) -> Floats:
+        """J's information about the regression's coordinates, as the mode of v follows them."""
+        rows, weights = self.unweighted, mode.point.weights
+        cross = mode.roots.times(self.columns.cross(rows, weights, self.predictors.each), transposed=True)
+        return self.predictors.curvature(rows, weights) - cross.T @ mode.curvature.factor.solve(cross)
+
     def beside(self, mode: Mode, theta: Floats) -> Mode:
         """The mode at a theta so near to that of `mode` that one step with its curvature reaches it."""
         fixed, roots = self.predictors.at(self.unweighted, theta), self.structure.roots(theta, self.columns.pattern)

@@ -75,9 +75,7 @@ def over_nodes(joint: Joint, mode: Mode, nodes: int) -> Averages:
             values, slope = values * joint.freq, slope * joint.freq
         fall = np.add.reduceat(values, starts, axis=1) - (v * v).sum(axis=1) / 2 - point.values
         mass = np.exp(fall + (log_weights[first : first + run] + (z * z).sum(axis=0) / 2)[:, None])
-        if not np.isfinite(
-            slope.sum() + mass.sum()
-        ):  # a node outside the link's range, or so far out that it overflows
+        if not np.isfinite(slope.sum() + mass.sum()):  # a node outside the link's range, or one that overflows
             slope, mass = np.where(np.isfinite(slope), slope, 0), np.where(np.isnan(mass), 0, mass)
         level_scores = np.array([np.add.reduceat(e.of(slope[e.predictor]), starts, axis=1) for e in effects]) * mass
         score = np.tensordot(root.T, level_scores, 1) - v.swapaxes(0, 1) * mass

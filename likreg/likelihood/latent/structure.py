@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.block_cholesky import Blocks, Pattern, sums_by, times
+from likreg.numerics.block_cholesky import Blocks, Pattern, times
+from likreg.numerics.groups import sums_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,10 @@ class Term:
         root = np.zeros(self.basis.shape)
         root[self.lower] = theta[self.span]
         return root
+
+    def scales(self, theta: Floats, noise: float) -> Floats:
+        """For each of its coordinates, the standard deviation of that effect plus an error of variance `noise`."""
+        return np.sqrt((self.root(theta) ** 2).sum(axis=1) + noise)[self.lower[0]]
 
 
 @dataclass(frozen=True, eq=False)

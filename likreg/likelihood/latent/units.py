@@ -22,6 +22,7 @@ from likreg.likelihood.regression import replicates
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import Pattern
+from likreg.numerics.groups import is_constant_within
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,7 @@ class Units:
             if given is None:
                 return units, np.zeros(len(rows), dtype=bool)
             labels, missing = given(rows)
-            codes, of_unit = pd.factorize(labels)[0], np.zeros(len(self.of_level), dtype=np.intp)
-            of_unit[units] = codes
-            if not missing.any() and (of_unit[units] != codes).any():
+            if not (missing.any() or is_constant_within(pd.factorize(labels)[0], units, len(self.of_level))):
                 raise DataError(
                     f"These clusters split the levels of {self.name}, whose rows share a random effect. Cluster by "
                     f"{self.name}, or by something that contains it."

@@ -46,7 +46,7 @@ class JeffreysPrior(Penalty):
             factor = np.linalg.cholesky(base.sum(theta, information))
             whitener = np.linalg.inv(factor).T
         except np.linalg.LinAlgError:
-            return Evaluation(-np.inf, theta * np.nan, np.outer(theta, theta) * np.nan)
+            return Evaluation.undefined(len(theta))._replace(value=-np.inf)
 
         def derivatives(rows: Rows, etas: list[Array]) -> tuple[Any, ...]:
             _, first, second = map(np.asarray, kernel(rows.y, etas, rows.columns))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -167,10 +167,8 @@ class Linear:
 
     def cross(self, rows: Rows, weights: Array, columns: Matrix) -> Floats:
         """Z' diag(w) C, for any other columns C."""
-        return (
-            self._design(rows, {}).gram(weights, columns)[self.preconditioner.places]
-            * self.preconditioner.scale[:, None]
-        )
+        gram = self._design(rows, {}).gram(weights, columns)
+        return gram[self.preconditioner.places] * self.preconditioner.scale[:, None]
 
     def quadratic_forms(self, rows: Rows, square: Floats) -> Floats:
         is_stored_alike = len(self.matrix(rows).dense_columns) == self.preconditioner.n_dense > 0
@@ -241,6 +239,11 @@ class Predictors:
         """The first that takes this formula."""
         return next(p for p in self.linear if p.formula == formula)
 
+    def prefix(self, predictor: Predictor) -> str:
+        """What a predictor's labels start with, as in "sigma.". A sole main one has none."""
+        is_shared = len(self.main.each) > 1 or self.family.response == "nominal"
+        return f"{predictor.parameter.label}." if is_shared or predictor.formula else ""
+
     def origin(self, k: int) -> Floats:
         """The natural value of predictor k is its eta plus `origin(k) @ theta`."""
         return np.zeros(self.size) if self.centring is None else self.centring.shares[k] * self.centring.level
@@ -276,6 +279,17 @@ class Predictors:
                 block = left.gram(rows, weights[j, k], right, designs)
                 total[left.span, right.span], total[right.span, left.span] = block, block.T
         return total
+
+    def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
+        """The covariance (m, m, n) of m of them in each row, from that of the working coordinates."""
+        each = [self.each[k] for k in which]
+        result = np.empty((len(each), len(each), len(rows)))
+        for j, own in enumerate(each):
+            result[j, j] = own.quadratic_forms(rows, matrix[own.span, own.span])
+            for k, other in enumerate(each[:j]):
+                narrow, wide = sorted((own, other), key=lambda p: p.span.stop - p.span.start)
+                result[j, k] = result[k, j] = (wide.jvp(rows, matrix[:, narrow.span]) * narrow.columns(rows)).sum(1)
+        return result
 
     def row_scores(self, rows: Rows, gradient: Array) -> Floats:
         """One observation's score for each row, (n, size), dense."""

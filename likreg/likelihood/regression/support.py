@@ -83,10 +83,7 @@ def _stands_for_a_flag(data: ModelData, side: str, bound: float | str) -> bool:
         parts = at[y >= at], at[y < at], (at - y)[y < at]
         return tuple(Range(each.min(initial=np.inf), each.max(initial=-np.inf)) for each in parts)
 
-    def merged(*parts: tuple[Range, ...]) -> tuple[Range, ...]:
-        return tuple(Range(min(a.low, b.low), max(a.high, b.high)) for a, b in zip(*parts, strict=True))
-
-    censored, others, gaps = data.source.sum(per_block, merged)
+    censored, others, gaps = data.source.sum(per_block)
     if not (censored.width >= 0 and others.high >= others.low):
         return False
     return others.low > censored.high if others.low == others.high else gaps.width <= _SAME_GAP * gaps.low

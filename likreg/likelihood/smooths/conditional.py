@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ from likreg.design.block import Rows
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.marginal import Marginal
-from likreg.likelihood.latent.model import Mixed, is_linear
+from likreg.likelihood.latent.model import Mixed
 from likreg.likelihood.latent.modes import Joint
 from likreg.likelihood.latent.structure import Structure
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.regression.predictors import Predictors
+from likreg.likelihood.regression.normal import is_linear
 from likreg.numerics.arrays import Array, Floats
 
 _STEP = 1e-3  # of a coordinate's scale, for central differences of terms that do not grow with the rows
@@ -34,6 +35,10 @@ class Conditional(ABC):
     """
 
     marginal: Marginal | None = None
+
+    def unfolded(self, start: Floats, space: Subspace) -> Floats:
+        """A start in these coordinates, from one in the model's."""
+        return start if self.marginal is None else space.embed(next(self.marginal.starts(start))[space.kept])
 
     @abstractmethod
     def at(self, theta: Floats) -> Evaluation:
@@ -56,7 +61,7 @@ def conditional_of(base: Regression | Mixed, space: Subspace) -> Conditional:
     regression = base.as_regression("A smooth")
     if is_linear(regression):
         mixed = base.latent or Mixed(regression, Structure((), (), regression.parameters.size), False)
-        return Linear(mixed.unfolded(space))
+        return FromCrossProducts(mixed.unfolded(space))
     return Summed(regression) if base.latent is None else AtModes(base.latent.unfolded(space))
 
 
@@ -75,31 +80,18 @@ class Summed(Conditional):
     def gradient(self, theta: Floats, covariance: Floats) -> Floats:
         """That of -tr(V I) / 2, from each row's third derivatives."""
         kernel, predictors = self.regression.kernel, self.regression.predictors
+        varying = [k for k, predictor in enumerate(predictors.each) if predictor.formula is not None]
 
         def partial_sum(rows: Rows, etas: list[Array]) -> Floats:
             [third] = kernel(rows.y, etas, rows.columns, (3,))
-            pairs = _variances(predictors, rows, covariance).items()
-            return predictors.score(rows, sum(third[pair] * variance for pair, variance in pairs) / 2)
+            within, pairs = predictors.covariances(rows, covariance, varying), product(enumerate(varying), repeat=2)
+            return predictors.score(rows, sum(third[j, k] * within[a, b] for (a, j), (b, k) in pairs) / 2)
 
         return self.regression.sum(theta, partial_sum) / self.regression.dispersion
 
 
-def _variances(predictors: Predictors, rows: Rows, covariance: Floats) -> dict[tuple[int, int], Floats]:
-    """The covariance in each row of the predictors j <= k that have formulas, doubled where they differ."""
-    linear = {predictors.each.index(each): each for each in predictors.linear}
-    if len(linear) == 1:
-        return {(k, k): each.quadratic_forms(rows, covariance[each.span, each.span]) for k, each in linear.items()}
-    columns = {k: each.columns(rows) for k, each in linear.items()}
-    return {
-        (j, k): (1 + (j < k)) * np.einsum("ij,ij->i", columns[j] @ covariance[left.span, right.span], columns[k])
-        for j, left in linear.items()
-        for k, right in linear.items()
-        if j <= k
-    }
-
-
 @dataclass(frozen=True, eq=False)
-class Linear(Conditional):
+class FromCrossProducts(Conditional):
     """The normal linear model, from cross products. Its random effects integrate exactly, so J has that in it."""
 
     marginal: Marginal
@@ -114,9 +106,8 @@ class Linear(Conditional):
         p, slopes = self.marginal.parameters.main_size, np.zeros(len(scales))
 
         def trace(point: Floats) -> float:
-            return (
-                integral.solved(self.marginal.in_cholesky(point)[0]).projection[1][:p, :p] * covariance[:p, :p]
-            ).sum()
+            information = integral.solved(self.marginal.in_cholesky(point)[0]).projection[1]
+            return (information[:p, :p] * covariance[:p, :p]).sum()
 
         if not self.marginal.segments:  # I is proportional to 1 / sigma^2
             return 0.0, trace(theta) * tangents[p]
@@ -160,16 +151,14 @@ class AtModes(Conditional):
 
 
 def _at_mode(joint: Joint, theta: Floats) -> tuple[float, Floats, Floats, float]:
-    """J, its score, its information about the regression's coordinates as the mode follows them, and log det H."""
+    """J, its score, `Joint.information` and log det H."""
     structure, rows, predictors = joint.structure, joint.unweighted, joint.predictors
     if (mode := joint.mode(theta)) is None:
         return np.nan, np.full(len(theta), np.nan), np.zeros((structure.n_fixed,) * 2), np.nan
     roots, point, curvature = mode
-    cross = roots.times(joint.columns.cross(rows, point.weights, predictors.each), transposed=True)
-    information = predictors.curvature(rows, point.weights) - cross.T @ curvature.factor.solve(cross)
     of_roots = structure.score(roots.outer(point.level_scores[:, None], point.latent[:, None]))
     score = np.concatenate([predictors.score(rows, point.gradient), *of_roots])
-    return point.values.sum(), score, information, curvature.logdet
+    return point.values.sum(), score, joint.information(mode), curvature.logdet
 
 
 @dataclass(frozen=True, eq=False)

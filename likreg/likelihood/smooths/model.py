@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,11 +14,12 @@ from likreg.errors import DataError, NoExpectation
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent.build import mixed_model
-from likreg.likelihood.latent.model import Mixed, is_linear
-from likreg.likelihood.penalties import Wrapper
-from likreg.likelihood.protocol import Description, Draw, ModelTerm
+from likreg.likelihood.latent.model import Mixed
+from likreg.likelihood.protocol import Description, Draw
 from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.normal import is_linear
 from likreg.likelihood.regression.predictors import Linear, Predictors
+from likreg.likelihood.wrapper import Wrapper
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import triangular_inverse
 
@@ -59,13 +60,10 @@ class Located(NamedTuple):
 
 
 def located(predictors: Predictors, designs: Any) -> list[Located]:
-    """All smooths, in the formulas' order. Those of other parameters than a sole main one have its prefix."""
-    is_shared, found = len(predictors.main.each) > 1 or predictors.family.response == "nominal", []
+    """All smooths, in the formulas' order."""
+    found = []
     for predictor in sorted(predictors.linear, key=lambda predictor: predictor.formula):
-        prefix, k = (
-            f"{predictor.parameter.label}." * (is_shared or predictor.formula > 0),
-            predictors.each.index(predictor),
-        )
+        prefix, k = predictors.prefix(predictor), predictors.each.index(predictor)
         found += [Located(prefix + each.label, each, k, predictor) for each in designs[predictor.formula].smooths]
     return found
 
@@ -127,9 +125,7 @@ class Smoothed(Wrapper):
     @property
     def edf(self) -> Floats:
         """Each smooth's effective degrees of freedom."""
-        return np.array(
-            [each.n_free + np.trace(own) for each, own in zip(self.each, self.smoothness.shares, strict=True)]
-        )
+        return np.add([each.n_free for each in self.each], list(map(np.trace, self.smoothness.shares)))
 
     def shrinkage(self, size: int) -> float:
         """The degrees of freedom that the penalties take from the first `size` working coordinates."""
@@ -158,11 +154,6 @@ class Smoothed(Wrapper):
     def expected_information(self, theta: Floats) -> Floats:
         raise NoExpectation("The expected information is not given with smooths. Use 'default' or a sandwich.")
 
-    # Observations
-
-    def unit(self) -> str | None:
-        return self.base.unit()
-
     # The same model on other data
 
     def with_counts(self, counts: Floats) -> Smoothed:
@@ -177,15 +168,16 @@ class Smoothed(Wrapper):
     def ungrouped(self) -> Smoothed:
         return replace(self, base=self.base.ungrouped())
 
-    def support(self) -> tuple[Callable[[Floats], Array], str]:
-        return self.base.support()
-
     def sampler(self, theta: Floats) -> Draw:
         return self.base.sampler(theta)
 
-    def identifies(self, space: Subspace) -> bool:
+    def straight(self, space: Subspace) -> Subspace:
+        """The part of `space` in which every penalised coefficient is zero."""
         penalised = np.r_[tuple(each.span for each in self.each)]
-        return self.base.identifies(space.where(np.eye(len(space.origin))[penalised], np.zeros(len(penalised))))
+        return space.where(np.eye(len(space.origin))[penalised], np.zeros(len(penalised)))
+
+    def identifies(self, space: Subspace) -> bool:
+        return self.base.identifies(self.straight(space))
 
     def start(self) -> Floats:
         return self.base.start()
@@ -199,15 +191,6 @@ class Smoothed(Wrapper):
     @property
     def smoothed(self) -> Smoothed:
         return self
-
-    def as_regression(self, purpose: str) -> Regression:
-        return self.regression
-
-    def terms(self) -> dict[str, ModelTerm]:
-        return self.base.terms()
-
-    def without_terms(self, labels: Collection[str], averaged: bool = False) -> Floats:
-        return self.base.without_terms(labels, averaged)
 
     def describe(self) -> Description:
         described = self.base.describe()
