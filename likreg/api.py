@@ -14,11 +14,11 @@ from likreg.estimation.estimators import LeastSquares, MaximumLikelihood
 from likreg.estimation.nonlinear import NonlinearLeastSquares
 from likreg.estimation.options import by_label, moved_to, require_options
 from likreg.families import Family, resolve
-from likreg.likelihood.layout import layout_of
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.curves import start_of
 from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.user_defined.layout import layout_of
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import operation
 from likreg.numerics.progress import counting_steps
@@ -161,7 +161,7 @@ def mle(
     rate    2.0
     dtype: float64
     """
-    from likreg.likelihood.user_defined import user_defined
+    from likreg.likelihood.user_defined.model import user_defined
 
     layout, theta = layout_of(start, constraints or {})
     likelihood = user_defined(loglik, layout, data)

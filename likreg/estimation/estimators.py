@@ -15,7 +15,7 @@ from likreg.errors import ConvergenceError, DataError, SeparationError, Separati
 from likreg.estimation.estimate import Estimate, Reported
 from likreg.estimation.options import by_label, subspace_holding
 from likreg.likelihood.batch import Batch, EvaluateBatch
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.penalties import Penalised
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.batched import BatchedDesign, batched_design
@@ -26,6 +26,7 @@ from likreg.solvers.failures import wrong_sign
 from likreg.solvers.gauss_newton import batched_gauss_newton, from_least_squares
 from likreg.solvers.least_squares import batched_least_squares, least_squares
 from likreg.solvers.maximise import Optimum, maximise
+from likreg.solvers.objective import Restricted
 from likreg.solvers.search import search
 from likreg.solvers.starts import possible_start
 from likreg.solvers.unfolded import settled

@@ -11,7 +11,7 @@ from likreg.errors import ConvergenceError
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import FitBatch, LeastSquares, batched_curves
 from likreg.likelihood.batch import Batch
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.batched import batched_design
 from likreg.likelihood.regression.curves import squares_of, start_of
@@ -21,6 +21,7 @@ from likreg.solvers import failures
 from likreg.solvers.gauss_newton import Tally, gauss_newton, is_only_rounding
 from likreg.solvers.least_squares import normal_maximum
 from likreg.solvers.newton import NewtonResult, Status
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 

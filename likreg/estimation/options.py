@@ -10,8 +10,7 @@ import numpy as np
 
 from likreg.errors import DataError
 from likreg.likelihood.constraints import Subspace
-from likreg.likelihood.layout import element_labels
-from likreg.likelihood.parameters import ParameterMap
+from likreg.likelihood.parameters import ParameterMap, element_labels
 from likreg.likelihood.tied import Tied
 from likreg.numerics.arrays import Floats
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.families.links import as_domain
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import MAX_LINK_STEP, Linked
 from likreg.likelihood.protocol import Folded, Likelihood, Unfolding
@@ -27,6 +27,7 @@ from likreg.numerics.differences import symmetrised
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.newton import Status, newton
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 _STRAIGHT = 1e-5  # the least |t| that is used, at which a smooth has 1e-10 degrees of freedom beyond its line

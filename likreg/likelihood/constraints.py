@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +11,8 @@ from numpy.typing import NDArray
 from likreg.errors import DataError
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import ParameterMap
-from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
-from likreg.numerics.progress import count_step
 
 _CANCELLED = 1e-12  # a sum that is this share of its terms' sizes is zero but for rounding
 _CONSISTENT = 1e-9  # the relative error allowed in the target of a constraint that earlier ones imply
@@ -99,53 +96,3 @@ def main_directions(parameters: ParameterMap, held: Collection[str]) -> Floats:
     size, positions = parameters.main_size, [k for k in range(parameters.n_main) if parameters.labels[k] in held]
     rows = parameters.jacobian(np.zeros(parameters.size))[positions, :size]
     return Subspace.whole(size).where(rows, np.zeros(len(rows))).basis
-
-
-@dataclass(eq=False)
-class Path:
-    """What the solvers have met on one objective.
-
-    Attributes:
-        iterations: Newton steps, from all starts.
-        has_convex_row: Whether some iterate had one: see `Evaluation`.
-        is_concave: Whether no iterate had negative curvature.
-    """
-
-    iterations: int = 0
-    has_convex_row: bool = False
-    is_concave: bool = True
-
-
-@dataclass(frozen=True, eq=False)
-class Restricted:
-    """What the solvers maximise: f(free) = l(space.embed(free)) / dispersion.
-
-    Attributes:
-        likelihood: l, and its dispersion.
-        space: The subspace. Every argument and result of a method is in its free coordinates.
-        path: The solvers' record, which copies made by `replace` share.
-    """
-
-    likelihood: Likelihood
-    space: Subspace
-    path: Path = field(default_factory=Path)
-
-    @property
-    def nobs(self) -> int:
-        return self.likelihood.nobs
-
-    @cached_property
-    def max_step(self) -> Floats:
-        return self.likelihood.parameters.max_step[self.space.kept]
-
-    def evaluate(self, theta: Floats) -> Evaluation:
-        count_step()
-        return self.reduce(self.likelihood.evaluate(self.space.embed(theta)))
-
-    def reduce(self, full: Evaluation) -> Evaluation:
-        at, dispersion = self.space.reduce(full), self.likelihood.dispersion
-        return at if dispersion == 1 else at.times(1 / dispersion)
-
-    def score(self, theta: Floats) -> Floats:
-        count_step()
-        return self.likelihood.score(self.space.embed(theta)) @ self.space.basis / self.likelihood.dispersion

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 
 from likreg.errors import DataError, require_choice
@@ -318,6 +320,12 @@ class ParameterMap:
     def max_step(self) -> Floats:
         """The longest step that a solver may take in each working coordinate."""
         return np.where(self.has_boundary, MAX_LINK_STEP, np.inf)
+
+
+def element_labels(name: str, value: Any) -> tuple[str, ...]:
+    """`b[0]`, `b[1]`, ..., or with the labels of a Series or a DataFrame in place of the positions."""
+    axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else map(range, np.shape(value))
+    return tuple(f"{name}[{','.join(map(str, index))}]" if index else str(name) for index in product(*axes))
 
 
 def at_limits(labels: Iterable[str], limits: Floats) -> list[str]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from likreg.estimation.estimate import Estimate
 from likreg.families.links import as_domain
-from likreg.likelihood.layout import Argument, parameter_map
 from likreg.likelihood.protocol import Likelihood
 from likreg.likelihood.regression.build import laid_out
 from likreg.likelihood.regression.estimability import Aliasing, aliasings
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.preconditioner import Preconditioner
+from likreg.likelihood.user_defined.layout import Argument, parameter_map
 from likreg.saving.design import read_design, stored_design
 from likreg.saving.family import as_fitted, read_family, stored_family
 from likreg.saving.file import Section

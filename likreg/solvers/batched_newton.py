@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from likreg.likelihood.batch import Batch, EvaluateBatch
-from likreg.likelihood.constraints import Restricted
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
 from likreg.solvers.failures import is_exact
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import pivot_change
 
 _PASSES = 50  # a replicate that needs more is left to a single fit

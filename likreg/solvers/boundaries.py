@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.errors import listing
-from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.parameters import MAX_LINK_STEP, ParameterMap, at_limits
 from likreg.likelihood.penalties import Penalised, Penalty
@@ -17,6 +16,7 @@ from likreg.likelihood.tied import Tied
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import newton, rounding
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 _STRIDES = int(tol.AT_LIMIT / MAX_LINK_STEP)  # of a walk to a boundary

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from likreg.errors import ConvergenceError, SeparationError, listing
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import NewtonResult, Status, newton
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import MOST_NAMED
 

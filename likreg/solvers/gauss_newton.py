@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood, Squares
 from likreg.numerics.arrays import Array, Floats, float64
@@ -25,6 +25,7 @@ from likreg.solvers import tolerances as tol
 from likreg.solvers.batched_newton import Maxima, invert
 from likreg.solvers.failures import is_exact
 from likreg.solvers.newton import NewtonResult, Status, newton
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 _STEPS = 600  # a descent that needs more is crawling along a valley

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from likreg.errors import listing
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Kinks, Likelihood, Pieces
 from likreg.numerics.arrays import Array, Floats
@@ -23,6 +23,7 @@ from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.newton import NewtonResult, Status
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.simplex import Problem, flat_direction, simplex
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.errors import ConvergenceError
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
@@ -32,6 +32,7 @@ from likreg.solvers.boundaries import Boundary, along_ridge, at_inequalities, at
 from likreg.solvers.dispersion import dispersion_step
 from likreg.solvers.kinks import across_kinks, crossing
 from likreg.solvers.newton import NewtonResult, Status, newton, past_inflection, rounding
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.separation import Cone, at_separation
 from likreg.solvers.unfolded import approach, folded

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.solvers import tolerances as tol
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic, pivot_change
 
 

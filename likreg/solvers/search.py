@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.errors import ConvergenceError, LikregError, SeparationError
-from likreg.likelihood.constraints import Path, Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
@@ -25,6 +25,7 @@ from likreg.solvers.failures import Partial, is_exact
 from likreg.solvers.kinks import with_caveats
 from likreg.solvers.maximise import Optimum, from_any_start, from_one_start
 from likreg.solvers.newton import rounding
+from likreg.solvers.objective import Path, Restricted
 from likreg.solvers.quadratic import Quadratic
 from likreg.solvers.starts import climb, further_starts
 from likreg.solvers.unfolded import approach, folded

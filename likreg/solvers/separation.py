@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from likreg.errors import listing
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.parameters import at_limits
 from likreg.likelihood.protocol import Separation
 from likreg.numerics.arrays import Array, Floats
@@ -23,6 +23,7 @@ from likreg.numerics.linalg import TINY, distinct_rows, thinned
 from likreg.numerics.progress import count_step
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary
+from likreg.solvers.objective import Restricted
 from likreg.sources.protocol import Remote
 
 T = TypeVar("T")

@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers import tolerances as tol
 from likreg.solvers.maximise import Optimum
 from likreg.solvers.newton import newton
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 _STEPS = 8  # of a fit that only gives a start, and may well have no maximum

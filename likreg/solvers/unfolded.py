@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from likreg.errors import ConvergenceError, LikregError, SeparationError, listing, warn
-from likreg.likelihood.constraints import Restricted, Subspace
+from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Likelihood, Unfolding
 from likreg.numerics.arrays import Floats
@@ -23,6 +23,7 @@ from likreg.numerics.progress import count_step
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Subsample
 from likreg.numerics.arrays import Floats
 from likreg.solvers import tolerances as tol
 from likreg.solvers.dispersion import dispersion_step
 from likreg.solvers.newton import Status, newton
+from likreg.solvers.objective import Restricted
 from likreg.solvers.quadratic import Quadratic
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import likreg as lr
-from likreg.likelihood.user_defined import UserDefined
+from likreg.likelihood.user_defined.model import UserDefined
 
 CUT = stats.chi2.ppf(0.95, 1)
 ENDS = ["conf_low", "conf_high"]

@@ -14,7 +14,7 @@ from likreg.errors import DataError, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.wald import wald_table
-from likreg.likelihood.layout import element_labels
+from likreg.likelihood.parameters import element_labels
 from likreg.numerics.arrays import Array, float64
 from likreg.tracing.advice import explained
 

@@ -11,7 +11,7 @@ import numpy as np
 from likreg.design.block import Rows
 from likreg.likelihood.absorbed.factors import EXACT, RIDGE, Factors, Normal
 from likreg.likelihood.absorbed.predictors import Profiled, by_block
-from likreg.likelihood.latent.inner import Step, inner_maximum
+from likreg.likelihood.inner_solve import Step, inner_maximum
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Linear
 from likreg.numerics.arrays import Array, Floats

@@ -19,7 +19,7 @@ from likreg.likelihood.autodiff.kernel import Kernel, kernel_for
 from likreg.likelihood.batch import Batch, EvaluateBatch, Sums
 from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import Regression
-from likreg.likelihood.user_defined import UserDefined
+from likreg.likelihood.user_defined.model import UserDefined
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.threads import BLOCK_SIZES
 

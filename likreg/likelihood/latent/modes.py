@@ -13,8 +13,8 @@ import numpy as np
 
 from likreg.design.block import Rows
 from likreg.errors import ConvergenceError
+from likreg.likelihood.inner_solve import Step, inner_maximum
 from likreg.likelihood.latent.columns import EffectColumns
-from likreg.likelihood.latent.inner import Step, inner_maximum
 from likreg.likelihood.latent.structure import Roots, Structure
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 
 from likreg.errors import DataError, require_choice
 from likreg.families.links import as_domain
-from likreg.likelihood.parameters import Linked, ParameterMap, Segment
+from likreg.likelihood.parameters import Linked, ParameterMap, Segment, element_labels
 from likreg.likelihood.tied import Correlation, Covariance, Ordered, Simplex
 from likreg.limits import MAX_PARAMETERS
 from likreg.numerics.arrays import Array, Floats
@@ -67,12 +67,6 @@ def layout_of(start: Any, constraints: Mapping[str, Any]) -> tuple[Layout, Float
     domains = {name: spec if isinstance(spec, str) else tuple(spec) for name, spec in constraints.items()}
     layout = tuple(Argument(k, v.shape, domains.get(k, "real"), element_labels(k, start[k])) for k, v in values.items())
     return layout, parameter_map(layout).working(np.concatenate([value.ravel() for value in values.values()]))
-
-
-def element_labels(name: str, value: Any) -> tuple[str, ...]:
-    """`b[0]`, `b[1]`, ..., or with the labels of a Series or a DataFrame in place of the positions."""
-    axes = value.axes if isinstance(value, pd.Series | pd.DataFrame) else map(range, np.shape(value))
-    return tuple(f"{name}[{','.join(map(str, index))}]" if index else str(name) for index in product(*axes))
 
 
 def parameter_map(layout: Layout) -> ParameterMap:

@@ -17,13 +17,13 @@ from likreg.errors import SHOWN, DataError, FirstFew, LikregError
 from likreg.likelihood import batch
 from likreg.likelihood.autodiff.tracing import Traced
 from likreg.likelihood.batch import Batch, EvaluateBatch
-from likreg.likelihood.columns_read import as_read_by
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
-from likreg.likelihood.layout import Layout, arguments_at, parameter_map
 from likreg.likelihood.observations import ClusterLabels, labels_by_position, numbered_rows
 from likreg.likelihood.parameters import ParameterMap
 from likreg.likelihood.protocol import Likelihood
+from likreg.likelihood.user_defined.columns_read import as_read_by
+from likreg.likelihood.user_defined.layout import Layout, arguments_at, parameter_map
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.tables.fitted import not_pickled, pickled_columns

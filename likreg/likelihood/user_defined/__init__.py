@@ -1,0 +1,1 @@
+"""The likelihood of `lr.mle`: a function of the user's, its parameters and its data."""
