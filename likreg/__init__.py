@@ -12,6 +12,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from likreg.errors import ConvergenceError, DataError, LikregError, LikregWarning, SeparationError, SeparationWarning
+from likreg.numerics.loading import without_collection
 
 if TYPE_CHECKING:
     from likreg import datasets, dist
@@ -71,10 +72,12 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in ("datasets", "dist"):
-        return importlib.import_module(f"likreg.{name}")
+        with without_collection():
+            return importlib.import_module(f"likreg.{name}")
     for module, names in _HOMES.items():
         if name in names:
-            return globals().setdefault(name, getattr(importlib.import_module(f"likreg.{module}"), name))
+            with without_collection():
+                return globals().setdefault(name, getattr(importlib.import_module(f"likreg.{module}"), name))
     hint = "" if name.startswith("_") else importlib.import_module("likreg.results.spellings").advice(name, __all__)
     raise AttributeError(f"module 'likreg' has no attribute {name!r}.{hint}")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import os
 import sys
@@ -12,6 +13,9 @@ from typing import Any
 
 from likreg.cli.arguments import parse
 from likreg.errors import LikregError, LikregWarning
+from likreg.numerics.loading import without_collection
+
+_MODULES = {"demo": "demo", "fit": "fitting", "predict": "predicting"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,21 +43,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> None:
+    with without_collection():
+        command = importlib.import_module(f"likreg.cli.{_MODULES[options.command]}")
     with warnings.catch_warnings():
         warnings.simplefilter("default", LikregWarning)
         warnings.showwarning = _show_warning
-        if options.command == "demo":
-            from likreg.cli.demo import demo
-
-            demo()
-        elif options.command == "predict":
-            from likreg.cli import predicting
-
-            predicting.run(options)
-        else:
-            from likreg.cli.fitting import run
-
-            run(options)
+        command.run(options)
 
 
 def _flush() -> None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
+
 import likreg as lr
 
 _FORMULA = "Balance ~ Limit + Student"
 _COUNTS = [5, 0, 1, 1, 0, 3, 2, 3, 4, 1]
 
 
-def demo() -> None:
+def run(_: Namespace) -> None:
     comparison = lr.mle_vs_ols(_FORMULA, lr.datasets.credit())
     _section("1. Credit card balances, by maximum likelihood", comparison.mle.summary())
     _section("2. Maximum likelihood against least squares", comparison)

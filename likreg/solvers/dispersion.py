@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from likreg.likelihood.constraints import Restricted
 from likreg.likelihood.evaluation import Evaluation
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers import tolerances as tol
+from likreg.solvers.objective import Restricted
 
 
 def dispersion_step(objective: Restricted, theta: Floats, at: Evaluation) -> tuple[Floats, Evaluation]:

@@ -29,6 +29,7 @@ from likreg.likelihood.regression.predictors import Predictors, PredictorScores
 from likreg.likelihood.regression.separation import SeparationConstraints
 from likreg.likelihood.regression.shared_designs import shared_curvature
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.loading import without_collection
 from likreg.sources.model_data import ModelData
 from likreg.sources.protocol import Source
 from likreg.tables.table import row_labels
@@ -73,7 +74,8 @@ class Regression(Likelihood):
     def kernel(self) -> Kernel:
         """Made on first use, so that least squares needs no JAX."""
         if not self._compiled:
-            from likreg.likelihood.autodiff.kernel import kernel_for
+            with without_collection():
+                from likreg.likelihood.autodiff.kernel import kernel_for
 
             varying = tuple(predictor.formula is not None for predictor in self.predictors.each)
             columns = (*self.family.columns, *(["weights"] if self.data.weighted else []))
