@@ -269,7 +269,7 @@ def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
         if left is right and isinstance(left, np.ndarray) and not left.flags.forc:
             left = right = np.asfortranarray(left)
         return _product(left.T, right)
-    if left is right and left.size > _MIN_SYMMETRIC_CELLS:  # half the work, when the weights have one sign
+    if left is right and left.size - len(left) > _MIN_SYMMETRIC_CELLS:  # half the work, when the weights have one sign
         sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
         if sign:
             rooted = _scaled_rows(left, (weights if sign > 0 else -weights) ** 0.5)

@@ -15,8 +15,9 @@ from likreg.errors import DataError, require_choice
 from likreg.numerics.arrays import Array, float64
 from likreg.numerics.reductions import Merge, add
 from likreg.numerics.threads import BLOCK_SIZES
-from likreg.sources.memory import MemorySource, cut, subsampled
+from likreg.sources.memory import MemorySource, cut
 from likreg.sources.protocol import Source
+from likreg.sources.sampling import subsampled
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,13 +14,13 @@ from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.numerics.threads import BLOCK_SIZES, THREADS, in_parallel
 from likreg.sources.protocol import Remote
+from likreg.sources.sampling import subsampled
 
 T = TypeVar("T")
 
 _WIDE = 64  # dense columns, past which the longest block no longer fits the cache
 _COMPACT_BLOCK = 65_536  # rows, for a design that is mostly codes: every block returns a large Gram matrix
 _MANY_DUMMIES, _FEW_DENSE = 100, 16  # columns of such a design
-_PILOT = 8192  # rows that are enough to locate an upper quantile of the response
 _RUNS_PER_THREAD = 8  # enough to balance the threads, and few enough that their partial sums take little memory
 _WIDE_SUMS = 1000  # columns, past which a partial Gram matrix is so large that each thread keeps only one
 
@@ -42,33 +42,6 @@ def _largest_block(rows: Rows) -> int:
 def cut(rows: Rows, size: int) -> list[Rows]:
     """Consecutive blocks of at most `size` rows."""
     return [rows] if len(rows) <= size else [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-@functools.lru_cache(maxsize=4)
-def _uniform(size: int) -> Array:
-    return np.random.default_rng(0).random(size)
-
-
-def subsampled(rows: Rows, size: int) -> Rows:
-    """`size` rows, weighted to stand for all.
-
-    One comes at random from each of many equal runs, so that neither sorting nor cycles bias the sample. The rows
-    with the highest responses are all taken: a few large counts, or rare events, can hold most of the information.
-    """
-    if len(rows) <= size:
-        return rows
-    pilot = rows.y[(_uniform(_PILOT)[: min(size, 128 * len(rows) // size)] * len(rows)).astype(np.intp)]
-    rank = -1 - len(pilot) * size // (4 * len(rows))  # aims at a quarter of the sample
-    cutoff = np.partition(pilot, rank)[rank]
-    highest = np.flatnonzero(rows.y > cutoff)[: size // 2]
-    edges = np.linspace(0, len(rows) - len(highest), size - len(highest) + 1).astype(np.intp)
-    runs = np.diff(edges)
-    drawn = edges[:-1] + (_uniform(size)[len(highest) :] * runs).astype(np.intp)
-    passed = np.searchsorted(drawn, highest - np.arange(len(highest)))  # the first draw to step over each of them
-    drawn += np.bincount(passed, minlength=len(drawn) + 1)[:-1].cumsum()
-    chosen = rows[np.concatenate([drawn, highest])]
-    freq = chosen.counts * np.concatenate([runs, np.ones(len(highest))])
-    return replace(chosen, freq=freq if rows.freq is None else freq * (rows.freq.sum() / freq.sum()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import likreg as lr
 from likreg.design.block import Rows
 from likreg.design.matrix import Indicator, Matrix
 from likreg.likelihood.regression.model import Regression
-from likreg.sources.memory import subsampled
+from likreg.sources.sampling import subsampled
 
 N = 130_000
 
@@ -62,6 +62,20 @@ def test_a_sample_stands_for_all_rows(seed, rate):
     assert_allclose([sample.freq.sum(), sample.total(sample.y)], [len(y), y.sum()], rtol=0.01)
 
 
+@given(st.integers(0, 10**6), st.floats(1, 3))
+def test_a_sample_has_enough_of_each_rare_level(seed, power):
+    rng, shares = np.random.default_rng(seed), np.arange(1.0, 31) ** -power
+    codes = rng.permutation(30)[rng.choice(30, 200_000, p=shares / shares.sum())]
+    matrix, counts = Matrix(np.ones((len(codes), 1)), (Indicator(codes, 1, 29),)), np.bincount(codes, minlength=30)
+    sample = subsampled(
+        Rows(rng.poisson(2, len(codes)) * 1.0, (matrix,), (None,), position=np.arange(len(codes))), 12_000
+    )
+    drawn = sample.matrices[0].indicators[0].codes
+    assert len(np.unique(sample.position)) == 12_000
+    assert (np.bincount(drawn, minlength=30) >= np.minimum(counts, 30)).all()
+    assert_allclose(np.bincount(drawn, sample.freq, 30), counts, rtol=0.5)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_levels_that_the_sample_misses_in_a_dense_design(seed):
     rng = np.random.default_rng(seed)
@@ -71,12 +85,13 @@ def test_levels_that_the_sample_misses_in_a_dense_design(seed):
     assert_allclose(lr.fit(x, y, "poisson").predict(), means, rtol=1e-8)
 
 
-def test_a_healthy_large_fit_makes_one_exact_pass(table, monkeypatch):
+@pytest.mark.parametrize("terms", ["year + log(income)", "year + g"])
+def test_a_healthy_large_fit_makes_one_exact_pass(table, terms, monkeypatch):
     sizes, evaluate = [], Regression.evaluate
     monkeypatch.setattr(
         Regression, "evaluate", lambda self, theta: sizes.append(self.source.n_rows) or evaluate(self, theta)
     )
-    lr.fit("poisson ~ year + log(income)", table, "poisson")
+    lr.fit(f"poisson ~ {terms}", table, "poisson")
     assert sizes.count(N) == 1
 
 

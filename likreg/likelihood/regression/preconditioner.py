@@ -237,12 +237,11 @@ def _beside_indicators(
 
 
 def _rests_on_few_rows(sample: Source, design: MatrixOf) -> bool:
-    """Whether some column has an effective number of rows, (sum x^2)^2 / sum x^4, of thirty or fewer."""
+    """Whether some column's sum of squares is as uncertain as it would be from thirty equal rows, or fewer."""
 
     def moments(rows: Rows) -> tuple[Floats, Floats]:
-        matrix, ones = design(rows), np.ones(len(rows))
-        squares = matrix.squared()
-        return squares.weighted_sum(ones), squares.squared().weighted_sum(ones)
+        squares, counts = design(rows).squared(), rows.counts
+        return squares.weighted_sum(counts), squares.squared().weighted_sum(counts * np.maximum(counts - 1, 0))
 
     second, fourth = sample.sum(moments)
     return bool((30 * fourth >= second**2).any())

@@ -18,8 +18,9 @@ from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.sources.dask.partitions import ColumnNotRead, Partition, Partitions, merge_present
 from likreg.sources.dask.scheduler import Persisted, as_task, fetched, persisted, tree_reduce
-from likreg.sources.memory import block_size_for, cut, subsampled
+from likreg.sources.memory import block_size_for, cut
 from likreg.sources.protocol import Remote
+from likreg.sources.sampling import subsampled
 from likreg.tables.table import IN_MEMORY_ONLY
 
 T = TypeVar("T")

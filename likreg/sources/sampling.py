@@ -1,0 +1,73 @@
+"""A weighted sample of rows, whose likelihood is nearly that of them all."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from likreg.design.block import Rows
+from likreg.design.matrix import Indicator
+from likreg.numerics.arrays import Array, Floats
+
+_PILOT, _PILOT_HIGHEST = 8192, 32  # the most rows that locate an upper quantile of the response, and those above it
+_PER_LEVEL = 100  # rows of a factor's level that show its information to a tenth
+_GLANCE = 17  # every such row shows whether a factor has rare levels. It is prime, so that few cycles share it.
+
+
+def subsampled(rows: Rows, size: int) -> Rows:
+    """`size` rows, weighted to stand for all (Horvitz and Thompson, 1952).
+
+    Most come at random, one from each of many equal runs, so that neither sorting nor cycles bias the sample. The rows
+    with the highest responses are all taken: a few large counts, or rare events, can hold most of the information.
+    Those of a factor's rare levels are taken more often than the rest.
+    """
+    if len(rows) <= size:
+        return rows
+    apart, chances = _with_rare_levels(rows, size, _highest(rows, size))
+    is_taken = np.resize(_uniform(size), len(apart)) < chances
+    taken, count = apart[is_taken], size - np.count_nonzero(is_taken)
+    edges = np.linspace(0, len(rows) - len(apart), count + 1).astype(np.intp)
+    runs = np.diff(edges)
+    drawn = edges[:-1] + (_uniform(size)[size - count :] * runs).astype(np.intp)
+    passed = np.searchsorted(drawn, apart - np.arange(len(apart)))  # the first draw to step over each of those
+    drawn += np.bincount(passed, minlength=count + 1)[:-1].cumsum()
+    chosen = rows[np.concatenate([drawn, taken])]
+    freq = chosen.counts * np.concatenate([runs, 1 / chances[is_taken]])
+    return replace(chosen, freq=freq * ((len(rows) if rows.freq is None else rows.freq.sum()) / freq.sum()))
+
+
+@functools.lru_cache(maxsize=4)
+def _uniform(size: int) -> Floats:
+    return np.random.default_rng(0).random(size)
+
+
+def _highest(rows: Rows, size: int) -> Array:
+    """The rows with the highest responses: about a quarter of `size`, and at most half."""
+    pilot = rows.y[(_uniform(_PILOT)[: min(size, 4 * _PILOT_HIGHEST * len(rows) // size)] * len(rows)).astype(np.intp)]
+    rank = -1 - len(pilot) * size // (4 * len(rows))
+    return np.flatnonzero(rows.y > np.partition(pilot, rank)[rank])[: size // 2]
+
+
+def _with_rare_levels(rows: Rows, size: int, certain: Array) -> tuple[Array, Floats]:
+    """The rows that are `certain` or have a rare level, in order, and the chance with which each is to be taken."""
+    least = _PER_LEVEL * len(rows) / size  # a level with fewer rows is rare
+    factors = [each for matrix in rows.matrices for each in matrix.indicators]
+    rare = [(each, _counts(each)) for each in factors if _GLANCE * _counts(each[::_GLANCE]).min() < least / 2]
+    wanted = sum(np.minimum(counts[counts < least], _PER_LEVEL).sum() for _, counts in rare)
+    if not 0 < wanted <= size / 3:
+        return certain, np.ones(len(certain))
+    is_apart = functools.reduce(np.logical_or, ((counts < least)[each.codes] for each, counts in rare))
+    is_apart[certain] = True
+    if len(apart := np.flatnonzero(is_apart)) > len(rows) - size:
+        return certain, np.ones(len(certain))
+    fewest = np.min([counts[each.codes[apart]] for each, counts in rare], axis=0)
+    chances = np.minimum(_PER_LEVEL / fewest, 1)
+    chances[np.searchsorted(apart, certain)] = 1
+    return apart, chances
+
+
+def _counts(factor: Indicator) -> Array:
+    """The rows at each level, with the reference last."""
+    return np.bincount(factor.codes, minlength=factor.width + 1)
