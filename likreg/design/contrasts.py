@@ -203,7 +203,8 @@ def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix
     parts = {part.node: part for term in design.terms for part in term.parts}
     values = {node: numbers_or_codes(part, frame, state) for node, part in parts.items()}
     compact = _compact_terms(design, max(n_training, len(frame)))
-    indicators, dense, width = [], [], int(design.intercept is not None)
+    indicators, dense = [], []
+    width = first = int(design.intercept is not None)
     for i, term in enumerate(design.terms):
         if i in compact:
             indicators.append(
@@ -215,14 +216,13 @@ def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix
     columns = _allocate(width, len(frame))
 
     def fill(rows: slice) -> bool:
-        if design.intercept is not None:
-            columns[0, rows] = 1.0
+        columns[:first, rows] = 1.0
         with np.errstate(all="ignore"):
             for _, where, parts in dense:
                 columns[where, rows] = functools.reduce(_interact, (_columns_of(p, v[..., rows]) for p, v in parts))
-            return math.isfinite(columns[:, rows].sum())
+            return math.isfinite(columns[first:, rows].sum())
 
-    if not all(by_chunks(fill, len(frame))):
+    if not all(by_chunks(fill, len(frame)) if dense else [fill(slice(None))]):
         for label, where, _ in dense:
             frame.require_finite(columns[where], label)
     return Matrix(columns.T, tuple(indicators))

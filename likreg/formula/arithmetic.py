@@ -137,9 +137,17 @@ class _Tape:
     def run(self, parameters: Sequence[Array], columns: Sequence[Array]) -> list[Array]:
         values = [*parameters, *columns]
         at = values.__getitem__
-        for function, places in self.steps:
+        for function, places, spent in self._program:
             values.append(function(*map(at, places)))
+            for place in spent:  # so that the next step gets memory that is still in the cache
+                values[place] = None
         return list(map(at, self.outputs))
+
+    @functools.cached_property
+    def _program(self) -> list[tuple[Any, ...]]:
+        """Each step, with the places that no later one reads."""
+        last = {place: step for step in self.steps for place in step[1] if place not in self.outputs}
+        return [(*step, [place for place in step[1] if last.get(place) == step]) for step in self.steps]
 
     def _step(self, function: Callable[..., Array], *places: int) -> int:
         return self.steps.setdefault((function, places), self.first["step"] + len(self.steps))

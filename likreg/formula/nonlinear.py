@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -32,17 +33,17 @@ class Curve:
     tree: Tree
     parts: tuple[Node, ...] = field(compare=False)
 
-    @property
+    @cached_property
     def keywords(self) -> tuple[str, ...]:
         """The parameters' names in a family's functions. The space keeps them apart from the family's own."""
         return tuple(f"curve {name}" for name in self.names)
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, Node]:
         """The parts, by their keywords in a family's functions."""
         return {f"part {k}": part for k, part in enumerate(self.parts)}
 
-    @property
+    @cached_property
     def linear(self) -> list[int]:
         """The positions of some parameters in which f is linear, given the others."""
         found: list[int] = []

@@ -61,24 +61,25 @@ def full_blas() -> contextlib.AbstractContextManager[Any]:
 @contextlib.contextmanager
 def claimed_cores() -> Iterator[bool]:
     """Yield whether the caller may start threads. Only one claim succeeds at a time, so that threads do not nest."""
-    ours = _cores_claimed.acquire(blocking=False)
-    try:
-        with quiet_blas():
-            yield ours
-    finally:
-        if ours:
+    with OneThread() as ours, quiet_blas():
+        yield ours
+
+
+class OneThread:
+    """A context that keeps work on this thread, as its calls are so short that threads would slow it down."""
+
+    def __enter__(self) -> bool:
+        self.ours = _cores_claimed.acquire(blocking=False)
+        return self.ours
+
+    def __exit__(self, *_: object) -> None:
+        if self.ours:
             _cores_claimed.release()
 
 
-@contextlib.contextmanager
-def threads_for(n_cells: int) -> Iterator[None]:
-    """Keep light work on this thread if it reads few cells. Its calls are so short that threads would slow it down."""
-    is_held = n_cells < _WORTH_THREADS and _cores_claimed.acquire(blocking=False)
-    try:
-        yield
-    finally:
-        if is_held:
-            _cores_claimed.release()
+def threads_for(n_cells: int) -> contextlib.AbstractContextManager[Any]:
+    """`OneThread` for light work, if it reads few cells."""
+    return OneThread() if n_cells < _WORTH_THREADS else contextlib.nullcontext()
 
 
 def in_parallel(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:

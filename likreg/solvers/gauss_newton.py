@@ -142,7 +142,9 @@ class _Problem:
     def solve(self, start: Floats) -> NewtonResult | None:
         near = None if (sample := self.on_sample()) is None else sample.solve(start)
         if near is not None and near.status is Status.MAXIMUM:
-            found = self.descend(near.iterate.theta + near.iterate.newton, False, 0.0)
+            # From one sample to a larger, one step comes within the sampling error.
+            problem = self if self.final < tol.SAMPLE_EXPLAINED else replace(self, final=tol.NEAR_EXPLAINED)
+            found = problem.descend(near.iterate.theta + near.iterate.newton, False, 0.0)
             if found is not None and found.status is Status.MAXIMUM:
                 return found
         return self.search(start)

@@ -109,6 +109,7 @@ EXACT_VARIANCE = 1e-200  # stands for the zero variance of an exact fit: the inf
 FINAL_EXPLAINED = 1e-16  # as `final_decrement`: the step is then 1e-8 of the residuals' length, and one more is taken
 BATCH_EXPLAINED = 1e-12  # a replicate's estimate and error then have about seven digits
 SAMPLE_EXPLAINED = 1e-4  # within the sampling error of a few thousand rows
+NEAR_EXPLAINED = 1e-2  # one more step, which is always taken, then leaves about `SAMPLE_EXPLAINED`
 CLOSE_EXPLAINED = 1e-5  # below this, the undamped step is tried first, and judged by what is left to explain
 STALLED_EXPLAINED = 1e-11  # a descent that can go no further is at the minimum, as far as the RSS's rounding shows
 SAME_SQUARES = 1e-7  # two minima whose RSS differ by less, relatively, are one

@@ -12,6 +12,7 @@ from likreg.design.matrix import Indicator
 from likreg.numerics.arrays import Array, Floats
 
 _PILOT, _PILOT_HIGHEST = 8192, 32  # the most rows that locate an upper quantile of the response, and those above it
+_FAR_OUT = 4.0  # interquartile ranges above the upper quartile, which a normal response does not reach
 _PER_LEVEL = 100  # rows of a factor's level that show its information to a tenth
 _GLANCE = 17  # every such row shows whether a factor has rare levels. It is prime, so that few cycles share it.
 
@@ -20,19 +21,18 @@ def subsampled(rows: Rows, size: int) -> Rows:
     """`size` rows, weighted to stand for all (Horvitz and Thompson, 1952).
 
     Most come at random, one from each of many equal runs, so that neither sorting nor cycles bias the sample. The rows
-    with the highest responses are all taken: a few large counts, or rare events, can hold most of the information.
+    of a long upper tail are all taken: a few large counts, or rare events, can hold most of the information.
     Those of a factor's rare levels are taken more often than the rest.
     """
     if len(rows) <= size:
         return rows
     apart, chances = _with_rare_levels(rows, size, _highest(rows, size))
-    is_taken = np.resize(_uniform(size), len(apart)) < chances
+    is_taken = _uniform(size).take(np.arange(len(apart)), mode="wrap") < chances
     taken, count = apart[is_taken], size - np.count_nonzero(is_taken)
-    edges = np.linspace(0, len(rows) - len(apart), count + 1).astype(np.intp)
-    runs = np.diff(edges)
+    edges = np.arange(count + 1) * (len(rows) - len(apart)) // count
+    runs = edges[1:] - edges[:-1]
     drawn = edges[:-1] + (_uniform(size)[size - count :] * runs).astype(np.intp)
-    passed = np.searchsorted(drawn, apart - np.arange(len(apart)))  # the first draw to step over each of those
-    drawn += np.bincount(passed, minlength=count + 1)[:-1].cumsum()
+    drawn += np.searchsorted(apart - np.arange(len(apart)), drawn, side="right")  # stepping over those
     chosen = rows[np.concatenate([drawn, taken])]
     freq = chosen.counts * np.concatenate([runs, 1 / chances[is_taken]])
     return replace(chosen, freq=freq * ((len(rows) if rows.freq is None else rows.freq.sum()) / freq.sum()))
@@ -44,10 +44,13 @@ def _uniform(size: int) -> Floats:
 
 
 def _highest(rows: Rows, size: int) -> Array:
-    """The rows with the highest responses: about a quarter of `size`, and at most half."""
-    pilot = rows.y[(_uniform(_PILOT)[: min(size, 4 * _PILOT_HIGHEST * len(rows) // size)] * len(rows)).astype(np.intp)]
-    rank = -1 - len(pilot) * size // (4 * len(rows))
-    return np.flatnonzero(rows.y > np.partition(pilot, rank)[rank])[: size // 2]
+    """The rows with the highest responses, if some are far out: about a quarter of `size`, and at most half."""
+    count = min(size, 4 * _PILOT_HIGHEST * len(rows) // size, _PILOT)
+    pilot = np.sort(rows.y[(_uniform(_PILOT)[:count] * len(rows)).astype(np.intp)])
+    lower, upper = pilot[count // 4], pilot[3 * count // 4]
+    if rows.y.max() - upper < _FAR_OUT * (upper - lower):
+        return np.zeros(0, np.intp)
+    return np.flatnonzero(rows.y > pilot[-1 - count * size // (4 * len(rows))])[: size // 2]
 
 
 def _with_rare_levels(rows: Rows, size: int, certain: Array) -> tuple[Array, Floats]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -34,7 +34,7 @@ def base_family(family: str | Family, combinator: str) -> Family:
 def modified(base: Family, name: str, key: Hashable, **fields: Any) -> Family:
     """`base` with these fields replaced. It is no longer a GLM, and every field that it keeps must still be true."""
     dropped: dict[str, Any] = dict.fromkeys(["margins", "logzero", "as_counts", "uncensored", "recipe"])
-    return replace(base, name=name, key=(key, base.key), **asdict(GlmTraits()) | dropped | fields)
+    return replace(base, name=name, key=(key, base.key), **vars(GlmTraits()) | dropped | fields)
 
 
 def recipe_of(combinator: str, base: Family, bounds: Bounds | None = None) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import triangle
-from likreg.numerics.threads import threads_for
+from likreg.numerics.threads import OneThread, threads_for
 from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class CurveSquares:
                 gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.ndarray.dot)
                 return -gram[-1, -1] / 2, gram[-1, :-1], gram[:-1, :-1]
 
-        with threads_for(self.source.n_rows * inner.size if has_formulas else 0):  # single columns are always light
+        with threads_for(self.source.n_rows * inner.size) if has_formulas else OneThread():
             return Evaluation(*self.source.sum(per_block))
 
     def batched(self, design: BatchedDesign, batch: Batch) -> Callable[[Floats, Array], Floats]:
