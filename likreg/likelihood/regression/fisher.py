@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 RowWeights = Callable[[Rows, list[Array]], Floats]
 
 _PURPOSE = "the expected information"
+_NOT_SUMMED = "its probabilities do not sum to one, or its score is not finite"
 _NODES = np.linspace(-7.5, 7.5, 51)  # normal scores, on which the trapezoid rule converges geometrically
 _TAIL = 1e-15  # the probability that is left out at either end, which is below rounding
 _LOST_MASS = 1e-6  # with more probability than this unaccounted for, the result is refused
@@ -82,7 +83,7 @@ def row_information(likelihood: Regression) -> RowWeights:
     def weights(rows: Rows, etas: list[Array]) -> Floats:
         columns = {name: np.asarray(column) for name, column in rows.columns.items()}
         conditionals = _Conditionals(family, kernel, [np.asarray(eta) for eta in etas], columns, len(rows))
-        information = _summed(conditionals) if family.discrete else _integrated(conditionals)
+        information = (_by_level if family.levels else _summed if family.discrete else _integrated)(conditionals)
         if has_glm_weights(family):
             information[0], information[:, 0] = 0, 0
             information[0, 0] = glm_weights(family, rows, etas)
@@ -126,10 +127,30 @@ class _Conditionals:
             raise NoExpectation(f"The expected information of {name} is out of reach: {reason}. Use 'observed'.")
 
 
+def _rooted(gradient: Floats, probability: Array) -> Floats:
+    """Each row's score, times the root of the probability of its response."""
+    return np.where(probability > 0, gradient * np.sqrt(probability), 0)
+
+
 def _weighted_squares(gradient: Floats, probability: Array) -> Floats:
     """Each row's outer product of the score, times the probability of its response."""
-    rooted = np.where(probability > 0, gradient * np.sqrt(probability), 0)
+    rooted = _rooted(gradient, probability)
     return rooted * rooted[:, None]
+
+
+def _by_level(conditionals: _Conditionals) -> Floats:
+    """The score's variance, summed over each row's levels by one matrix product, since there may be hundreds."""
+    n, count, size = conditionals.n, len(conditionals.family.levels or ()), conditionals.kernel.size
+    rows, y = np.divmod(np.arange(n * count), count)
+    probabilities, rooted = np.empty(len(y)), np.empty((len(conditionals.etas), len(y)))
+    for some in (slice(start, start + size) for start in range(0, len(y), size)):
+        value, gradient = conditionals.at(y[some], rows[some])[:2]
+        probabilities[some] = np.nan_to_num(np.exp(value))
+        rooted[:, some] = _rooted(gradient, probabilities[some])
+    rooted = rooted.reshape(-1, n, count).swapaxes(0, 1)
+    total, mass = np.moveaxis(rooted @ rooted.swapaxes(1, 2), 0, -1), probabilities.reshape(n, count).sum(axis=1)
+    conditionals.require(np.where(np.isfinite(total.trace()), np.abs(mass - 1), 1), _NOT_SUMMED)
+    return total
 
 
 def _summed(conditionals: _Conditionals) -> Floats:
@@ -143,7 +164,7 @@ def _summed(conditionals: _Conditionals) -> Floats:
         return value, (gradient * gradient[:, None]).reshape(k * k, -1)
 
     total = over_counts(family, values, n, terms, conditionals.kernel.size)
-    conditionals.require(np.isnan(total), "its probabilities do not sum to one, or its score is not finite")
+    conditionals.require(np.isnan(total), _NOT_SUMMED)
     return total.reshape(k, k, n)
 
 
