@@ -104,3 +104,16 @@ def test_effects_with_many_levels_have_the_delta_method_s_errors():
     found = fit.effects()
     np.testing.assert_allclose(found.estimate, effects(theta), atol=1e-8)
     np.testing.assert_allclose(found.iloc[:, 1], np.sqrt(np.diag(slopes @ np.asarray(fit.vcov) @ slopes.T)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("levels", [3, 12, 40])
+def test_an_ordinal_has_the_textbook_expected_information(levels):
+    rows = table(levels)
+    fit = lr.fit("y ~ x", rows, "ordinal", freq_weights="w")
+    x, (slope, *cuts) = rows.x.to_numpy(), fit.params
+    below = special.expit(cuts - slope * x[:, None])
+    moves = np.dstack([-np.tile(x[:, None], levels - 1), np.tile(np.eye(levels - 1), (len(x), 1, 1))])
+    slopes = np.diff((below * (1 - below))[..., None] * moves, axis=1, prepend=0, append=0)
+    weights = rows.w.to_numpy()[:, None] / np.diff(below, prepend=0, append=1)
+    information = np.einsum("il,ila,ilb->ab", weights, slopes, slopes, optimize=True)
+    np.testing.assert_allclose(fit.with_cov("expected").vcov, np.linalg.inv(information), rtol=1e-7, atol=1e-12)

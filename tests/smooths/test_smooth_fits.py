@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import interpolate, stats
 from simulate_smooths import replicate
 
 import likreg as lr
@@ -278,3 +278,23 @@ def test_what_ignores_the_penalty_is_refused():
     ):
         with pytest.raises(lr.LikregError, match=r"penal|s\(\)"):
             ask()
+
+
+@pytest.mark.parametrize("orders", [2, 12, 16])
+def test_the_effect_of_a_variable_that_spans_many_orders_of_magnitude(orders):
+    """The fitted curve is the natural cubic spline through its values at the knots, whose rounding limits this."""
+    rng = np.random.default_rng(0)
+    x = 10 ** rng.uniform(0, orders, 400)
+    knots = np.quantile(x, np.linspace(0, 1, 10))
+    fit = lr.fit("y ~ s(x)", {"x": x, "y": np.log10(x) + rng.normal(size=400)})
+    curve = interpolate.CubicSpline(knots, fit.predict({"x": knots}), bc_type="natural")
+    assert_allclose(fit.effects().estimate, curve(x, 1).mean(), rtol=1e-8 if orders == 2 else 0.02)
+
+
+@pytest.mark.parametrize("term", ["s(log(x))", "s(x, bs='cc')", "s(x, bs='ps')", "s(x, by=z)"])
+def test_the_effect_of_a_smooth_is_the_slope_of_its_predictions(term):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.uniform(1, 7, 300), "z": rng.uniform(1, 2, 300)})
+    fit = lr.fit(f"y ~ {term}", rows.assign(y=rows.z * np.sin(rows.x) + rng.normal(size=300) / 5))
+    up, down = (fit.predict(rows.assign(x=rows.x + step)).mean() for step in (1e-5, -1e-5))
+    assert_allclose(fit.effects("x").estimate, (up - down) / 2e-5, rtol=1e-6)
