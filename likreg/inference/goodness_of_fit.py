@@ -95,5 +95,5 @@ class GoodnessOfFit:
             signed = np.copysign(np.sqrt(each(rows, etas)), np.asarray(rows.y) - link.inverse(np.asarray(etas[0])))
             return np.column_stack([signed, rows.counts])
 
-        residuals, counts = regression.source.per_row(regression.block_function(self.estimate.theta, per_block)).T
+        residuals, counts = regression.per_row(self.estimate.theta, per_block).T
         return sample_quantiles(residuals, counts, np.linspace(0, 1, 5))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from likreg.errors import Unavailable
 from likreg.estimation.estimate import Estimate
+from likreg.estimation.glm import deviance
 from likreg.inference.covariance import kinds
-from likreg.inference.testing.tests import variance_interval
-from likreg.inference.wald import wald_columns
+from likreg.inference.wald import critical_value, wald_columns
 from likreg.numerics.arrays import Floats
 
 
@@ -47,6 +48,14 @@ def as_ratios(estimate: Estimate, table: pd.DataFrame) -> pd.DataFrame:
     table.loc[rows, columns] = np.exp(table.loc[rows, columns])
     table.loc[rows, "std_error"] *= table.loc[rows, "estimate"]
     return table
+
+
+def variance_interval(estimate: Estimate, level: float) -> Floats:
+    """The linear model's equal-tailed interval for sigma^2, which follows from RSS / sigma^2 being chi-square."""
+    if not estimate.is_linear:
+        raise Unavailable("Exact intervals belong to the normal linear model. Use confint(method='profile').")
+    critical_value(level)
+    return deviance(estimate) / special.chdtri(estimate.df_resid, [(1 - level) / 2, (1 + level) / 2])
 
 
 def exact_intervals(estimate: Estimate, level: float) -> Floats:

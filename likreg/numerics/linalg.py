@@ -127,6 +127,11 @@ def triangle(size: int) -> tuple[list[tuple[int, int]], Array]:
     return pairs, np.maximum(places, places.T)
 
 
+def inverse_within(matrix: Floats, basis: Floats) -> Floats:
+    """B (B'AB)^-1 B': the inverse of a symmetric A in the directions B, which is zero in those that are held."""
+    return basis @ ScaledSymmetric(basis.T @ matrix @ basis).inverse @ basis.T
+
+
 def r_factor(matrix: Floats) -> Array:
     """R in the QR decomposition."""
     return np.linalg.qr(matrix, mode="r")

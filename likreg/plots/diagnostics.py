@@ -37,8 +37,7 @@ def diagnostics(which: Sequence[str], fit: Fit, ax: Any, *, x: str | None = None
     for name, each in zip(which, axes, strict=True):
         getattr(drawing, name)(each)
     notes = [thin(len(drawing.scaled), keep=[0])[1], "Curves use every row."] * (len(drawing.scaled) > MAX_POINTS)
-    if notes := notes + ["Open triangles are censored rows."] * bool(drawing.sides.any()):
-        footnote(axes[-1], " ".join(notes))
+    footnote(axes[-1], *notes, "Open triangles are censored rows." * bool(drawing.sides.any()))
     return figure
 
 
@@ -73,9 +72,8 @@ class _Panels:
     def fitted(self) -> tuple[Floats, str]:
         family = self.fit._model.family
         parameter = None if family.mean and not family.levels else family.parameters[0].label
-        return self.fit.predict(parameter=parameter).to_numpy(), literal(
-            f"Fitted {parameter or self.variables.modelled}"
-        )
+        label = literal(f"Fitted {parameter or self.variables.modelled}")
+        return self.fit.predict(parameter=parameter).to_numpy(), label
 
     @cached_property
     def sides(self) -> Array:
@@ -133,9 +131,8 @@ class _Panels:
             self._points(ax, self.fitted[0], y, notable)
         elif not variables.levels.get(name) and (column := variables.column(name)).dtype.kind in "fiuMm":
             values, missing = read_column(column, name)
-            self._points(
-                ax, np.where(missing if missing is not None else False, np.nan, as_number(values, name)), y, notable
-            )
+            places = as_number(values, name)
+            self._points(ax, places if missing is None else np.where(missing, np.nan, places), y, notable)
             if variables.is_date(name) or column.dtype.kind == "M":
                 date_axis(ax)
         else:

@@ -22,6 +22,7 @@ from likreg.plots.style import (
     DASHES,
     PALETTE,
     colour,
+    dashes,
     date_axis,
     dodged,
     footnote,
@@ -55,11 +56,8 @@ def fitted(
     elif by is None and not family.levels:
         x = variables.default_x(given)
         few = (name for name in variables.factors if len(variables.levels[name] or ()) <= 6)
-        flags = (
-            name
-            for name in variables.levels
-            if variables.frame[name].nunique() == 2 and name not in variables.exposures
-        )
+        free = (name for name in variables.levels if name not in variables.exposures)
+        flags = (name for name in free if variables.frame[name].nunique() == 2)
         by = next((name for name in (*given, *few, *flags) if name not in (x, *settled)), None)
     if (x := variables.default_x([by, *settled]) if x is None else x) is None:
         raise DataError("This formula has no variable to plot against. Try plot('box') or plot('profile').")
@@ -132,7 +130,7 @@ class _Drawing:
                 self._proportions(ax, k, seen.y, sizes, shift, colour(k))
             is_modelled = by is None or by in variables.levels  # or else one curve serves all the groups
             if is_modelled or not k:
-                style = {"color": colour(k) if is_modelled else "black", "linestyle": DASHES[k % len(DASHES)]}
+                style = {"color": colour(k) if is_modelled else "black", "linestyle": dashes(k)}
                 grid, fitted_ends = self._curve(k)
                 self._band(ax, grid, fitted_ends, shift * is_modelled, marker=marker(k), **style)
         ax.set_ylabel(literal(variables.rate if self.is_rate else variables.modelled))
@@ -146,7 +144,7 @@ class _Drawing:
         """A panel for each group, unless the caller gives one Axes for all."""
         variables, levels, by = self.variables, self.regression.family.levels or (), self.by
         count = 1 if given is not None and np.size(given) == 1 else len(self.values)
-        figure, axes = panels(given, count, columns=3 if count == 3 else 2, size=(3.8, 4.2) if count > 1 else None)
+        figure, axes = panels(given, count, size=(3.8, 4.2) if count > 1 else None)
         shared = len(self.values) // count
         shifts = dodged(len(levels) * shared).reshape(len(levels), shared) * bool(self.ticks)
         for k, value in enumerate(self.values):
@@ -220,4 +218,4 @@ class _Drawing:
             f"Rows with another {listing(chosen)} are left out." * bool(chosen),
             "Gaps: the design, or this covariance, cannot estimate them." * self.has_gaps,
         ]
-        footnote(axes[-1], " ".join(filter(None, every)))
+        footnote(axes[-1], *every)

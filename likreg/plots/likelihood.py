@@ -60,7 +60,7 @@ def profile(fit: Fit, ax: Any, *, param: str | Sequence[str] | None = None, leve
         raise DataError("A profile needs a parameter that is estimated. Name one with param=.")
     fit = _profiled(fit, labels)
     intervals = fit.confint("profile", level, params=labels)
-    figure, axes = panels(ax, len(labels), columns=2 + (len(labels) in (3, 5, 6)))
+    figure, axes = panels(ax, len(labels))
     for label, each in zip(labels, axes, strict=True):
         _profile(fit, each, label, intervals.loc[label].to_numpy(), level)
     if ax is None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from likreg.errors import DataError
 from likreg.inference.prediction.settings import value_text, values_at, variables_in, variables_of
 from likreg.plots.coefficients import forest
-from likreg.plots.style import DASHES, PALETTE, colour, dodged, footnote, legend, literal, marker, name_ticks, panels
+from likreg.plots.style import PALETTE, colour, dashes, dodged, footnote, legend, literal, marker, name_ticks, panels
 from likreg.plots.variables import MAX_TICKS, exposures_of
 from likreg.results.fit import Fit
 
@@ -51,9 +51,7 @@ def means(
     is_number = not variables_of(fit._model)[x] and len({row[n_by] for row in keys}) > 2
     places, ticks = (np.array([row[n_by] for row in keys]), []) if is_number else coded([n_by], MAX_TICKS)
     (lines, labels), (in_panel, titles) = coded(others[:1], len(PALETTE)), coded(others[1:], _MOST_PANELS)
-    figure, axes = panels(
-        ax, len(titles), columns=2 if len(titles) == 4 else 3, size=(3.8, 4.2) if titles[1:] else None
-    )
+    figure, axes = panels(ax, len(titles), size=(3.8, 4.2) if titles[1:] else None)
     for j, each in enumerate(axes):
         for k, shift in enumerate(dodged(len(labels)) * 0.4):
             own = (lines == k) & (in_panel == j)
@@ -62,8 +60,8 @@ def means(
                 each.vlines(where, rows.conf_low, rows.conf_high, color=colour(k), linewidth=1.8)
             else:
                 each.fill_between(where, rows.conf_low, rows.conf_high, color=colour(k), alpha=0.2, linewidth=0)
-            dashes = DASHES[k % len(DASHES)] if others or not ticks else ""
-            each.plot(where, rows.estimate, color=colour(k), marker=marker(k), linestyle=dashes, linewidth=1.2)
+            style = dashes(k) if others or not ticks else ""
+            each.plot(where, rows.estimate, color=colour(k), marker=marker(k), linestyle=style, linewidth=1.2)
         each.set(xlabel=literal(x), ylabel=literal(subject))
         if ticks:
             name_ticks(each, ticks)

@@ -27,14 +27,8 @@ def random_effects(fit: Fit, ax: Any, *, group: str | None = None, level: float 
         raise DataError(
             f"{len(effects)} effects are past this plot's limit of {MAX_PANELS}. Choose one factor with group=."
         )
-    most = (
-        max(len(own) for _, own in effects if len(own) <= _NAMED)
-        if any(len(own) <= _NAMED for _, own in effects)
-        else 0
-    )
-    figure, axes = panels(
-        ax, len(effects), columns=2 if len(effects) in (2, 4) else 3, size=(4.2, max(3.4, 1.3 + 0.19 * most))
-    )
+    most = max((len(own) for _, own in effects if len(own) <= _NAMED), default=0)
+    figure, axes = panels(ax, len(effects), size=(4.2, max(3.4, 1.3 + 0.19 * most)))
     orders: dict[Any, Any] = {}
     for ((name, term), own), each in zip(effects, axes, strict=True):
         order, is_named = np.argsort(own.estimate.to_numpy(), kind="stable"), len(own) <= _NAMED

@@ -71,5 +71,5 @@ def rootogram(fit: Fit, ax: Any) -> Figure:
         f"Each spans {width:g} counts." * bool(width > 1),
         f"Not shown: {counts[y >= edges[-1]].sum():g} of {edges[-1]:g} or more." * bool(y.max() >= edges[-1]),
     ]
-    footnote(ax, " ".join(filter(None, notes)))
+    footnote(ax, *notes)
     return figure

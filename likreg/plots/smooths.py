@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from likreg.design.block import Rows
 from likreg.design.smooths import frames_of, placed
-from likreg.errors import DataError, NoExpectation, RowsGone, require_choice
+from likreg.errors import DataError, RowsGone, require_choice
+from likreg.inference.diagnostics.residuals import working_residuals
 from likreg.inference.testing.smooths import require_smooths
 from likreg.inference.wald import critical_value
-from likreg.likelihood.regression.fisher import glm_weights, has_glm_weights, row_information
 from likreg.likelihood.smooths.model import Located, Smoothed
 from likreg.numerics.arrays import Floats
 from likreg.plots.points import scatter, thin
@@ -39,11 +38,12 @@ def smooths(fit: Fit, ax: Any, *, terms: Any = None, level: float = 0.95, residu
     """A panel for each smooth. A fit whose rows are not in memory has no residuals and no rug."""
     model = require_smooths(fit._estimate)
     critical, labels = critical_value(level, fit._covariance.df), [each.label for each in model.each]
-    for label in (wanted := labels if terms is None else [terms] if isinstance(terms, str) else list(terms)):
+    wanted = labels if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    for label in wanted:
         require_choice("smooth", label, labels)
     if not 0 < len(wanted) <= MAX_PANELS:
         raise DataError(f"This plot draws from 1 to {MAX_PANELS} smooths, not {len(wanted)}. Choose with terms=.")
-    figure, axes = panels(ax, len(wanted), columns=2 if len(wanted) in (2, 4) else 3)
+    figure, axes = panels(ax, len(wanted))
     shown = _shown(fit, model)
     for j, panel in zip(map(labels.index, wanted), axes, strict=True):
         each = model.each[j]
@@ -66,22 +66,8 @@ def _shown(fit: Fit, model: Smoothed) -> _Shown | None:
     picked, note = thin(len(rows))
     frame = frames_of(regression.data.encoder, rows)(rows[picked])
     blocks = np.array_split(picked, -(-len(picked) // regression.kernel.size))
-    return _Shown(frame, np.hstack([_working_residuals(fit, model, rows[some]) for some in blocks]), note)
-
-
-@np.errstate(all="ignore")
-def _working_residuals(fit: Fit, model: Smoothed, rows: Rows) -> Floats:
-    """Each row's score in each predictor, over its information."""
-    regression = model.regression
-    each = zip(regression.predictors.each, fit._with_effects("estimated").etas(rows), strict=True)
-    etas = [eta if predictor.formula is not None else eta[0] for predictor, eta in each]
-    _, gradient, hessian = regression.kernel(rows.y, etas, rows.columns)
-    if regression.is_glm and has_glm_weights(regression.family):
-        return gradient / glm_weights(regression.family, rows, etas)
-    try:
-        return gradient / np.einsum("kkn->kn", row_information(regression)(rows, etas))
-    except NoExpectation:
-        return gradient / -np.einsum("kkn->kn", hessian).mean(axis=1, keepdims=True)
+    fitted = fit._with_effects("estimated")
+    return _Shown(frame, np.hstack([working_residuals(regression, fitted, rows[some]) for some in blocks]), note)
 
 
 def _spline(
@@ -101,10 +87,8 @@ def _spline(
     grid = np.linspace(spline.knots[0], spline.knots[-1], _POINTS)
     if shown is not None:
         x, multipliers = placed(each.smooth, shown.frame, state)
-        x, residuals = (
-            spline.located(x)[0][multipliers != 0],
-            (shown.residuals[each.k] / np.where(multipliers, multipliers, 1))[multipliers != 0],
-        )
+        is_shown = multipliers != 0
+        x, residuals = spline.located(x)[0][is_shown], shown.residuals[each.k, is_shown] / multipliers[is_shown]
         if each.smooth.level is not None and len(x):
             grid = np.linspace(x.min(), x.max(), _POINTS)
     design = columns(grid)
@@ -131,8 +115,7 @@ def _spline(
     marks = np.unique(x)
     alpha = float(np.interp(np.log10(len(marks)), [2, 3.7], [0.7, 0.08]))
     ax.vlines(marks, 0, 0.025, color=GREY, linewidth=0.7, alpha=alpha, transform=ax.get_xaxis_transform())
-    if any(notes):
-        footnote(ax, " ".join(filter(None, notes)))
+    footnote(ax, *notes)
 
 
 def _fit_view(ax: Axes, partial: Floats, lower: Floats, upper: Floats, is_centred: bool) -> str:

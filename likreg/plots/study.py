@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from likreg.plots.style import GREY, MARKERS, colour, footnote, literal, panels
+from likreg.plots.style import GREY, colour, footnote, literal, marker, panels
 
 _TAIL = 0.002  # the share at either end that may lie outside the plot, so that one wild estimate cannot flatten it
 
@@ -21,7 +21,7 @@ def sampling_distributions(
     estimates: pd.DataFrame, errors: pd.DataFrame, truth: Mapping[str, float], labels: Sequence[str], ax: Any
 ) -> Figure:
     """A panel for each parameter: each estimator's histogram, and the normal law that its standard errors claim."""
-    figure, axes = panels(ax, len(labels), columns=2 if len(labels) == 4 else 3)
+    figure, axes = panels(ax, len(labels))
     colours = {name: colour(k) for k, name in enumerate(estimates.columns.unique("estimator"))}
     for panel, label in zip(axes, labels, strict=True):
         own = [frame.xs(label, axis=1, level="parameter") for frame in (estimates, errors)]
@@ -35,9 +35,9 @@ def sampling_distributions(
 
 def errors_by_size(table: pd.DataFrame, labels: Sequence[str], ax: Any) -> Figure:
     """A panel for each parameter: each estimator's `rmse` against n, with its `bound`, on logarithmic axes."""
-    figure, axes = panels(ax, len(labels), columns=2 if len(labels) == 4 else 3)
+    figure, axes = panels(ax, len(labels))
     styles: dict[Any, dict[str, Any]] = {
-        name: {"color": colour(k), "marker": MARKERS[k % len(MARKERS)], "markersize": 4}
+        name: {"color": colour(k), "marker": marker(k), "markersize": 4}
         for k, name in enumerate(table.index.unique("estimator"))
     }
     for panel, label in zip(axes, labels, strict=True):

@@ -32,6 +32,10 @@ def marker(k: int) -> str:
     return MARKERS[k % len(MARKERS)]
 
 
+def dashes(k: int) -> str:
+    return DASHES[k % len(DASHES)]
+
+
 def dodged(count: int) -> Floats:
     """Shifts from a tick that set this many groups side by side."""
     return (np.arange(count) - (count - 1) / 2) * 0.7 / count
@@ -43,10 +47,8 @@ def literal(name: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def panels(
-    ax: Any = None, count: int = 1, *, columns: int = 2, size: tuple[float, float] | None = None
-) -> tuple[Figure, list[Axes]]:
-    """A figure and `count` axes: the caller's `ax`, or new ones in `columns` columns, each of `size` inches.
+def panels(ax: Any = None, count: int = 1, *, size: tuple[float, float] | None = None) -> tuple[Figure, list[Axes]]:
+    """A figure and `count` axes: the caller's `ax`, or new ones in up to three columns, each of `size` inches.
 
     A new figure is unknown to pyplot. So it needs no display, is freed like any object, and shows once in a notebook.
 
@@ -59,7 +61,7 @@ def panels(
         if len(given) != count or not all(isinstance(item, Axes) for item in given):
             raise DataError(f"This plot needs {count} matplotlib Axes as ax=, as plt.subplots() makes them.")
         return given[0].figure.figure, given
-    columns = min(columns, count)
+    columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     width, height = size or ((6.4, 4.2) if count == 1 else (4.6, 3.5))
     figure = Picture(figsize=(width * columns, height * rows), layout="constrained")
@@ -128,8 +130,10 @@ def legend(ax: Axes, title: str, entries: Mapping[str, tuple[str, str]], beside:
     ax.legend(handles, list(map(literal, entries)), title=literal(title), frameon=False, handletextpad=0.2, **place)
 
 
-def footnote(ax: Axes, text: str) -> None:
-    """Small print under the axes."""
+def footnote(ax: Axes, *notes: str) -> None:
+    """Small print under the axes, from those of the notes that are not empty."""
+    if not (text := " ".join(filter(None, notes))):
+        return
     options: dict[str, Any] = {"ha": "right", "va": "top", "fontsize": "x-small", "color": GREY}
     ax.annotate(
         literal(textwrap.fill(text, int(ax.bbox.width / ax.figure.dpi * 19))),

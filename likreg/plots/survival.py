@@ -16,7 +16,7 @@ from likreg.inference.prediction.distribution import about
 from likreg.inference.wald import critical_value
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.plots.points import thin
-from likreg.plots.style import DASHES, PALETTE, colour, footnote, literal, panels
+from likreg.plots.style import PALETTE, colour, dashes, footnote, literal, panels
 from likreg.plots.variables import Variables
 from likreg.results.fit import Fit
 
@@ -67,7 +67,7 @@ def survival(fit: Fit, ax: Any, *, by: str | None = None, level: float = 0.95) -
             _steps(ax, max(times[0], entry[own].min()), *estimate, y[own][high[own] == np.inf], k, critical * has_bands)
         label = None if by is None else literal("≈ " * is_binned + variables.text(by, value))
         fitted = _mean_curve(fit, rows[own[thin(len(own))[0]]], times)
-        ax.plot(times, fitted, DASHES[k % len(DASHES)], color=colour(k), linewidth=2, label=label)
+        ax.plot(times, fitted, dashes(k), color=colour(k), linewidth=2, label=label)
 
     time = data.response.expressions[1 if ENTRY in columns else 0].label
     ax.set(xlabel="Time" if LOW in columns else literal(time), ylabel="Survival probability", ylim=(-0.02, 1.02))

@@ -14,7 +14,7 @@ from likreg.design.block import raw_column
 from likreg.design.contrasts import Design
 from likreg.errors import DataError, require_choice
 from likreg.formula.parser import Node
-from likreg.inference.prediction.settings import mean_name, value_text
+from likreg.inference.prediction.settings import Levels, levels_of, mean_name, value_text
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.quantiles import sample_quantiles
 from likreg.sources.model_data import ModelData
@@ -43,13 +43,9 @@ class Variables:
         return self.data.source.per_row(lambda rows: np.asarray(rows.counts))
 
     @cached_property
-    def levels(self) -> dict[str, tuple[Any, ...] | None]:
+    def levels(self) -> Levels:
         """Each variable of the formulas or of `columns`, with its levels if it is a factor."""
-        found = {name: levels for design in self.data.designs for name, levels in design.variables.items()}
-        kinds = self.data.encoder.kinds
-        return found | {
-            key: (False, True) if kinds[key] == "logical" else None for key in self.columns if key not in found
-        }
+        return levels_of(self.data.encoder, self.data.designs, self.columns)
 
     @property
     def factors(self) -> list[str]:

@@ -12,6 +12,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.options import with_values
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
+from likreg.numerics.linalg import inverse_within
 
 
 @np.errstate(all="ignore")
@@ -35,13 +36,12 @@ def lower_bounds(examples: Sequence[Estimate], values: Mapping[str, float]) -> p
         except NoExpectation:
             information, has_expectation = None, False
         information = _observed(likelihood, theta) if information is None else information
-        if not np.isfinite(
-            [information.sum(), (own := likelihood.parameters.jacobian(theta)).sum(), sizes.sum()]
-        ).all():
+        own = likelihood.parameters.jacobian(theta)
+        if not np.isfinite([information.sum(), own.sum(), sizes.sum()]).all():
             return pd.Series(dtype=float)
         change = np.linalg.lstsq(own / sizes, jacobian / sizes)[0]  # each data set has working coordinates of its own
         total += change.T @ information @ change / len(alike)
-    covariance = first.space.inverse(first.space.basis.T @ total @ first.space.basis)
+    covariance = inverse_within(total, first.space.basis)
     return pd.Series(np.sqrt((jacobian @ covariance * jacobian).sum(axis=1))[first.shown], first.labels)
 
 

@@ -18,6 +18,7 @@ from likreg.likelihood.protocol import Draw
 from likreg.likelihood.regression.replicates import fitted_values
 from likreg.limits import MAX_DRAWN, MAX_REFITS
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.seeds import generator_from
 
 _STREAM_CELLS = 2**14  # what one generator draws. Changing it changes what every seed gives.
 
@@ -118,10 +119,7 @@ def require_reps(reps: Any, least: int = 1, most: int = MAX_REFITS) -> int:
 
 def generators(seed: Any) -> Callable[[int], np.random.Generator]:
     """An independent generator for each number 0, 1, ..."""
-    try:
-        entropy = np.random.default_rng(seed).integers(2**32, size=4).astype(np.uint32)
-    except (TypeError, ValueError):
-        raise DataError(f"seed must be a whole number from 0, or a NumPy Generator, but is {seed!r}.") from None
+    entropy = generator_from(seed).integers(2**32, size=4).astype(np.uint32)
     return lambda number: np.random.Generator(np.random.PCG64(np.random.SeedSequence(entropy, spawn_key=(number,))))
 
 

@@ -143,7 +143,7 @@ def compare(
     smooths = [label for fit in named.values() for label in _edf(fit)]
     statistics = pd.DataFrame({name: _statistics(fit, absorbed, smooths) for name, fit in named.items()})
     notes = [f"Standard errors are in parentheses. {STAR_CODES}."]
-    if hidden := [label for label in everything if label not in set(labels)]:
+    if hidden := list(pd.Index(everything).difference(labels, sort=False)):
         notes.append(f"Not shown: {listing(hidden)}.")
     likelihoods = {name: fit._estimate.likelihood for name, fit in named.items() if hasattr(fit, "loglik")}
     are_alike = len({likelihood.family for likelihood in likelihoods.values()}) < 2
@@ -163,11 +163,8 @@ def compare(
             f"It is not known whether {listing(unknown)} gives probabilities or densities, or keeps its constants. "
             "Log-likelihoods, AIC and BIC can be compared only between fits that agree in this."
         )
-    tables = (
-        {name: table.loc[[k for k in labels if k in table.index]] for name, table in tables.items()}
-        if keep is not None
-        else tables
-    )
+    if keep is not None:
+        tables = {name: table.loc[[k for k in labels if k in table.index]] for name, table in tables.items()}
     table = pd.concat(tables, names=["fit", "parameter"])
     return Comparison(table, estimates, statistics[(statistics != "").any(axis=1)], tuple(notes))
 

@@ -305,7 +305,7 @@ class Fit(Printed):
         [34857.0, 46054.0]
         """
         self._covariance.require_model_based("The exact interval")
-        return pd.Series(tests.variance_interval(self._estimate, level), _ENDS)
+        return pd.Series(natural_scale.variance_interval(self._estimate, level), _ENDS)
 
     def test(self, text: str | Sequence[str], method: str = "wald") -> Test:
         """Test a linear hypothesis.
@@ -608,16 +608,15 @@ class Fit(Printed):
         >>> lr.ols("Balance ~ Limit + Student", lr.datasets.credit()).check().table.test.tolist()
         ['RESET', 'Breusch-Pagan', 'Breusch-Godfrey', 'Jarque-Bera']
         """
-        from likreg.inference.diagnostics.findings import LEVEL
         from likreg.inference.diagnostics.specification_tests import check_assumptions
 
         self._estimate.likelihood.require_unabsorbed("check()")
         if (smoothed := self._estimate.likelihood.smoothed) is not None:
             from likreg.inference.diagnostics.smooths import check_smooths
 
-            return report_checks(*check_smooths(self._estimate, smoothed), LEVEL)
+            return report_checks(check_smooths(self._estimate, smoothed))
         given = self._given_effects
-        return report_checks(*(given.check() if given else check_assumptions(self._estimate, self._model)), LEVEL)
+        return report_checks(given.check() if given else check_assumptions(self._estimate, self._model))
 
     def model_matrix(self, parameter: str | None = None, *, new: Any = None) -> Any:
         """The design matrix X.

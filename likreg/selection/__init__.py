@@ -16,6 +16,7 @@ from likreg.families import Family, resolve
 from likreg.formula.parser import Node, deparse
 from likreg.likelihood.regression.build import model_of
 from likreg.likelihood.regression.model import Regression
+from likreg.limits import MAX_LINEAR_TERMS, MAX_LINEAR_WORK, MAX_REFITTED_TERMS
 from likreg.numerics.checksums import operation
 from likreg.results.fit import Fit
 from likreg.results.report import Printed, Report
@@ -26,9 +27,6 @@ from likreg.solvers.search import search as highest_maximum
 from likreg.tables.table import as_column, is_dask
 
 _TIE = 1e-9  # for each observation: an aliased term changes a criterion by no more, and the smaller model wins
-MAX_LINEAR_TERMS = 24
-MAX_LINEAR_WORK = 1e10  # numbers computed, which wide factors multiply
-MAX_REFITTED_TERMS = 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)

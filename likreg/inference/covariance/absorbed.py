@@ -15,6 +15,7 @@ from likreg.likelihood.absorbed.model import Absorbed
 from likreg.likelihood.regression.fisher import RowWeights, glm_weights
 from likreg.likelihood.regression.model import OfBlock
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import inverse_within
 
 
 def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights) -> OfBlock[Floats]:
@@ -23,7 +24,7 @@ def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights
     predictors, on_effects = model.under(theta, weights)
     used = predictors.moved if model.family.intercept else range(len(predictors.each))  # cut points count too
     free = space.basis[:, space.kept < predictors.each[used[-1]].span.stop]
-    inverse = free @ np.linalg.inv(free.T @ model.information_under(theta, weights, predictors) @ free) @ free.T
+    inverse = inverse_within(model.information_under(theta, weights, predictors), free)
 
     def of_coefficients(rows: Rows, etas: list[Array]) -> Floats:
         each, designs = weights(rows, etas), {k: predictors.design(rows, k) for k in used}
@@ -39,21 +40,6 @@ def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights
     values, positions = model.per_row(theta, of_coefficients) + own, rows.position
     values *= rows.counts if model.has_sampling_weights else 1
     return lambda rows, _: values[np.searchsorted(positions, rows.position)]
-
-
-def squared_scores(estimate: Estimate, model: Absorbed) -> Floats:
-    """s' I^-1 s / p for each row, with the score s and information I of the p main coefficients and effects."""
-    predictors, space = model.profiled(estimate.theta), estimate.optimum.space
-    main = space.kept < (size := model.parameters.main_size if model.family.intercept else predictors.size)
-    whiten = space.basis[:, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
-    errors = EffectErrors(estimate, model)
-
-    def of_block(rows: Rows, etas: list[Array]) -> Floats:
-        gradient = np.asarray(model.kernel(rows.y, etas, rows.columns)[1])
-        scores, own = predictors.row_scores(rows, gradient) @ whiten, gradient[predictors.moved]
-        return np.einsum("ij,ij->i", scores, scores) + np.einsum("jn,jkn,kn->n", own, errors.of_rows(rows), own)
-
-    return model.per_row(estimate.theta, of_block) / ((estimate.space.kept < size).sum() + model.n_absorbed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +66,7 @@ class EffectErrors:
     def meat(self) -> Floats:
         """HC1's counterpart of W, from the squares of each row's derivatives."""
         estimate, model = self.estimate, self.model
+        # The scores of an absorbed model come as one block of all the rows.
         gradient = scores_of(estimate).sum(lambda block: vars(block)["gradient"])[model.profiled(estimate.theta).moved]
         counts = model.rows().counts ** (1 + model.has_sampling_weights)
         return gradient * gradient[:, None] * counts * (estimate.nobs / max(estimate.df_resid, 1))

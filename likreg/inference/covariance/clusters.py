@@ -22,7 +22,7 @@ _UNMERGED_CELLS = 1 << 22  # 32 MB of sums may wait, since regrouping after ever
 _DENSE_CELLS = 1 << 23  # up to 64 MB, a dense cross-product is worth its memory
 _FIRST_TABLE = 1 << 16  # labels that a hash table starts with room for; one for every row would leave the cache
 _CANCELLED = 1e-12  # a meat that is this share of the information is zero but for rounding
-_MOST_UNSEEN = 0.25  # of a variance; to miss more would make a standard error over 13% too small
+MOST_UNSEEN = 0.25  # of a variance, that a sandwich may miss: more would make a standard error over 13% too small
 
 
 def groupings(by: Any) -> tuple[Any, ...]:
@@ -79,7 +79,7 @@ def unseen_excess(estimate: Estimate, meats: Sequence[tuple[Floats, int]]) -> Fl
     part is judged by the model-based covariance, and added over the ways of clustering. None if no scores cancel.
     """
     parts = [part for meat, count in meats if (part := _unseen(estimate, meat, count)) is not None]
-    return np.sum(parts, axis=0) - _MOST_UNSEEN * estimate.inverse_information if parts else None
+    return np.sum(parts, axis=0) - MOST_UNSEEN * estimate.inverse_information if parts else None
 
 
 def _unseen(estimate: Estimate, meat: Floats, n_clusters: int) -> Floats | None:

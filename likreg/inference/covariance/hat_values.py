@@ -55,7 +55,7 @@ def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
         return absorbed_hat_values(estimate, absorbed, weights)
     likelihood, space = estimate.likelihood.as_regression("Leverage"), estimate.finite_space
     main = likelihood.predictors.with_cut_points
-    free = space.basis[: main.size, space.kept < main.size]
+    free = space.first(main.size).basis
     if estimate.is_linear and estimate.optimum.space.size == space.size:
         information = estimate.information[: estimate.rank, : estimate.rank]
     else:
@@ -70,10 +70,8 @@ def _hat_values(estimate: Estimate, weights: RowWeights) -> OfBlock[Floats]:
         return np.einsum("ij,ij->i", np.atleast_2d(a.jvp(rows, inverse[:, b.span])), b.columns(rows))
 
     def hat_values(rows: Rows, etas: list[Array]) -> Floats:
-        each, pairs = (
-            weights(rows, etas) * (np.asarray(rows.counts) if is_sampled else 1),
-            itertools.product(enumerate(main.each), repeat=2),
-        )
+        each = weights(rows, etas) * (np.asarray(rows.counts) if is_sampled else 1)
+        pairs = itertools.product(enumerate(main.each), repeat=2)
         return np.sum([each[j, k] * forms(rows, a, b) for (j, a), (k, b) in pairs], axis=0)
 
     return hat_values

@@ -131,26 +131,20 @@ def default(estimate: Estimate) -> Covariance:
         label, matrix = estimate.estimator.information, estimate.inverse_information
         if smoothed.has_dispersion(estimate.fixed) and not (smoothed.latent or smoothed.is_linear):
             ratio = smoothed.regression.pearson_statistic(estimate.theta) / estimate.df_resid
-            factors = pearson_factors(estimate, ratio)
-            label, matrix = f"{label}, with Pearson's dispersion", matrix * factors * factors[:, None]
+            label, matrix = f"{label}, with Pearson's dispersion", _with_pearson(estimate, matrix, ratio)
         return Covariance("default", label, matrix, _df(estimate))
     if not estimate.has_dispersion:
         return Covariance("default", "observed information", estimate.inverse_information)
-    label = f"{estimate.estimator.information}, with " + (
-        "S^2 = RSS/(n-p)" if estimate.is_normal else "Pearson's dispersion"
-    )
-    return Covariance("default", label, _with_pearson(estimate, estimate.inverse_information), _df(estimate))
+    dispersion = "S^2 = RSS/(n-p)" if estimate.is_normal else "Pearson's dispersion"
+    matrix = _with_pearson(estimate, estimate.inverse_information, estimate.dispersion_ratio)
+    return Covariance("default", f"{estimate.estimator.information}, with {dispersion}", matrix, _df(estimate))
 
 
 def _by_design(estimate: Estimate) -> Covariance:
     """Binder's (1983) sandwich, for rows that are drawn with replacement, and with unequal probabilities."""
-    n = estimate.nobs
-    matrix = _between_bread(estimate, sandwich.outer_product(estimate)) * (
-        n / (n - 1) if estimate.df_resid > 0 else np.nan
-    )
-    return Covariance(
-        "default", "sandwich for sampling weights", matrix, max(estimate.df_resid, 1), True, is_sampled=True
-    )
+    factor, df = estimate.nobs / (estimate.nobs - 1) if estimate.df_resid > 0 else np.nan, max(estimate.df_resid, 1)
+    matrix = _between_bread(estimate, sandwich.outer_product(estimate)) * factor
+    return Covariance("default", "sandwich for sampling weights", matrix, df, True, is_sampled=True)
 
 
 def pearson_factors(estimate: Estimate, ratio: Array) -> Floats:
@@ -161,8 +155,8 @@ def pearson_factors(estimate: Estimate, ratio: Array) -> Floats:
     return np.where(np.arange(len(estimate.theta)) < estimate.main_size, np.sqrt(ratio), 1.0)
 
 
-def _with_pearson(estimate: Estimate, matrix: Floats) -> Floats:
-    factors = pearson_factors(estimate, estimate.dispersion_ratio)
+def _with_pearson(estimate: Estimate, matrix: Floats, ratio: float) -> Floats:
+    factors = pearson_factors(estimate, ratio)
     return matrix * factors * factors[:, None]
 
 
@@ -174,7 +168,7 @@ def expected(estimate: Estimate) -> Covariance:
         information = estimate.likelihood.expected_information(estimate.theta)
         matrix = _inverse(estimate, information, "The expected information")
     label = "expected information" + ", with Pearson's dispersion" * estimate.has_dispersion
-    return Covariance("expected", label, _with_pearson(estimate, matrix), _df(estimate))
+    return Covariance("expected", label, _with_pearson(estimate, matrix, estimate.dispersion_ratio), _df(estimate))
 
 
 def opg(estimate: Estimate) -> Covariance:
@@ -197,9 +191,8 @@ def heteroskedastic(estimate: Estimate, kind: str) -> Covariance:
     if (unit := estimate.likelihood.unit()) is not None and not sandwich.LEVERAGE_POWERS[kind]:
         if kind == "HC1":
             return clustered(estimate)
-        return Covariance(
-            kind, f"HC0 sandwich by {unit}", _between_bread(estimate, sandwich.outer_product(estimate)), robust=True
-        )
+        matrix = _between_bread(estimate, sandwich.outer_product(estimate))
+        return Covariance(kind, f"HC0 sandwich by {unit}", matrix, robust=True)
     matrix = _between_bread(estimate, sandwich.heteroskedastic(estimate, kind))
     return Covariance(kind, f"{kind} sandwich", matrix, _df(estimate), robust=True)
 
@@ -224,9 +217,8 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     if fewest <= (shown := min(p, estimate.rank - estimate.likelihood.n_absorbed)):
         warn(f"There are too few clusters for {shown} coefficients: the covariance {label} is singular.")
     meat = sum(sign * each * count / (count - 1) for sign, (each, count) in zip((1, 1, -1), meats, strict=False))
-    meat = np.asarray(meat) * (
-        1 if estimate.likelihood.has_sampling_weights else (estimate.nobs - 1) / (estimate.nobs - p)
-    )
+    factor = 1 if estimate.likelihood.has_sampling_weights else (estimate.nobs - 1) / (estimate.nobs - p)
+    meat = np.asarray(meat) * factor
     unseen = unseen_excess(estimate, meats[: len(ways)]) if p < estimate.rank else None
     label += ", with no errors for what rests on the factors nested in them" * (unseen is not None)
     if len(ways) == 1:

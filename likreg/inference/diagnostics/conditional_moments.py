@@ -12,7 +12,7 @@ from likreg.design.matrix import Matrix
 from likreg.estimation.estimate import Estimate
 from likreg.inference.prediction.predict import ByRow
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import ScaledSymmetric, inverse_within
 
 T = TypeVar("T")
 _ROUNDING = 1e-9  # of a variance before adjustment: a direction with less left of it has no information
@@ -44,8 +44,7 @@ def total(estimate: Estimate, per_block: Callable[[Rows], T]) -> T:
 def free_inverse(estimate: Estimate, gram: Floats) -> Floats:
     """The inverse of the main formula's cross-products in its free directions, with zeros in those that are held."""
     free = estimate.finite_space.basis[: len(gram)]
-    free = free[:, free.any(axis=0)]
-    return free @ np.linalg.solve(free.T @ gram @ free, free.T)
+    return inverse_within(gram, free[:, free.any(axis=0)])
 
 
 def partialled(

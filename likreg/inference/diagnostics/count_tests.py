@@ -19,9 +19,7 @@ from likreg.numerics.arrays import Array, Floats
 _ABSORBED = 1e-6  # of a moment's variance or total: with less left, the estimates have fitted it exactly
 _FEW_ZEROS = 5  # with fewer expected, the normal approximation fails, and a Poisson tail bounds the p-value
 _SAME_SCORE = 1e-8  # a relative sum of squares between two forms of the score that finite differences can leave
-_LEAST_SPREAD = (
-    1e-4  # of the statistic's usual variance: less is the error of finite differences, as with single trials
-)
+_LEAST_SPREAD = 1e-4  # of the statistic's usual variance: less is the error of differences, as with single trials
 _NO_SKEW = 1e8  # degrees of freedom at which a chi-square is normal
 
 
@@ -99,11 +97,7 @@ def _by_cumulants(estimate: Estimate, model: FittedModel) -> _Dispersion | None:
         bend = model.gradient(lambda moved: slopes(list(moved))[:, 1], etas)[0] / slope
         residual, information = (np.asarray(rows.y) - mean) / np.sqrt(variance), slope**2 / variance
         score = residual * slope / np.sqrt(variance)
-        actual = (
-            score
-            if is_glm
-            else np.asarray(kernel(rows.y, model.predictors.at(rows, estimate.theta), rows.columns, orders=(1,))[0])[0]
-        )
+        actual = score if is_glm else np.asarray(kernel(rows.y, etas, rows.columns, orders=(1,))[0])[0]
         hat = np.clip(information * main.quadratic_forms(rows, covariance), 0, 1)
         # Small counts say little about dispersion, and at full weight their rare large terms would drown the rest.
         weight, skewness = np.minimum(variance * _trials(rows) ** 2, 1), rise / np.sqrt(variance)

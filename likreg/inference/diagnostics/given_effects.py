@@ -7,7 +7,6 @@ residuals and `check` use a draw, and the rest use the modes.
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,24 +15,26 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, LikregError, LikregWarning, require_choice
+from likreg.errors import LikregError, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.related import fixed_part
 from likreg.inference.diagnostics import residuals as plain
-from likreg.inference.diagnostics.specification_tests import LEVEL, check_assumptions
+from likreg.inference.diagnostics.findings import Finding, Findings
+from likreg.inference.diagnostics.specification_tests import check_refitted, jarque_bera
 from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.predict import as_pandas
 from likreg.inference.prediction.random_effects import KnownGroups
-from likreg.inference.wald import chi_square_or_f
 from likreg.likelihood.latent.columns import EffectColumns
 from likreg.likelihood.latent.draws import drawn_effects
 from likreg.likelihood.latent.model import Mixed
 from likreg.likelihood.latent.posterior import Posterior
 from likreg.likelihood.regression.replicates import on_rows
 from likreg.numerics.arrays import Floats
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import inverse_within
+from likreg.numerics.seeds import generator_from
 
 _ROUNDING = 1e-10  # a leverage this near one is one
+_NOTE = "The checks hold the random effects at one draw from their distribution given the data."
 _FEW_LEVELS = 20  # with fewer, skewness and kurtosis say nothing of the effects' shape
 
 
@@ -76,17 +77,13 @@ class GivenEffects:
         free, which = space.basis[:, space.kept < placing.size], range(len(placing.each))
 
         def derivatives(rows: Rows) -> list[Floats]:
-            etas = [
-                eta if p.formula is not None else eta[0]
-                for p, eta in zip(model.predictors.each, model.etas(rows), strict=True)
-            ]
-            return kernel(rows.y, etas, rows.columns)
+            return kernel(rows.y, model.kernel_etas(rows), rows.columns)
 
         information = regression.source.sum(lambda rows: regression.predictors.curvature(rows, -derivatives(rows)[2]))
         information = information + model.posterior.cross.T @ model.posterior.slopes
         information += self.estimate.prior(len(information))
         count = free.shape[1] - self.estimate.shrinkage(placing.size)
-        inverse = free @ ScaledSymmetric(free.T @ information @ free).inverse @ free.T
+        inverse = inverse_within(information, free)
 
         @np.errstate(all="ignore")
         def per_block(rows: Rows) -> Floats:
@@ -98,51 +95,39 @@ class GivenEffects:
 
         return as_pandas(regression.source.per_row(per_block), data.index, ["leverage", "cooks_distance"])
 
-    def check(self) -> tuple[pd.DataFrame, list[str]]:
+    def check(self) -> Findings:
         """The regression's own checks, and one of the normality of each term's effects."""
         # One seed for all data would give them the same noise, and a test its level only on average over seeds.
         y = self.likelihood.regression.data.rows.y
         roots, v = self.model.posterior.roots, self._drawn(zlib.crc32(np.packbits(y > y.mean()).tobytes()))
-        table, notes = pd.DataFrame(columns=["test", "statistic", "df", "p_value", "reading"]), list[str]()
+        findings: Findings = {}
         if self.model.family.response != "nominal":
             given = self._regression(roots.times(v))
-            with warnings.catch_warnings(action="ignore", category=LikregWarning):
-                given = given.estimator.fit(
-                    given.likelihood, self.estimate.interior_start()[: len(given.theta)], given.fixed
-                )
-            table, notes = check_assumptions(given, fitted_model(given, "A check"))
+            findings = check_refitted(given, self.estimate.interior_start()[: len(given.theta)])
         for term in self.likelihood.structure.terms:
             if (own := roots.pattern.split(v)[term.factor][term.effects]).shape[1] >= _FEW_LEVELS:
                 z = (own.T - own.mean(axis=1)) / own.std(axis=1)
-                skewness, kurtosis = (z**3).mean(axis=0), (z**4).mean(axis=0) - 3
-                test = chi_square_or_f("Jarque-Bera", len(z) * (skewness**2 / 6 + kurtosis**2 / 24).sum(), 2 * len(own))
-                reading = "No sign that the effects are not normal."
-                if test.p_value < LEVEL:
-                    reading = "The effects are not normal. Look in plot('random') for groups that stand apart."
-                label = f"normality of {term.prefix}({' + '.join(term.names)} | {term.group})"
-                table.loc[label] = test.name, test.statistic, float(test.df), test.p_value, reading
-        return table, [*notes, "The checks hold the random effects at one draw from their distribution given the data."]
+                findings[f"normality of {term.prefix}({' + '.join(term.names)} | {term.group})"] = Finding(
+                    jarque_bera(len(z), (z**3).mean(axis=0), (z**4).mean(axis=0) - 3),
+                    "No sign that the effects are not normal.",
+                    "The effects are not normal. Look in plot('random') for groups that stand apart.",
+                )
+        return findings | {"random effects": _NOTE}
 
     def at_draw(self) -> Estimate:
         """The estimate as a regression that has one draw of the effects in its offsets."""
         return self._regression(self.model.posterior.roots.times(self._drawn(0)))
 
     def _drawn(self, seed: Any) -> Floats:
-        try:
-            rng = np.random.default_rng(seed).spawn(1)[0]
-        except (TypeError, ValueError):
-            raise DataError(
-                f"seed must be a whole number from 0, None or a NumPy generator, but is {seed!r}."
-            ) from None
+        rng = generator_from(seed).spawn(1)[0]
         return drawn_effects(self.likelihood, self.estimate.theta, self.model.posterior, rng)
 
     def _regression(self, effects: Floats) -> Estimate:
         """The estimate as a regression that has these effects in its offsets."""
         regression, rows = self.likelihood.regression, self.likelihood.regression.data.rows
         each, offsets = regression.predictors.each, list(rows.offsets)
-        for predictor, shift in zip(
-            each, EffectColumns.of(self.likelihood.structure, rows).added([0.0] * len(each), effects), strict=True
-        ):
+        shifts = EffectColumns.of(self.likelihood.structure, rows).added([0.0] * len(each), effects)
+        for predictor, shift in zip(each, shifts, strict=True):
             if predictor.formula is not None and np.ndim(shift):
                 offset = rows.offsets[predictor.formula]
                 offsets[predictor.formula] = shift if offset is None else offset + shift

@@ -15,10 +15,9 @@ from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.diagnostics.residuals import residuals
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.predict import as_pandas, by_row
+from likreg.limits import MAX_PROJECTION_ROWS
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import ScaledSymmetric
-
-MAX_PROJECTION_ROWS = 5000  # the matrix then takes 200 MB
 
 
 @np.errstate(all="ignore")
@@ -36,23 +35,30 @@ def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
 
 
 def _squared_scores(estimate: Estimate) -> Floats:
-    """u' I^-1 u / p for each row, with the score u and information I of the p main coefficients and cut points."""
-    regression, space = estimate.likelihood.as_regression("Influence"), estimate.optimum.space
-    if regression.absorbed is not None:
-        from likreg.inference.covariance.absorbed import squared_scores
+    """u' I^-1 u / p for each row, with the score u and information I of the p main coefficients and cut points.
 
-        return squared_scores(estimate, regression.absorbed)
-    kernel, predictors = regression.kernel, regression.predictors.with_cut_points
-    main = space.kept < (size := predictors.size)
-    whiten = space.basis[:size, main] @ np.linalg.inv(np.linalg.cholesky(estimate.information[main][:, main])).T
+    Absorbed effects count among the coefficients.
+    """
+    regression, space = estimate.likelihood.as_regression("Influence"), estimate.optimum.space
+    kernel, predictors, errors = regression.kernel, regression.predictors.with_cut_points, None
+    size = predictors.size
+    if (absorbed := regression.absorbed) is not None:
+        from likreg.inference.covariance.absorbed import EffectErrors
+
+        predictors, errors = absorbed.profiled(estimate.theta), EffectErrors(estimate, absorbed)
+        moved = predictors.moved
+        size = absorbed.parameters.main_size if absorbed.family.intercept else predictors.size
+    main = space.kept < size
+    whiten = space.basis[: predictors.size, main] @ ScaledSymmetric(estimate.information[main][:, main]).inverse_root
 
     def per_block(rows: Rows, etas: list[Array]) -> Floats:
-        scores = predictors.row_scores(rows, kernel(rows.y, etas, rows.columns, orders=(1,))[0]) @ whiten
-        return np.einsum("ij,ij->i", scores, scores)
+        gradient = np.asarray(kernel(rows.y, etas, rows.columns, orders=(1,))[0])
+        scores = predictors.row_scores(rows, gradient) @ whiten
+        own = np.einsum("jn,jkn,kn->n", gradient[moved], errors.of_rows(rows), gradient[moved]) if errors else 0.0
+        return np.einsum("ij,ij->i", scores, scores) + own
 
-    return regression.per_row(estimate.theta, per_block) / (
-        (estimate.space.kept < size).sum() - estimate.shrinkage(size)
-    )
+    count = (estimate.space.kept < size).sum() + regression.n_absorbed - estimate.shrinkage(size)
+    return regression.per_row(estimate.theta, per_block) / count
 
 
 def model_matrix(estimate: Estimate, parameter: str | None, new: Any = None) -> Any:

@@ -12,6 +12,7 @@ from likreg.inference.diagnostics.findings import Finding
 from likreg.inference.wald import chi_square_or_f
 from likreg.likelihood.regression.fisher import row_information
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.linalg import inverse_within
 
 _MOST_ADDED = 300  # coefficients; past this the test costs far more than the fit
 
@@ -34,8 +35,7 @@ def proportional_odds(estimate: Estimate) -> Finding | None:
         return score, raw, crossed, predictors.curvature(rows, each)
 
     score, raw, crossed, information = regression.sum(estimate.theta, sums)
-    space = estimate.finite_space
-    variance = raw - crossed.T @ space.inverse(space.basis.T @ information @ space.basis) @ crossed
+    variance = raw - crossed.T @ inverse_within(information, estimate.finite_space.basis) @ crossed
     test = chi_square_or_f("Score", *quadratic_form(score, variance, raw))
     failed = (
         "Some predictor's effect differs between the cut points. Give a cut point a formula of its own, as in "

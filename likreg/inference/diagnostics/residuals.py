@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, LikregError, require_choice
+from likreg.errors import LikregError, NoExpectation, require_choice
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import pearson_dispersion, require_glm, unit_deviances
 from likreg.families.combinators.censoring import as_observed
@@ -18,7 +18,10 @@ from likreg.formula.survival import ENTRY
 from likreg.inference.covariance.hat_values import leverage_by_row
 from likreg.inference.prediction.fitted_model import FittedModel
 from likreg.inference.prediction.predict import ByRow, as_pandas, by_row
+from likreg.likelihood.regression.fisher import glm_weights, has_glm_weights, row_information
+from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.seeds import generator_from
 
 KINDS = ("response", "pearson", "deviance", "standardized", "studentized", "quantile")
 _FAR_TAIL = 1e-10  # an upper tail this small keeps only six digits as 1 - cdf, so logsf is used
@@ -65,6 +68,19 @@ def residuals_of_block(estimate: Estimate, model: FittedModel, kind: str, seed: 
     return function
 
 
+@np.errstate(all="ignore")
+def working_residuals(regression: Regression, model: FittedModel, rows: Rows) -> Floats:
+    """Each row's score in each predictor over its information, (K, n)."""
+    etas = model.kernel_etas(rows)
+    _, gradient, hessian = regression.kernel(rows.y, etas, rows.columns)
+    if regression.is_glm and has_glm_weights(regression.family):
+        return gradient / glm_weights(regression.family, rows, etas)
+    try:
+        return gradient / np.einsum("kkn->kn", row_information(regression)(rows, etas))
+    except NoExpectation:
+        return gradient / -np.einsum("kkn->kn", hessian).mean(axis=1, keepdims=True)
+
+
 def _response(family: Family, rows: Rows) -> Floats:
     """The response, with a value beyond a censoring bound replaced by the bound."""
     y, columns = np.asarray(rows.y), {name: np.asarray(column) for name, column in rows.columns.items()}
@@ -98,10 +114,7 @@ def _quantile_residuals(estimate: Estimate, model: FittedModel, seed: Any) -> By
     if estimate.is_normal:
         pearson = residuals_of_block(estimate, model, "pearson")
         return lambda rows: pearson(rows) / np.exp(model.theta[-1])
-    try:
-        stream = int(np.random.default_rng(seed).integers(2**63))
-    except (TypeError, ValueError):
-        raise DataError(f"seed must be a whole number from 0, None or a NumPy generator, but is {seed!r}.") from None
+    stream = int(generator_from(seed).integers(2**63))
 
     def function(rows: Rows) -> Floats:
         jump = _interval if model.family.ends else _jump

@@ -6,57 +6,49 @@ given which the rows follow the regression exactly.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.design.smooths import frames_of, placed
-from likreg.errors import LikregWarning
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import MaximumLikelihood
-from likreg.inference.diagnostics.findings import LEVEL, confirmed
+from likreg.inference.diagnostics.findings import Finding, Findings, confirmed
 from likreg.inference.diagnostics.given_effects import GivenEffects
-from likreg.inference.diagnostics.specification_tests import check_assumptions
+from likreg.inference.diagnostics.specification_tests import check_refitted
 from likreg.inference.prediction.fitted_model import fitted_model
 from likreg.inference.wald import Test, chi_square_or_f
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.smooths.model import Located, Smoothed
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import ScaledSymmetric, inverse_within
 
-_COLUMNS = ["test", "statistic", "df", "p_value", "reading"]
 _SPANNED = 1e-6  # the share of an added column's information that the model leaves, if the model has it already
 _NOTE = "The other checks hold the smooths at one draw from their distribution given the data."
 
 
-def check_smooths(estimate: Estimate, model: Smoothed) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each spline's k, and then those of `check_assumptions`."""
+def check_smooths(estimate: Estimate, model: Smoothed) -> Findings:
+    """A test of each spline's k, and then those of `check_assumptions`."""
     drawn = _at_draw(estimate, model)
     if model.latent is None:
-        with warnings.catch_warnings(action="ignore", category=LikregWarning):
-            drawn = drawn.estimator.fit(model.base, drawn.interior_start(), drawn.fixed)
-        regression, (table, notes) = model.regression, check_assumptions(drawn, fitted_model(drawn, "A check"))
+        regression, others = model.regression, check_refitted(drawn, drawn.interior_start())
     else:
         given: Any = GivenEffects.of(drawn, fitted_model(drawn, "A check"), model.latent.posterior(drawn.theta))
-        regression, (table, notes) = given.at_draw().likelihood, given.check()
-    rows = {}
+        regression, others = given.at_draw().likelihood, given.check()
+    findings: Findings = {}
     for each, edf in zip(model.each, model.edf, strict=True):
         if each.smooth.term.x is not None and (test := _finer_basis(estimate, model, regression, each)) is not None:
-            k, reading = each.span.stop - each.span.start + 2, "No sign that a larger k would change the curve."
-            if test.p_value < LEVEL:
-                reading = (
-                    f"k={k} is too small: the residuals vary with {each.smooth.term.x.label} in finer detail than the "
-                    f"basis has, and edf is {edf:.1f} of at most {len(each.columns)}. Refit with k={2 * k}, and see "
-                    "whether the curve changes."
-                )
-            rows[f"k of {each.label}"] = test.name, test.statistic, float(test.df), test.p_value, reading
-    rows |= {name: tuple(row) for name, row in table.iterrows()}
-    return pd.DataFrame(list(rows.values()), list(rows), _COLUMNS), [*notes, _NOTE]
+            k = each.span.stop - each.span.start + 2
+            failed = (
+                f"k={k} is too small: the residuals vary with {each.smooth.term.x.label} in finer detail than the "
+                f"basis has, and edf is {edf:.1f} of at most {len(each.columns)}. Refit with k={2 * k}, and see "
+                "whether the curve changes."
+            )
+            findings[f"k of {each.label}"] = Finding(test, "No sign that a larger k would change the curve.", failed)
+    return findings | others | {"smooths": _NOTE}
 
 
 def _at_draw(estimate: Estimate, model: Smoothed) -> Estimate:
@@ -98,7 +90,7 @@ def _finer_basis(estimate: Estimate, model: Smoothed, regression: Regression, ea
     score[:size] -= precisions * theta
     prior = np.diag(np.pad(precisions, (0, len(score) - size)))
     free = space.basis[:size, np.isin(space.kept, np.r_[tuple(p.span for p in predictors.linear)])]
-    inverse = free @ ScaledSymmetric(free.T @ (information + prior)[:size, :size] @ free).inverse @ free.T
+    inverse = inverse_within((information + prior)[:size, :size], free)
     efficient = np.hstack([-information[size:, :size] @ inverse, np.eye(len(score) - size)])
     scale = np.sqrt(np.abs(information.diagonal()[size:]))
     efficient = efficient[scale > 0] / scale[scale > 0, None]

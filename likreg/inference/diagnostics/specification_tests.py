@@ -2,66 +2,56 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
-import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.design.matrix import Matrix
+from likreg.errors import LikregWarning
 from likreg.estimation.estimate import Estimate
 from likreg.inference.diagnostics.conditional_moments import efficient_moments, partialled, quadratic_form, total
 from likreg.inference.diagnostics.count_tests import count_findings
-from likreg.inference.diagnostics.findings import LEVEL, Finding, confirmed
+from likreg.inference.diagnostics.findings import Finding, Findings, confirmed
 from likreg.inference.diagnostics.proportional_odds import proportional_odds
 from likreg.inference.diagnostics.residuals import residuals_of_block
 from likreg.inference.diagnostics.serial_correlation import serial_correlation
-from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.prediction.fitted_model import FittedModel, fitted_model
 from likreg.inference.prediction.predict import ByRow
 from likreg.inference.wald import Test, chi_square_or_f
 from likreg.likelihood.regression.fisher import glm_weights
 from likreg.numerics.arrays import Array, Floats
 
 _CONSTANT = 1e-10  # of a predictor's mean: with a smaller spread it is constant, and has no curvature to test
-# A wrong mean distorts every residual, and a changing spread gives them heavy tails. No test can tell these apart.
-_CONSEQUENCES = {
-    "linearity": (
-        "constant variance",
-        "independence",
-        "normality",
-        "distribution",
-        "overdispersion",
-        "excess zeros",
-        "proportional odds",
-    ),
-    "constant variance": ("normality", "distribution"),
-}
 
 
-def check_assumptions(estimate: Estimate, model: FittedModel) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each test that suits the model and that its rows can answer, and notes on reading them."""
+@np.errstate(all="ignore")
+def check_assumptions(estimate: Estimate, model: FittedModel) -> Findings:
+    """Each test that suits the model and that its rows can answer."""
     estimate.likelihood.require_unweighted("Each test of check()", "Add terms and test them, or see plot().")
-    findings: dict[str, Finding | str | None] = {}
-    if estimate.df_resid > 0 and not estimate.is_exact:
-        estimate = estimate.linearised
-        with np.errstate(all="ignore"):
-            findings = {
-                "linearity": _linearity(estimate, model),
-                "constant variance": _constant_variance(estimate, model),
-                "independence": _independence(estimate, model),
-                "normality" if estimate.is_linear else "distribution": _shape(estimate, model),
-                "proportional odds": proportional_odds(estimate),
-                **count_findings(estimate, model),
-            }
-    rows, notes = {}, [each for each in findings.values() if isinstance(each, str)]
-    doubtful: list[str] = []
-    for name, finding in findings.items():
-        if isinstance(finding, Finding) and np.isfinite((test := finding.test).p_value):
-            reading = finding.passed
-            if test.p_value < LEVEL:
-                causes = [cause for cause in doubtful if name in _CONSEQUENCES.get(cause, ())]
-                reading = finding.failed + (f" But see to {causes[0]} first: it may be the cause." if causes else "")
-                doubtful.append(name)
-            rows[name] = test.name, test.statistic, float(test.df), test.p_value, reading
-    return pd.DataFrame(list(rows.values()), list(rows), ["test", "statistic", "df", "p_value", "reading"]), notes
+    if estimate.df_resid <= 0 or estimate.is_exact:
+        return {}
+    estimate = estimate.linearised
+    return {
+        "linearity": _linearity(estimate, model),
+        "constant variance": _constant_variance(estimate, model),
+        "independence": _independence(estimate, model),
+        "normality" if estimate.is_linear else "distribution": _shape(estimate, model),
+        "proportional odds": proportional_odds(estimate),
+        **count_findings(estimate, model),
+    }
+
+
+def check_refitted(estimate: Estimate, start: Floats) -> Findings:
+    """The checks of a regression whose effects or smooths are held at a draw, once the rest is fitted to those."""
+    with warnings.catch_warnings(action="ignore", category=LikregWarning):
+        estimate = estimate.estimator.fit(estimate.likelihood, start, estimate.fixed)
+    return check_assumptions(estimate, fitted_model(estimate, "A check"))
+
+
+def jarque_bera(n: float, skewness: Array, kurtosis: Array) -> Test:
+    """Jarque and Bera's (1980) test of one variable's skewness and excess kurtosis, or of several independent ones."""
+    return chi_square_or_f("Jarque-Bera", n * np.sum(skewness**2 / 6 + kurtosis**2 / 24), 2 * np.size(skewness))
 
 
 def _linearity(estimate: Estimate, model: FittedModel) -> Finding | None:
@@ -213,7 +203,7 @@ def _independence(estimate: Estimate, model: FittedModel) -> Finding | str | Non
 
 
 def _shape(estimate: Estimate, model: FittedModel) -> Finding | None:
-    """Jarque and Bera's (1980) test of the quantile residuals' skewness and kurtosis."""
+    """Whether the quantile residuals are normal."""
     if (residual := _normal_residuals(estimate, model)) is None:
         return None
 
@@ -224,7 +214,7 @@ def _shape(estimate: Estimate, model: FittedModel) -> Finding | None:
     variance = m2 - m1**2
     skewness = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
     kurtosis = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
-    test = chi_square_or_f("Jarque-Bera", estimate.nobs * (skewness**2 / 6 + kurtosis**2 / 24), 2)
+    test = jarque_bera(estimate.nobs, skewness, kurtosis)
     subject = "residuals" if estimate.is_linear else "quantile residuals"
     failed = (
         f"The {subject} are not normal: skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}. Prediction intervals "

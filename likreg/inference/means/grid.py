@@ -16,10 +16,8 @@ from likreg.design.block import Rows
 from likreg.errors import DataError, listing, noting
 from likreg.inference.prediction.fitted_model import FittedModel, is_same
 from likreg.inference.prediction.settings import Numbers, in_words, variables_of
+from likreg.limits import MAX_GRID_ROWS, MAX_MEANS
 from likreg.numerics.arrays import Array, Floats
-
-MAX_MEANS = 10_000
-MAX_GRID_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)

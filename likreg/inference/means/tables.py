@@ -26,11 +26,11 @@ from likreg.inference.prediction.settings import (
     variables_in,
     variables_of,
 )
-from likreg.inference.testing.term_table import TermTable
+from likreg.inference.term_table import TermTable
 from likreg.inference.wald import COLUMNS, critical_value, wald_columns
+from likreg.limits import MAX_CONTRASTS
 from likreg.numerics.arrays import Array, Floats, float64
 
-MAX_CONTRASTS = 20_000
 _ADJUSTMENTS = {
     "tukey": "P-values and intervals adjusted by Tukey's method, for {k} means",
     "sidak": "P-values and intervals adjusted by Sidak's method, for {m} comparisons",

@@ -14,15 +14,16 @@ from likreg.design.block import UNSEEN, Rows
 from likreg.errors import DataError, LikregError, Unavailable, listing
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.absorbed import EffectErrors
+from likreg.inference.covariance.clusters import MOST_UNSEEN
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.fitted_model import FittedModel
+from likreg.inference.prediction.settings import joined_levels
 from likreg.likelihood.absorbed.factors import gathered
 from likreg.likelihood.absorbed.predictors import Profiled
 from likreg.likelihood.regression.estimability import ESTIMABLE, Aliasing
 from likreg.numerics.arrays import Array, Floats
 from likreg.tables.table import row_labels
 
-_MOST_UNSEEN = 0.25  # of a variance: the most that may come from the effects when the covariance is a sandwich
 _NULL = 1e-6  # of `Factors.null_effects`, whose sizes are near one: a smaller sum of them is a solve's error
 
 
@@ -134,11 +135,11 @@ class WithAbsorbed(FittedModel):
         """`covariances` adds the effects' own part, so the sum is positive where that is too large a share."""
         if covariance.unseen is not None or not self.is_robust:
             return covariance.unseen
-        return covariance.matrix * -(_MOST_UNSEEN / (1 - _MOST_UNSEEN))
+        return covariance.matrix * -(MOST_UNSEEN / (1 - MOST_UNSEEN))
 
     def widened(self, errors: Floats, own: Floats) -> Floats:
         total = errors**2 + own
-        return np.sqrt(np.where(self.is_robust & (own > _MOST_UNSEEN * total), np.nan, total))
+        return np.sqrt(np.where(self.is_robust & (own > MOST_UNSEEN * total), np.nan, total))
 
     # Sums over rows
 
@@ -220,8 +221,5 @@ def absorbed_effects(model: FittedModel) -> pd.DataFrame:
     tables: dict[str, Any] = {}
     written = model.encoder.spec.absorbed if model.encoder.spec else ()
     for factor, span in sorted(zip(factors, predictors.spans, strict=True), key=lambda f: written.index(f[0].grouping)):
-        levels = factor.levels
-        if isinstance(levels, pd.MultiIndex):
-            levels = pd.Index([":".join(map(str, level)) for level in levels])
-        tables[factor.label] = pd.DataFrame(effects[:, span].T, levels, names or ["estimate"])
+        tables[factor.label] = pd.DataFrame(effects[:, span].T, joined_levels(factor.levels), names or ["estimate"])
     return pd.concat(tables, names=["factor", "level"])

@@ -16,7 +16,7 @@ from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction import marginal_effects
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
-from likreg.inference.prediction.intervals import ENDS
+from likreg.inference.prediction.intervals import ENDS, within_domain
 from likreg.inference.prediction.populations import Population
 from likreg.inference.prediction.predict import by_row, where_estimable
 from likreg.inference.prediction.random_effects import AnyGroup, Averaged, with_effects
@@ -61,24 +61,18 @@ def confidence_interval(
     """By the delta method, on the log or logit scale where the mean is bounded."""
     quantity = model.quantity(parameter, "A confidence interval", observed)
     assert isinstance(quantity, Averaged)
-    with_gradient, link = _with_gradient(estimate, quantity), quantity.domain.link
+    with_gradient = _with_gradient(estimate, quantity)
     critical_value(level)
 
     def function(rows: Rows) -> Floats:
         found = with_gradient(lambda each: each.at(rows, each.model.etas(rows)))
         mean, gradient = found[0], found[1:].reshape(len(found) - 1, -1).T
         half = (critical_value(level, covariance.df_of(gradient)) * covariance.std_errors(gradient)).reshape(mean.shape)
-        centre = link.forward(mean)
-        ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
-        ends = np.where(quantity.is_at_limit(rows), np.nan, np.where(np.isinf(centre), mean, ends))
-        return np.column_stack([mean, ends.min(axis=0), ends.max(axis=0)])
+        return within_domain(quantity, rows, mean, half)
 
-    names = (
-        pd.MultiIndex.from_product([ENDS, quantity.levels]) if quantity.levels else pd.Index(ENDS, name=quantity.latent)
-    )
     fitted = estimate.likelihood.as_regression("A prediction").data
     estimable = where_estimable(function, model, quantity.predictor)
-    return by_row(model.encoder, new, estimable, names, fitted, need_columns=bool(model.target))
+    return by_row(model.encoder, new, estimable, quantity.index(ENDS), fitted, need_columns=bool(model.target))
 
 
 def effects(

@@ -16,7 +16,7 @@ from likreg.errors import DataError, warn
 from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.fitted_model import Quantity
 from likreg.inference.prediction.populations import Population
-from likreg.inference.prediction.settings import chosen
+from likreg.inference.prediction.settings import chosen, levels_of
 from likreg.inference.wald import wald_table
 from likreg.numerics.arrays import Floats
 from likreg.numerics.differences import derivative
@@ -30,14 +30,10 @@ def curve_effects(
     """The table of `effects`, for each variable that the quantity may depend on."""
     model = quantity.model
     formulas = range(len(model.encoder.designs)) if quantity.predictor is None else model.predictors.each[0].formulas
-    levels = {name: each for k in formulas for name, each in model.encoder.designs[k].variables.items()}
-    for name in quantity.columns:
-        levels.setdefault(name, (False, True) if model.encoder.kinds[name] == "logical" else None)
+    levels = levels_of(model.encoder, [model.encoder.designs[k] for k in formulas], quantity.columns)
     variables = chosen([FocalVariable(*item) for item in levels.items()], names)
     means = population.mean(_sums(quantity, variables, population.in_memory))
-    index = pd.Index([label for focal in variables for label in focal.labels], dtype=str, name=quantity.latent)
-    if quantity.levels:
-        index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
+    index = quantity.index([label for focal in variables for label in focal.labels], ["variable", "level"])
     if (unknown := index[np.isnan(means[:, 0])].get_level_values(0).unique()).size:
         warn(f"{', '.join(unknown)} has no average effect: in some row its slope is infinite, or is not estimable.")
     return wald_table(index, means[:, 0], covariance.std_errors(means[:, 1:]), covariance.df, level)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from likreg.design.block import Rows
 from likreg.design.protocol import Encoder
@@ -98,6 +99,11 @@ class FittedModel:
     def etas(self, rows: Rows, step: Array = 0.0) -> list[Floats]:
         """Each predictor, with a value for every row, at theta or a step from it."""
         return [np.broadcast_to(np.asarray(eta), len(rows)) for eta in self.predictors.at(rows, self.theta + step)]
+
+    def kernel_etas(self, rows: Rows) -> list[Array]:
+        """`etas` as the likelihood's kernel takes them, with one number for a parameter that has no formula."""
+        each = zip(self.predictors.each, self.etas(rows), strict=True)
+        return [eta[0] if predictor.formula is None else eta for predictor, eta in each]
 
     def values(self, rows: Rows, etas: Sequence[Array]) -> dict[str, Array]:
         """The keyword arguments of the family's functions. A column that new rows lack is NaN."""
@@ -267,6 +273,12 @@ class Quantity:
         """The scale on which it has a Wald interval."""
         return self.domain.link if self.predictor is None else self.model.family.parameters[self.predictor].link
 
+    def index(self, labels: Sequence[str], names: Sequence[str] | None = None) -> pd.Index:
+        """These labels, each repeated for any `levels`. The two parts of such an index take the `names`."""
+        if self.levels:
+            return pd.MultiIndex.from_product([pd.Index(labels, dtype=str), self.levels], names=names)
+        return pd.Index(labels, dtype=str, name=self.latent)
+
     def at(self, rows: Rows, etas: Sequence[Array]) -> Floats:
         family = self.model.family
         if self.predictor is not None:
@@ -331,9 +343,8 @@ def _with_predictors(estimate: Estimate, regression: Regression) -> FittedModel:
     precision[estimate.optimum.space.kept] = np.abs(estimate.optimum.information.diagonal()) / estimate.nobs
     if (smoothed := estimate.likelihood.smoothed) is not None:
         precision[smoothed.smoothness.precisions > 0] = 0
-    theta, factors = (
-        each[: regression.predictors.size] for each in (theta, np.ones(len(theta)) * estimate.reported.error_factors)
-    )
+    size = regression.predictors.size
+    theta, factors = theta[:size], (np.ones(len(theta)) * estimate.reported.error_factors)[:size]
     scales = tuple(float(precision[p.span].max(initial=0) or 1.0) ** -0.5 for p in regression.predictors.each)
     columns = dict(regression.family.columns) | ({"weights": "weights"} if regression.data.weighted else {})
     parameters, each = regression.parameters, regression.predictors.each

@@ -37,11 +37,8 @@ def predict_interval(
 ) -> Any:
     """An interval for the mean, a parameter or a new observation: at the rows of `new`, or else of `fitted`."""
     require_choice("kind of interval", kind, ["confidence", "prediction"])
-    model, critical, size = (
-        model.having(parameter).under(covariance),
-        critical_value(level, covariance.df),
-        len(model.theta),
-    )
+    model = model.having(parameter).under(covariance)
+    critical, size = critical_value(level, covariance.df), len(model.theta)
     if model.target and kind != "confidence":
         raise DataError(f"A prediction interval is for a new response. With {model.target.option}=, leave kind out.")
     if model.target and not model.target.is_smooth:
@@ -49,21 +46,14 @@ def predict_interval(
     if kind == "confidence":
         quantity = quantity_on(scale, model, parameter, "A confidence interval", observed)
         matrix = covariance.matrix[:size, :size] * model.error_factors * model.error_factors[:, None]
-        names = (
-            pd.MultiIndex.from_product([ENDS, quantity.levels])
-            if quantity.levels
-            else pd.Index(ENDS, name=quantity.latent)
-        )
-        if quantity.predictor is None:
+        if (k := quantity.predictor) is None:
             function = _by_delta_method(quantity, matrix, critical)
         else:
-            function = _through_link(
-                quantity, matrix, covariance.critical_values(level, model.predictors.each[quantity.predictor])
-            )
+            function = _through_link(quantity, matrix, covariance.critical_values(level, model.predictors.each[k]))
         if (unseen := model.unseen(covariance)) is not None:
             function = _where_measured(function, quantity, unseen)
         function = where_estimable(function, model, quantity.predictor)
-        return by_row(model.encoder, new, function, names, fitted, need_columns=bool(model.target))
+        return by_row(model.encoder, new, function, quantity.index(ENDS), fitted, need_columns=bool(model.target))
     if parameter is not None or scale != "response":
         raise DataError(
             "A prediction interval is for a new response. For a parameter or the link's scale, use kind='confidence'."
@@ -117,19 +107,21 @@ def wald_ends(quantity: Quantity, eta: Floats, half: Floats) -> Floats:
 
 
 def _by_delta_method(quantity: Quantity, matrix: Floats, critical: float) -> ByRow:
-    """On the log or logit scale where the mean is bounded, so that the interval stays in its range."""
-    model, link = quantity.model, quantity.domain.link
-
     def function(rows: Rows) -> Floats:
-        etas = model.etas(rows)
-        mean = quantity.at(rows, etas)
+        etas = quantity.model.etas(rows)
         half = critical * np.sqrt(np.maximum(_variance(quantity, rows, etas, matrix), 0))
-        centre = link.forward(mean)
-        ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
-        ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
-        return _with_ends(mean, ends, quantity.is_at_limit(rows))
+        return within_domain(quantity, rows, quantity.at(rows, etas), half)
 
     return function
+
+
+def within_domain(quantity: Quantity, rows: Rows, mean: Floats, half: Floats) -> Floats:
+    """The `ENDS` of mean +- half, taken on the log or logit scale where the mean is bounded."""
+    link = quantity.domain.link
+    centre = link.forward(mean)
+    ends = np.stack([link.inverse(centre + sign * half / link.slope(centre)) for sign in (-1, 1)])
+    ends = np.where(np.isfinite(centre), ends, [mean - half, mean + half])
+    return _with_ends(mean, ends, quantity.is_at_limit(rows))
 
 
 def _with_ends(centre: Floats, ends: Floats, unknown: Array) -> Floats:

@@ -18,7 +18,7 @@ from likreg.inference.covariance.kinds import Covariance
 from likreg.inference.prediction.curve_effects import curve_effects
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity, is_same
 from likreg.inference.prediction.populations import Population
-from likreg.inference.prediction.settings import chosen
+from likreg.inference.prediction.settings import chosen, levels_of
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.differences import derivative
@@ -45,7 +45,7 @@ def effects(
 
     in_formulas = {name for design in encoder.designs for name in design.variables}
     alone = [name for name in quantity.columns if name not in in_formulas]
-    found += [FocalVariable(name, (False, True) if encoder.kinds[name] == "logical" else None) for name in alone]
+    found += [FocalVariable(*item) for item in levels_of(encoder, [], alone).items()]
     found, increments_of = chosen(found, variables), encoder.increments(population.in_memory)
 
     def per_block(quantity: Quantity, rows: Rows) -> Floats:
@@ -67,9 +67,7 @@ def effects(
         means, np.cumsum([1, 1, *(len(p.transform) for p in each)]), axis=1
     )
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
-    index = pd.Index(labels, dtype=str, name=quantity.latent)
-    if quantity.levels:
-        index = pd.MultiIndex.from_product([index, quantity.levels], names=["variable", "level"])
+    index = quantity.index(labels, ["variable", "level"])
     if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
         warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
     for step in model.steps:

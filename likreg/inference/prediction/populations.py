@@ -16,12 +16,11 @@ from likreg.design.block import Rows, raw_column
 from likreg.design.protocol import Encoder
 from likreg.errors import DataError
 from likreg.inference.prediction.settings import Levels, names_in, raw_variables, values_at
+from likreg.limits import MAX_POPULATIONS
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.sources.memory import MemorySource
 from likreg.sources.model_data import ModelData
 from likreg.tables.model_frame import AS_ARRAYS
-
-MAX_POPULATIONS = 1000
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from likreg.design.block import UNSEEN, Rows
 from likreg.errors import DataError, LikregError, Unavailable, listing
 from likreg.estimation.estimate import Estimate
 from likreg.inference.prediction.fitted_model import FittedModel, Quantity
+from likreg.inference.prediction.settings import joined_levels
 from likreg.likelihood.latent.columns import EffectColumns, codes_at, effects_at
 from likreg.likelihood.latent.posterior import Posterior
 from likreg.likelihood.latent.quadrature import hermite_rule
@@ -43,9 +44,7 @@ def conditional_modes(estimate: Estimate, posterior: Callable[[], Posterior]) ->
         raise Unavailable("This model has no random effects. A formula gets one with a term such as (1 | group).")
     tables = []
     for terms in sorted(latent.structure.by_factor, key=lambda terms: terms[0].span.start):
-        levels = latent.regression.data.encoder.grouped[terms[0].source].levels
-        if isinstance(levels, pd.MultiIndex):
-            levels = pd.Index([":".join(map(str, level)) for level in levels])
+        levels = joined_levels(latent.regression.data.encoder.grouped[terms[0].source].levels)
         names = [term.prefix + name for term in terms for name in term.names]
         index = pd.MultiIndex.from_product([[terms[0].group], levels, names], names=["group", "level", "term"])
         estimates, errors = map(np.hstack, zip(*map(posterior().of_term, terms), strict=True))

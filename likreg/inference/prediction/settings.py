@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows, raw_column
+from likreg.design.contrasts import Design
 from likreg.design.derivatives import FocalVariable
 from likreg.design.encoder import factor_of
 from likreg.design.protocol import Encoder
@@ -25,10 +26,14 @@ Numbers = Mapping[str, list[float]]  # by variable: its mean, and then its value
 def variables_of(model: FittedModel) -> Levels:
     """All that new rows need for a prediction: the variables of the formulas, and what the family's mean reads."""
     encoder = model.encoder
-    designs = [*encoder.designs, *(each.design for each in encoder.grouped)]
+    return levels_of(encoder, [*encoder.designs, *(each.design for each in encoder.grouped)], model.family.mean_columns)
+
+
+def levels_of(encoder: Encoder, designs: Iterable[Design], columns: Iterable[str]) -> Levels:
+    """The variables of these designs, and then any other `columns`, which are numbers unless they are logical."""
     found = {name: levels for design in designs for name, levels in design.variables.items()}
-    columns = (name for name in model.family.mean_columns if name not in found)
-    return found | {name: (False, True) if encoder.kinds[name] == "logical" else None for name in columns}
+    others = (name for name in columns if name not in found)
+    return found | {name: (False, True) if encoder.kinds[name] == "logical" else None for name in others}
 
 
 def raw_variables(encoder: Encoder, rows: Rows, names: Iterable[str]) -> dict[str, Any]:
@@ -113,6 +118,11 @@ def in_words(values: Mapping[str, Iterable[Any]], kinds: Mapping[str, str]) -> s
     """Such as "x = 1.5, g = a"."""
     texts = {name: " and ".join(value_text(value, kinds.get(name)) for value in own) for name, own in values.items()}
     return listing((f"{name} = {text}" for name, text in texts.items()), 8)
+
+
+def joined_levels(levels: pd.Index) -> pd.Index:
+    """The levels of a grouping factor. Those of one that is made of several columns become text such as "a:1"."""
+    return pd.Index([":".join(map(str, level)) for level in levels]) if isinstance(levels, pd.MultiIndex) else levels
 
 
 def response_name(response: Response) -> str:

@@ -12,11 +12,11 @@ from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance
 from likreg.inference.covariance.kinds import Covariance, default
 from likreg.inference.covariance.satterthwaite import Satterthwaite
+from likreg.inference.term_table import TermTable
 from likreg.inference.testing import tests
-from likreg.inference.testing.comparable import for_positions
+from likreg.inference.testing.comparable import for_coefficients
 from likreg.inference.testing.hypothesis import Hypothesis, from_equations, without_terms
 from likreg.inference.testing.smooths import smooth_table
-from likreg.inference.testing.term_table import TermTable
 from likreg.inference.wald import chi_square_or_f
 from likreg.numerics.linalg import ScaledSymmetric
 
@@ -44,7 +44,7 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
     denominator = estimate.df_dispersion if method == "f" else covariance.df if method == "wald" else np.inf
     own = default(estimate) if method == "f" else covariance
     denominators: list[float] | None = [] if np.isfinite(denominator) and isinstance(own, Satterthwaite) else None
-    estimate, refit = for_positions(estimate, [0] * (method in ("lr", "score")))
+    estimate, refit = for_coefficients(estimate) if method in ("lr", "score") else (estimate, "")
     comparisons, terms = _Comparisons(estimate, covariance, method), estimate.likelihood.terms()
     if not terms:
         estimate.require_linear_formula("A table of terms", "Use test(), or lr_test for nested curves.")
@@ -79,11 +79,8 @@ def by_term(estimate: Estimate, covariance: Covariance, method: str | None, kind
     heading = [f"{_NAMES[method]} tests of type {kind}, against {reference}: {_TYPES[kind]}"]
     heading += [f"Covariance: {covariance.label}"] * (method == "wald")
     notes = [f"No test of {listing(labels)}. {reason}" for reason, labels in untested.items()] + [refit] * bool(refit)
-    if (
-        method == "f"
-        and denominators is None
-        and not (estimate.is_linear and covariance.kind in ("default", "expected"))
-    ):
+    f_is_wald = denominators is not None or (estimate.is_linear and covariance.kind in ("default", "expected"))
+    if method == "f" and not f_is_wald:
         notes.append("F compares deviances, so it differs from the t of table(), which is method='wald'.")
     if estimate.likelihood.smoothed is not None:
         table = TermTable(pd.concat([table.astype(float), smooth_table(estimate, covariance)])[[*table, "edf"]])

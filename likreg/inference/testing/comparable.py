@@ -24,15 +24,20 @@ if TYPE_CHECKING:
     from likreg.likelihood.latent.model import Mixed
     from likreg.likelihood.latent.structure import Term
 
-BY_ML = "REML cannot compare different coefficients, so the model was refitted by ML."
+_BY_ML = "REML cannot compare different coefficients, so the model was refitted by ML."
 
 
 def for_positions(estimate: Estimate, positions: Iterable[int]) -> tuple[Estimate, str]:
     """The estimate in which to restrict these labels, and a note if it is not the user's own."""
-    latent = estimate.likelihood.latent
-    if latent is None or not latent.reml or all(k >= latent.parameters.n_main for k in positions):
+    n_main = estimate.likelihood.parameters.n_main
+    return for_coefficients(estimate) if any(k < n_main for k in positions) else (estimate, "")
+
+
+def for_coefficients(estimate: Estimate) -> tuple[Estimate, str]:
+    """The same for any coefficients of the main formula."""
+    if (latent := estimate.likelihood.latent) is None or not latent.reml:
         return estimate, ""
-    return refitted(estimate, reml=False), BY_ML
+    return refitted(estimate, reml=False), _BY_ML
 
 
 def completed(estimate: Estimate, hypothesis: Hypothesis) -> Hypothesis:
@@ -64,10 +69,8 @@ def _integrated(likelihood: Likelihood) -> frozenset[str] | None:
     """The coefficients that REML integrates out; None under ML."""
     if (latent := likelihood.latent) is None or not latent.reml:
         return None
-    main = latent.parameters.labels[: latent.parameters.n_main]
-    return frozenset(label for label, lost in zip(main, latent.parameters.aliased, strict=False) if not lost) - {
-        *latent.held
-    }
+    main = zip(latent.parameters.labels[: latent.parameters.n_main], latent.parameters.aliased, strict=False)
+    return frozenset(label for label, is_aliased in main if not is_aliased).difference(latent.held)
 
 
 def alike(small: Estimate, large: Estimate) -> tuple[Estimate, Estimate, list[str]]:
@@ -80,11 +83,8 @@ def alike(small: Estimate, large: Estimate) -> tuple[Estimate, Estimate, list[st
     approximate = [each for each in both if each is not None and each.integration and each.structure.terms]
     nodes = {}
     if len({each.nodes for each in approximate}) > 1:
-        wanted = (
-            approximate[1].nodes
-            if all(each.may_add_nodes for each in approximate)
-            else max(each.nodes for each in approximate)
-        )
+        are_automatic = all(each.may_add_nodes for each in approximate)
+        wanted = approximate[1].nodes if are_automatic else max(each.nodes for each in approximate)
         nodes = {"nodes": min(wanted, *(each.most_nodes for each in approximate))}
         notes.append(f"The fits' integrals differed, so both are taken with nodes={nodes['nodes']}.")
     return refitted(small, **method, **nodes), refitted(large, **method, **nodes), notes

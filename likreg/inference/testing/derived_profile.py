@@ -15,7 +15,7 @@ from likreg.errors import warn
 from likreg.estimation.estimate import Estimate
 from likreg.families.links import LINKS, Link
 from likreg.inference.covariance.delta import results_at
-from likreg.inference.testing.comparable import for_positions
+from likreg.inference.testing.comparable import for_coefficients
 from likreg.inference.testing.profile_path import Profile
 from likreg.inference.testing.restricted_fit import RestrictedFits
 from likreg.inference.wald import critical_value
@@ -33,7 +33,7 @@ def derived_intervals(
     estimate: Estimate, function: Callable[[dict[str, Any]], Any], values: pd.Series, level: float
 ) -> Floats:
     """A row (low, high) for each number that `function` returns, given their `values` at the estimate."""
-    estimate, note = for_positions(estimate, [0])  # any function may use the coefficients
+    estimate, note = for_coefficients(estimate)  # any function may use the coefficients
     if note:
         warn(f"{note} The profile is that fit's.")
     fits, critical, ends = RestrictedFits(estimate), critical_value(level), np.full((len(values), 2), np.nan)

@@ -1,4 +1,4 @@
-"""_Affine hypotheses, read from text. Names are matched against the fit's own, and nothing is run as code."""
+"""Affine hypotheses, read from text. Names are matched against the fit's own, and nothing is run as code."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from likreg.errors import DataError, listing, suggestion
+from likreg.limits import MAX_NESTING
 from likreg.numerics.arrays import Floats
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf\b", re.IGNORECASE)
 _SYMBOL = re.compile(r"==?|[-+*/(),;]")
 _UNKNOWN = re.compile(r"`[^`]*`|(\[[^\]]*\]|\([^)]*\)|[^\s=,;+*/()-])+")
-_MOST_NESTED = 50  # parentheses, which keeps the parser within Python's recursion limit
 
 Names = Mapping[str, Callable[[], Floats]]  # each name's rows of weights on the parameters
 
@@ -141,8 +141,8 @@ class _Parser:
             sign *= -1 if symbol == "-" else 1
         if self._take("("):
             self.depth += 1
-            if self.depth > _MOST_NESTED:
-                raise self.error(f"its parentheses nest deeper than {_MOST_NESTED}")
+            if self.depth > MAX_NESTING:
+                raise self.error(f"its parentheses nest deeper than {MAX_NESTING}")
             value: str | _Affine = self._sum()
             self.depth -= 1
             if not self._take(")"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from likreg.errors import ConvergenceError, warn
 from likreg.estimation.estimate import Estimate
-from likreg.inference.testing.comparable import for_positions
+from likreg.inference.testing.comparable import for_coefficients
 from likreg.inference.testing.hypothesis import holding
 from likreg.inference.testing.profile_path import Profile
 from likreg.inference.testing.restricted_fit import RestrictedFits
@@ -20,7 +20,7 @@ from likreg.solvers.maximise import Optimum
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
     """A row (low, high) for each label."""
     is_main = np.array([estimate.labels.get_loc(label) < estimate.n_main for label in labels], dtype=bool)
-    by_ml, note = for_positions(estimate, [0] * bool(is_main.any()))
+    by_ml, note = for_coefficients(estimate) if is_main.any() else (estimate, "")
     if note:
         warn(f"{note} The coefficients' profiles are those of that fit.")
         ends = np.empty((len(labels), 2))

@@ -12,7 +12,7 @@ import numpy as np
 
 from likreg.errors import ConvergenceError, warn
 from likreg.families.links import Domain, Link
-from likreg.inference.testing.restricted_fit import RestrictedFits, off_boundaries
+from likreg.inference.testing.restricted_fit import RestrictedFits, is_separated, off_boundaries
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.level_set import LevelSet, Smooth
@@ -87,7 +87,7 @@ class Profile:
         self.space, optimum = fits.free_beside(np.array(rows))
         self.maximum = Point(float(t), optimum, 0.0, covariance / variance if variance else np.zeros(len(self.row)))
         self.first = self.maximum
-        if not self.curve and _is_separated(optimum):
+        if not self.curve and is_separated(optimum):
             self.first = self._away_from_separation(self.row)
 
     @staticmethod
@@ -146,9 +146,8 @@ class Profile:
         likelihood, space, start = self._slice(point.t, self._inside(best), 0.0)
         if self.curve or (best.boundaries and self._is_smooth(best)):
             best = maximise(likelihood, start, space, supremum=True)
-        if (highest := self.fits.highest(best, space, likelihood)).value > max(
-            best.value, point.optimum.value
-        ) + margin:
+        highest = self.fits.highest(best, space, likelihood)
+        if highest.value > max(best.value, point.optimum.value) + margin:
             higher = self._point(point.t, highest, likelihood)
             if not self._is_relabelled(higher.optimum):
                 return higher
@@ -168,7 +167,7 @@ class Profile:
 
     def _is_smooth(self, optimum: Optimum) -> bool:
         """Whether its boundaries, if any, are limits of parameters, where the score vanishes as at any maximum."""
-        return not (optimum.boundaries and (_is_separated(optimum) or self.fits.likelihood.inequalities()))
+        return not (optimum.boundaries and (is_separated(optimum) or self.fits.likelihood.inequalities()))
 
     def _inside(self, optimum: Optimum) -> Floats:
         return off_boundaries(self.fits.likelihood, optimum.theta, optimum.boundaries)
@@ -304,10 +303,6 @@ class Profile:
             value = self.link.inverse(centre + side * inside)
             warn(f"The profile of {self.label} could not be followed beyond {value:.6g}, so that end is unknown.")
         return np.nan if failed else float(self.link.inverse(centre + side * inside))
-
-
-def _is_separated(optimum: Optimum) -> bool:
-    return any(boundary.separated is not None for boundary in optimum.boundaries)
 
 
 def _holding(space: Subspace, boundaries: Sequence[Boundary], theta: Floats) -> Subspace:

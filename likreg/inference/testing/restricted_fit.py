@@ -23,9 +23,9 @@ from likreg.solvers.boundaries import Boundary
 from likreg.solvers.maximise import Optimum, maximise
 from likreg.solvers.search import highest
 from likreg.solvers.starts import possible_start
+from likreg.solvers.tolerances import HIGHER
 
-_HIGHER = 1e-6  # a log-likelihood must exceed the maximum by more than the solver's tolerance to count as higher
-_ROUNDING = 1e-12  # and by this much of its size, which its sum may lose
+_ROUNDING = 1e-12  # of a log-likelihood, which its sum may lose
 _AT_LIMIT, _LIMIT_ROUNDING = 1e-4, 1e-14  # a change that small, absolute plus relative, ends the walk to a boundary
 _NEARLY_AT_LIMIT = 1e-2  # once changes are smaller, one that fails to shrink is the density's rounding
 _REDUNDANT = 1e-15  # an eigenvalue of the constraints' correlation below this is rounding
@@ -66,7 +66,7 @@ class RestrictedFits:
     def higher_maximum(self, theta: Floats, value: float) -> str:
         """A message for the user if a point has a higher likelihood than their estimate; otherwise empty."""
         maximum, parameters = self.estimate.optimum.value, self.likelihood.parameters
-        if value - maximum < _HIGHER * self.dispersion + _ROUNDING * abs(maximum):
+        if value - maximum < HIGHER * self.dispersion + _ROUNDING * abs(maximum):
             return ""
         pairs = zip(parameters.labels, parameters.natural(theta), strict=True)
         start = listing((f"{label!r}: {number:.6g}" for label, number in pairs), most=30)
@@ -99,7 +99,7 @@ class RestrictedFits:
         free, maximum = self.free_beside(hypothesis.stacked()[0] @ parameters.jacobian(np.zeros(parameters.size)))
         near = near or maximum
         start = off_boundaries(self.likelihood, near.theta, near.boundaries)
-        if any(boundary.separated is not None for boundary in near.boundaries):  # no nearby point need be any good
+        if is_separated(near):  # no nearby point need be any good
             start = estimate.interior_start()
         linear, nonlinear, outward = _by_kind(self.likelihood, hypothesis)
 
@@ -163,12 +163,9 @@ def _by_kind(
     """The constraints that are linear in working coordinates, those that are not, and directions to boundaries."""
     parameters = likelihood.parameters
     linear, nonlinear, outward = [], [], []
-    jacobian = parameters.jacobian(np.zeros(parameters.size))
+    jacobian, at_zero = parameters.jacobian(zero := np.zeros(parameters.size)), parameters.natural(zero)
     for k, value in hypothesis.pins.items():
-        if (
-            k in hypothesis.on_boundary
-            and parameters.pin(k, parameters.natural(np.zeros(parameters.size))[k]) is not None
-        ):
+        if k in hypothesis.on_boundary and parameters.pin(k, at_zero[k]) is not None:
             outward.append(jacobian[k] / np.abs(jacobian[k]).max() * (1 if value == parameters.bounds[k, 1] else -1))
         elif (pin := parameters.pin(k, value)) is not None:
             linear.append(pin)
@@ -180,6 +177,10 @@ def _by_kind(
         else:
             linear.append((row @ jacobian, target))
     return linear, nonlinear, outward
+
+
+def is_separated(optimum: Optimum) -> bool:
+    return any(boundary.separated is not None for boundary in optimum.boundaries)
 
 
 def off_boundaries(likelihood: Likelihood, theta: Floats, boundaries: Sequence[Boundary]) -> Floats:

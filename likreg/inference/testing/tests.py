@@ -1,4 +1,4 @@
-"""Wald, likelihood ratio, score and F tests of a hypothesis, and the exact interval for sigma^2."""
+"""Wald, likelihood ratio, score and F tests of a hypothesis."""
 
 from __future__ import annotations
 
@@ -7,16 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, special
 
-from likreg.errors import (
-    ConvergenceError,
-    DataError,
-    LikregError,
-    NoExpectation,
-    NoRestrictedFit,
-    NoTest,
-    Unavailable,
-    listing,
-)
+from likreg.errors import ConvergenceError, DataError, LikregError, NoExpectation, NoRestrictedFit, NoTest, listing
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.glm import deviance, pearson_dispersion
 from likreg.inference.covariance.kinds import Covariance, default
@@ -25,7 +16,7 @@ from likreg.inference.testing.comparable import completed, for_positions
 from likreg.inference.testing.hypothesis import Hypothesis
 from likreg.inference.testing.parts import estimated_parts
 from likreg.inference.testing.restricted_fit import RestrictedFits
-from likreg.inference.wald import Test, chi_square_or_f, critical_value
+from likreg.inference.wald import Test, chi_square_or_f
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers.maximise import Optimum
@@ -190,11 +181,3 @@ def _quadratic_form(vector: Floats, variance: Floats) -> float | None:
     factored = ScaledSymmetric(variance)
     is_regular = factored.is_definite() and factored.is_definite(_SINGULAR * factored.eigen[0][-1])
     return factored.quadratic_form(vector) if is_regular else None
-
-
-def variance_interval(estimate: Estimate, level: float) -> Floats:
-    """The linear model's equal-tailed interval for sigma^2, which follows from RSS / sigma^2 being chi-square."""
-    if not estimate.is_linear:
-        raise Unavailable("Exact intervals belong to the normal linear model. Use confint(method='profile').")
-    critical_value(level)
-    return deviance(estimate) / special.chdtri(estimate.df_resid, [(1 - level) / 2, (1 + level) / 2])

@@ -37,19 +37,13 @@ _AFFINE_TOLERANCE = 1e-8  # two interpolations that agree this well, in units of
 def expected_information(likelihood: Regression, theta: Floats) -> Floats:
     """The expected information about theta, in all its working coordinates."""
     weights, predictors = row_information(likelihood), likelihood.predictors
-    return likelihood.source.sum(
-        likelihood.block_function(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
-    )
+    return likelihood.sum(theta, lambda rows, etas: predictors.curvature(rows, weights(rows, etas)))
 
 
 def mean_information(likelihood: Regression, theta: Floats) -> Floats:
     """X'WX, the information about a GLM's coefficients, which are orthogonal to its other parameters."""
     family, main = likelihood.family, likelihood.predictors.main
-    return likelihood.source.sum(
-        likelihood.block_function(
-            theta, lambda rows, etas: main.curvature(rows, glm_weights(family, rows, etas)[None, None])
-        )
-    )
+    return likelihood.sum(theta, lambda rows, etas: main.curvature(rows, glm_weights(family, rows, etas)[None, None]))
 
 
 def has_glm_weights(family: Family) -> bool:
@@ -147,8 +141,8 @@ def _by_level(conditionals: _Conditionals) -> Floats:
         value, gradient = conditionals.at(y[some], rows[some])[:2]
         probabilities[some] = np.nan_to_num(np.exp(value))
         rooted[:, some] = _rooted(gradient, probabilities[some])
-    rooted = rooted.reshape(-1, n, count).swapaxes(0, 1)
-    total, mass = np.moveaxis(rooted @ rooted.swapaxes(1, 2), 0, -1), probabilities.reshape(n, count).sum(axis=1)
+    by_row = rooted.reshape(-1, n, count).swapaxes(0, 1)
+    total, mass = np.moveaxis(by_row @ by_row.swapaxes(1, 2), 0, -1), probabilities.reshape(n, count).sum(axis=1)
     conditionals.require(np.where(np.isfinite(total.trace()), np.abs(mass - 1), 1), _NOT_SUMMED)
     return total
 
