@@ -186,9 +186,7 @@ class _BlockEffects:
         parts = [(counts @ value)[:, None], (counts @ on_design[0])[:, None]]
 
         def sums(matrix: Matrix, weights: Array) -> Floats:
-            if not matrix.indicators:
-                return np.array((weights.T * counts) @ matrix.dense)
-            return np.array([matrix.weighted_sum(counts * column) for column in weights.T])
+            return np.array(matrix.gram(counts, Matrix(weights)).T)
 
         for k, predictor in enumerate(self.quantity.model.predictors.each):
             if predictor.formula is None:
