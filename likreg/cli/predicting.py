@@ -12,7 +12,7 @@ import pandas as pd
 import likreg as lr
 from likreg.cli.files import FileOptions, Use, read_file
 from likreg.cli.reading import file_options, merged, offering_codes, uses_in
-from likreg.design.protocol import Encoder
+from likreg.design.protocol import Encoder, all_designs
 from likreg.formula.parser import parse
 from likreg.inference.prediction.settings import variables_of
 from likreg.results.report import as_csv
@@ -62,7 +62,6 @@ def _needed(fit: lr.Fit, options: Namespace) -> list[str]:
 
 def _as_fitted(encoder: Encoder) -> dict[str, pd.Series]:
     """Short columns with the types and levels of those that were fitted."""
-    designs = [*encoder.designs, *(each.design for each in encoder.grouped)]
     groups = [(each.term.grouping, each.levels) for each in encoder.grouped]
     groups += [(each.grouping, each.levels) for each in encoder.absorbed]
     levels: dict[str, Any] = {
@@ -71,7 +70,7 @@ def _as_fitted(encoder: Encoder) -> dict[str, pd.Series]:
         for k, node in enumerate(grouping)
         if node.kind == "name"
     }
-    levels |= {name: own for design in designs for name, own in design.variables.items()}
+    levels |= {name: own for design in all_designs(encoder) for name, own in design.variables.items()}
     return {
         name: pd.Series(list(levels.get(name, [""])), dtype="category")
         if kind == "factor"

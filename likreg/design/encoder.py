@@ -14,9 +14,10 @@ from likreg.design.block import Rows, stored_bytes
 from likreg.design.contrasts import Design, code, describe
 from likreg.design.derivatives import BlockIncrements, RawBlock
 from likreg.design.grouped import AbsorbedFactor, GroupedDesign, GroupLevels, without
+from likreg.design.protocol import all_designs
 from likreg.design.smooths import frames_of, matrix_of, n_stored, with_smooths
 from likreg.errors import DataError
-from likreg.formula.expressions import State, evaluate, finite_number, learn
+from likreg.formula.expressions import State, evaluate, finite_number, learn, number
 from likreg.formula.functions import FACTORS
 from likreg.formula.parser import Node, name_node
 from likreg.formula.response import Response
@@ -79,7 +80,7 @@ class FormulaEncoder:
 
         columns = {key: np.array(frame.number(name)) for key, name in spec.columns.items() if name in frame.variables}
         for key, part in spec.curve.columns.items() if spec.curve else ():  # they may be infinite, as log(0) is
-            columns[key] = np.array(as_number(evaluate(part, frame, self.state), part.label)) if n else np.zeros(0)
+            columns[key] = np.array(number(part, frame, self.state)) if n else np.zeros(0)
         can_supply = self.response.supplies and all(name in frame.variables for name in spec.response_variables)
         y, supplied = self.response.encode(frame, self.state) if with_response or can_supply else (None, {})
         y = y if with_response else None
@@ -143,7 +144,7 @@ class FormulaEncoder:
         return variables
 
     def increments(self, in_memory: Rows | None) -> Callable[[Rows], BlockIncrements]:
-        frame_of, designs = frames_of(self, in_memory), [*self.designs, *(each.design for each in self.grouped)]
+        frame_of, designs = frames_of(self, in_memory), all_designs(self)
         return lambda rows: RawBlock(designs, self.state, self.n_rows, frame_of(rows)).increments
 
 
@@ -199,7 +200,7 @@ def encoder_of(
 
 
 def _read_by(nodes: tuple[Node, ...], names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for name in names if any(name_node(name) in node.walk() for node in nodes))
+    return tuple(name for name in names if any(name in node.names for node in nodes))
 
 
 def _column_sum(frame_sum: FrameSum, column: Node, state: State, function: Callable[..., Any]) -> Any:
@@ -264,6 +265,6 @@ def _levels_of(node: Node, level_counts: LevelCounts, n_rows: int) -> tuple[Any,
 
 def factor_of(node: Node) -> str | None:
     """The column whose values are the levels of this expression, if there is one."""
-    while node.kind == "call" and node.value in FACTORS:
+    while node.is_call(*FACTORS):
         node = node.args[0]
     return node.value if node.kind == "name" else None

@@ -64,3 +64,8 @@ class Encoder(Protocol):
 
     def increments(self, in_memory: Rows | None) -> Callable[[Rows], BlockIncrements]:
         """For a block of training rows, how its designs change with a variable. Pass `source.rows`."""
+
+
+def all_designs(encoder: Encoder) -> list[Design]:
+    """Those of the formulas, and then those of the random-effects terms."""
+    return [*encoder.designs, *(each.design for each in encoder.grouped)]

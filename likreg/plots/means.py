@@ -106,9 +106,7 @@ def _exposure(fit: Fit, named: list[str]) -> str | None:
     """The t of a log-linear model's offset(log(t)), unless the user has named it. At 1, it makes the means rates."""
     model, design = fit._model, fit._model.encoder.designs[0]
     candidates = set(exposures_of(model.encoder.designs)) - set(named) if model.family.link_name == "log" else set()
-    logs = [
-        node.args[0] for offset in design.offsets if (node := offset.args[0]).kind == "call" and node.value == "log"
-    ]
+    logs = [node.args[0] for offset in design.offsets if (node := offset.args[0]).is_call("log")]
     return next((node.value for node in logs if node.kind == "name" and node.value in candidates), None)
 
 

@@ -69,7 +69,7 @@ class Variables:
     def rate(self) -> str:
         """The axis label of the response over exp(offset)."""
         first, *more = (offset.args[0] for offset in self.data.designs[0].offsets)
-        if first.kind == "call" and first.value == "log" and len(first.args) == 1 and not more:
+        if first.is_call("log") and len(first.args) == 1 and not more:
             unit = first.args[0].label
             return f"{self.modelled} / {unit if first.args[0].kind == 'name' else f'({unit})'}"
         return f"{self.modelled} / exp({' + '.join(node.label for node in (first, *more))})"
@@ -132,7 +132,7 @@ def exposures_of(designs: Sequence[Design]) -> list[str]:
     """The variables of the main formula's offsets that no term reads."""
 
     def names(nodes: Iterable[Node]) -> set[str]:
-        return {inner.value for node in nodes for inner in node.walk() if inner.kind == "name"}
+        return {name for node in nodes for name in node.names}
 
     in_terms = names(part.node for design in designs for term in design.terms for part in term.parts)
     return [name for name in designs[0].variables if name in names(designs[0].offsets) - in_terms]

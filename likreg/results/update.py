@@ -70,7 +70,7 @@ def update(fit: Fit, changes: Any, options: Mapping[str, Any]) -> Fit:
     parameters = {*spec.targets, *curve, *(p.name for p in family.parameters if not p.main)}
     formulas = updated(spec, changes, parameters, getattr(options.get("start"), "keys", tuple)())
     if start := arguments.get("start"):  # only a curve cannot do without, and other labels may be gone
-        names = {node.value for node in parse(formulas[0])[1].walk()}.intersection(curve)
+        names = set(parse(formulas[0])[1].names).intersection(curve)
         own = regression.family.curved.start if regression.family.curved else {}
         arguments["start"] = start if formulas == list(spec.formulas) else {k: own[k] for k in own if k in names}
     with noting(_FROM_A_PICKLE * is_partial):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from likreg.design.encoder import FormulaEncoder, encoder_of
 from likreg.design.from_arrays import ArrayEncoder, design_of
+from likreg.design.protocol import all_designs
 from likreg.families.family import Family
 from likreg.formula.expressions import CONSTANTS
 from likreg.formula.parser import Node, deparse, name_node, parse_expression, term_label
@@ -34,7 +35,7 @@ def stored_design(encoder: Any) -> Section:
 
 
 def _stored_formulas(encoder: FormulaEncoder) -> Section:
-    spec, designs = encoder.spec, [*encoder.designs, *(each.design for each in encoder.grouped)]
+    spec, designs = encoder.spec, all_designs(encoder)
     levels = {name: levels for design in designs for name, levels in design.variables.items()}
     every = {part.node: part for design in designs for term in design.terms for part in term.parts}
     parts = {node: every[node] for node in spec.expressions}

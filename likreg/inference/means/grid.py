@@ -151,7 +151,7 @@ def read_together(model: FittedModel, used: Iterable[int]) -> list[frozenset[str
         return [known]
     parts = [[part.node for part in term.parts] for design in designs for term in design.terms]
     parts += [[node] for design in designs for node in design.offsets]
-    found = [known & {n.value for node in nodes for n in node.walk() if n.kind == "name"} for nodes in parts]
+    found = [known & {name for node in nodes for name in node.names} for nodes in parts]
     return [*found, *(frozenset([name]) for name in model.family.mean_columns)]
 
 

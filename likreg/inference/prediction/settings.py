@@ -12,7 +12,7 @@ from likreg.design.block import Rows, raw_column
 from likreg.design.contrasts import Design
 from likreg.design.derivatives import FocalVariable
 from likreg.design.encoder import factor_of
-from likreg.design.protocol import Encoder
+from likreg.design.protocol import Encoder, all_designs
 from likreg.errors import DataError, listing, require_choice
 from likreg.formula.response import Response
 from likreg.inference.prediction.fitted_model import FittedModel
@@ -25,8 +25,7 @@ Numbers = Mapping[str, list[float]]  # by variable: its mean, and then its value
 
 def variables_of(model: FittedModel) -> Levels:
     """All that new rows need for a prediction: the variables of the formulas, and what the family's mean reads."""
-    encoder = model.encoder
-    return levels_of(encoder, [*encoder.designs, *(each.design for each in encoder.grouped)], model.family.mean_columns)
+    return levels_of(model.encoder, all_designs(model.encoder), model.family.mean_columns)
 
 
 def levels_of(encoder: Encoder, designs: Iterable[Design], columns: Iterable[str]) -> Levels:
@@ -91,7 +90,7 @@ def chosen(found: list[FocalVariable], variables: Any) -> list[FocalVariable]:
     by_name: dict[str, list[FocalVariable]] = {}
     for focal in found:
         subject = focal.subject
-        inner = [] if isinstance(subject, str) else [node.value for node in subject.walk() if node.kind == "name"]
+        inner = [] if isinstance(subject, str) else subject.names
         for name in (getattr(subject, "label", subject), *inner):
             by_name.setdefault(str(name), []).append(focal)
     names = names_in(variables, "The first argument", by_name)

@@ -9,6 +9,7 @@ import numpy as np
 
 from likreg.design.contrasts import Design, Part, Term
 from likreg.design.encoder import factor_of
+from likreg.design.protocol import all_designs
 from likreg.likelihood.protocol import Description, ModelTerm
 from likreg.likelihood.regression.estimability import ESTIMABLE, aliasing
 from likreg.likelihood.regression.predictors import Linear
@@ -115,7 +116,7 @@ def describe(likelihood: Regression) -> Description:
         for k, formula in enumerate(data.formulas)
     )
     event = f"{response.label} = {response.levels[-1]}" if family.response == "binary" and response.levels else ""
-    designs = [*data.designs, *(each.design for each in data.encoder.grouped)]
+    designs = all_designs(data.encoder)
     parts = [part for design in designs for term in design.terms for part in term.parts if part.first]
     named = [(factor_of(part.node) or part.node.label, part.levels) for part in parts]
     if family.response == "nominal":
