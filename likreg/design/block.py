@@ -88,6 +88,11 @@ class Rows:
         """How many observations each row stands for."""
         return np.ones(len(self)) if self.freq is None else self.freq
 
+    @property
+    def numpy_columns(self) -> dict[str, Array]:
+        """`columns` as NumPy arrays, even if the rows are on a device."""
+        return {name: np.asarray(values) for name, values in self.columns.items()}
+
     def total(self, values: Array) -> float:
         """The sum over observations of a value per row."""
         return float(values.sum() if self.freq is None else values @ self.freq)

@@ -281,7 +281,7 @@ class Estimate:
     def is_normal(self) -> bool:
         """Whether this is the normal model, linear or nonlinear, with one estimated sigma."""
         family = self.tangent.family
-        return family is not None and family.gaussian and family.link_name == "identity" and self.has_dispersion
+        return family is not None and family.is_normal_linear and self.has_dispersion
 
     @cached_property
     def dispersion_ratio(self) -> float:

@@ -193,6 +193,16 @@ class Family(Distribution, Support, GlmTraits):
         return self.parameters[0].link.name
 
     @property
+    def is_normal_linear(self) -> bool:
+        """Whether the response is its first predictor plus normal noise."""
+        return self.gaussian and self.link_name == "identity"
+
+    def prefix(self, parameter: Parameter, formula: int | None) -> str:
+        """What the labels of a parameter with this formula start with, as in "sigma.". A sole main one has none."""
+        is_named = formula or self.response == "nominal" or sum(each.main for each in self.parameters) > 1
+        return f"{parameter.label}." if is_named else ""
+
+    @property
     def response_columns(self) -> tuple[ResponseColumns, ...]:
         """The responses of several columns that the family takes."""
         return (SUCCESSES_AND_FAILURES,) if self.response == "binary" else ()

@@ -41,7 +41,7 @@ def point_masses(likelihood: Likelihood) -> Callable[[Rows], Floats] | None:
         return None
 
     def of_rows(rows: Rows) -> Floats:
-        y, columns = np.asarray(rows.y), {name: np.asarray(values) for name, values in rows.columns.items()}
+        y, columns = np.asarray(rows.y), rows.numpy_columns
         seen = y if family.censored_value is None else family.censored_value(y, **columns)
         return np.array(
             np.broadcast_arrays(family.is_atom(y, columns) | np.isnan(y), y - seen + columns.get(ENTRY, 0)), float

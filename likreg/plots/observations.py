@@ -26,7 +26,7 @@ class Observations:
     @staticmethod
     def of(family: Family, data: ModelData) -> Observations:
         def per_block(rows: Rows) -> Floats:
-            y, columns = np.asarray(rows.y), {name: np.asarray(column) for name, column in rows.columns.items()}
+            y, columns = np.asarray(rows.y), rows.numpy_columns
             low, high = family.ends(y, **columns) if family.ends else (y, y)
             for left, right in (bounds.of(columns) for bounds in family.censoring):
                 low = np.where(y <= left, -np.inf, np.minimum(low, right))

@@ -40,7 +40,7 @@ def survival(fit: Fit, ax: Any, *, by: str | None = None, level: float = 0.95) -
     )
     is_binned = by in variables.frame and variables.frame[by].nunique() > len(values)
     y, counts = variables.y, variables.counts
-    columns = {name: np.asarray(column) for name, column in rows.columns.items()}
+    columns = rows.numpy_columns
     low, high = regression.family.ends(y, **columns)
     entry = columns.get(ENTRY, np.full(len(y), -np.inf))
     seen = np.concatenate([low, high, entry])

@@ -9,6 +9,7 @@ from likreg.likelihood.batch import Batch
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import Regression
+from likreg.likelihood.regression.normal import prior_weights
 from likreg.likelihood.regression.preconditioner import triangular_factor
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.linalg import condition, triangular_inverse
@@ -52,15 +53,15 @@ def _solve(model: Regression) -> tuple[Floats, Floats, float]:
     theta = np.zeros(predictors.size)
 
     def residual_sums(rows: Rows, etas: list[Array]) -> tuple[Floats, float]:
-        residuals, weights = rows.y - etas[0], _weights(rows)
+        residuals, weights = rows.y - etas[0], prior_weights(rows)
         weighted = residuals if weights is None else residuals * weights
         return mean.transpose_times(rows, weighted), float(weighted @ residuals)
 
     def with_gram(rows: Rows, etas: list[Array]) -> tuple[Floats, tuple[Floats, float]]:
-        return mean.gram(rows, _weights(rows)), residual_sums(rows, etas)
+        return mean.gram(rows, prior_weights(rows)), residual_sums(rows, etas)
 
     def weighted_columns(rows: Rows) -> Floats:
-        weights = _weights(rows)
+        weights = prior_weights(rows)
         return mean.columns(rows) if weights is None else mean.columns(rows) * np.sqrt(weights)[:, None]
 
     r = None
@@ -79,11 +80,6 @@ def _solve(model: Regression) -> tuple[Floats, Floats, float]:
             break
         moment, rss = source.sum(model.block_function(theta, residual_sums))
     return theta[mean.span], r, rss
-
-
-def _weights(rows: Rows) -> Array | None:
-    weights = rows.columns.get("weights")
-    return weights if rows.freq is None else rows.freq if weights is None else weights * rows.freq
 
 
 def batched_least_squares(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:

@@ -83,7 +83,7 @@ def working_residuals(regression: Regression, model: FittedModel, rows: Rows) ->
 
 def _response(family: Family, rows: Rows) -> Floats:
     """The response, with a value beyond a censoring bound replaced by the bound."""
-    y, columns = np.asarray(rows.y), {name: np.asarray(column) for name, column in rows.columns.items()}
+    y, columns = np.asarray(rows.y), rows.numpy_columns
     return family.censored_value(y, **columns) if family.censored_value else y
 
 

@@ -108,7 +108,7 @@ class FittedModel:
     def values(self, rows: Rows, etas: Sequence[Array]) -> dict[str, Array]:
         """The keyword arguments of the family's functions. A column that new rows lack is NaN."""
         absent = {key: np.full(len(rows), np.nan) for key in self.columns if key not in rows.columns}
-        return self.family.values(etas, {key: np.asarray(column) for key, column in rows.columns.items()} | absent)
+        return self.family.values(etas, rows.numpy_columns | absent)
 
     def estimable(self, rows: Rows, only: int | None = None) -> Array:
         """Which rows have predictors (or `only` that one) that no aliased or undetermined coefficient could change."""

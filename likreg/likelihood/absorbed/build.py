@@ -85,8 +85,7 @@ def _absorbing(data: ModelData, family: Family, left_out: LeftOut, held: Collect
     if words := left_out.in_words(data):
         data = replace(data, dropped=f"{data.dropped} Left out of the estimation: {'; '.join(words)}.".strip())
     factors, width = Factors(data.rows.absorbed, counts_of(data), family.intercept), len(data.designs[0].labels)
-    has_response = family.gaussian and family.link_name == "identity"
-    projection = Projection.of(data.source, factors, has_response)
+    projection = Projection.of(data.source, factors, with_response=family.is_normal_linear)
     main = projection.preconditioner(width, data.source.n_rows)
     plain, null_space = regression(data, family, bool(held), main=main), projection.aliasing(main.transform)
     each = tuple(
@@ -129,7 +128,7 @@ def _has_unbiased_coefficients(model: Absorbed) -> bool:
     """
     family, rows = model.family, model.rows()[:1]
     if family.gaussian or family.link_name != "log":
-        return family.gaussian and family.link_name == "identity"
+        return family.is_normal_linear
     points = [[np.full(1, eta), *[np.float64(0)] * (len(family.parameters) - 1)] for eta in (-2.0, -1.0)]
     if has_glm_weights(family):
         low, high = (glm_weights(family, rows, etas)[0] for etas in points)

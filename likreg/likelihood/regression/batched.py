@@ -37,7 +37,7 @@ class BatchedDesign:
     def __init__(self, likelihood: Regression) -> None:
         rows, self.predictors = likelihood.rows(), likelihood.predictors.each
         self.size, self.y = likelihood.predictors.size, np.asarray(rows.y)
-        self.columns = {name: np.asarray(values) for name, values in rows.columns.items()}
+        self.columns = rows.numpy_columns
         with float64():
             self.designs = [predictor.columns(rows) for predictor in self.predictors]
         offsets = [None if p.formula is None else rows.offsets[p.formula] for p in self.predictors]

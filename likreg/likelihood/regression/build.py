@@ -192,14 +192,13 @@ def laid_out(
         else absorption_of(family, [0 if k is None else intercepts[k] for k in formulas])
     )
     preconditioners = [precondition(k, k == 0 and absorption is not None) for k in range(len(data.designs))]
-    shared = sum(parameter.main for parameter in family.parameters) > 1 or family.response == "nominal"
 
     segments: list[Segment] = []
     for parameter, formula in zip(family.parameters, formulas, strict=True):
         if formula is None:
             segments.append(Linked([parameter.label], parameter.domain, parameter.link, None if parameter.main else 0))
         else:
-            prefix = f"{parameter.label}." if formula or shared else ""
+            prefix = family.prefix(parameter, formula)
             labels = [prefix + label for label in data.designs[formula].labels]
             has_boundary = formula > 0 and parameter.link.name != "identity"
             transform, n_hidden = preconditioners[formula].transform, len(labels) - data.designs[formula].n_plain

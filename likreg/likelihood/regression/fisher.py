@@ -75,8 +75,7 @@ def row_information(likelihood: Regression) -> RowWeights:
     kernel = likelihood.kernel
 
     def weights(rows: Rows, etas: list[Array]) -> Floats:
-        columns = {name: np.asarray(column) for name, column in rows.columns.items()}
-        conditionals = _Conditionals(family, kernel, [np.asarray(eta) for eta in etas], columns, len(rows))
+        conditionals = _Conditionals(family, kernel, [np.asarray(eta) for eta in etas], rows.numpy_columns, len(rows))
         information = (_by_level if family.levels else _summed if family.discrete else _integrated)(conditionals)
         if has_glm_weights(family):
             information[0], information[:, 0] = 0, 0

@@ -61,7 +61,7 @@ def has_kink(likelihood: Regression) -> bool:
 
 def _probe(kernel: Kernel, rows: Rows, etas: list[Array]) -> bool | None:
     """None if the log-density is not finite here, so that these rows do not tell."""
-    y, columns, atom = np.asarray(rows.y), {k: np.asarray(v) for k, v in rows.columns.items()}, kernel.signature[0].atom
+    y, columns, atom = np.asarray(rows.y), rows.numpy_columns, kernel.signature[0].atom
     has_density = ~np.broadcast_to(atom(y, **columns) if atom else False, len(y))  # a censored row has no kink
     candidates = np.flatnonzero(has_density | ~has_density.any())
     distinct = candidates[np.unique(y[candidates], return_index=True)[1]]

@@ -265,7 +265,7 @@ class Regression(Likelihood):
         is_number = (lambda y: ~np.isinf(y)) if self.family.response == "incomplete" else np.isfinite
         if (support := self.family.support) is None:
             return is_number, super().support()[1]
-        columns = {name: np.asarray(values) for name, values in self.rows().columns.items()}
+        columns = self.rows().numpy_columns
         return lambda y: is_number(y) & support(y, **columns), self.family.support_text
 
     def sampler(self, theta: Floats) -> Draw:

@@ -9,7 +9,7 @@ from likreg.numerics.arrays import Floats
 
 def is_linear(regression: Regression) -> bool:
     """Whether the log-density is quadratic in the mean's predictor, with one curvature up to known weights."""
-    return regression.family.gaussian and regression.family.link_name == "identity" and regression.is_glm
+    return regression.family.is_normal_linear and regression.is_glm
 
 
 def prior_weights(rows: Rows) -> Floats | None:

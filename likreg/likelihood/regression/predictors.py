@@ -240,9 +240,8 @@ class Predictors:
         return next(p for p in self.linear if p.formula == formula)
 
     def prefix(self, predictor: Predictor) -> str:
-        """What a predictor's labels start with, as in "sigma.". A sole main one has none."""
-        is_shared = len(self.main.each) > 1 or self.family.response == "nominal"
-        return f"{predictor.parameter.label}." if is_shared or predictor.formula else ""
+        """What a predictor's labels start with."""
+        return self.family.prefix(predictor.parameter, predictor.formula)
 
     def origin(self, k: int) -> Floats:
         """The natural value of predictor k is its eta plus `origin(k) @ theta`."""

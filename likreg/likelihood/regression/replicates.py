@@ -64,7 +64,7 @@ def fitted_values(likelihood: Regression, theta: Floats) -> dict[str, Array]:
     rows = likelihood.rows()
     etas = likelihood.block_function(theta, lambda _, etas: list(map(np.asarray, etas)))(rows)
     with float64(), np.errstate(all="ignore"):
-        return likelihood.family.values(etas, {name: np.asarray(column) for name, column in rows.columns.items()})
+        return likelihood.family.values(etas, rows.numpy_columns)
 
 
 def sampler(likelihood: Regression, theta: Floats) -> Draw:

@@ -94,7 +94,7 @@ def _censored_times(data: ModelData, family: Family) -> tuple[str, ...]:
     ends = family.require("ends", "Surv")
 
     def per_block(rows: Rows) -> Floats:
-        low, high = ends(np.asarray(rows.y), **{name: np.asarray(each) for name, each in rows.columns.items()})
+        low, high = ends(np.asarray(rows.y), **rows.numpy_columns)
         right, left = high == np.inf, (low <= family.span.low) & (low < high) & (high < np.inf)
         return np.stack([right, left, (low < high) & ~(right | left)]) @ np.asarray(rows.counts, dtype=float)
 
@@ -113,7 +113,7 @@ def _censored_count(data: ModelData, family: Family, side: str, bound: float | s
     censored_value, sign = family.require("censored_value", "Censoring"), -1 if side == "left" else 1
 
     def per_block(rows: Rows) -> Floats:
-        y, columns = np.asarray(rows.y), {name: np.asarray(column) for name, column in rows.columns.items()}
+        y, columns = np.asarray(rows.y), rows.numpy_columns
         at = columns[f"bound {bound}"] if isinstance(bound, str) else np.full(len(y), bound)
         censored = (censored_value(y, **columns) == at) & (sign * y >= sign * at)
         kinds = [censored, sign * y > sign * at, at == 0, at == 1, censored & (at == 0), censored & (at == 1)]
