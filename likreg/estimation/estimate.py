@@ -17,8 +17,8 @@ from likreg.likelihood.parameters import Coefficients
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Array, Floats
 from likreg.solvers.boundaries import Boundary
-from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.maximise import Optimum
+from likreg.solvers.objective import Tally
 from likreg.solvers.search import Search
 
 if TYPE_CHECKING:

@@ -18,10 +18,10 @@ from likreg.likelihood.regression.curves import squares_of, start_of
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import failures
-from likreg.solvers.gauss_newton import Tally, gauss_newton, is_only_rounding
+from likreg.solvers.gauss_newton import gauss_newton, is_only_rounding
 from likreg.solvers.least_squares import normal_maximum
 from likreg.solvers.newton import NewtonResult, Status
-from likreg.solvers.objective import Restricted
+from likreg.solvers.objective import Restricted, Tally
 from likreg.solvers.quadratic import Quadratic
 
 

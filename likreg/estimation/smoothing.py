@@ -22,8 +22,8 @@ from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric, r_factor
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers.boundaries import Boundary
-from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.maximise import Optimum
+from likreg.solvers.objective import Tally
 from likreg.solvers.unfolded import folded
 
 _DISPERSIONS = 50  # rounds, of which three or four are usual

@@ -25,9 +25,8 @@ from likreg.likelihood.smooths.model import Smoothed
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.differences import symmetrised
 from likreg.numerics.linalg import ScaledSymmetric
-from likreg.solvers.gauss_newton import Tally
 from likreg.solvers.newton import Status, newton
-from likreg.solvers.objective import Restricted
+from likreg.solvers.objective import Restricted, Tally
 from likreg.solvers.quadratic import Quadratic
 
 _STRAIGHT = 1e-5  # the least |t| that is used, at which a smooth has 1e-10 degrees of freedom beyond its line

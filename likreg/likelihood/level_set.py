@@ -10,6 +10,7 @@ import numpy as np
 
 from likreg.families.family import Family
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.parameters import truncated
 from likreg.likelihood.protocol import Inequalities, Likelihood
 from likreg.numerics.arrays import Floats
 
@@ -45,7 +46,7 @@ class Smooth(NamedTuple):
             least = _ROUNDING * np.abs(theta[direction != 0]).max()
             if abs(t - value) <= _NEAR * min(abs(t), abs(rate)) or np.abs(step).max() <= least:
                 return theta + step
-            step = step / max((np.abs(step) / max_step).max(), 1)
+            step = truncated(step, max_step)
             for share in 0.5 ** np.arange(_HALVINGS):
                 if abs((there := self.slope(theta + share * step))[0] - t) <= abs(value - t):
                     break

@@ -341,3 +341,9 @@ def _unique(labels: Sequence[str]) -> list[str]:
             label = f"({label})"
         taken[label] = None
     return list(taken)
+
+
+def truncated(step: Floats, max_step: Floats) -> Floats:
+    """The step, shortened in its own direction until no coordinate moves by more than its `max_step`."""
+    excess = max((np.abs(step) / max_step).tolist())
+    return step / excess if excess > 1 else step

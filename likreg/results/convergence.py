@@ -8,7 +8,7 @@ import pandas as pd
 
 from likreg.estimation.estimate import Estimate
 from likreg.results.report import Printed, Report, significant
-from likreg.solvers.gauss_newton import Tally
+from likreg.solvers.objective import Tally
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -24,8 +24,8 @@ from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
 from likreg.solvers.batched_newton import Maxima, invert
 from likreg.solvers.failures import is_exact
-from likreg.solvers.newton import NewtonResult, Status, newton
-from likreg.solvers.objective import Restricted
+from likreg.solvers.newton import NewtonResult, Status, damping_factor, newton
+from likreg.solvers.objective import Restricted, Tally
 from likreg.solvers.quadratic import Quadratic
 
 _STEPS = 600  # a descent that needs more is crawling along a valley
@@ -34,14 +34,6 @@ _OTHER_STEPS = 12  # enough to shrink a spread by many orders of magnitude
 _FIRST_DAMPING = 1e-3  # Marquardt's
 _DECADES = (1, -1, 2, -2, 3, -3, 4, -4, 6, -6, 9, -9)  # by which a start may be wrong, as when its unit is
 _RANDOM, _RESTARTS = 60, 6  # rescalings of all the parameters at once, and how many of the best are followed
-
-
-@dataclass
-class Tally:
-    """How many steps and descents a search took."""
-
-    iterations: int = 0
-    starts: int = 0
 
 
 @np.errstate(all="ignore")
@@ -65,7 +57,7 @@ def from_least_squares(likelihood: Likelihood, start: Floats, space: Subspace) -
         return start
     start, sample = space.embed(start[kept]), likelihood.subsample()
     with quiet_blas_for(likelihood.nobs):
-        of_curve = Subspace(space.origin[:size], space.basis[:size, main], kept[main])
+        of_curve = space.first(size)
         if (found := gauss_newton(squares, start[:size], of_curve, Tally(), roughly=True)) is None:
             return start
         best, highest = start, -np.inf
@@ -221,7 +213,7 @@ class _Problem:
     def _damped_step(
         self, here: Quadratic, sizes: Floats, damping: float, projects: bool
     ) -> tuple[Quadratic | None, float]:
-        """Raise the damping until the RSS falls, and set the next damping by the gain ratio (Nielsen, 1999)."""
+        """Raise the damping until the RSS falls, and set the next damping by the gain ratio."""
         at = here.at
         for failures in range(16):
             damped = Evaluation(0.0, at.score, at.information + np.diag(damping * sizes))
@@ -230,6 +222,6 @@ class _Problem:
                 break
             trial = self.point(here.theta + step, projects)
             if trial.at.finite and (ratio := (trial.at.value - at.value) / predicted) > tol.LEAST_GAIN_RATIO:
-                return Quadratic(*trial), damping * max(0.1, 1 - (2 * min(ratio, 1) - 1) ** 3)
+                return Quadratic(*trial), damping * damping_factor(ratio)
             damping = (damping or _FIRST_DAMPING) * 2.0 ** (failures + 1)
         return None, damping

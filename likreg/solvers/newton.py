@@ -9,6 +9,7 @@ import numpy as np
 
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.parameters import truncated
 from likreg.likelihood.protocol import Likelihood
 from likreg.numerics.arrays import Floats
 from likreg.solvers import tolerances as tol
@@ -141,29 +142,29 @@ def rounding(objective: Restricted, here: Quadratic) -> float:
     return 8 * tol.EPSILON * (abs(here.at.value) + np.sqrt(objective.nobs) * np.linalg.norm(here.theta * here.scale))
 
 
-def _truncated(objective: Restricted, step: Floats) -> Floats:
-    excess = max((np.abs(step) / objective.max_step).tolist())
-    return step / excess if excess > 1 else step
+def damping_factor(gain_ratio: float) -> float:
+    """By which an accepted step changes the damping, given its share of the predicted increase (Nielsen, 1999)."""
+    return max(0.1, 1 - (2 * min(gain_ratio, 1) - 1) ** 3)
 
 
 def _moved(objective: Restricted, here: Quadratic, step: Floats) -> Quadratic | None:
     """The model after a step; None outside the likelihood's domain."""
-    theta = here.theta + _truncated(objective, step)
+    theta = here.theta + truncated(step, objective.max_step)
     at = objective.evaluate(theta)
     return Quadratic(theta, at) if at.finite else None
 
 
 def _damped_step(objective: Restricted, here: Quadratic, damping: float) -> tuple[Quadratic | None, float]:
-    """Raise the damping until a step is accepted, and set the next damping by the gain ratio (Nielsen, 1999)."""
+    """Raise the damping until a step is accepted, and set the next damping by the gain ratio."""
     for failures in range(40):
-        step = _truncated(objective, here.step(damping))
+        step = truncated(here.step(damping), objective.max_step)
         theta, predicted = here.theta + step, here.predicted_increase(step)
         if not predicted > 0 or (theta == here.theta).all():
             break
         at = objective.evaluate(theta)
         gain_ratio = (at.value - here.at.value) / predicted
         if at.finite and gain_ratio > tol.LEAST_GAIN_RATIO:
-            damping *= max(0.1, 1 - (2 * min(gain_ratio, 1) - 1) ** 3)
+            damping *= damping_factor(gain_ratio)
             moved = Quadratic(theta, at)
             negligible = damping and moved.concave and damping < tol.NEGLIGIBLE_DAMPING * moved.eigen[0][0]
             return moved, 0.0 if negligible else damping
@@ -175,7 +176,7 @@ def _off_saddle(objective: Restricted, here: Quadratic) -> Quadratic | None:
     """A clearly higher point along the direction of negative curvature, if there is one."""
     if (direction := here.negative_curvature) is None:
         return None
-    direction = _truncated(objective, direction / np.sqrt(-here.eigen[0][0]))
+    direction = truncated(direction / np.sqrt(-here.eigen[0][0]), objective.max_step)
     for length in 0.25 ** np.arange(12):
         for side in (1, -1):
             trial = _moved(objective, here, side * length * direction)

@@ -27,6 +27,14 @@ class Path:
     is_concave: bool = True
 
 
+@dataclass
+class Tally:
+    """How many steps and descents a search took."""
+
+    iterations: int = 0
+    starts: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Restricted:
     """What the solvers maximise: f(free) = l(space.embed(free)) / dispersion.

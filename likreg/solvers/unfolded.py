@@ -16,6 +16,7 @@ import numpy as np
 from likreg.errors import ConvergenceError, LikregError, SeparationError, listing, warn
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
+from likreg.likelihood.parameters import truncated
 from likreg.likelihood.protocol import Likelihood, Unfolding
 from likreg.numerics.arrays import Floats
 from likreg.numerics.linalg import ScaledSymmetric
@@ -112,7 +113,7 @@ def _quasi_newton(
         gaps = [(here.theta + here.newton - end.theta, end.at) for end in known if end.at.value > here.at.value]
         if any(abs(gap @ end.information @ gap) < _SAME_HILL for gap, end in gaps):
             break
-        step, is_far = here.newton / max(1.0, (np.abs(here.newton) / longest).max()), here.decrement > _FAR
+        step, is_far = truncated(here.newton, longest), here.decrement > _FAR
         for _ in range(_HALVINGS):
             count_step()
             at = space.reduce(likelihood.rough(space.embed(here.theta + step), is_far))
