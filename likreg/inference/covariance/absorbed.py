@@ -27,13 +27,7 @@ def absorbed_hat_values(estimate: Estimate, model: Absorbed, weights: RowWeights
     inverse = inverse_within(model.information_under(theta, weights, predictors), free)
 
     def of_coefficients(rows: Rows, etas: list[Array]) -> Floats:
-        each, designs = weights(rows, etas), {k: predictors.design(rows, k) for k in used}
-        parts = [
-            each[j, k] * np.einsum("ij,ij->i", left @ inverse[down, across], right)
-            for j, (down, left) in designs.items()
-            for k, (across, right) in designs.items()
-        ]
-        return np.sum(parts, axis=0)
+        return (weights(rows, etas)[np.ix_(used, used)] * predictors.covariances(rows, inverse, used)).sum(axis=(0, 1))
 
     rows = model.rows()
     own = np.einsum("jkn,jkn->n", on_effects, model.factors.variances(on_effects)) / rows.counts

@@ -118,12 +118,9 @@ class WithAbsorbed(FittedModel):
 
     def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
         (rows, limits), moved = self._known(rows), self.predictors.moved
-        designs = [self.predictors.design(rows, k) for k in which]
         own = self._own(rows) + np.where(limits == 0, 0, np.nan) if set(which) & set(moved) else None
-        result = np.empty((len(which), len(which), len(rows)))
+        result = self.predictors.covariances(rows, matrix, which)
         for (j, k), _ in np.ndenumerate(result[..., 0]):
-            (down, left), (across, right) = designs[j], designs[k]
-            result[j, k] = np.einsum("ij,ij->i", left @ matrix[down, across], right)
             if own is not None and which[j] in moved and which[k] in moved:
                 result[j, k] += own[moved.index(which[j]), moved.index(which[k])]
         return result

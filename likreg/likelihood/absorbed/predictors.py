@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -122,6 +122,10 @@ class Profiled(Predictors):
             if j < k:
                 curvature[across, down] += block.T
         return curvature
+
+    def covariances(self, rows: Rows, matrix: Floats, which: Sequence[int]) -> Floats:
+        designs = [self.design(rows, k) for k in which]
+        return np.array([[np.einsum("ij,ij->i", x @ matrix[j, k], z) for k, z in designs] for j, x in designs])
 
     def row_scores(self, rows: Rows, gradient: Array) -> Floats:
         scores = np.zeros((len(rows), self.size))
