@@ -129,6 +129,16 @@ def listing(items: Iterable[object], most: int = SHOWN) -> str:
     return str(FirstFew(items[:most], len(items)))
 
 
+def plural(noun: str, count: float) -> str:
+    """The noun, as it is written after this count."""
+    return noun if count == 1 else f"{noun}s"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1,200 rows"."""
+    return f"{count:,} {plural(noun, count)}"
+
+
 def _folded(name: object) -> str:
     return "".join(str(name).casefold().split())
 

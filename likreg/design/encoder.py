@@ -125,8 +125,7 @@ class FormulaEncoder:
             if len(frame) and kind in ("date", "duration") and self.kinds[name] not in (kind, "factor"):
                 raise DataError(f"Column {name!r} holds {kind}s, but held {self.kinds[name]}s when it was fitted.")
         if spec.weights in frame.variables:
-            weights = frame.number(spec.weights)
-            frame.refuse((weights < 0) | np.isinf(weights), f"The weight {spec.weights!r} is negative or infinite")
+            frame.require_weights(frame.number(spec.weights), f"The weight {spec.weights!r}")
         frame = self.response.informative(frame) if need_response else frame
         return self.rows(frame, with_response=need_response), table.index
 

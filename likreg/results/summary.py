@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from likreg.errors import RowsGone
+from likreg.errors import RowsGone, plural
 from likreg.estimation.estimate import Estimate
 from likreg.likelihood.protocol import Description
 from likreg.numerics.arrays import Floats
@@ -46,7 +46,7 @@ def summarise(fit: Fit) -> Report:
     except RowsGone as gone:
         lines = [f"The goodness of fit is left out. {gone}"]
     if hasattr(fit, "loglik"):
-        parameters = f"{fit.n_params} parameter{'s' * (fit.n_params != 1)}"
+        parameters = f"{fit.n_params} {plural('parameter', fit.n_params)}"
         parameters = parameters if estimate.likelihood.smoothed is None else f"{fit.n_params:.2f} effective parameters"
         title = "Restricted log-likelihood" if model.is_restricted else "Log-likelihood"
         lines.append(f"{title}: {fit.loglik:.3f} with {parameters},  AIC: {fit.aic:.2f},  BIC: {fit.bic:.2f}")
@@ -57,7 +57,7 @@ def summarise(fit: Fit) -> Report:
 def _heading(estimate: Estimate, model: Description) -> str:
     method = "Quasi-likelihood" if estimate.is_quasi else estimate.estimator.title
     method = "Restricted maximum likelihood (REML)" if model.is_restricted else method
-    dropped = f" ({model.n_dropped} row{'s' * (model.n_dropped > 1)} dropped for missing values)"
+    dropped = f" ({model.n_dropped} {plural('row', model.n_dropped)} dropped for missing values)"
     lines = [
         f"{method}: {model.family} family, {model.link} link" if model.family else method,
         *(f"Formula: {formula}" for formula in model.formulas),

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from likreg.errors import DataError, listing
+from likreg.errors import DataError, listing, plural
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import CHUNK, checksum
 from likreg.numerics.threads import in_parallel
@@ -66,7 +66,10 @@ class Frame:
         """If any row is `bad`, say what the problem is and in which rows."""
         if bad.any():
             names = row_labels(self, bad)
-            raise DataError(f"{problem} in row{'s' * (len(names) > 1)} {names}. {remedy}".strip())
+            raise DataError(f"{problem} in {plural('row', len(names))} {names}. {remedy}".strip())
+
+    def require_weights(self, values: Floats, label: str) -> None:
+        self.refuse((values < 0) | np.isinf(values), f"{label} is negative or infinite")
 
     def require_finite(self, values: Floats, label: str) -> None:
         """Rows run along the last axis."""
@@ -126,7 +129,7 @@ def select(
         values = np.ones(len(frame))
         values[known] = as_number(frame.variables[name][known], name)
         shown = name.strip("()") if name in AS_ARRAYS else f"The weight {name!r}"
-        frame.refuse((values < 0) | np.isinf(values), f"{shown} is negative or infinite")
+        frame.require_weights(values, shown)
         if name == freq:
             remedy = "freq_weights count repeats of a row. For a survey's weights, use sampling_weights."
             frame.refuse(values % 1 != 0, f"{shown} is not a whole number", remedy)

@@ -13,7 +13,7 @@ import pandas as pd
 from likreg.cli.files.cells import MISSING, clean, clean_text
 from likreg.cli.files.numbers import Notation
 from likreg.cli.files.options import Uses
-from likreg.errors import DataError, listing, warn
+from likreg.errors import DataError, listing, plural, warn
 from likreg.formula.expressions import CONSTANTS
 
 HEAD = 100  # rows searched for the header
@@ -137,7 +137,7 @@ def _is_numeral(cell: str) -> bool:
 
 
 def rows_named(numbers: Sequence[int] | pd.Index) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"
+    return f"{plural('row', len(numbers))} {listing(numbers)}"
 
 
 def without_totals(table: pd.DataFrame, used: list[str], notation: Notation, may_skip: bool) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.errors import DataError, LikregError, NotSmooth, UnequalSampling, require_choice, warn
+from likreg.errors import DataError, LikregError, NotSmooth, UnequalSampling, counted, plural, require_choice, warn
 from likreg.estimation.estimate import Estimate
 from likreg.inference.covariance import sandwich
 from likreg.inference.covariance.clusters import cluster_meats, groupings, unseen_excess
@@ -208,7 +208,7 @@ def clustered(estimate: Estimate, by: Any = None) -> Covariance:
     ways = groupings(estimate.likelihood.unit() if by is None else by)
     meats, p = cluster_meats(estimate, ways)
     named = [
-        f"{way if isinstance(way, str) else 'the labels given'} ({count:,} cluster{'s' * (count > 1)})"
+        f"{way if isinstance(way, str) else 'the labels given'} ({counted(count, 'cluster')})"
         for way, (_, count) in zip(ways, meats, strict=False)
     ]
     label, fewest = f"clustered by {' and '.join(named)}", min(count for _, count in meats)
@@ -241,7 +241,7 @@ def hac(estimate: Estimate, lags: Any = None) -> Covariance:
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= int(lags) < n:
         raise DataError(f"lags must be a whole number from 0 to {n - 1:,}, as in lags=4, but is {lags!r}.")
     matrix = _between_bread(estimate, sandwich.newey_west(estimate, int(lags)))
-    label = f"Newey-West with {lags} lag{'s' * (lags != 1)}"
+    label = f"Newey-West with {lags} {plural('lag', lags)}"
     return Covariance("HAC", label, matrix, _df(estimate), True, {"lags": lags})
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from likreg.design.block import Rows
-from likreg.errors import SeparationError
+from likreg.errors import SeparationError, counted
 from likreg.likelihood.observations import numbered_rows
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.start_values import constants_and_start
@@ -43,13 +43,9 @@ class LeftOut:
     def in_words(self, data: ModelData) -> tuple[str, ...]:
         factors = zip(data.encoder.absorbed, spans_of(counts_of(data)), strict=True)
         counts = {factor.label: int(np.count_nonzero(self.signs[span])) for factor, span in factors}
-        groups = " and ".join(f"{_counted(n, 'level')} of {label}" for label, n in counts.items() if n)
-        parts = [f"{_counted(self.in_groups, 'observation')} in {groups}, fitted perfectly"] * bool(self.in_groups)
-        return *parts, *[_counted(self.separated, "separated observation")] * bool(self.separated)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+        groups = " and ".join(f"{counted(n, 'level')} of {label}" for label, n in counts.items() if n)
+        parts = [f"{counted(self.in_groups, 'observation')} in {groups}, fitted perfectly"] * bool(self.in_groups)
+        return *parts, *[counted(self.separated, "separated observation")] * bool(self.separated)
 
 
 def counts_of(data: ModelData) -> list[int]:
