@@ -15,7 +15,7 @@ from likreg.design.contrasts import Design, code, describe
 from likreg.design.derivatives import BlockIncrements, RawBlock
 from likreg.design.grouped import AbsorbedFactor, GroupedDesign, GroupLevels, without
 from likreg.design.protocol import all_designs
-from likreg.design.smooths import frames_of, matrix_of, n_stored, with_smooths
+from likreg.design.smooths import matrix_of, n_stored, with_smooths
 from likreg.errors import DataError
 from likreg.formula.expressions import State, evaluate, finite_number, learn, number
 from likreg.formula.functions import FACTORS
@@ -145,6 +145,18 @@ class FormulaEncoder:
     def increments(self, in_memory: Rows | None) -> Callable[[Rows], BlockIncrements]:
         frame_of, designs = frames_of(self, in_memory), all_designs(self)
         return lambda rows: RawBlock(designs, self.state, self.n_rows, frame_of(rows)).increments
+
+
+def frames_of(encoder: Any, in_memory: Rows | None) -> Callable[[Rows], Frame]:
+    """The raw variables at a block of training rows. Pass `source.rows`, which are then read once for all blocks."""
+    names = encoder.spec.predictors
+    shared = None if in_memory is None else read_table(in_memory.table, names)[0]
+
+    def of_block(rows: Rows) -> Frame:
+        variables = shared or read_table(rows.table, names)[0]
+        return Frame({name: variables[name][rows.position] for name in names}, rows.position, rows.table)
+
+    return of_block
 
 
 def learn_encoder(spec: Specification, frame_sum: FrameSum) -> FormulaEncoder:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from likreg.design.block import Rows
 from likreg.design.contrasts import Design, Part, Smooth, build, describe, numbers_or_codes, stored_width
 from likreg.design.matrix import Matrix
 from likreg.design.spline_matrix import SplineColumns, SplineMatrix
@@ -20,7 +19,7 @@ from likreg.limits import MAX_SMOOTHS
 from likreg.numerics.arrays import Floats
 from likreg.numerics.threads import BLOCK_SIZES
 from likreg.tables.columns import as_factor, level_label
-from likreg.tables.model_frame import Frame, read_table
+from likreg.tables.model_frame import Frame
 
 _FORMED_ROWS = BLOCK_SIZES[-1]  # up to this, a spline's columns are stored like any others
 
@@ -109,18 +108,6 @@ def _stored(smooth: Smooth, by: tuple[Part, ...], plain: Matrix, frame: Frame, s
     values = numbers_or_codes(by[0], frame, state)
     stored = np.array(values, float if by[0].levels is None else np.min_scalar_type(by[0].width))
     return replace(columns, by=stored, n_levels=by[0].width)
-
-
-def frames_of(encoder: Any, in_memory: Rows | None) -> Callable[[Rows], Frame]:
-    """The raw variables at a block of training rows. Pass `source.rows`, which are then read once for all blocks."""
-    names = encoder.spec.predictors
-    shared = None if in_memory is None else read_table(in_memory.table, names)[0]
-
-    def of_block(rows: Rows) -> Frame:
-        variables = shared or read_table(rows.table, names)[0]
-        return Frame({name: variables[name][rows.position] for name in names}, rows.position, rows.table)
-
-    return of_block
 
 
 def placed(smooth: Smooth, frame: Frame, state: State) -> tuple[Floats, Floats]:

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from likreg.design.smooths import frames_of, placed
+from likreg.design.encoder import frames_of
+from likreg.design.smooths import placed
 from likreg.errors import DataError, RowsGone, require_choice
 from likreg.inference.diagnostics.residuals import working_residuals
 from likreg.inference.testing.smooths import require_smooths

@@ -19,10 +19,10 @@ from likreg.formula.response import Response, ResponseColumns, ResponseKind
 from likreg.formula.specification import Specification, specify
 from likreg.numerics.threads import quiet_blas_for, threads_for
 from likreg.sources.memory import MemorySource
-from likreg.sources.protocol import Source
+from likreg.sources.protocol import IN_MEMORY_ONLY, Source
 from likreg.tables.fitted import FittedTable
 from likreg.tables.model_frame import FREQ, SAMPLING, WEIGHTS, dropped_rows, no_rows
-from likreg.tables.table import IN_MEMORY_ONLY, is_dask
+from likreg.tables.table import is_dask
 
 
 @dataclass(frozen=True, eq=False)

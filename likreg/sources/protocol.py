@@ -13,6 +13,11 @@ from likreg.numerics.reductions import Merge, add
 T = TypeVar("T")
 U = TypeVar("U")
 
+IN_MEMORY_ONLY = (
+    "This needs a value for every row, but the rows of a Dask DataFrame stay on their workers. "
+    "Use predict(table) for lazy predictions, or fit a sample in memory, such as table.sample(frac=0.01).compute()."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Remote(Generic[T]):

@@ -14,10 +14,6 @@ from likreg.errors import SHOWN, DataError, FirstFew, listing, suggestion
 from likreg.tables.columns import CodedText, Factor, as_number, read_column
 
 _POLARS, _ARROW = ("polars", "DataFrame", "LazyFrame"), ("pyarrow", "Table", "RecordBatch")
-IN_MEMORY_ONLY = (
-    "This needs a value for every row, but the rows of a Dask DataFrame stay on their workers. "
-    "Use predict(table) for lazy predictions, or fit a sample in memory, such as table.sample(frac=0.01).compute()."
-)
 
 
 class Table:

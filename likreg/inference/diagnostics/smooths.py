@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from likreg.design.block import Rows
-from likreg.design.smooths import frames_of, placed
+from likreg.design.encoder import frames_of
+from likreg.design.smooths import placed
 from likreg.estimation.estimate import Estimate
 from likreg.estimation.estimators import MaximumLikelihood
 from likreg.inference.diagnostics.findings import Finding, Findings, confirmed

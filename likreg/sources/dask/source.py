@@ -19,9 +19,8 @@ from likreg.numerics.reductions import Merge, add
 from likreg.sources.dask.partitions import ColumnNotRead, Partition, Partitions, merge_present
 from likreg.sources.dask.scheduler import Persisted, as_task, fetched, persisted, tree_reduce
 from likreg.sources.memory import block_size_for, cut
-from likreg.sources.protocol import Remote
+from likreg.sources.protocol import IN_MEMORY_ONLY, Remote
 from likreg.sources.sampling import subsampled
-from likreg.tables.table import IN_MEMORY_ONLY
 
 T = TypeVar("T")
 U = TypeVar("U")
