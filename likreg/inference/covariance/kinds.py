@@ -241,7 +241,7 @@ def hac(estimate: Estimate, lags: Any = None) -> Covariance:
     if isinstance(lags, bool) or not isinstance(lags, Integral) or not 0 <= int(lags) < n:
         raise DataError(f"lags must be a whole number from 0 to {n - 1:,}, as in lags=4, but is {lags!r}.")
     matrix = _between_bread(estimate, sandwich.newey_west(estimate, int(lags)))
-    label = f"Newey-West with {lags} {plural('lag', lags)}"
+    label = f"Newey-West with {lags} {plural('lag', int(lags))}"
     return Covariance("HAC", label, matrix, _df(estimate), True, {"lags": lags})
 
 
