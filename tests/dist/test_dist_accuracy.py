@@ -399,7 +399,7 @@ def test_third_derivatives(name, output):
             return value if output == "logpdf" else value[output == "logsf"]
 
         at = [eta[row] for eta in etas]
-        want = exact_third_derivatives(theirs, at)[np.triu_indices(len(links))]
+        want = exact_third_derivatives(theirs, at).reshape(-1, len(links))
         value, _, hessian = exact_derivatives(theirs, at)
         allowed = 1e-8 * abs(want).max() + 1e-10 * abs(hessian).max() + 1e-13 + EPS * abs(value)
         if not (abs(found[..., row] - want) <= allowed).all():

@@ -61,7 +61,7 @@ def row_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[
 
 
 def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tuple[Array, ...]) -> list[Array]:
-    """The derivative of each term of the Hessian's upper triangle in each predictor, which varies fastest.
+    """The derivative of each term of the full Hessian in each predictor, which varies fastest.
 
     One trace, along three directions, serves each distinct triple.
     """
@@ -73,7 +73,7 @@ def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tupl
         return lambda at: jax.jvp(inner, (at,), (tangents,))[1]
 
     terms = jax.vmap(lambda shifts: functools.reduce(slope, shifts, function)(etas))(np.eye(count)[np.array(triples)])
-    wanted = [(*pair, k) for pair in combinations_with_replacement(range(count), 2) for k in range(count)]
+    wanted = np.ndindex(count, count, count)
     return [terms[np.array([triples.index(tuple(sorted(triple))) for triple in wanted])]]
 
 
@@ -93,8 +93,7 @@ class Kernel:
         with float64():
             self.logpdf = Traced(logpdf, block, etas, dict.fromkeys(columns, block))
         self._compiled = jax.jit(self._stacked, static_argnums=3, compiler_options=COMPILER)
-        count = len(varying)
-        self._shapes = (), (count,), (count, count), (count * (count + 1) // 2, count)  # of each order, for one row
+        self._shapes = [(len(varying),) * order for order in range(4)]  # of each order, for one row
 
     def __reduce__(self) -> tuple[Any, ...]:
         return kernel_for, self.signature

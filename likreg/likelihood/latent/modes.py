@@ -174,7 +174,7 @@ class Joint:
             values = np.array([values.sum() - v @ v / 2])
         level_scores, score = self.pulled_back(roots, gradient)
         score = score - (v if self.integrated is None else np.pad(v, (0, len(latent) - len(v))))
-        return Point(latent, etas, values, gradient, np.negative(hessian, out=hessian), level_scores, score)
+        return Point(latent, etas, values, gradient, -hessian, level_scores, score)
 
     def mode(self, theta: Floats, is_rough: bool = False) -> Mode | None:
         """None if J has no maximum at which it is finite and curved.
