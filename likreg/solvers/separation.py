@@ -67,7 +67,7 @@ class Cone:
         basis = space.basis if space.is_whole else np.linalg.qr(space.basis).Q
         for _ in range(_ROUNDS):
             flat = basis @ self._apply(lambda rows: _null_space(thinned(rows) @ thinned(basis)))
-            if flat.size and self._add_violated(np.hstack([flat, -flat]), most=8):
+            if flat.size and self._add_violated(np.hstack([flat, -flat]), most=3):
                 continue
             direction, span, nearby = self._apply(partial(_recession, basis, self.constraints.tie))
             if direction.any() and self._add_violated(direction[:, None], most=10 * space.size):
@@ -120,18 +120,28 @@ def at_separation(
     objective: Restricted, theta: Floats, recession: Recession, signs: Floats, rays: Floats
 ) -> Boundary | None:
     """The point far along the cone at which the limiting model holds; None if the likelihood is unbounded there."""
-    likelihood, direction, found, remaining = objective.likelihood, recession.direction, None, np.inf
+    likelihood, direction = objective.likelihood, recession.direction
     travelled = float(theta @ direction) / max(float(direction @ direction), TINY)
-    for length in tol.RECESSION_LENGTHS if direction.any() else (0.0,):
-        if tol.AT_LIMIT < length < 3 * travelled:  # under a heavy tail, Newton's method has gone further already
-            continue
+    lengths = np.array(tol.RECESSION_LENGTHS if direction.any() else [0.0])
+
+    def left_at(length: float) -> float:
+        """About how much higher the supremum is; inf where the likelihood cannot be computed."""
         at = likelihood.evaluate(theta + length * direction)
-        left = abs(float(at.score @ direction)) * max(length + travelled, 1) / likelihood.dispersion
-        # A user's density may lose its digits before the limit, and going too far costs the other rows theirs.
-        if not at.finite or (length > tol.AT_LIMIT and (remaining < tol.SUPREMUM or left > remaining / 2)):
+        slope = abs(float(at.score @ direction)) if at.finite else np.inf
+        return slope * max(length + travelled, 1) / likelihood.dispersion
+
+    # A user's density may lose its digits before the limit, so nearer points are tried next.
+    for found in lengths[lengths <= tol.AT_LIMIT][::-1].tolist():
+        if (remaining := left_at(found)) < np.inf:
+            break
+    for length in lengths[lengths > tol.AT_LIMIT].tolist() if found == tol.AT_LIMIT else ():
+        if length < 3 * travelled:  # under a heavy tail, Newton's method has gone further already
+            continue
+        # Going too far costs the other rows their digits.
+        if remaining < tol.SUPREMUM or (left := left_at(length)) > remaining / 2:
             break
         found, remaining = length, left
-    if found is None or remaining > tol.CLOSE:
+    if remaining > tol.CLOSE:
         return None
     parameters, outward = likelihood.parameters, max(found, tol.AT_LIMIT) * direction
     limits = np.where(signs > 0, parameters.bounds[:, 1], np.where(signs < 0, parameters.bounds[:, 0], np.nan))

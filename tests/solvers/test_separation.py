@@ -222,3 +222,19 @@ def test_an_undetermined_coefficient_is_not_blamed_on_perfect_prediction():
 def test_an_unbounded_likelihood_names_the_boundary():
     with pytest.raises(lr.ConvergenceError, match="sigma goes to its boundary"):
         lr.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [2, 4, 6, 8]})
+
+
+def test_empty_cells_of_a_multinomial_response_leave_the_other_cells_proportions():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 12, (15, 12))
+    counts[1:, 1:] *= rng.random((14, 11)) > 0.15
+    counts[3, 0] = 0  # without the reference response, its level's odds are infinite, or 0 / 0
+    g, y = np.divmod(rng.permutation(np.repeat(np.arange(counts.size), counts.ravel())), 12)
+    fit = separated_fit("y ~ 0 + factor(g)", {"y": y, "g": g}, "multinomial")
+    with np.errstate(all="ignore"):
+        log_odds = np.log(counts[:, 1:] / counts[:, :1]).T.ravel()
+        errors = np.sqrt(1 / counts[:, 1:] + 1 / counts[:, :1]).T.ravel()
+    assert np.isnan(log_odds).any() and np.isposinf(log_odds).any() and np.isneginf(log_odds).any()
+    assert_allclose(fit.coef, log_odds, atol=1e-9, equal_nan=True)
+    assert_same(fit.se[np.isfinite(errors)], errors[np.isfinite(errors)])
+    assert_same(fit.loglik, special.xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum(), 1e-12)
