@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -91,8 +92,9 @@ def _search(options: list[list[float]], mean_loglik: Callable[[list[float]], flo
     """One parameter at a time, take the first candidate that is nearly as good as the best."""
     constants = [candidates[-1] for candidates in options]
     undecided = [k for k, candidates in enumerate(options) if len(candidates) > 1]
+    at = cache(lambda *trial: mean_loglik(list(trial)))  # the second sweep mostly repeats the first
     for k in undecided[::-1] + undecided[1:]:
-        logliks = [mean_loglik([*constants[:k], value, *constants[k + 1 :]]) for value in options[k]]
+        logliks = [at(*constants[:k], value, *constants[k + 1 :]) for value in options[k]]
         logliks = [loglik if math.isfinite(loglik) else -math.inf for loglik in logliks]
         constants[k] = options[k][[loglik >= max(logliks) - _NEARLY_AS_GOOD for loglik in logliks].index(True)]
     return constants
