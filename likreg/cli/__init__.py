@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -20,6 +22,8 @@ _MODULES = {"demo": "demo", "fit": "fitting", "predict": "predicting"}
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if arguments is None:  # the process is ours, and collecting at its exit would take a fifth of a small fit's time
+        atexit.register(gc.freeze)
     if sys.stdout is None:
         return _fail("Standard output is closed.")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -78,9 +78,9 @@ class FormulaEncoder:
         def offset(nodes: tuple[Node, ...]) -> Any:
             return sum((finite_number(node, frame, self.state) for node in nodes if n), np.zeros(n)) if nodes else None
 
-        columns = {key: np.array(frame.number(name)) for key, name in spec.columns.items() if name in frame.variables}
+        columns = {key: frame.kept(frame.number(name)) for key, name in spec.columns.items() if name in frame.variables}
         for key, part in spec.curve.columns.items() if spec.curve else ():  # they may be infinite, as log(0) is
-            columns[key] = np.array(number(part, frame, self.state)) if n else np.zeros(0)
+            columns[key] = frame.kept(number(part, frame, self.state)) if n else np.zeros(0)
         can_supply = self.response.supplies and all(name in frame.variables for name in spec.response_variables)
         y, supplied = self.response.encode(frame, self.state) if with_response or can_supply else (None, {})
         y = y if with_response else None

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,10 @@ from numpy.typing import NDArray
 
 from likreg.numerics.arrays import Array, Floats, is_jax, namespace
 from likreg.numerics.checksums import Watch
+from likreg.numerics.cross_products import cross_product, product
 
 _MAX_CACHED_WIDTH = 64  # every block keeps its X'X, so it must be small beside the rows
 _MIN_CACHED_ROWS = 1000  # with fewer, testing the weights costs as much as the product
-_MIN_SYMMETRIC_CELLS = 50_000  # with fewer, taking square roots costs more than a symmetric product saves
-_SCRATCH_CELLS = 1 << 20  # 8 MB a thread, enough for a block of 12,288 rows by 85 columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,13 +172,13 @@ class Matrix:
             return self.dense @ coef
         padded = np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])
         own = coef[self.dense_columns]
-        product = self._one_hot @ padded
-        return product + (self.dense @ own if len(own) != 1 else np.multiply.outer(self.dense[:, 0], own[0]))
+        of_codes = self._one_hot @ padded
+        return of_codes + (self.dense @ own if len(own) != 1 else np.multiply.outer(self.dense[:, 0], own[0]))
 
     def weighted_sum(self, weights: Array) -> Floats:
         """X'w."""
         if not self.indicators:
-            return np.asarray(_product(weights, self.dense))
+            return np.asarray(product(weights, self.dense))
         total = (self._one_hot.T @ np.asarray(weights))[:-1]
         total[self.dense_columns] = weights @ self.dense
         return total
@@ -190,7 +188,7 @@ class Matrix:
         other = self if other is None else other
         if other is self and weights is not None and self.width <= _MAX_CACHED_WIDTH and _is_long_and_constant(weights):
             return float(weights[0]) * self._unweighted_gram  # as in a linear model, at every step
-        dense = np.asarray(_cross_product(self.dense, weights, other.dense))
+        dense = np.asarray(cross_product(self.dense, weights, other.dense))
         if not (self.indicators or other.indicators):
             return dense
         weights = np.ones(len(self)) if weights is None else np.asarray(weights)
@@ -203,12 +201,12 @@ class Matrix:
                 if i.values is not None:
                     totals[i.columns] = np.bincount(i.codes, i.times(i.times(weights)), i.width + 1)[:-1]
             np.fill_diagonal(gram, totals)
-            for left, right in combinations(self.indicators, 2):
+            for left, right in itertools.combinations(self.indicators, 2):
                 gram[left.columns, right.columns] = left.crossed(right, weights)
                 gram[right.columns, left.columns] = gram[left.columns, right.columns].T
         elif other.indicators:
             gram[self.dense_columns] = other._group_sums(self.dense, weights)[1].T
-            for left, right in product(self.indicators, other.indicators):
+            for left, right in itertools.product(self.indicators, other.indicators):
                 gram[left.columns, right.columns] = left.crossed(right, weights)
         gram[np.ix_(self.dense_columns, other.dense_columns)] = dense
         return gram
@@ -261,45 +259,3 @@ def _is_long_and_constant(weights: Array) -> bool:
 @lru_cache(maxsize=4)
 def _ones(size: int) -> Floats:
     return np.ones(size)
-
-
-def _cross_product(left: Array, weights: Array | None, right: Array) -> Array:
-    """left' diag(weights) right."""
-    if weights is None:
-        if left is right and isinstance(left, np.ndarray) and not left.flags.forc:
-            left = right = np.asfortranarray(left)
-        return _product(left.T, right)
-    if left is right and left.size - len(left) > _MIN_SYMMETRIC_CELLS:  # half the work, when the weights have one sign
-        sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
-        if sign:
-            rooted = _scaled_rows(left, (weights if sign > 0 else -weights) ** 0.5)
-            return sign * _product(rooted.T, rooted)
-    return _product(left.T * weights, right)
-
-
-class _Scratch(threading.local):
-    """Dask's workers return freed memory to the system, so a new array for each block costs ten times its product."""
-
-    def __init__(self) -> None:
-        self.cells = np.empty(_SCRATCH_CELLS)
-
-
-_scratch = _Scratch()
-
-
-def _scaled_rows(dense: Array, factors: Array) -> Array:
-    """Each row times its factor. The result may be overwritten by this thread's next call."""
-    if not isinstance(dense, np.ndarray):
-        return dense * factors[:, None]
-    if not dense.flags.c_contiguous:
-        is_short = dense.size <= _scratch.cells.size
-        out = _scratch.cells[: dense.size].reshape(dense.shape, order="F") if is_short else None
-        return np.multiply(dense, factors[:, None], out=out)
-    scaled = np.repeat(factors, dense.shape[1]).reshape(dense.shape)  # broadcasting along short rows is slow
-    scaled *= dense
-    return scaled
-
-
-def _product(left: Array, right: Array) -> Array:
-    """`dot` lets other threads run, which `@` does not when its result is small; but `dot` copies a strided view."""
-    return left.dot(right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right

@@ -17,7 +17,7 @@ from likreg.families.links import LINKS, Domain, Link, as_domain
 from likreg.families.missing import with_missing
 from likreg.families.one_row import OneRow
 from likreg.families.signatures import adapt, adapt_row, adapt_sampler, adapt_start, is_built_in
-from likreg.families.support import is_count
+from likreg.families.support import is_count, is_number
 from likreg.numerics.arrays import Array
 
 _FUNCTIONS = ("mean", "variance", "logzero", "cdf", "logcdf", "logsf", "quantile", "sample", "start", "margins")
@@ -215,7 +215,8 @@ def _support(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
     declared = options.get("support", ("unit" if has_trials else "positive") if discrete else None)
     if declared is None or callable(declared):
         return fields | {"support": declared and adapt(declared, "support", "y", columns)}
-    span = as_domain(declared)
+    if (span := as_domain(declared)) == as_domain("real") and not discrete:
+        return {"span": span, "support": is_number, "support_text": "numbers"} | fields
 
     def support(y: Array, **columns: Array) -> Array:
         if not discrete:

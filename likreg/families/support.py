@@ -46,6 +46,11 @@ def _count_tolerance(weights: Array) -> float:
     return 1e-7 if unweighted(weights) else 1e-3
 
 
+def is_number(y: Array, **columns: Array) -> Array:
+    """The support that is the whole real line."""
+    return abs(y) < np.inf
+
+
 def is_count(y: Array, weights: Array = 1.0) -> Array:
     """Whether y * weights is one of 0, 1, 2, ..."""
     counts = scaled(y, weights)

@@ -121,7 +121,7 @@ class Response:
             return self.form.convert(frame, self.label, *(read(e, frame, state) for e in self.expressions))
         value = evaluate(self.expressions[0], frame, state)
         if self.levels is None or kind_of(value) == "number":
-            y = np.array(as_number(value, self.label))
+            y = frame.kept(as_number(value, self.label))
             absent = [np.isnan(frame.number(name)) for name in self._may_miss(frame.variables)]
             frame.require_finite(np.where(np.any(absent, axis=0), 0, y) if absent else y, self.label)
         return y if self.levels is None else as_factor(value).coded_as(self.levels, self.label).astype(np.float64), {}

@@ -15,7 +15,11 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[Any]  # of float64
 Array: TypeAlias = Any  # a NumPy array, a number, a JAX array or a tracer
 _device: contextvars.ContextVar[Any] = contextvars.ContextVar("device", default="cpu")
-_UNCHANGED = contextlib.nullcontext()
+UNCHANGED = contextlib.nullcontext()
+
+# glibc keeps freed memory up to twice the largest block that it has freed. Without this one, a pass over some ten
+# thousand rows would give its arrays back to the system, and the next would wait for fresh pages.
+np.empty(1 << 21)
 
 
 def is_jax(*values: Array) -> bool:
@@ -41,9 +45,9 @@ def float64(device: Any = None) -> contextlib.AbstractContextManager[None]:
     Work runs on `device`, else on that of an enclosing context, else on the CPU: never on JAX's own default.
     """
     if (jax := sys.modules.get("jax")) is None:
-        return _UNCHANGED
+        return UNCHANGED
     is_set = device is None and jax.enable_x64.value and jax.default_device.value is _device.get()  # noqa: TID251
-    return _UNCHANGED if is_set else _in_float64(jax, device or _device.get())
+    return UNCHANGED if is_set else _in_float64(jax, device or _device.get())
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.arrays import UNCHANGED, Array, Floats
 from likreg.numerics.threads import quiet_blas
 
 TINY = 1e-300  # a floor for divisors, above the subnormal numbers
@@ -43,7 +43,8 @@ class ScaledSymmetric:
         if min(scale.tolist(), default=1.0) < _ZERO_SCALE:  # on a short vector, Python's min is faster than NumPy's
             scale[scale < _ZERO_SCALE] = 1.0
         self.scaled = matrix / scale / scale[:, None]
-        self._factor, failed = lapack.dpotrf(self.scaled)
+        with threads_for_square(len(scale)):
+            self._factor, failed = lapack.dpotrf(self.scaled)
         self.least_pivot: float = 0.0 if failed else min(self._factor.diagonal().tolist(), default=1.0) ** 2
         self._eigen: tuple[Floats, Floats] | None = None
 
@@ -116,7 +117,7 @@ class ScaledSymmetric:
 
 def threads_for_square(size: int) -> contextlib.AbstractContextManager[None]:
     """Keep BLAS to one thread for square matrices of this size, if its others would cost more than they save."""
-    return quiet_blas() if size in _SLOWER_IN_THREADS else contextlib.nullcontext()
+    return quiet_blas() if size in _SLOWER_IN_THREADS else UNCHANGED
 
 
 @functools.cache

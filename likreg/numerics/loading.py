@@ -6,6 +6,8 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+_MANY = 5000  # objects: fewer than a library makes, and more than Python itself freezes
+
 
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
@@ -16,4 +18,7 @@ def without_collection() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY > gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()  # which leaves them in the oldest generation, unread
             gc.enable()

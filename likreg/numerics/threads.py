@@ -31,6 +31,12 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@functools.cache
+def has_small_kernels() -> bool:
+    """Whether BLAS multiplies small matrices without first copying them, as OpenBLAS does with AVX-512."""
+    return any(each.get("architecture") in ("SkylakeX", "Cooperlake", "SapphireRapids") for each in _blas().info())
+
+
 @contextlib.contextmanager
 def quiet_blas() -> Iterator[None]:
     """Keep BLAS to one thread. Its own would compete with ours, and keep spinning after each call."""

@@ -106,7 +106,8 @@ def batched_gauss_newton(sums: Callable[[Floats, Array], Floats], start: Floats,
 
 def is_only_rounding(here: Quadratic, squares: float) -> bool:
     """Whether the last digits of the parameters move the curve by as much as this sum of squares."""
-    return bool(squares <= np.sum((tol.LAST_DIGITS * here.theta * np.sqrt(here.at.information.diagonal())) ** 2))
+    moves = tol.LAST_DIGITS * here.theta * np.sqrt(here.at.information.diagonal())
+    return bool(squares <= moves.dot(moves))
 
 
 class _Point(NamedTuple):
@@ -177,8 +178,11 @@ class _Problem:
         at = self.space.reduce(self.squares.evaluate(self.space.embed(theta)))
         if not (projects and at.finite and (linear := self.linear).any()):
             return _Point(theta, at)
+        within = Quadratic(theta, Evaluation(0.0, at.score[linear], at.information[linear][:, linear]))
+        if within.decrement <= self.final * -at.value:
+            return _Point(theta, at)
         theta = theta.copy()
-        theta[linear] += Quadratic(theta, Evaluation(0.0, at.score[linear], at.information[linear][:, linear])).newton
+        theta[linear] += within.newton
         return self.point(theta, False)
 
     def descend(self, start: Floats, projects: bool, damping: float = _FIRST_DAMPING) -> NewtonResult | None:
@@ -216,8 +220,9 @@ class _Problem:
         """Raise the damping until the RSS falls, and set the next damping by the gain ratio."""
         at = here.at
         for failures in range(16):
-            damped = Evaluation(0.0, at.score, at.information + np.diag(damping * sizes))
-            step = Quadratic(here.theta, damped).newton
+            step = here.newton
+            if damping:
+                step = Quadratic(here.theta, at._replace(information=at.information + np.diag(damping * sizes))).newton
             if not (predicted := here.predicted_increase(step)) > tol.EPSILON * -at.value:
                 break
             trial = self.point(here.theta + step, projects)

@@ -28,13 +28,15 @@ def subsampled(rows: Rows, size: int) -> Rows:
         return rows
     apart, chances = _with_rare_levels(rows, size, _highest(rows, size))
     is_taken = _uniform(size).take(np.arange(len(apart)), mode="wrap") < chances
-    taken, count = apart[is_taken], size - np.count_nonzero(is_taken)
+    count = size - np.count_nonzero(is_taken)
     edges = np.arange(count + 1) * (len(rows) - len(apart)) // count
     runs = edges[1:] - edges[:-1]
     drawn = edges[:-1] + (_uniform(size)[size - count :] * runs).astype(np.intp)
-    drawn += np.searchsorted(apart - np.arange(len(apart)), drawn, side="right")  # stepping over those
-    chosen = rows[np.concatenate([drawn, taken])]
-    freq = chosen.counts * np.concatenate([runs, 1 / chances[is_taken]])
+    if len(apart):
+        drawn += np.searchsorted(apart - np.arange(len(apart)), drawn, side="right")  # stepping over those
+        drawn, runs = np.append(drawn, apart[is_taken]), np.append(runs, 1 / chances[is_taken])
+    chosen = rows[drawn]
+    freq = runs if chosen.freq is None else runs * chosen.freq
     return replace(chosen, freq=freq * ((len(rows) if rows.freq is None else rows.freq.sum()) / freq.sum()))
 
 

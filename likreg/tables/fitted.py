@@ -43,7 +43,8 @@ class FittedTable(Table):
         self.is_loaded = is_loaded
         is_small = self.n_rows * len(self.keys) <= COPIED_CELLS
         self.copies = {name: detached(column) for name, column in self._shared()} if is_small else {}
-        self.checksums = None if is_small else {}
+        self.is_private = isinstance(self.data, Mapping) and not any(self._shared())
+        self.checksums = None if is_small or self.is_private else {}
 
     def _shared(self) -> Iterator[tuple[str, Any]]:
         """The columns that may share memory with a NumPy array, as their library holds them."""

@@ -62,6 +62,10 @@ class Frame:
     def number(self, name: str) -> Floats:
         return as_number(self.variables[name], name)
 
+    def kept(self, values: Floats) -> Floats:
+        """Numbers from these rows, which later edits to the user's data do not reach."""
+        return np.array(values, copy=None if self.table is not None and self.table.is_private else True, order="C")
+
     def refuse(self, bad: Mask, problem: str, remedy: str = "") -> None:
         """If any row is `bad`, say what the problem is and in which rows."""
         if bad.any():
@@ -98,10 +102,11 @@ def read_columns(
             missing[name] = mask
         if checksums is not None or numbers.dtype.kind == "f":
             summed[name] = numbers
-    chunks = by_chunks(lambda rows: [checksum(numbers[rows]) for numbers in summed.values()], n_rows)
+    scan = checksum if checksums is not None else lambda block: (b"", np.isfinite(block).all())
+    chunks = by_chunks(lambda rows: [scan(numbers[rows]) for numbers in summed.values()], n_rows)
     for name, of_column in zip(summed, zip(*chunks, strict=True), strict=True):
         sums, finite = zip(*of_column, strict=True)
-        if not all(finite):  # a NaN spreads to the sum, which needs no mask
+        if not all(finite):
             missing[name] = np.isnan(variables[name])
         if checksums is not None:
             checksums[name] = list(sums)

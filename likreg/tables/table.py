@@ -26,9 +26,11 @@ class Table:
         keys: The key in `data` of each column, by its name as text.
         repeated: The names of more than one column, which are refused only if they are used.
         checksums: Where a model that reads the columns is to leave their checksums, if anywhere.
+        is_private: Whether no column rests on an array of the user's.
     """
 
     checksums: dict[str, list[bytes]] | None = None
+    is_private = False
 
     def __init__(self, data: Any) -> None:
         self.labels: pd.Index | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,13 +21,14 @@ from likreg.likelihood.regression.preconditioner import Preconditioner
 from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import triangle
-from likreg.numerics.threads import OneThread, threads_for
+from likreg.numerics.threads import quiet_blas, threads_for
 from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
 
 _CACHE_CELLS = 12_288  # replicates x rows at once, so that the arithmetic stays in the cache
+_LONGEST = 65_536  # rows of a block, past which its arithmetic is no quicker
 _SAMPLE = 2048  # rows that are enough to find the way from a rough start
 
 
@@ -95,6 +96,13 @@ class CurveSquares:
         sample = self.source.sample(size) if self.sample is self.source else self.sample
         return replace(self, source=sample, sample=sample)
 
+    @cached_property
+    def _blocks(self) -> Source:
+        """The rows in longer blocks than JAX takes, since each of NumPy's calls has a fixed cost."""
+        source: Any = self.source
+        size = min(-(-source.n_rows // 4), _LONGEST)
+        return source if self.inner.linear or size <= source.block_size else replace(source, block_size=size)
+
     def evaluate(self, theta: Floats) -> Evaluation:
         curve, inner, has_formulas = self.curve, self.inner, bool(self.inner.linear)
 
@@ -111,8 +119,8 @@ class CurveSquares:
                 gram = _products(terms, None if rows.freq is None else np.asarray(rows.freq), np.ndarray.dot)
                 return -gram[-1, -1] / 2, gram[-1, :-1], gram[:-1, :-1]
 
-        with threads_for(self.source.n_rows * inner.size) if has_formulas else OneThread():
-            return Evaluation(*self.source.sum(per_block))
+        with threads_for(self.source.n_rows * inner.size):
+            return Evaluation(*self._blocks.sum(per_block))
 
     def batched(self, design: BatchedDesign, batch: Batch) -> Callable[[Floats, Array], Floats]:
         """From the coordinates of some replicates and their numbers: [J r]'W[J r], (some, size + 1, size + 1)."""
@@ -143,7 +151,8 @@ class CurveSquares:
 
         def sums(theta: Floats, which: Array) -> Floats:
             cuts = range(0, len(which), run := max(_CACHE_CELLS // responses.shape[-1], 1))
-            return np.concatenate([on_some(theta[k : k + run], which[k : k + run]) for k in cuts])
+            with quiet_blas():
+                return np.concatenate([on_some(theta[k : k + run], which[k : k + run]) for k in cuts])
 
         return sums
 

@@ -11,6 +11,7 @@ from likreg.errors import DataError, FirstFew, warn
 from likreg.families.combinators.survival import with_survival, without_censoring_times
 from likreg.families.family import Family
 from likreg.families.links import as_domain
+from likreg.families.support import is_number
 from likreg.formula.response import SUCCESSES_AND_FAILURES
 from likreg.numerics.arrays import Floats
 from likreg.numerics.reductions import Range
@@ -153,7 +154,7 @@ def _require_support(data: ModelData, family: Family) -> None:
             f"Precision weights have no meaning for {family.name}. Use freq_weights to repeat rows, or "
             "sampling_weights for a survey's, or give a family of your own a keyword-only argument `weights`."
         )
-    if (support := family.support) is None:
+    if (support := family.support) is None or support is is_number:  # only finite responses are read
         return
 
     def per_block(rows: Rows) -> FirstFew:

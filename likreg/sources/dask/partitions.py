@@ -19,6 +19,7 @@ from dask.sizeof import sizeof
 from likreg.formula.specification import Specification
 from likreg.numerics.arrays import Floats
 from likreg.numerics.checksums import CHUNK, Watch
+from likreg.numerics.cross_products import cross_product
 from likreg.numerics.reductions import Merge, add, concluded
 from likreg.numerics.threads import claimed_cores
 from likreg.sources.dask.scheduler import Job, as_task, fetched, persisted, tree_reduce
@@ -189,7 +190,7 @@ def _fingerprint(frame: Frame) -> Floats:
         for k, (name, values) in enumerate(frame.variables.items(), 1):
             numbers[k] = codes[name][values.codes[rows]] if name in codes else as_number(values[rows], name)
         with np.errstate(all="ignore"):
-            total += numbers @ numbers.T
+            total += cross_product(columns := numbers.T, None, columns)
     return total
 
 
