@@ -163,7 +163,9 @@ def _recession(basis: Floats, tie: float, conditions: Floats) -> tuple[Floats, F
     found, span = found * separated.any(), _null_space(rows[~separated])
     room = 0.5 / np.abs(rows[separated] @ span / slack[separated, None]).max(axis=0, initial=tie)
     nearby = found[:, None] + np.hstack([span * room, -span * room])
-    return basis @ found, basis @ span, basis @ nearby
+    # The programme is content with any length, and a needless one would cost the other rows their digits.
+    length = max(slack[separated].min(), 1) if separated.any() else 1
+    return basis @ found / length, basis @ span, basis @ nearby / length
 
 
 def _on_surface(span: Floats, claimed: Floats, least: float, conditions: Floats) -> Floats:

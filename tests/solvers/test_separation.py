@@ -158,7 +158,9 @@ def test_separation_in_columns_far_from_their_origin(origin, seed):
     far = table.assign(x=table.x + origin, flag=0.1 * ((table.g == "c") + origin))
     fit = separated_fit("y ~ x + flag", far, "binomial")
     assert infinite(fit) == {"Intercept": np.inf, "flag": -np.inf}
-    assert_allclose(fit.coef["x"], lr.fit("y ~ x", table[table.g != "c"], "binomial").coef["x"], atol=1e-12 * origin)
+    limit = lr.fit("y ~ x", table[table.g != "c"], "binomial")
+    assert_allclose(fit.coef["x"], limit.coef["x"], atol=1e-14 * origin)
+    assert_allclose(fit.loglik, limit.loglik, atol=1e-13 * origin)
 
 
 def test_a_users_family_and_a_free_likelihood_are_checked_too():
