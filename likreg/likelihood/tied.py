@@ -125,12 +125,36 @@ class Ordered(Tied):
         return f"{self.labels[1 + int(step[1:].argmin())]} ties with the value before it"
 
 
-class Correlation(Tied):
-    """All k x k elements of a correlation matrix, row by row.
+class Partials:
+    """Coordinates for a correlation matrix of this `order`: one for each pair i > j, in the order of `pairs`.
 
-    Each pair i > j has the coordinate 2 atanh(z_ij), where z_ij is the partial correlation of i and j given the
-    variables before j. These are free in (-1, 1), and give exactly the positive definite matrices (Joe, 2006).
+    Each is 2 atanh(z_ij), where z_ij is the partial correlation of i and j given the variables before j. These are
+    free in (-1, 1), and give exactly the positive definite matrices (Joe, 2006).
+
+    Attributes:
+        places: For each element below the diagonal, one more than the place of its coordinate; 0 for the others.
     """
+
+    def __init__(self, order: int, pairs: tuple[Array, Array]) -> None:
+        self.pairs, self.places = pairs, np.zeros((order, order), dtype=int)
+        self.places[pairs] = 1 + np.arange(len(pairs[0]))
+
+    def root(self, theta: Array) -> Array:
+        """The matrix's lower Cholesky factor."""
+        xp = namespace(theta)
+        halves = xp.concatenate([xp.zeros((*theta.shape[:-1], 1)), theta / 2], axis=-1)[..., self.places]
+        left = xp.concatenate([xp.ones_like(halves[..., :1]), 1 / xp.cosh(halves[..., :-1])], axis=-1)
+        return (xp.tanh(halves) + np.eye(len(self.places))) * xp.cumprod(left, axis=-1)  # of each sqrt(1 - z^2)
+
+    def of_root(self, root: Floats) -> Floats:
+        """The inverse of `root`. The lengths of the rows do not matter."""
+        rows, columns = self.pairs
+        rest = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
+        return 2 * np.arcsinh(root[..., rows, columns] / rest[..., rows, columns + 1])
+
+
+class Correlation(Tied):
+    """All k x k elements of a correlation matrix, row by row, from its `Partials`."""
 
     @cached_property
     def order(self) -> int:
@@ -145,18 +169,11 @@ class Correlation(Tied):
         return np.where(np.eye(self.order).reshape(-1, 1), [-np.inf, np.inf], [-1.0, 1.0])
 
     @cached_property
-    def _pairs(self) -> Array:
-        """For each element below the diagonal, one more than the place of its coordinate; 0 for the others."""
-        rows, columns = np.tril_indices(self.order, -1)
-        pairs = np.zeros((self.order, self.order), dtype=int)
-        pairs[rows, columns] = 1 + np.arange(len(rows))
-        return pairs
+    def _partials(self) -> Partials:
+        return Partials(self.order, np.tril_indices(self.order, -1))
 
     def natural(self, theta: Array) -> Array:
-        xp, identity = namespace(theta), np.eye(self.order)
-        halves = xp.concatenate([xp.zeros((*theta.shape[:-1], 1)), theta / 2], axis=-1)[..., self._pairs]
-        unexplained = xp.exp(-xp.log(xp.cosh(halves)) @ np.triu(1 - identity))  # products of sqrt(1 - z^2)
-        cholesky = (xp.tanh(halves) + identity) * unexplained
+        xp, identity, cholesky = namespace(theta), np.eye(self.order), self._partials.root(theta)
         below = cholesky @ xp.swapaxes(cholesky, -1, -2) * np.tril(1 - identity)
         return (below + xp.swapaxes(below, -1, -2) + identity).reshape(*theta.shape[:-1], len(self.labels))
 
@@ -167,12 +184,9 @@ class Correlation(Tied):
         if np.abs(matrix - matrix.T).max() > _TYPED:
             raise self._refuse("form a symmetric matrix")
         try:
-            cholesky = np.linalg.cholesky(matrix)
+            return self._partials.of_root(np.linalg.cholesky(matrix))
         except np.linalg.LinAlgError:
             raise self._refuse("form a positive definite matrix, such as np.eye gives") from None
-        rest = np.sqrt(np.cumsum(cholesky[:, ::-1] ** 2, axis=1)[:, ::-1])
-        rows, columns = np.tril_indices(self.order, -1)
-        return 2 * np.arcsinh(cholesky[rows, columns] / rest[rows, columns + 1])
 
     def limit(self, theta: Floats, direction: Floats) -> Floats:
         further = self.natural(theta + 30 * direction / (np.abs(direction).max(initial=0) or 1))
@@ -185,7 +199,7 @@ class Correlation(Tied):
 
     def pin(self, place: int, value: float) -> tuple[Floats, float] | None:
         j, i = sorted(divmod(place, self.order))
-        row = np.arange(self.size) == self._pairs[i, 0] - 1
+        row = np.arange(self.size) == self._partials.places[i, 0] - 1
         return (row, float(Domain(-1, 1).link.forward(value))) if i > j == 0 else None
 
     def edge(self, step: Floats) -> str:

@@ -23,7 +23,7 @@ from likreg.numerics.progress import count_step
 from likreg.numerics.threads import quiet_blas_for
 from likreg.solvers import tolerances as tol
 from likreg.solvers.batched_newton import Maxima, invert
-from likreg.solvers.failures import is_exact
+from likreg.solvers.least_squares import normal_maxima
 from likreg.solvers.newton import NewtonResult, Status, damping_factor, newton
 from likreg.solvers.objective import Restricted, Tally
 from likreg.solvers.quadratic import Quadratic
@@ -76,10 +76,10 @@ def from_least_squares(likelihood: Likelihood, start: Floats, space: Subspace) -
 
 def batched_gauss_newton(sums: Callable[[Floats, Array], Floats], start: Floats, nobs: Floats) -> Maxima:
     """Each replicate's maximum of the normal likelihood, by halving steps. `sums` gives [J r]'W[J r]."""
-    count, size = len(nobs), len(start)
-    theta, rss, converged = np.tile(start, (count, 1)), np.full(count, np.inf), np.zeros(count, dtype=bool)
-    information, inverse = np.zeros((2, count, size, size))
-    active, trial = np.arange(count), theta[:, :-1].copy()
+    count, size = len(nobs), len(start) - 1
+    theta, rss, least = np.tile(start[:-1], (count, 1)), np.full(count, np.inf), np.full(count, np.nan)
+    grams, inverses = np.zeros((2, count, size, size))
+    active, trial = np.arange(count), theta.copy()
     for _ in range(_PASSES):
         found = sums(trial, active)
         gram, moment, squares = found[:, :-1, :-1], found[:, :-1, -1], found[:, -1, -1]
@@ -87,21 +87,17 @@ def batched_gauss_newton(sums: Callable[[Floats, Array], Floats], start: Floats,
         step = np.einsum("ijk,ik->ij", unscaled, moment)
         explained = np.einsum("ij,ij->i", step, moment)
         taken = (squares <= rss[active] * (1 + tol.BATCH_EXPLAINED)) & np.isfinite(explained)
-        theta[active[taken], :-1], rss[active[taken]] = trial[taken], squares[taken]
-        trial = np.where(taken[:, None], trial + step, (trial + theta[active, :-1]) / 2)
+        theta[active[taken]], rss[active[taken]] = trial[taken], squares[taken]
+        trial = np.where(taken[:, None], trial + step, (trial + theta[active]) / 2)
         finished = taken & (explained <= tol.BATCH_EXPLAINED * squares)
         done = active[finished]
-        variance = (squares - explained)[finished] / nobs[done]
-        theta[done], converged[done] = np.column_stack([trial[finished], np.log(variance) / 2]), True
-        information[done, :-1, :-1] = gram[finished] / variance[:, None, None]
-        inverse[done, :-1, :-1] = unscaled[finished] * variance[:, None, None]
+        theta[done], least[done] = trial[finished], (squares - explained)[finished]
+        grams[done], inverses[done] = gram[finished], unscaled[finished]
         going = ~finished & np.isfinite(rss[active])
         if not len(active := active[going]):
             break
         trial = trial[going]
-    information[:, -1, -1], inverse[:, -1, -1] = 2 * nobs, 0.5 / nobs
-    converged &= np.isfinite(theta[:, -1]) & (nobs >= size) & ~is_exact(theta, information, nobs.min())
-    return Maxima(theta, information, inverse, converged)
+    return normal_maxima(theta, grams, inverses, least, nobs)
 
 
 def is_only_rounding(here: Quadratic, squares: float) -> bool:

@@ -10,9 +10,9 @@ from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.regression.batched import BatchedDesign
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.normal import prior_weights
-from likreg.likelihood.regression.preconditioner import triangular_factor
+from likreg.likelihood.regression.preconditioner import gram_factor, triangular_factor
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import condition, triangular_inverse
+from likreg.numerics.linalg import triangular_inverse
 from likreg.solvers import tolerances as tol
 from likreg.solvers.batched_newton import Maxima, invert
 from likreg.solvers.failures import is_exact
@@ -33,13 +33,27 @@ def normal_maximum(model: Regression, coordinates: Floats, gram: Floats, rss: fl
     if n <= len(gram) or not rss or is_exact(coordinates, gram * (n / rss), n):
         rss = 0.0  # the residuals are only rounding, from which nothing may be inferred
     variance = rss / n or tol.EXACT_VARIANCE
-    information = np.zeros((model.parameters.size,) * 2)
-    information[:-1, :-1], information[-1, -1] = gram / variance, 2 * n
     loglik = -n / 2 * (np.log(2 * np.pi * variance) + 1) if rss else np.inf
     if model.data.weighted:
         loglik += model.source.sum(lambda rows: rows.total(np.log(rows.columns["weights"]))) / 2
     theta = np.append(coordinates, np.log(variance) / 2)
-    return Optimum(theta, loglik, information, Subspace.whole(len(theta))), rss
+    return Optimum(theta, loglik, _bordered(gram / variance, 2 * n), Subspace.whole(len(theta))), rss
+
+
+def normal_maxima(coordinates: Floats, gram: Floats, unscaled: Floats, rss: Floats, nobs: Floats) -> Maxima:
+    """`normal_maximum` for each replicate of a batch. `unscaled` is the inverse of `gram`."""
+    variance = rss / nobs
+    theta, variance = np.column_stack([coordinates, np.log(variance) / 2]), variance[:, None, None]
+    information, inverse = _bordered(gram / variance, 2 * nobs), _bordered(unscaled * variance, 0.5 / nobs)
+    is_regular = np.isfinite(theta).all(axis=1) & (nobs > gram.shape[-1]) & ~is_exact(theta, information, nobs.min())
+    return Maxima(theta, information, inverse, is_regular)
+
+
+def _bordered(squares: Floats, corner: Array) -> Floats:
+    """With a last row and column for log(sigma), which is orthogonal to the coefficients."""
+    bordered = np.zeros((*squares.shape[:-2], *(squares.shape[-1] + 1,) * 2))
+    bordered[..., :-1, :-1], bordered[..., -1, -1] = squares, corner
+    return bordered
 
 
 def _solve(model: Regression) -> tuple[Floats, Floats, float]:
@@ -64,12 +78,12 @@ def _solve(model: Regression) -> tuple[Floats, Floats, float]:
         weights = prior_weights(rows)
         return mean.columns(rows) if weights is None else mean.columns(rows) * np.sqrt(weights)[:, None]
 
-    r = None
     if source.n_rows * mean.span.stop**2 > _HOUSEHOLDER_WORK:
         gram, (moment, rss) = source.sum(model.block_function(theta, with_gram))
-        if condition(gram) < tol.CHOLESKY_CONDITION:  # uneven weights can undo the preconditioner's work
-            r = np.linalg.cholesky(gram).T
-    if r is None:
+        r = gram_factor(
+            source, weighted_columns, gram, tol.CHOLESKY_CONDITION
+        )  # uneven weights can spoil its condition
+    else:
         r = triangular_factor(source, weighted_columns)
         moment, rss = source.sum(model.block_function(theta, residual_sums))
     inverse = triangular_inverse(r)
@@ -84,20 +98,14 @@ def _solve(model: Regression) -> tuple[Floats, Floats, float]:
 
 def batched_least_squares(batched: BatchedDesign, start: Floats, batch: Batch, nobs: int) -> Maxima:
     """Each replicate's maximum of the normal likelihood, by the normal equations with one refinement."""
-    batched, count, n = batched.of(batch), len(batch), batch.nobs(nobs)
+    batched = batched.of(batch)
     y = batched.y if batch.responses is None else batch.responses
     weights = np.atleast_2d(batched.columns.get("weights", np.ones(y.shape[-1])))
     weights = weights if batch.counts is None else weights * batch.counts
-    gram, theta = batched.gram(weights), np.tile(start, (count, 1))
+    gram, theta = batched.gram(weights), np.tile(start, (len(batch), 1))
     unscaled = invert(gram)[0]
     for _ in range(2):
         residuals = y - batched.etas(theta)[0]
         weighted = residuals * weights
         theta[:, :-1] += (unscaled @ batched.transpose_times(0, weighted)[:, :, None])[:, :, 0]
-    variance = np.einsum("ij,ij->i", weighted, residuals) / n
-    theta[:, -1] = np.log(variance) / 2
-    information, inverse = np.zeros((2, count, batched.size, batched.size))
-    information[:, :-1, :-1], information[:, -1, -1] = gram / variance[:, None, None], 2 * n
-    inverse[:, :-1, :-1], inverse[:, -1, -1] = unscaled * variance[:, None, None], 0.5 / n
-    converged = np.isfinite(theta).all(axis=1) & (n > batched.size - 1) & ~is_exact(theta, information, nobs)
-    return Maxima(theta, information, inverse, converged)
+    return normal_maxima(theta[:, :-1], gram, unscaled, np.einsum("ij,ij->i", weighted, residuals), batch.nobs(nobs))

@@ -15,6 +15,13 @@ def pivot_change(pivots: Array, earlier: Array) -> Array:
     return np.abs(pivots / earlier - 1).max(axis=-1)
 
 
+def bfgs_updated(information: Floats, step: Floats, fall: Floats) -> Floats:
+    """The information, corrected by the score's `fall` over a step. Without one, the curvature that way is halved."""
+    image, bend = information @ step, fall @ step
+    old = np.outer(image, image / (image @ step))
+    return information - old + np.outer(fall, fall / bend) if bend > 0 else information - old / 2
+
+
 class Quadratic(ScaledSymmetric):
     """The model l(theta + s) = l + g's - s'Js / 2 for the score g and information J, with the factorisation of J.
 

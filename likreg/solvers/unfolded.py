@@ -25,7 +25,7 @@ from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
 from likreg.solvers.boundaries import Boundary
 from likreg.solvers.objective import Restricted
-from likreg.solvers.quadratic import Quadratic
+from likreg.solvers.quadratic import Quadratic, bfgs_updated
 
 if TYPE_CHECKING:
     from likreg.solvers.maximise import Optimum
@@ -127,10 +127,7 @@ def _quasi_newton(
             break
         information = _definite(Quadratic(here.theta, at) if is_far else here)
         if not is_far:
-            change, image = here.at.score - at.score, information @ step
-            old, bend = np.outer(image, image) / (image @ step), change @ step
-            # Where the likelihood is convex this way, halving the curvature makes the next step longer.
-            information = information + np.outer(change, change) / bend - old if bend > 0 else information - old / 2
+            information = bfgs_updated(information, step, here.at.score - at.score)
         before, here = here.decrement, Quadratic(here.theta + step, Evaluation(at.value, at.score, information))
         slow = slow + (before < tol.SUPREMUM and here.decrement > before / 2)
     return here

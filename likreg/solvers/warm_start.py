@@ -13,7 +13,7 @@ from likreg.solvers import tolerances as tol
 from likreg.solvers.dispersion import dispersion_step
 from likreg.solvers.newton import Status, newton
 from likreg.solvers.objective import Restricted
-from likreg.solvers.quadratic import Quadratic
+from likreg.solvers.quadratic import Quadratic, bfgs_updated
 
 
 def warm_start(objective: Restricted, sample: Subsample, start: Floats) -> tuple[Floats, Evaluation] | None:
@@ -61,13 +61,12 @@ def _bfgs_steps(objective: Restricted, here: Quadratic) -> Floats:
     """BFGS steps from an approximate information, until the decrement is small, doubles, or often falls slowly."""
     tolerance, slow = tol.final_decrement(objective.nobs), 0
     while here.decrement > tolerance and slow <= 3:
-        step, before = here.newton, here.at.score
+        step = here.newton
         score = objective.score(here.theta + step)
-        change = before - score
-        if not (np.isfinite(score).all() and change @ step > 0):
+        fall = here.at.score - score
+        if not (np.isfinite(score).all() and fall @ step > 0):
             break
-        update = np.outer(change, change / (change @ step)) - np.outer(before, before / here.decrement)
-        moved = Quadratic(here.theta + step, Evaluation(0.0, score, here.at.information + update))
+        moved = Quadratic(here.theta + step, Evaluation(0.0, score, bfgs_updated(here.at.information, step, fall)))
         shrinkage = moved.decrement / here.decrement
         if not shrinkage < 2:
             break

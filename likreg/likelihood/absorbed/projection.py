@@ -11,9 +11,9 @@ from likreg.errors import ConvergenceError
 from likreg.likelihood.absorbed.factors import Factors, Normal, gathered
 from likreg.likelihood.regression.estimability import Aliasing
 from likreg.likelihood.regression.normal import prior_weights
-from likreg.likelihood.regression.preconditioner import Preconditioner, triangular_factor
+from likreg.likelihood.regression.preconditioner import Preconditioner, gram_factor
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.linalg import condition, r_factor, triangular_inverse
+from likreg.numerics.linalg import r_factor, triangular_inverse
 from likreg.sources.protocol import Source
 
 _WELL_CONDITIONED = 1e3  # up to this, the factor of a Gram matrix loses no digit that matters, and is cheaper than QR
@@ -65,8 +65,7 @@ class Projection:
             return left if (own := prior_weights(rows)) is None else left * np.sqrt(own)[:, None]
 
         gram = source.sum(lambda rows: np.dot((left := residuals(rows)).T, left))
-        is_safe = condition(gram) < _WELL_CONDITIONED
-        root = np.linalg.cholesky(gram).T if is_safe else triangular_factor(source, residuals) if len(gram) else gram
+        root = gram_factor(source, residuals, gram, _WELL_CONDITIONED) if len(gram) else gram
         squares = gram.diagonal() + np.abs(np.einsum("lp,lp->p", slopes, sums))
         noise = _SOLVED * np.sqrt(np.abs(squares - total * means**2)) + _ROUNDING * np.sqrt(squares)
         return Projection(slopes, root, noise, np.where(squares > 0, np.sqrt(squares / total), 1.0))

@@ -15,11 +15,11 @@ from likreg.likelihood.latent.model import NODES, Mixed
 from likreg.likelihood.latent.structure import Structure, Term
 from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.normal import is_linear
-from likreg.likelihood.regression.preconditioner import triangular_factor
+from likreg.likelihood.regression.preconditioner import gram_factor
 from likreg.limits import MAX_CROSSED, MAX_EFFECTS, MAX_NODES
 from likreg.numerics.arrays import Floats
 from likreg.numerics.block_cholesky import Pattern
-from likreg.numerics.linalg import condition, independent_columns, triangular_inverse
+from likreg.numerics.linalg import independent_columns, triangular_inverse
 
 _WELL_CONDITIONED = 1e8  # up to this, a Gram matrix orthonormalises columns to eight digits, and is cheaper than QR
 
@@ -100,10 +100,8 @@ def _orthonormaliser(regression: Regression, source: int, columns: slice) -> Flo
         values = rows.grouped[source].columns[:, columns]
         return values if rows.freq is None else values * np.sqrt(rows.freq)[:, None]
 
-    if condition(gram := regression.source.sum(lambda rows: own(rows).T @ own(rows))) < _WELL_CONDITIONED:
-        factor = np.linalg.cholesky(gram).T
-    else:
-        kept, factor = independent_columns(triangular_factor(regression.source, own))
+    gram = regression.source.sum(lambda rows: own(rows).T @ own(rows))
+    kept, factor = independent_columns(gram_factor(regression.source, own, gram, _WELL_CONDITIONED))
     if len(factor) < len(names):
         lost = listing(np.delete(names, kept))
         raise DataError(f"Among the effects of {each.term.group}, {lost} is zero or a combination of those before it.")

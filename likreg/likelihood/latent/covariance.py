@@ -15,6 +15,7 @@ import numpy as np
 from likreg.errors import DataError, listing
 from likreg.likelihood.latent.structure import Term
 from likreg.likelihood.parameters import at_limits
+from likreg.likelihood.tied import Partials
 from likreg.numerics.arrays import Array, Floats, namespace
 
 _PERFECT = 40.0  # the working coordinate of a correlation that is one in float64
@@ -35,11 +36,7 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The `Segment` of a term's q standard deviations, and then its correlations.
-
-    The coordinates are log(sd), and log((1 + r) / (1 - r)) for the partial correlation r of effects j < k given those
-    before j. Any values give a positive definite matrix (Lewandowski, Kurowicka and Joe, 2009).
-    """
+    """The `Segment` of a term's q standard deviations, and then its correlations, from log(sd) and `Partials`."""
 
     term: Term
     has_boundary = True
@@ -75,20 +72,15 @@ class Spread:
         target = float(np.log(value) if place < self.q else 2 * np.arctanh(value))
         return (np.arange(self.size) == place, target) if self._is_coordinate(place) else None
 
-    def _correlation_root(self, theta: Array) -> Array:
-        xp = namespace(theta)
-        one = xp.ones_like(theta[..., 0])
-        rows = [[0 * one] * k + [one] + [0 * one] * (self.q - k - 1) for k in range(self.q)]
-        for place, (j, k) in enumerate(self.pairs, self.q):
-            half = theta[..., place] / 2
-            rows[k][j], rows[k][k] = rows[k][k] * xp.tanh(half), rows[k][k] / xp.cosh(half)
-        return xp.stack([xp.stack(row, axis=-1) for row in rows], axis=-2)
+    @cached_property
+    def _partials(self) -> Partials:
+        return Partials(self.q, np.triu_indices(self.q, 1)[::-1])
 
     def natural(self, theta: Array) -> Array:
         xp = namespace(theta)
         if self.q == 1:
             return xp.exp(theta)
-        root = self._correlation_root(theta)
+        root = self._partials.root(theta[..., self.q :])
         correlations = [(root[..., j, :] * root[..., k, :]).sum(axis=-1) for j, k in self.pairs]
         return xp.concatenate([xp.exp(theta[..., : self.q]), xp.stack(correlations, axis=-1)], axis=-1)
 
@@ -98,7 +90,7 @@ class Spread:
 
     def working(self, natural: Floats) -> Floats:
         correlation = np.eye(self.q)
-        correlation[np.triu_indices(self.q, 1)[::-1]] = natural[self.q :]
+        correlation[self._partials.pairs] = natural[self.q :]
         try:
             return self.of_root(natural[: self.q, None] * np.linalg.cholesky(correlation))
         except np.linalg.LinAlgError:
@@ -115,13 +107,13 @@ class Spread:
         deviations = np.linalg.norm(lower, axis=-1)
         lower = lower * np.where(lower.diagonal(0, -2, -1) < 0, -1, 1)[..., None, :]
         lower = np.where(np.abs(lower) > _DEPENDENT * deviations[..., None], lower, 0)
-        partial = [lower[..., k, j] / np.linalg.norm(lower[..., k, j + 1 :], axis=-1) for j, k in self.pairs]
-        return np.stack([*np.moveaxis(np.log(deviations), -1, 0), *(2 * np.arcsinh(each) for each in partial)], axis=-1)
+        return np.concatenate([np.log(deviations), self._partials.of_root(lower)], axis=-1)
 
     def any_root(self, theta: Floats) -> tuple[Floats, Floats]:
         """Lambda up to a rotation, (..., q, q), and its derivative in each coordinate, (..., size, q, q)."""
         moved = theta[..., None, :] + 1j * _IMAGINARY * np.eye(self.size)
-        roots = np.linalg.inv(self.term.basis) @ (np.exp(moved[..., : self.q, None]) * self._correlation_root(moved))
+        roots = np.exp(moved[..., : self.q, None]) * self._partials.root(moved[..., self.q :])
+        roots = np.linalg.inv(self.term.basis) @ roots
         return roots[..., 0, :, :].real, roots.imag / _IMAGINARY
 
     def cholesky(self, theta: Floats) -> tuple[Floats, Floats]:

@@ -150,6 +150,11 @@ def triangular_factor(source: Source, columns: Callable[[Rows], Array]) -> Float
     return np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
 
 
+def gram_factor(source: Source, columns: Callable[[Rows], Array], gram: Floats, limit: float) -> Floats:
+    """`triangular_factor` from the columns' Gram matrix, which spares a pass, unless its condition is past `limit`."""
+    return np.linalg.cholesky(gram).T if condition(gram) < limit else triangular_factor(source, columns)
+
+
 def matrix_of(formula: int) -> MatrixOf:
     return lambda rows: rows.matrices[formula]
 
