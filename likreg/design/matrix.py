@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from likreg.numerics.arrays import Array, Floats, is_jax, namespace
 from likreg.numerics.checksums import Watch
 from likreg.numerics.cross_products import cross_product, product
+from likreg.numerics.threads import cached_in_parallel
 
-_MAX_CACHED_WIDTH = 64  # every block keeps its X'X, so it must be small beside the rows
+_CACHED_SHARE = 0.1  # a block keeps its X'X, which must be small beside what it stores of its rows
 _MIN_CACHED_ROWS = 1000  # with fewer, testing the weights costs as much as the product
 
 
@@ -151,7 +152,7 @@ class Matrix:
         starts = np.arange(len(self) + 1) * values.shape[1]
         return csr_array((values.ravel(), np.column_stack(places).ravel(), starts), shape=(len(self), self.width))
 
-    @cached_property
+    @cached_in_parallel
     def _one_hot(self) -> Any:
         """The indicators as a sparse matrix, whose one extra column takes the rows that have none."""
         from scipy.sparse import csr_array
@@ -185,9 +186,14 @@ class Matrix:
 
     def gram(self, weights: Array | None = None, other: Matrix | None = None) -> Floats:
         """X' diag(w) Z, where Z is X unless `other` is given."""
-        other = self if other is None else other
-        if other is self and weights is not None and self.width <= _MAX_CACHED_WIDTH and _is_long_and_constant(weights):
-            return float(weights[0]) * self._unweighted_gram  # as in a linear model, at every step
+        other, n = self if other is None else other, len(self)
+        is_kept = other is self and n > _MIN_CACHED_ROWS and self.width**2 <= n * max(1, _CACHED_SHARE * self.n_stored)
+        if is_kept and (weights is None or (weights[0] == weights[-1] and weights.min() == weights.max())):
+            # As at a GLM's start, and in a linear model at every step.
+            return self._unweighted_gram * (1.0 if weights is None else float(weights[0]))
+        return self._gram(weights, other)
+
+    def _gram(self, weights: Array | None, other: Matrix) -> Floats:
         dense = np.asarray(cross_product(self.dense, weights, other.dense))
         if not (self.indicators or other.indicators):
             return dense
@@ -224,9 +230,9 @@ class Matrix:
             forms += own.times(np.einsum("ji,ij->i", padded[columns][:, left], dense) + among)
         return forms
 
-    @cached_property
+    @cached_in_parallel
     def _unweighted_gram(self) -> Floats:
-        return self.gram()
+        return self._gram(None, self)
 
     def _group_sums(self, dense: Array, weights: Floats) -> tuple[Floats, Floats]:
         """For each indicator column, the sum of the weights and of the weighted dense columns, in one sweep."""
@@ -250,10 +256,6 @@ class Matrix:
 def _stacked(parts: Sequence[Indicator]) -> Indicator:
     values = None if parts[0].values is None else np.concatenate([part.times(1.0) for part in parts])
     return replace(parts[0], codes=np.concatenate([part.codes for part in parts]), values=values)
-
-
-def _is_long_and_constant(weights: Array) -> bool:
-    return len(weights) > _MIN_CACHED_ROWS and bool(weights[0] == weights[-1] and weights.min() == weights.max())
 
 
 @lru_cache(maxsize=4)

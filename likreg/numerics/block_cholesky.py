@@ -24,7 +24,7 @@ from scipy.linalg import lapack
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.borders import Border, border_for
 from likreg.numerics.groups import spans_of, sums_by
-from likreg.numerics.threads import full_blas
+from likreg.numerics.threads import cached_in_parallel, full_blas
 
 Blocks = dict[tuple[int, int], Floats]  # for factors f <= g, the entries at their cells, (effects, effects, cells)
 
@@ -230,7 +230,7 @@ class BlockCholesky:
             return columns * blocks.reshape(-1, 1)
         return np.einsum("abl,blr->alr", blocks, columns.reshape(*blocks.shape[1:], -1)).reshape(columns.shape)
 
-    @cached_property
+    @cached_in_parallel
     def selected_inverse(self) -> Blocks:
         """H^-1 at the cells."""
         pattern, root, upper = self.pattern, self.root, self.root.swapaxes(0, 1)

@@ -1,4 +1,4 @@
-"""X'WZ for a block of rows, which is most of a large fit's time."""
+"""X'WZ, which is most of a large fit's time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.threads import has_small_kernels
+from likreg.numerics.threads import BLOCK_SIZES, has_small_kernels, in_parallel
 
 _MIN_SYMMETRIC_CELLS = 50_000  # with fewer, taking square roots costs more than a symmetric product saves
 _SCRATCH_CELLS = 1 << 20  # 8 MB a thread, enough for a block of 12,288 rows by 85 columns
@@ -32,6 +32,16 @@ def cross_product(left: Array, weights: Array | None, right: Array) -> Array:
             rooted = _scaled_rows(left, (weights if sign > 0 else -weights) ** 0.5)
             return sign * product(rooted.T, rooted)
     return product(left.T * weights, right)
+
+
+def long_gram(columns: Floats, weights: Floats) -> Floats:
+    """X'WX for any number of rows, a block at a time."""
+
+    def of_block(start: int) -> Floats:
+        block = columns[start : start + BLOCK_SIZES[-1]]
+        return cross_product(block, weights[start : start + len(block)], block)
+
+    return np.sum(in_parallel(of_block, range(0, len(columns), BLOCK_SIZES[-1])), axis=0)
 
 
 def product(left: Array, right: Array) -> Array:

@@ -83,6 +83,14 @@ class OneThread:
             _cores_claimed.release()
 
 
+class cached_in_parallel(functools.cached_property[T]):
+    """A `cached_property` that threads compute at once for their own objects. Python 3.11's makes them take turns."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self.lock = contextlib.nullcontext()
+
+
 def threads_for(n_cells: int) -> contextlib.AbstractContextManager[Any]:
     """`OneThread` for light work, if it reads few cells."""
     return OneThread() if n_cells < _WORTH_THREADS else contextlib.nullcontext()

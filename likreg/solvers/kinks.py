@@ -19,6 +19,7 @@ from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.protocol import Kinks, Likelihood, Pieces
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.cross_products import long_gram
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.solvers import failures
 from likreg.solvers import tolerances as tol
@@ -98,7 +99,7 @@ def _local_model(
 ) -> tuple[Problem, Floats]:
     """The model in orthonormal coordinates, made concave, and their axes in theta."""
     design = kinks.design(theta, directions)
-    values, vectors = (gram := ScaledSymmetric((design.T * (pieces.sizes + np.abs(pieces.tilts))) @ design)).eigen
+    values, vectors = (gram := ScaledSymmetric(long_gram(design, pieces.sizes + np.abs(pieces.tilts)))).eigen
     whiten = vectors / np.sqrt(np.maximum(values, tol.SINGULAR)) / gram.scale[:, None]
     axes = directions @ whiten
     values, vectors = np.linalg.eigh(axes.T @ at.information @ axes)

@@ -13,13 +13,14 @@ from likreg.design.block import Rows
 from likreg.numerics.arrays import Array
 from likreg.numerics.reductions import Merge, add
 from likreg.numerics.threads import BLOCK_SIZES, THREADS, in_parallel
-from likreg.sources.protocol import Remote
+from likreg.sources.protocol import Remote, Source
 from likreg.sources.sampling import subsampled
 
 T = TypeVar("T")
 
 _WIDE = 64  # dense columns, past which the longest block no longer fits the cache
 _COMPACT_BLOCK = 65_536  # rows, for a design that is mostly codes: every block returns a large Gram matrix
+_LONG_BLOCK = 65_536  # rows, past which NumPy's arithmetic on a few columns is no quicker
 _MANY_DUMMIES, _FEW_DENSE = 100, 16  # columns of such a design
 _RUNS_PER_THREAD = 8  # enough to balance the threads, and few enough that their partial sums take little memory
 _WIDE_SUMS = 1000  # columns, past which a partial Gram matrix is so large that each thread keeps only one
@@ -37,6 +38,12 @@ def _largest_block(rows: Rows) -> int:
     if compact > _MANY_DUMMIES and dense <= _FEW_DENSE and len(rows) > 2 * _COMPACT_BLOCK:
         return _COMPACT_BLOCK
     return BLOCK_SIZES[-2] if dense > _WIDE > compact else BLOCK_SIZES[-1]
+
+
+def in_long_blocks(source: Source) -> Source:
+    """Rows in memory in longer blocks than JAX takes, for work on a few columns, where each call's own cost counts."""
+    size = min(-(-source.n_rows // 4), _LONG_BLOCK)
+    return source if source.rows is None or size <= source.block_size else MemorySource(source.rows, size)
 
 
 def cut(rows: Rows, size: int) -> list[Rows]:

@@ -29,9 +29,8 @@ def subsampled(rows: Rows, size: int) -> Rows:
     apart, chances = _with_rare_levels(rows, size, _highest(rows, size))
     is_taken = _uniform(size).take(np.arange(len(apart)), mode="wrap") < chances
     count = size - np.count_nonzero(is_taken)
-    edges = np.arange(count + 1) * (len(rows) - len(apart)) // count
-    runs = edges[1:] - edges[:-1]
-    drawn = edges[:-1] + (_uniform(size)[size - count :] * runs).astype(np.intp)
+    runs = np.full(count, (len(rows) - len(apart)) / count)
+    drawn = ((np.arange(count) + _uniform(size)[size - count :]) * runs).astype(np.intp)
     if len(apart):
         drawn += np.searchsorted(apart - np.arange(len(apart)), drawn, side="right")  # stepping over those
         drawn, runs = np.append(drawn, apart[is_taken]), np.append(runs, 1 / chances[is_taken])

@@ -20,7 +20,7 @@ from likreg.likelihood.regression.preconditioner import Preconditioner, find_pre
 from likreg.likelihood.regression.predictors import Constant, Linear, Predictors
 from likreg.likelihood.regression.support import for_response, require_response
 from likreg.limits import MAX_PARAMETERS, MAX_SPARSE_LEVELS
-from likreg.numerics.threads import BLOCK_SIZES, OneThread, quiet_blas_for
+from likreg.numerics.threads import BLOCK_SIZES, quiet_blas_for, threads_for
 from likreg.sources.model_data import ModelData, from_arrays, from_formulas
 
 
@@ -135,7 +135,7 @@ def regression(
     # Ask for the subsample first, so that on Dask the pass that checks the response also draws it.
     subsample = sample_of(data.source, max(len(design.labels) for design in data.designs))
     family = for_response(data, requested)
-    with OneThread():  # a test of one column is light at any length
+    with threads_for(data.source.n_rows):
         censored = require_response(data, family)
     requested, family = frozen(requested, family, data.weighted)
 

@@ -22,13 +22,13 @@ from likreg.likelihood.regression.predictors import Linear, Predictors
 from likreg.numerics.arrays import Array, Floats, float64
 from likreg.numerics.linalg import triangle
 from likreg.numerics.threads import quiet_blas, threads_for
+from likreg.sources.memory import in_long_blocks
 from likreg.sources.protocol import Source
 
 if TYPE_CHECKING:
     from likreg.likelihood.regression.model import Regression
 
 _CACHE_CELLS = 12_288  # replicates x rows at once, so that the arithmetic stays in the cache
-_LONGEST = 65_536  # rows of a block, past which its arithmetic is no quicker
 _SAMPLE = 2048  # rows that are enough to find the way from a rough start
 
 
@@ -98,10 +98,7 @@ class CurveSquares:
 
     @cached_property
     def _blocks(self) -> Source:
-        """The rows in longer blocks than JAX takes, since each of NumPy's calls has a fixed cost."""
-        source: Any = self.source
-        size = min(-(-source.n_rows // 4), _LONGEST)
-        return source if self.inner.linear or size <= source.block_size else replace(source, block_size=size)
+        return self.source if self.inner.linear else in_long_blocks(self.source)
 
     def evaluate(self, theta: Floats) -> Evaluation:
         curve, inner, has_formulas = self.curve, self.inner, bool(self.inner.linear)

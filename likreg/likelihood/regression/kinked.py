@@ -18,6 +18,7 @@ from likreg.likelihood.protocol import Pieces
 from likreg.likelihood.regression.kinks import peaks
 from likreg.limits import MAX_KINKED_CELLS
 from likreg.numerics.arrays import Array, Floats
+from likreg.numerics.cross_products import long_gram
 from likreg.numerics.linalg import ScaledSymmetric
 from likreg.numerics.quantiles import sample_quantiles
 
@@ -139,8 +140,8 @@ class RegressionKinks:
         away, weights = np.abs(distances[is_off]), counts[is_off]
         logs[is_off] = np.log(np.maximum(away, sample_quantiles(away, weights, 0.1)))
         logs[is_off] -= np.average(logs[is_off], weights=weights)
-        weighted = design.T * (counts * (is_on | is_off))
-        slopes = ScaledSymmetric(weighted @ design).pseudo_solve(moments := weighted @ logs, _NULL)
+        gram, moments = long_gram(design, counts * (is_on | is_off)), (counts * logs) @ design
+        slopes = ScaledSymmetric(gram).pseudo_solve(moments, _NULL)
         noise = (len(slopes) - 1) * (counts @ logs**2) / weights.sum()
         if (explained := slopes @ moments) > noise:  # shrunk as by James and Stein, since few rows show spurious trends
             trend[self.span] = slopes * (1 - noise / explained)
@@ -188,8 +189,7 @@ class RegressionKinks:
             ]
         design, parameters = self.design(theta, directions), self.likelihood.parameters
         for side, word in ((distances < 0, "below"), (distances > 0, "above")):
-            rows = design[side]
-            values, vectors = (gram := ScaledSymmetric(rows.T @ rows)).eigen
+            values, vectors = (gram := ScaledSymmetric(long_gram(design, side * 1.0))).eigen
             if (free := vectors[:, values <= _NULL] / gram.scale[:, None]).size:
                 names = listing(parameters.moved_by(directions @ free), most=20)
                 return [f"The data are sparse for {names}: too few of their observations lie {word} the fit, {errors}."]

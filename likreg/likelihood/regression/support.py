@@ -15,6 +15,7 @@ from likreg.families.support import is_number
 from likreg.formula.response import SUCCESSES_AND_FAILURES
 from likreg.numerics.arrays import Floats
 from likreg.numerics.reductions import Range
+from likreg.sources.memory import in_long_blocks
 from likreg.sources.model_data import ModelData
 from likreg.tables.table import row_labels
 
@@ -164,7 +165,7 @@ def _require_support(data: ModelData, family: Family) -> None:
         pairs = zip(named.first, rows.y[outside], strict=False)
         return replace(named, first=tuple(f"{label} ({value:g})" for label, value in pairs))
 
-    if outside := data.source.sum(per_block):
+    if outside := in_long_blocks(data.source).sum(per_block):
         raise DataError(
             f"The response {data.response.label} is outside the support of {family.name} in rows {outside}. "
             f"It must be {family.support_text}."
