@@ -29,8 +29,9 @@ def subsampled(rows: Rows, size: int) -> Rows:
     apart, chances = _with_rare_levels(rows, size, _highest(rows, size))
     is_taken = _uniform(size).take(np.arange(len(apart)), mode="wrap") < chances
     count = size - np.count_nonzero(is_taken)
-    runs = np.full(count, (len(rows) - len(apart)) / count)
-    drawn = ((np.arange(count) + _uniform(size)[size - count :]) * runs).astype(np.intp)
+    runs, order = np.full(count, (len(rows) - len(apart)) / count), np.arange(count)
+    drawn = ((order + _uniform(size)[size - count :]) * runs).astype(np.intp)
+    drawn = np.maximum.accumulate(drawn - order) + order  # a row that two runs share is taken once, and then the next
     if len(apart):
         drawn += np.searchsorted(apart - np.arange(len(apart)), drawn, side="right")  # stepping over those
         drawn, runs = np.append(drawn, apart[is_taken]), np.append(runs, 1 / chances[is_taken])

@@ -19,3 +19,9 @@ def test_every_route_gives_the_exact_sums_of_whole_numbers(monkeypatch, has_smal
     found = cross_products.cross_product(x, weights * 1.0 if signs else None, x)
     np.testing.assert_array_equal(found, (whole.T * weights) @ whole)
     np.testing.assert_array_equal(x, whole)
+
+
+def test_a_long_design_is_summed_over_all_its_blocks():
+    rng = np.random.default_rng(0)
+    whole, weights = rng.integers(-9, 10, (30_001, 6)), rng.integers(-3, 4, 30_001)
+    np.testing.assert_array_equal(cross_products.long_gram(whole * 1.0, weights * 1.0), (whole.T * weights) @ whole)

@@ -62,6 +62,14 @@ def test_a_sample_stands_for_all_rows(seed, rate):
     assert_allclose([sample.freq.sum(), sample.total(sample.y)], [len(y), y.sum()], rtol=0.01)
 
 
+@given(st.integers(1001, 9000))
+def test_a_sample_is_spread_evenly_and_takes_no_row_twice(n):
+    sample = subsampled(Rows(np.arange(n) * 1.0, (Matrix(np.ones((n, 1))),), (None,)), 1000)
+    assert (np.diff(sample.y) > 0).all()
+    assert_allclose(sample.y, (np.arange(1000) + 0.5) * n / 1000, rtol=0, atol=n / 2000 + 1)
+    assert_allclose(sample.freq, n / 1000)
+
+
 @given(st.integers(0, 10**6), st.floats(1, 3))
 def test_a_sample_has_enough_of_each_rare_level(seed, power):
     rng, shares = np.random.default_rng(seed), np.arange(1.0, 31) ** -power

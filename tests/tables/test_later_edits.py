@@ -63,6 +63,15 @@ def test_one_edited_cell_of_a_large_table_is_noticed(view):
     assert_array_equal(results(fit), want)
 
 
+def test_a_large_dict_of_arrays_is_copied():
+    arrays = arrays_of(40_000)
+    fit = lr.ols("y ~ a + x * exp(b * w)", arrays, start={"a": 0, "b": 0})
+    want = np.concatenate([results(fit), fit.residuals()])
+    for values in arrays.values():
+        values[:50] += 3
+    assert_array_equal(np.concatenate([results(fit), fit.residuals()]), want)
+
+
 def test_assigning_to_a_large_pandas_table_changes_nothing():
     table = pd.DataFrame(arrays_of(40_000))
     fit = lr.ols("y ~ x + k", table)
