@@ -65,6 +65,7 @@ def test_one_edited_cell_of_a_large_table_is_noticed(view):
 
 def test_a_large_dict_of_arrays_is_copied():
     arrays = arrays_of(40_000)
+    arrays["y"] += arrays["x"] * np.exp(0.5 * arrays["w"])
     fit = lr.ols("y ~ a + x * exp(b * w)", arrays, start={"a": 0, "b": 0})
     want = np.concatenate([results(fit), fit.residuals()])
     for values in arrays.values():
