@@ -201,7 +201,7 @@ def build(design: Design, frame: Frame, state: State, n_training: int) -> Matrix
     if not len(frame):
         return Matrix(np.empty((0, len(design.labels))))
     if not design.terms:  # as a nonlinear formula's has none
-        return Matrix(np.broadcast_to(1.0, (len(frame), len(design.labels))))
+        return Matrix(np.broadcast_to(1.0, (len(frame), int(design.intercept is not None))))
     parts = {part.node: part for term in design.terms for part in term.parts}
     values = {node: numbers_or_codes(part, frame, state) for node, part in parts.items()}
     compact = _compact_terms(design, max(n_training, len(frame)))

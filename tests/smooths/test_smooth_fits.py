@@ -123,6 +123,13 @@ def test_stored_pieces_give_the_fit_of_formed_columns(many, monkeypatch):
     assert_allclose(np.concatenate(figures), np.concatenate(others), rtol=1e-5)
 
 
+@pytest.mark.parametrize("formula", ["y ~ s(x, bs='cc')", "y ~ 0 + s(x, bs='cc')"])
+def test_stored_pieces_need_no_other_term(many, monkeypatch, formula):
+    stored = lr.fit(formula, many)
+    monkeypatch.setattr(storage, "_FORMED_ROWS", len(many))
+    same(stored, lr.fit(formula, many), many[:50])
+
+
 def test_expansions_reach_the_exact_maximum(many, monkeypatch):
     fit = lr.fit("count ~ s(x) + s(z)", many, "negative_binomial")
     monkeypatch.setattr(smoothness_search, "_EXPANSIONS", 0)
