@@ -7,7 +7,9 @@ estimates (Powell, 1991). Its bandwidth follows Hall and Sheather (1988), and wi
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -56,6 +58,12 @@ class _Sides(NamedTuple):
         return products
 
 
+@lru_cache(maxsize=1)
+def _found_at(theta: bytes) -> WeakKeyDictionary[Regression, WeakKeyDictionary[Rows, _Sides]]:
+    """The errors and the caveats all read the sides at the estimate. They are large, so only one point's are kept."""
+    return WeakKeyDictionary()
+
+
 @dataclass(frozen=True, eq=False)
 class RegressionKinks:
     """The `Kinks` of a regression's first predictor or, under a nonlinear formula, of its tangent at each theta."""
@@ -86,15 +94,20 @@ class RegressionKinks:
         if not self.likelihood.data.curve:
             preconditioner = self.likelihood.predictors.of_formula(0).preconditioner
             blur = _BLUR * preconditioner.cancellation * float(np.linalg.norm(theta[self.span]))
+        known = _found_at(theta.tobytes()).setdefault(self.likelihood, WeakKeyDictionary())
 
         def of_block(rows: Rows, etas: list[Array]) -> _Sides:
+            if rows in known:
+                return known[rows]
             gradient, hessian = (np.array(part) for part in kernel(rows.y, etas, rows.columns)[1:])
             place, width, before, after = peaks(kernel, rows, etas, gradient[0])
             gap, size, slope = place - np.asarray(etas[0]), (before - after) / 2, gradient[0]
             is_on = (size > 0) & (np.abs(gap) <= width + blur)
             tilt = np.where(is_on, (before + after) / 2, slope - np.copysign(size, gap))
             gradient[0, is_on] = hessian[0, :, is_on] = hessian[:, 0, is_on] = 0
-            return _Sides(gradient, hessian, gap, tilt, size, width + blur, is_on, before, after)
+            gradient.flags.writeable = hessian.flags.writeable = False
+            known[rows] = sides = _Sides(gradient, hessian, gap, tilt, size, width + blur, is_on, before, after)
+            return sides
 
         return of_block
 
@@ -122,8 +135,9 @@ class RegressionKinks:
         def derivatives(rows: Rows, etas: list[Array]) -> list[Floats]:
             each, sd = sides(rows, etas), bandwidth * _spread(np.asarray(first.jvp(rows, trend)))
             density = each.size * np.exp(-((each.size * each.gap / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
-            each.hessian[0, 0] -= 2 * each.size * np.where(each.is_on, _PINNED, 1.0) * density
-            return [each.gradient, each.hessian]
+            hessian = each.hessian.copy()
+            hessian[0, 0] -= 2 * each.size * np.where(each.is_on, _PINNED, 1.0) * density
+            return [each.gradient, hessian]
 
         return derivatives
 
