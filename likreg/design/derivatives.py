@@ -11,11 +11,12 @@ import pandas as pd
 
 from likreg.design.contrasts import Design, Term, build, describe
 from likreg.design.matrix import Matrix
+from likreg.formula.bases import Spline
 from likreg.formula.expressions import State, evaluate, number
 from likreg.formula.parser import Node
 from likreg.formula.penalised_splines import PenalisedSpline
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.differences import derivative
+from likreg.numerics.slopes import derivative
 from likreg.tables.columns import Factor, as_number, level_label
 from likreg.tables.model_frame import Frame
 
@@ -103,8 +104,8 @@ class RawBlock:
         def differentiate(node: Node) -> Floats:
             if node.kind == "name":
                 return np.ones(len(x))
-            if isinstance(spline := self.state.get(node), PenalisedSpline):
-                return spline.derivative()(number(node.args[0], self.frame, self.state)) * differentiate(node.args[0])
+            if isinstance(spline := self.state.get(node), Spline | PenalisedSpline):
+                return spline.slopes(number(node.args[0], self.frame, self.state)) * differentiate(node.args[0])
             return derivative(lambda moved: number(node, self._with(name, moved), self.state), x)
 
         for formula, design in enumerate(self.designs):

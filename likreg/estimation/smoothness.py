@@ -23,8 +23,7 @@ from likreg.likelihood.protocol import Folded, Likelihood, Unfolding
 from likreg.likelihood.smooths.conditional import Conditional
 from likreg.likelihood.smooths.model import Smoothed
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.differences import symmetrised
-from likreg.numerics.linalg import ScaledSymmetric
+from likreg.numerics.linalg import ScaledSymmetric, symmetrised
 from likreg.solvers.newton import Status, newton
 from likreg.solvers.objective import Restricted, Tally
 from likreg.solvers.quadratic import Quadratic

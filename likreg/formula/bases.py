@@ -73,6 +73,16 @@ class Spline:
         basis[outside] += (x - inside)[outside, None] * spline(inside[outside], nu=1)
         return basis.T
 
+    def slopes(self, x: Floats) -> Floats:
+        """The columns' slopes in x. A knot may be a corner, so there those of both sides are averaged."""
+        from scipy.interpolate import BSpline
+
+        spline = BSpline(self.knots, self.coefficients, self.degree)
+        slopes = spline(np.clip(x, self.knots[0], self.knots[-1]) if self.linear_tails else x, nu=1)
+        on = np.isin(x, self.knots)
+        slopes[on] = (slopes[on] + spline(np.nextafter(x[on], -np.inf), nu=1)) / 2
+        return slopes.T
+
 
 def poly(total: ColumnSum, degree: Any = 1, raw: Any = False) -> Transform:
     """Orthogonal polynomials by the Stieltjes procedure, which takes one pass for each degree."""

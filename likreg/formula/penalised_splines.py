@@ -68,10 +68,10 @@ class PenalisedSpline:
         x, piece = self.located(x)
         return cubics(self.pieces, piece, (x - self.anchors[piece]) / self.unit).T
 
-    def derivative(self) -> PenalisedSpline:
+    def slopes(self, x: Floats) -> Floats:
         """The columns' slopes in x. Where knots crowd together, differences would be lost in rounding."""
         pieces = np.roll(self.pieces * np.arange(4)[:, None], -1, axis=1) / self.unit
-        return PenalisedSpline(self.knots, pieces, self.is_cyclic)
+        return PenalisedSpline(self.knots, pieces, self.is_cyclic)(x)
 
 
 def cubics(pieces: Floats, piece: Array, offsets: Floats, factors: Array = 1.0) -> Floats:

@@ -228,3 +228,9 @@ def distinct_rows(*matrices: Floats) -> Floats:
 
     rows = {key(row): row for matrix in matrices for row in matrix}
     return np.array([rows[each] for each in sorted(rows)]).reshape(len(rows), matrices[0].shape[1])
+
+
+def symmetrised(information: Floats, noise: Floats) -> Floats:
+    """Differences of a score, with each mixed derivative weighted towards the one of its two that has less noise."""
+    noise = np.maximum(noise / (noise.max(initial=0) or 1.0), 1e-100)
+    return (weighted := information * (noise[:, None] / (noise + noise[:, None]))) + weighted.T

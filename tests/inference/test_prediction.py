@@ -185,6 +185,32 @@ def test_effects_are_free_of_units_and_exact_near_a_pole(data, unit):
     assert fit.effects().estimate["x"] == pytest.approx(fit.coef.iloc[1] * (1 / table.x).mean(), rel=1e-7, abs=0)
 
 
+@pytest.mark.parametrize("low", [0, 1e-13])
+@pytest.mark.parametrize(
+    ("term", "slope"), [("asinh(x)", lambda x: 1 / np.hypot(1, x)), ("log(1 + x)", lambda x: 1 / (1 + x))]
+)
+def test_effects_of_amounts_with_zeros_beside_millions(data, term, slope, low):
+    table = data.assign(x=np.where(data.flag, low, np.exp(10 + 3 * data.z)))
+    fit, curve = lr.ols(f"y ~ {term}", table), lr.ols(f"y ~ a + b * {term}", table, start={"a": 0, "b": 1})
+    want = np.array([fit.coef.iloc[1], fit.se.iloc[1]]) * slope(table.x).mean()
+    for each in (fit, curve):
+        assert_allclose(each.effects().loc["x", ["estimate", "std_error"]], want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("term", ["bs(x, 6)", "ns(x, 4)", "bs(x, 4, degree=1)"])
+def test_effects_of_a_spline_that_is_a_line_over_many_orders_of_magnitude(data, term):
+    x = np.exp(8 * data.z)
+    table = pd.DataFrame({"x": np.tile(x, 2), "y": np.r_[3 * x + 1e3, 3 * x - 1e3]})
+    fit = lr.ols(f"y ~ {term}", table).effects().loc["x"]
+    assert abs(fit.estimate - 3) < 1e-6 * fit.std_error + 1e-6
+
+
+def test_the_effect_of_a_broken_line_takes_both_sides_of_a_knot():
+    table = {"x": [0, 0, 1, 1, 2, 2], "y": [-0.1, 0.1, 0.9, 1.1, 3.9, 4.1]}
+    for term in ("bs(x, knots=1, degree=1)", "x + pmax(x, 1)"):
+        assert lr.ols(f"y ~ {term}", table).effects().estimate["x"] == pytest.approx((1 + 2 + 3) / 3)
+
+
 def test_effects_at_the_edge_of_a_domain_and_of_steps(data):
     table = data.assign(k=data.k - 1)
     fit = lr.ols("y ~ I(k^1.5) + I(z > 0)", table)

@@ -19,7 +19,7 @@ from likreg.inference.prediction.populations import Population
 from likreg.inference.prediction.settings import chosen, levels_of
 from likreg.inference.wald import wald_table
 from likreg.numerics.arrays import Floats
-from likreg.numerics.differences import derivative
+from likreg.numerics.slopes import derivative
 from likreg.tables.columns import Factor, as_number
 from likreg.tables.model_frame import Frame, read_table
 

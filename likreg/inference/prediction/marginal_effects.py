@@ -21,7 +21,7 @@ from likreg.inference.prediction.populations import Population
 from likreg.inference.prediction.settings import chosen, levels_of
 from likreg.inference.wald import critical_value, wald_table
 from likreg.numerics.arrays import Array, Floats
-from likreg.numerics.differences import derivative
+from likreg.numerics.slopes import derivative
 
 _FEW_PREDICTORS = 6  # up to which all their second derivatives cost less than a difference for each variable
 

@@ -21,7 +21,7 @@ from likreg.likelihood.regression.model import Regression
 from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import Blocks, Pattern
-from likreg.numerics.differences import symmetrised
+from likreg.numerics.linalg import symmetrised
 from likreg.numerics.reductions import add
 from likreg.numerics.threads import THREADS, in_parallel
 from likreg.sources.protocol import Source
