@@ -294,6 +294,14 @@ class Estimate:
             return 0.0 if self.is_exact else self.nobs / self.df_resid
         return self.likelihood.as_regression("A dispersion").pearson_statistic(self.theta) / self.df_dispersion
 
+    @property
+    def quasi_dispersion(self) -> float:
+        """Pearson's estimate of the dispersion that a quasi family leaves out; 1 for any other family."""
+        if not self.is_quasi:
+            return 1.0
+        smoothed = self.likelihood.smoothed
+        return self.dispersion_ratio if smoothed is None else smoothed.regression.dispersion
+
 
 @lru_cache(maxsize=64)
 def _index(labels: tuple[str, ...]) -> pd.Index:

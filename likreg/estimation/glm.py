@@ -57,6 +57,23 @@ def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
     return likelihood.sum(theta, lambda rows, etas: rows.total(each(rows, etas)))
 
 
+def variance_coordinates(estimate: Estimate) -> list[int]:
+    """Where theta has a parameter such as Tweedie's power. Deviances at two of its values differ in their units."""
+    regression = require_glm(estimate, "A deviance")
+    others = [p for p in regression.predictors.each if not p.parameter.main]
+    return [p.span.start for p in others if p.parameter.name != regression.family.dispersion]
+
+
+def deviance_beside(small: Estimate, large: Estimate) -> float:
+    """The small fit's deviance, refitted under the large one's variance function if that is estimated."""
+    if not (held := variance_coordinates(small)):
+        return deviance(small)
+    start = small.theta.copy()
+    start[held] = large.theta[variance_coordinates(large)]
+    space = small.space.holding(np.eye(len(start))[held], start)
+    return deviance(small, maximise(small.objective, start, space, supremum=True).theta)
+
+
 def pearson_dispersion(estimate: Estimate) -> float:
     """Pearson's statistic at a dispersion of one, over n - p; 1 where the model has no dispersion to estimate."""
     if not estimate.has_dispersion:

@@ -53,6 +53,24 @@ def test_a_tweedie_of_tiny_dispersion_is_its_saddle_point_approximation():
     assert lr.dist.tweedie.logpdf(y, 1.0, phi, 1.5) == pytest.approx(stats.norm.logpdf(y, 1, phi**0.5), abs=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1, 1e6, 1e-6])
+def test_f_tests_of_a_tweedie_are_those_of_a_glm_with_its_power_in_any_unit(unit):
+    table = DATA.assign(cost=DATA.cost * unit)
+    small, large = (lr.fit(formula, table, "tweedie") for formula in ("cost ~ 1", "cost ~ x"))
+    y, p = table.cost, large.params["power"]
+
+    def deviance(mu):
+        return 2 * np.sum(y ** (2 - p) / ((1 - p) * (2 - p)) - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p))
+
+    mu = large.predict()
+    want = (deviance(y.mean()) - deviance(mu)) / (np.sum((y - mu) ** 2 / mu**p) / (len(y) - 2))
+    found = [large.anova().statistic["x"], large.test("x", "f").statistic, lr.lr_test(small, large, "f").statistic]
+    assert_allclose(found, want, 1e-6)
+    curve = lr.fit("cost ~ a * exp(b * x)", table, "tweedie", start={"a": unit, "b": 0})
+    flat = lr.fit("cost ~ a + 0 * x", table, "tweedie", start={"a": unit})
+    assert_allclose([curve.test("b = 0", "f").statistic, lr.lr_test(flat, curve, "f").statistic], want, 1e-5)
+
+
 def test_tweedie_cannot_be_censored():
     with pytest.raises(lr.LikregError, match="cannot be censored"):
         lr.fit("cost ~ x", DATA, lr.censored("tweedie", right=10))

@@ -54,6 +54,17 @@ def test_fits_agree(name):
     assert not any("s(" in label or "ridge" in label for label in fit.table().index)
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_quasi_familys_sandwich_and_diagnostics_allow_for_its_dispersion(unit):
+    counts = lr.fit("count ~ s(x)", DATA, "quasipoisson")
+    amounts = lr.fit("count ~ s(x)", DATA.assign(count=DATA["count"] * unit), "quasipoisson")
+    for result in (lambda fit: fit.residuals("standardized"), lambda fit: fit.influence()):
+        assert_allclose(result(amounts), result(counts), rtol=1e-3, atol=1e-4)
+    assert amounts.residuals("standardized").std() == pytest.approx(1, abs=0.03)
+    bands = [fit.with_cov("HC1").predict_interval(DATA[:20]) for fit in (counts, amounts)]
+    assert_allclose(bands[1] / unit, bands[0], rtol=1e-4)
+
+
 def test_a_quasi_family_agrees_in_any_unit():
     """mgcv chooses smoothness at a dispersion from the deviance, and so ends a little way off."""
     want = EXPECTED["quasi"]

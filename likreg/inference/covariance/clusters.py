@@ -86,7 +86,7 @@ def _unseen(estimate: Estimate, meat: Floats, n_clusters: int) -> Floats | None:
     from scipy.linalg import lapack
 
     space, whole = estimate.optimum.space, estimate.inverse_information
-    scale = np.sqrt(estimate.information.diagonal() * (estimate.dispersion_ratio if estimate.is_quasi else 1))
+    scale = np.sqrt(estimate.information.diagonal() * estimate.quasi_dispersion)
     scaled = space.basis.T @ meat @ space.basis / np.outer(scale, scale)
     root, order, rank, _ = lapack.dpstrf(scaled, _CANCELLED, lower=1)
     rank *= scaled.diagonal().max(initial=0) > _CANCELLED  # LAPACK always takes the first pivot

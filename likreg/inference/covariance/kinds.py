@@ -264,7 +264,7 @@ def _df(estimate: Estimate) -> float:
 
 
 def _between_bread(estimate: Estimate, meat: Floats) -> Floats:
-    meat = meat + estimate.prior(len(meat))  # which stands for the bias of smoothing
+    meat = meat + estimate.prior(len(meat)) * estimate.quasi_dispersion  # which stands for the bias of smoothing
     return estimate.inverse_information @ meat @ estimate.inverse_information
 
 

@@ -28,7 +28,7 @@ def influence(estimate: Estimate, model: FittedModel) -> pd.DataFrame:
     if estimate.is_glm:
         size = residuals(estimate, model, "pearson").to_numpy() ** 2 * h / pearson_dispersion(estimate) / estimate.rank
     else:
-        size = _squared_scores(estimate)
+        size = _squared_scores(estimate) / estimate.quasi_dispersion
     if estimate.likelihood.has_sampling_weights:  # they multiply the score, and h has them once
         size = size * np.asarray(data.rows.counts) ** (1 if estimate.is_glm else 2)
     return as_pandas(np.column_stack([h, size / rest**2]), data.index, ["leverage", "cooks_distance"])

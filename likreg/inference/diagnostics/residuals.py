@@ -91,7 +91,8 @@ def _response(family: Family, rows: Rows) -> Floats:
 def _leverage_adjusted(estimate: Estimate, model: FittedModel, kind: str) -> Floats:
     """Standardized residuals, or studentized ones by Williams's (1987) one-step approximation, as in R."""
     if kind == "standardized" and not estimate.is_glm and not model.family.levels:
-        return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(leverage_by_row(estimate)[1])
+        variances = estimate.quasi_dispersion * leverage_by_row(estimate)[1]
+        return residuals(estimate, model, "pearson").to_numpy() / np.sqrt(variances)
     if estimate.likelihood.smoothed is not None and not model.family.levels:
         raise LikregError("Studentized residuals are not given with smooths. Use 'standardized'.")
     regression = require_glm(estimate, f"A {kind} residual (unlike a quantile residual)")

@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 
 from likreg.errors import ConvergenceError, DataError, LikregError, NoTest
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import deviance, pearson_dispersion
+from likreg.estimation.glm import deviance, deviance_beside, pearson_dispersion
 from likreg.estimation.related import fixed_part
 from likreg.inference.covariance.kinds import default
 from likreg.inference.testing.comparable import added_variances, alike
@@ -92,7 +92,7 @@ def f_of_nested(small: Estimate, large: Estimate) -> Test:
         return chi_square_or_f("F test", statistic, df, covariance.joint_df(across, df))
     if large.is_exact or large.df_resid <= 0:
         raise NoTest("The large fit is exact, so it has no residual variance to compare with.")
-    if (statistic := (deviance(small) - deviance(large)) / pearson_dispersion(large)) < -_ABSOLUTE_ERROR:
+    if (statistic := (deviance_beside(small, large) - deviance(large)) / pearson_dispersion(large)) < -_ABSOLUTE_ERROR:
         raise ConvergenceError(_LOCAL)
     return chi_square_or_f("F test", statistic, df, large.df_dispersion)
 

@@ -55,9 +55,9 @@ class RestrictedFits:
     def likelihood(self) -> Likelihood:
         return SumOfSquares.of(self.estimate) if has_closed_form(self.estimate) else self.estimate.objective
 
-    @cached_property
+    @property
     def dispersion(self) -> float:
-        return self.estimate.dispersion_ratio if self.estimate.is_quasi else 1.0
+        return self.estimate.quasi_dispersion
 
     def lr_statistic(self, value: float) -> float:
         """The likelihood ratio statistic of a point with this value."""
