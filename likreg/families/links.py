@@ -44,6 +44,11 @@ class Link:
     def __snapshot__(self) -> None:
         """No link has a user's code, so a snapshot shares it."""
 
+    @property
+    def has_units(self) -> bool:
+        """Whether the predictor is a power of the parameter, so that a change of one has no meaning alone."""
+        return self.name in ("identity", "sqrt", "inverse", "inverse_square")
+
     def limits(self, domain: Domain) -> tuple[float, float]:
         """The open range of the predictor that gives a value inside `domain`."""
         low, high = max(domain.low, self.range[0]), min(domain.high, self.range[1])

@@ -158,6 +158,18 @@ def test_units_order_labels_frequencies_and_dask_change_nothing(table, response,
     assert cloudpickle.dumps(lazy._estimate.likelihood.scores(lazy._estimate.theta))  # as a cluster would
 
 
+@pytest.mark.parametrize("nodes", [1, 5])
+@pytest.mark.parametrize("link", ["identity", "inverse"])
+def test_errors_under_a_power_link_are_free_of_the_responses_unit(link, nodes):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(30), 10)
+    x = rng.uniform(size=300)
+    y = rng.gamma(20, 1 / (20 * (1 + 0.3 * x + rng.normal(0, 0.1, 30)[g])))
+    tables = [{"x": x, "g": g, "y": y * unit} for unit in (1, 1e-8, 1e8)]
+    fits = [lr.fit("y ~ x + (1 | g)", table, "gamma", link=link, nodes=nodes) for table in tables]
+    for fit in fits[1:]:
+        assert_allclose(fit.se / fit.params, fits[0].se / fits[0].params, 1e-4)
+
+
 def test_a_partition_of_one_row_keeps_its_weight(table):
     table = table.assign(w=table.w + 1)
     lazy = dd.from_map(table.iloc.__getitem__, [slice(1), slice(1, None)], meta=table[:0])

@@ -141,7 +141,7 @@ class FittedModel:
 
     def _step(self, k: int, eta: Floats) -> Floats:
         parameter = self.predictors.each[k].parameter
-        step: Array = _STEP * (self.scales[k] if parameter.link.name == "identity" else min(self.scales[k], 1.0))
+        step: Array = _STEP * (self.scales[k] if parameter.link.has_units else min(self.scales[k], 1.0))
         for limit in filter(np.isfinite, parameter.link.limits(parameter.domain)):
             step = np.minimum(step, _STEP * np.abs(eta - limit))
         return np.maximum(step, _LEAST_STEP * np.abs(eta))

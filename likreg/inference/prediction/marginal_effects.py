@@ -68,8 +68,11 @@ def effects(
     )
     values, labels = values[:, 0], [label for focal in found for label in focal.labels]
     index = quantity.index(labels, ["variable", "level"])
-    if infinite := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
-        warn(f"{', '.join(infinite)} has no average effect: its slope is infinite in some row, as sqrt(x)'s is at 0.")
+    if unknown := [label for k, label in enumerate(labels) if np.isnan(values[k * len(index) // len(labels)])]:
+        warn(
+            f"{', '.join(unknown)} has no average effect: in some row its slope is infinite, as sqrt(x)'s is at 0, or "
+            "the change takes the predictor out of its link's range."
+        )
     for step in model.steps:
         values = np.where(is_same(means_at(model.theta + step)[:, 0], values), values, np.nan)
     following, own, net = model.through_effects(sums, gradients)

@@ -139,7 +139,7 @@ class InnerSolve:
     @property
     def _is_unitless(self) -> bool:
         family = self.regression.family
-        return family.levels is not None or family.parameters[0].link.name not in ("identity", "inverse", "sqrt")
+        return family.levels is not None or not family.parameters[0].link.has_units
 
     def _typical_weight(self, point: Point) -> float:
         return float(np.abs(point.weights[0, point.predictors.moved[0]]).mean())

@@ -126,7 +126,7 @@ def _own_information(joint: Joint, mode: Mode, found: Slopes, steps: Floats) -> 
     (roots, point, curvature), columns, rows, each = mode, joint.columns, joint.unweighted, joint.predictors.each
     weights = point.weights.copy()
     for k, predictor in enumerate(each):
-        step = steps[predictor.span].max(initial=_STEP)
+        step = steps[predictor.span].max(initial=0) or _STEP
         [third] = joint.terms([eta + step * (j == k) for j, eta in enumerate(point.etas)], (3,))
         for pair, variance in found.variances.items():
             weights[k] -= (third[pair] - found.third[pair]) * (variance / (2 * step))
@@ -154,9 +154,9 @@ def _scales(joint: Joint, mode: Mode, theta: Floats) -> Floats:
     scales = np.ones(len(theta))
     for k, predictor in enumerate(joint.predictors.each):
         error = (np.abs(mode.point.weights[k, k]).mean() or 1.0) ** -0.5
-        scales[predictor.span] = error if predictor.parameter.link.name == "identity" else min(error, 1.0)
+        scales[predictor.span] = error if predictor.parameter.link.has_units else min(error, 1.0)
     for term in joint.structure.terms:
         gram = np.einsum("aal->al", mode.curvature.gram[term.factor, term.factor][term.effects, term.effects])
-        one_row = scales[joint.predictors.each[term.predictor].span].max(initial=1.0)
+        one_row = scales[joint.predictors.each[term.predictor].span].max(initial=0) or 1.0
         scales[term.span] = term.scales(theta, min(1 / (np.abs(gram).mean() or 1.0), one_row**2))
     return scales

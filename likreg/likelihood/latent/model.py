@@ -102,7 +102,7 @@ class Mixed(Wrapper):
         firsts = np.cumsum([0, *(q for q, _ in self.structure.shapes)])
         for term in self.structure.terms:
             own = np.arange(term.effects.start, term.effects.stop) + firsts[term.factor]
-            longest = np.inf if self.regression.family.parameters[term.predictor].link.name == "identity" else 1.0
+            longest = np.inf if self.regression.family.parameters[term.predictor].link.has_units else 1.0
             with np.errstate(all="ignore"):
                 error = np.nan_to_num(np.sqrt(count[own] / precision[own]), nan=1.0, posinf=1.0).clip(max=longest)
                 spread = np.sqrt((scores[own] - precision[own]) / squares[own]).clip(max=longest)
