@@ -19,17 +19,27 @@ import numpy as np
 from jobs import all_jobs
 from protocol import Job, Timed, Way
 
+ROUNDS, TURN, SLOW = 4, 0.5, 3.0  # each way's turns, the seconds of a turn, and those of a call that gets only one
 
-def measure(way: Way) -> tuple[Any, float]:
-    """The answer of a first, warming call, and the best time of at least three more, or of one if it is slow."""
-    answer, times, began = way(), [], time.perf_counter()
-    if isinstance(answer, Timed):
-        return answer
-    while time.perf_counter() - began < (1.5 if len(times) >= 3 else 3.0):
+
+def best_of_turn(way: Way) -> float:
+    """The best time of as many calls as fill a turn."""
+    times: list[float] = []
+    while sum(times) < TURN:
         start = time.perf_counter()
         way()
         times.append(time.perf_counter() - start)
-    return answer, min(times)
+    return min(times)
+
+
+def best_times(ways: dict[str, Way]) -> dict[str, float]:
+    """The ways take turns, so that a slow spell of the machine falls on all of them."""
+    best: dict[str, float] = {}
+    for _ in range(ROUNDS):
+        for name, way in ways.items():
+            if best.get(name, 0) < SLOW:
+                best[name] = min(best.get(name, np.inf), best_of_turn(way))
+    return best
 
 
 def agree(own: Any, other: Any, tolerance: float) -> bool:
@@ -42,23 +52,25 @@ def duration(seconds: float) -> str:
 
 
 def compare(name: str, job: Job) -> bool:
-    own, seconds = measure(job.likreg)
-    rivals, notes = [], []
+    answers, notes = {"likreg": job.likreg()}, dict.fromkeys(job.peers, "")
     for peer, way in job.peers.items():
         try:
-            answer, taken = measure(way)
+            answers[peer] = way()
         except subprocess.TimeoutExpired as error:
-            notes.append(f"{peer} over {error.timeout:.0f} s")
-            continue
+            notes[peer] = f"{peer} over {error.timeout:.0f} s"
         except Exception as error:
-            notes.append(f"{peer} fails ({type(error).__name__})")
-            continue
+            notes[peer] = f"{peer} fails ({type(error).__name__})"
+    ways = {"likreg": job.likreg, **job.peers}
+    times = best_times({who: ways[who] for who, answer in answers.items() if not isinstance(answer, Timed)})
+    timed = {who: answer if isinstance(answer, Timed) else (answer, times[who]) for who, answer in answers.items()}
+    (own, seconds), rivals = timed.pop("likreg"), []
+    for peer, (answer, taken) in timed.items():
         agrees = agree(own, answer, job.tolerance)
         rivals += [taken] * agrees
-        notes.append(f"{peer} {duration(taken)}" + ("" if agrees else " (another answer)"))
+        notes[peer] = f"{peer} {duration(taken)}" + ("" if agrees else " (another answer)")
     ratio = f"{min(rivals) / seconds:.{1 + (min(rivals) < 2 * seconds)}f}x" if rivals else "none"
     goal = "" if np.isnan(job.goal) else f"{job.goal:.2g}x"
-    print(f"| {name} | {duration(seconds)} | {', '.join(notes)} | {ratio} | {goal} |", flush=True)
+    print(f"| {name} | {duration(seconds)} | {', '.join(notes.values())} | {ratio} | {goal} |", flush=True)
     return bool(rivals) or not job.peers
 
 
