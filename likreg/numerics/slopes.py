@@ -34,8 +34,8 @@ def derivative(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     typical = np.ptp(centre, axis=-1, keepdims=True) / spread
     if not np.ptp(x):  # one value shows no typical slope, which a turning point needs
         typical = np.abs(function(x + spread) - centre) / spread
-    typical, sizes, step = np.nan_to_num(typical, posinf=0), np.abs(x), _FIRST_STEP * spread
-    step = np.maximum(np.clip(sizes / _SHRINK, step / _SHRINK, step), 10 * _RESOLUTION * sizes)  # shorter near a pole
+    typical, sizes, first = np.nan_to_num(typical, posinf=0), np.abs(x), _FIRST_STEP * spread
+    step = np.maximum(np.clip(sizes / _SHRINK, first / _SHRINK, first), 10 * _RESOLUTION * sizes)  # shorter near a pole
 
     def sides(rows: Array, step: Floats) -> list[Floats]:
         """The slopes of these rows to their right and to their left."""
@@ -75,7 +75,7 @@ def _by_shrinking(
 ) -> Floats:
     """Follow each side to its own limit, from its first two slopes, of which the second was at `step`."""
     (coarse, fine), is_open = first_two, np.ones(len(step), dtype=bool)
-    earlier, slopes, errors = np.inf, np.zeros(fine.shape), np.full(fine.shape, np.inf)
+    earlier, slopes, errors = np.full(1, np.inf), np.zeros(fine.shape), np.full(fine.shape, np.inf)
     while True:
         limit, error, margin = _limit(earlier, coarse, fine, typical, noise / step, step * _SHRINK > resolution)
         # A side that had settled changes only once the step falls short of a kink.
@@ -92,7 +92,7 @@ def _by_shrinking(
 
 
 def _limit(
-    earlier: Array, coarse: Floats, fine: Floats, typical: Floats, rounding: Floats, is_resolved: Array
+    earlier: Floats, coarse: Floats, fine: Floats, typical: Floats, rounding: Floats, is_resolved: Array
 ) -> tuple[Floats, Floats, Floats]:
     """From each side's last three slopes: their limit, its relative error, and a difference too small to count."""
     change, size = np.abs(fine - coarse), np.minimum(np.abs(fine), np.abs(coarse))
