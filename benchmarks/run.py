@@ -32,14 +32,36 @@ def best_of_turn(way: Way) -> float:
     return min(times)
 
 
-def best_times(ways: dict[str, Way]) -> dict[str, float]:
-    """The ways take turns, so that a slow spell of the machine falls on all of them."""
-    best: dict[str, float] = {}
-    for _ in range(ROUNDS):
-        for name, way in ways.items():
-            if best.get(name, 0) < SLOW:
-                best[name] = min(best.get(name, np.inf), best_of_turn(way))
-    return best
+def measure(job: Job) -> tuple[dict[str, Timed], dict[str, str]]:
+    """Each way's answer and best time, and why the others have none. They take turns, to share any slow spell."""
+    timed: dict[str, Timed] = {}
+    failures: dict[str, str] = {}
+    waiting = {"likreg": job.likreg, **job.peers}
+    for _ in range(1 + ROUNDS):
+        for who, way in list(waiting.items()):
+            try:
+                timed[who], is_done = after_turn(way, timed.pop(who, None))
+            except Exception as error:
+                if who == "likreg":
+                    raise
+                failures[who], is_done = failure(error), True
+            if is_done:
+                del waiting[who]
+    return timed, failures
+
+
+def after_turn(way: Way, before: Timed | None) -> tuple[Timed, bool]:
+    """The result so far, and whether it is final. The first turn is one call, which gives the answer."""
+    if before is None:
+        return (answer, True) if isinstance(answer := way(), Timed) else (Timed(answer, np.inf), False)
+    seconds = min(before.seconds, best_of_turn(way))
+    return Timed(before.answer, seconds), seconds >= SLOW
+
+
+def failure(error: Exception) -> str:
+    if isinstance(error, subprocess.TimeoutExpired):
+        return f"over {error.timeout:.0f} s"
+    return f"fails ({type(error).__name__})"
 
 
 def agree(own: Any, other: Any, tolerance: float) -> bool:
@@ -52,17 +74,8 @@ def duration(seconds: float) -> str:
 
 
 def compare(name: str, job: Job) -> bool:
-    answers, notes = {"likreg": job.likreg()}, dict.fromkeys(job.peers, "")
-    for peer, way in job.peers.items():
-        try:
-            answers[peer] = way()
-        except subprocess.TimeoutExpired as error:
-            notes[peer] = f"{peer} over {error.timeout:.0f} s"
-        except Exception as error:
-            notes[peer] = f"{peer} fails ({type(error).__name__})"
-    ways = {"likreg": job.likreg, **job.peers}
-    times = best_times({who: ways[who] for who, answer in answers.items() if not isinstance(answer, Timed)})
-    timed = {who: answer if isinstance(answer, Timed) else (answer, times[who]) for who, answer in answers.items()}
+    timed, failures = measure(job)
+    notes = {peer: f"{peer} {failures.get(peer)}" for peer in job.peers}
     (own, seconds), rivals = timed.pop("likreg"), []
     for peer, (answer, taken) in timed.items():
         agrees = agree(own, answer, job.tolerance)

@@ -57,21 +57,26 @@ def deviance(estimate: Estimate, theta: Floats | None = None) -> float:
     return likelihood.sum(theta, lambda rows, etas: rows.total(each(rows, etas)))
 
 
-def variance_coordinates(estimate: Estimate) -> list[int]:
+def _variance_coordinates(estimate: Estimate) -> list[int]:
     """Where theta has a parameter such as Tweedie's power. Deviances at two of its values differ in their units."""
     regression = require_glm(estimate, "A deviance")
     others = [p for p in regression.predictors.each if not p.parameter.main]
     return [p.span.start for p in others if p.parameter.name != regression.family.dispersion]
 
 
+def under_variance_of(estimate: Estimate, other: Estimate) -> Estimate:
+    """The estimate with its space held to the other's variance function; itself if that is not estimated."""
+    if not (held := _variance_coordinates(estimate)):
+        return estimate
+    rows = np.eye(len(estimate.theta))[held]
+    return replace(estimate, space=estimate.space.where(rows, other.theta[_variance_coordinates(other)]))
+
+
 def deviance_beside(small: Estimate, large: Estimate) -> float:
-    """The small fit's deviance, refitted under the large one's variance function if that is estimated."""
-    if not (held := variance_coordinates(small)):
+    """The small fit's deviance, refitted under the large one's variance function."""
+    if (held := under_variance_of(small, large)) is small:
         return deviance(small)
-    start = small.theta.copy()
-    start[held] = large.theta[variance_coordinates(large)]
-    space = small.space.holding(np.eye(len(start))[held], start)
-    return deviance(small, maximise(small.objective, start, space, supremum=True).theta)
+    return deviance(small, maximise(small.objective, small.theta, held.space, supremum=True).theta)
 
 
 def pearson_dispersion(estimate: Estimate) -> float:

@@ -264,7 +264,8 @@ def _df(estimate: Estimate) -> float:
 
 
 def _between_bread(estimate: Estimate, meat: Floats) -> Floats:
-    meat = meat + estimate.prior(len(meat)) * estimate.quasi_dispersion  # which stands for the bias of smoothing
+    if estimate.likelihood.smoothed is not None:  # the penalties stand for the bias of smoothing
+        meat = meat + estimate.prior(len(meat)) * estimate.quasi_dispersion
     return estimate.inverse_information @ meat @ estimate.inverse_information
 
 

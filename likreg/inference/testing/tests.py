@@ -9,7 +9,7 @@ from scipy import linalg, special
 
 from likreg.errors import ConvergenceError, DataError, LikregError, NoExpectation, NoRestrictedFit, NoTest, listing
 from likreg.estimation.estimate import Estimate
-from likreg.estimation.glm import deviance, pearson_dispersion, variance_coordinates
+from likreg.estimation.glm import deviance, pearson_dispersion, under_variance_of
 from likreg.inference.covariance.kinds import Covariance, default
 from likreg.inference.covariance.sandwich import outer_product
 from likreg.inference.testing.comparable import completed, for_positions
@@ -88,9 +88,7 @@ def f_test(estimate: Estimate, covariance: Covariance, hypothesis: Hypothesis) -
     if estimate.is_linear:
         rise, dispersion = extra_sum_of_squares(estimate, hypothesis), deviance(estimate) / estimate.df_resid
     else:
-        held = np.eye(len(estimate.theta))[variance_coordinates(estimate)]
-        at_variance = replace(estimate, space=estimate.space.holding(held, estimate.theta)) if len(held) else estimate
-        null = _restricted(at_variance, hypothesis)[1]
+        null = _restricted(under_variance_of(estimate, estimate), hypothesis)[1]
         rise, dispersion = deviance(estimate, null.theta) - deviance(estimate), pearson_dispersion(estimate)
     return chi_square_or_f("F test", rise / dispersion, hypothesis.df, estimate.df_dispersion)
 
