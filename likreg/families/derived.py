@@ -31,7 +31,7 @@ def complete(fields: dict[str, Any]) -> dict[str, Any]:
     elif cdf:
         fields |= {"logcdf": _composed(lambda p: dist.log(p), cdf), "logsf": _composed(lambda p: dist.log1m(p), cdf)}
     if "cdf" in fields:
-        fields.setdefault("quantile", quantile_from(fields["cdf"], discrete))
+        fields.setdefault("quantile", quantile_from(fields["cdf"], discrete, span))
     if quantile := fields.get("quantile"):
         fields.setdefault("sample", lambda rng, /, **values: quantile(rng.random(shape_of(values)), **values))
     return fields

@@ -95,8 +95,10 @@ def _probability_link(name: str, quantile: Map, cdf: Map, density: Map, tails: s
 
 
 def _logistic_density(eta: Array) -> Array:
-    p, q = dist.sigmoids.logistic(eta) if is_jax(eta) else (special.expit(eta), special.expit(-eta))
-    return p * q
+    if is_jax(eta):
+        return math.prod(dist.sigmoids.logistic(eta))
+    odds = np.exp(-np.abs(eta))
+    return odds / (1 + odds) ** 2
 
 
 def _normal_density(eta: Array) -> Array:

@@ -66,9 +66,7 @@ def _shown(fit: Fit, model: Smoothed) -> _Shown | None:
         return None
     picked, note = thin(len(rows))
     frame = frames_of(regression.data.encoder, rows)(rows[picked])
-    blocks = np.array_split(picked, -(-len(picked) // regression.kernel.size))
-    fitted = fit._with_effects("estimated")
-    return _Shown(frame, np.hstack([working_residuals(regression, fitted, rows[some]) for some in blocks]), note)
+    return _Shown(frame, working_residuals(regression, fit._with_effects("estimated"), rows[picked]), note)
 
 
 def _spline(

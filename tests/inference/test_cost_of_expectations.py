@@ -4,8 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy.special import betaln, gammaln
+from scipy import stats
 
 import likreg as lr
+from likreg.families.combinators import moments
 from likreg.families.one_row import OneRow
 from likreg.likelihood.autodiff.kernel import Kernel
 
@@ -45,7 +47,7 @@ def test_a_density_that_is_infinite_past_its_trials(monkeypatch):
     assert fit.influence().leverage.sum() == pytest.approx(2) and len(calls) < 100
 
 
-def test_quantiles_by_bisection_share_their_calls(monkeypatch):
+def test_quantiles_from_a_cdf_share_their_calls(monkeypatch):
     @lr.family(
         scale="positive", k="positive", cdf=lambda y, scale, k: -jnp.expm1(-((y / scale) ** k)), support="positive"
     )
@@ -55,4 +57,24 @@ def test_quantiles_by_bisection_share_their_calls(monkeypatch):
     fit = lr.fit("t ~ x", DATA, weibull)
     calls = calls_of(OneRow, monkeypatch)
     np.testing.assert_allclose(fit.influence().leverage, hat_values(np.ones(23)))
-    assert len(calls) <= 8 * 64
+    assert len(calls) <= 8 * 40
+
+
+def test_a_truncated_mean_is_traced_once(monkeypatch):
+    fit = lr.fit("t ~ x", DATA, lr.truncated("normal", left=0))
+    fit.predict()
+    monkeypatch.setattr(moments, "Program", None)
+    z = (fit.coef["Intercept"] + fit.coef["x"] * X) / fit.params["sigma"]
+    mills = stats.norm.pdf(z) / stats.norm.cdf(z)
+    assert fit.effects().estimate["x"] == pytest.approx(fit.coef["x"] * np.mean(1 - mills * (z + mills)))
+
+
+@pytest.mark.parametrize("n", [600, 1500])
+def test_a_series_is_summed_in_short_blocks(n, monkeypatch):
+    sizes, of_block = set(), Kernel._of_block
+    monkeypatch.setattr(Kernel, "_of_block", lambda kernel, *rest: sizes.add(kernel.size) or of_block(kernel, *rest))
+    y = np.minimum(np.random.default_rng(n).gamma(2, 1, n), 3)
+    fit = lr.fit("y ~ 1", {"y": y}, lr.censored("gamma", right=3), link="log")
+    gamma = stats.gamma(fit.params["shape"], scale=np.exp(fit.coef.iloc[0]) / fit.params["shape"])
+    assert fit.loglik == pytest.approx(np.where(y < 3, gamma.logpdf(y), gamma.logsf(y)).sum(), rel=1e-12)
+    assert sizes == {512}

@@ -102,5 +102,5 @@ tweedie = replace(
     cdf=_cdf,
     logcdf=_tail(0),
     logsf=_tail(1),
-    quantile=quantile_from(_cdf, False),
+    quantile=quantile_from(_cdf, False, _density.span),
 )

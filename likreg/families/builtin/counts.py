@@ -63,6 +63,17 @@ def _proportion_start(y: Floats, weights: Array) -> dict[str, float]:
     return {"mu": mu if 0 < mu < 1 else abs(mu - margin)}
 
 
+def _incomplete_beta(a: Array, b: Array, x: Array, rest: Array) -> Floats:
+    """I_x(a, b), from the smaller of x and `rest` = 1 - x, which has all its digits."""
+    a, b, x, rest = np.broadcast_arrays(a, b, x, rest)
+    flips = rest < x
+    value = special.betainc(np.where(flips, b, a), np.where(flips, a, b), np.minimum(x, rest))
+    value = np.where(flips, 1 - value, value)
+    cancels = flips & (value < 0.01)  # only there is the complement's own function worth its tenfold cost
+    value[cancels] = special.betaincc(b[cancels], a[cancels], rest[cancels])
+    return value
+
+
 def _successes(y: Array, mu: Array, weights: Array) -> tuple[Array, ...]:
     """The arguments of `dist.binomial` for a proportion y of `weights` trials."""
     return (y, mu) if unweighted(weights) else (namespace(y, weights).round(y * weights), mu, weights)
@@ -82,7 +93,7 @@ _PROPORTION = {
 @family(
     **_PROPORTION,
     discrete=True,
-    cdf=lambda y, mu, weights: special.betaincc(count(y, weights) + 1, weights - count(y, weights), mu),
+    cdf=lambda y, mu, weights: _incomplete_beta(weights - count(y, weights), count(y, weights) + 1, 1 - mu, mu),
     logcdf=lambda y, mu, weights: dist.binomial.logcdf(*_successes(y, mu, weights)),
     logsf=lambda y, mu, weights: dist.binomial.logsf(*_successes(y, mu, weights)),
     sample=lambda rng, mu, weights: rng.binomial(np.rint(weights).astype(np.int64), mu) / weights,
@@ -146,19 +157,13 @@ def _negative_binomial_start(y: Floats) -> dict[str, float]:
     return {"mu": mu, "theta": 1 / float(np.clip((spread(y) ** 2 - mu) / mu**2, 0.1, 10))}
 
 
-def _negative_binomial_cdf(y: Array, mu: Array, theta: Array) -> Floats:
-    # The incomplete beta function is taken at the smaller of p and 1 - p, which has all its digits.
-    by_p = special.betainc(theta, y + 1, theta / (theta + mu))
-    return np.where(theta < mu, by_p, special.betaincc(y + 1, theta, mu / (theta + mu)))
-
-
 @family(
     **_RATE,
     theta="positive",
     discrete=True,
     variance=lambda mu, theta: mu + mu**2 / theta,
     logzero=lambda mu, theta: dist.negative_binomial.logzero(mu, theta),
-    cdf=_negative_binomial_cdf,
+    cdf=lambda y, mu, theta: _incomplete_beta(theta, y + 1, theta / (theta + mu), mu / (theta + mu)),
     logcdf=lambda y, mu, theta: dist.negative_binomial.logcdf(y, mu, theta),
     logsf=lambda y, mu, theta: dist.negative_binomial.logsf(y, mu, theta),
     sample=lambda rng, mu, theta: rng.poisson(rng.gamma(theta, mu / theta)) * 1.0,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -125,7 +125,7 @@ def _integrated(family: Family, centre: Array, scale: Array, low: Array, high: A
         return jax.lax.scan(add, jnp.zeros((3, *centre.shape)), nodes)[0]
 
     places = np.stack(np.broadcast_arrays(centre, scale, low, high))
-    return _compiled(family, integrate, places, values)(places, values)
+    return _compiled(family, integrate, places, values, ("integral", logpdf))(places, values)
 
 
 def _summed(family: Family, centre: Floats, values: Values) -> Floats:
@@ -141,9 +141,12 @@ def _summed(family: Family, centre: Floats, values: Values) -> Floats:
 
 
 def _compiled(
-    family: Family, function: FamilyFunction, first: Floats, values: Values
+    family: Family, function: FamilyFunction, first: Floats, values: Values, key: Hashable = None
 ) -> Callable[[Floats, Values], Floats]:
-    """`function` for arguments of these shapes. It is compiled once for each distinct program."""
+    """`function` for arguments of these shapes. It is compiled once for each distinct program.
+
+    Only a user's code, which may have changed, is traced again. `key` stands for a function that is made anew.
+    """
     names = tuple(sorted(name for name, value in values.items() if np.ndim(value)))
     scalars = {name: value for name, value in values.items() if name not in names}
 
@@ -153,7 +156,11 @@ def _compiled(
     def of_arrays(first: Array, *columns: Array) -> Array:
         return function(first, **dict(zip(names, columns, strict=True)), **scalars)
 
-    shapes = [jax.ShapeDtypeStruct(each.shape, np.float64) for each in (first, *arrays(values))]
-    program = Program(of_arrays, snapshot(of_arrays) if family.has_user_code else of_arrays, shapes)
+    shapes = tuple(jax.ShapeDtypeStruct(each.shape, np.float64) for each in (first, *arrays(values)))
+    if family.has_user_code:
+        program = Program(of_arrays, snapshot(of_arrays), shapes)
+    else:
+        numbers = tuple((name, float(value)) for name, value in scalars.items())
+        program = reused((key or function, names, numbers, shapes), lambda: Program(of_arrays, of_arrays, shapes))
     compiled = reused((program.key, "moments"), lambda: jax.jit(program.__call__))
     return lambda first, values: np.array(compiled(first, *arrays(values)))

@@ -135,7 +135,7 @@ def _conditioned(base: Family, text: str, kept: Callable, log_kept: Callable, lo
     def cdf(y: Array, /, **values: Array) -> Array:
         return namespace(y, *values.values()).exp(log_tail(y, True, values))
 
-    quantile = base.cdf and quantile_from(cdf, base.discrete)
+    quantile = base.cdf and quantile_from(cdf, base.discrete, base.span)
     return modified(
         base,
         base.name,

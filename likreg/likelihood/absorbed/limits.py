@@ -119,4 +119,4 @@ def _is_certain(regression: Regression, side: int) -> Array:
     if rows.columns or not regression.family.discrete:
         return regression.source.per_row(of_block)
     codes, values = pd.factorize(rows.y)  # the answer depends on y alone, which has few values
-    return MemorySource(replace(numbered_rows(len(values)), y=values), kernel.size).per_row(of_block).take(codes)
+    return of_block(replace(numbered_rows(len(values)), y=values)).take(codes)

@@ -82,12 +82,11 @@ def _row_terms(
     y, columns = in_runs(y), {name: in_runs(values) for name, values in columns.items()}
     etas = [in_runs(eta) if varies else eta for eta, varies in zip(etas, varying, strict=True)]
 
-    def of_block(place: tuple[int, slice]) -> list[Floats]:
-        own = [eta[place] if varies else eta[place[0], 0] for eta, varies in zip(etas, varying, strict=True)]
-        return kernel(y[place], own, {name: values[place] for name, values in columns.items()}, orders)
+    def of_run(k: int) -> list[Floats]:
+        own = [eta[k] if varies else eta[k, 0] for eta, varies in zip(etas, varying, strict=True)]
+        return kernel(y[k], own, {name: values[k] for name, values in columns.items()}, orders)
 
-    places = [(k, slice(first, first + kernel.size)) for k in range(len(y)) for first in range(0, length, kernel.size)]
-    terms = (np.concatenate(each, axis=-1) for each in zip(*map(of_block, places), strict=True))
+    terms = (np.concatenate(each, axis=-1) for each in zip(*map(of_run, range(len(y))), strict=True))
     return [term.reshape(*term.shape[:-1], *shape) for term in terms]
 
 

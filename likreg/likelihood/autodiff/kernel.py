@@ -14,10 +14,11 @@ import numpy as np
 
 from likreg.families.family import Family
 from likreg.families.freezing import TracedDensity, by_position
+from likreg.families.support import at_rows
 from likreg.likelihood.autodiff.tracing import Traced
 from likreg.numerics.arrays import Array, float64
 from likreg.numerics.linalg import triangle
-from likreg.numerics.threads import BLOCK_SIZES
+from likreg.numerics.threads import BLOCK_SIZES, in_parallel
 from likreg.tracing.advice import explained
 from likreg.tracing.program import Program, reused
 
@@ -78,7 +79,7 @@ def third_derivatives(function: Callable[[tuple[Array, ...]], Array], etas: tupl
 
 
 class Kernel:
-    """One family compiled for blocks of `size` rows. Shorter blocks are padded, so any design can reuse it."""
+    """One family compiled for blocks of `size` rows. Other lengths are cut and padded, so any design can reuse it."""
 
     sums_constants = False  # whether it has `summed`
 
@@ -137,8 +138,27 @@ class Kernel:
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
     ) -> list[Array]:
         """The value (order 0), gradient (1), Hessian (2) and third derivatives (3) of each row, along the last axis."""
-        if self.size > _LONG and (shorter := self.for_rows(len(y))) is not self:
-            return shorter(y, etas, columns, orders)
+        kernel = (isinstance(y, np.ndarray) and self._of_series) or self.for_rows(len(y))
+        if len(y) <= kernel.size:
+            return kernel._of_block(y, etas, columns, orders)
+
+        def of_block(start: int) -> list[Array]:
+            some = slice(start, start + kernel.size)
+            cut = [eta[some] if np.ndim(eta) else eta for eta in etas]
+            return kernel._of_block(y[some], cut, at_rows(columns, some), orders)
+
+        blocks = in_parallel(of_block, range(0, len(y), kernel.size))
+        return [np.concatenate(same, axis=-1) for same in zip(*blocks, strict=True)]
+
+    @functools.cached_property
+    def _of_series(self) -> Kernel | None:
+        """Where a series in each row dwarfs the cost of a call, the shortest kernel serves every size."""
+        is_shortened = self.size > BLOCK_SIZES[0] and not self.sums_constants and self.logpdf.has_series
+        return kernel_for(*self.signature[:3], BLOCK_SIZES[0], self.signature[4]) if is_shortened else None
+
+    def _of_block(
+        self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...]
+    ) -> list[Array]:
         with float64():
             terms = explained(lambda: self._compiled(*self._padded(y, etas, columns), orders))
             terms = (np.asarray(terms) if isinstance(y, np.ndarray) else terms)[:, : len(y)]

@@ -50,16 +50,14 @@ class ReverseKernel(Kernel):
         self._varies = np.array(self.signature[1])
         self._compiled_sums = jax.jit(self._sums, static_argnums=(5, 6), compiler_options=COMPILER)
 
-    def __call__(
-        self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...] = (0, 1, 2)
-    ) -> Any:
+    def _of_block(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...]) -> Any:
         """Each order is computed when it is read, since a Hessian costs far more than compiling a kernel without it."""
         if len(etas) <= MOST_FORWARD:
-            return super().__call__(y, etas, columns, orders)
+            return super()._of_block(y, etas, columns, orders)
 
         def of_order(order: int) -> Array:
             if order in (0, 3):
-                return Kernel.__call__(self, y, etas, columns, (order,))[0]
+                return Kernel._of_block(self, y, etas, columns, (order,))[0]
             sums = self._by_row.summed(y, etas, columns, 1.0, order)
             return sums.slopes if order == 1 else sums.bends
 

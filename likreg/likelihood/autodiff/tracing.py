@@ -17,6 +17,7 @@ from likreg.tracing.replay import is_plain_index, replay
 from likreg.tracing.reverse import needs_reverse_mode, without_reverse_rules
 
 _ROUNDING = 1e-9  # two compilations of one program agree to this share
+_MANY_TERMS = 32
 
 
 class Traced:
@@ -44,6 +45,12 @@ class Traced:
         """The size of the largest array that it computes."""
         outputs = (output for equation in equations(self._program) for output in equation.outvars)
         return max((getattr(output.aval, "size", 1) for output in outputs), default=1)
+
+    @cached_property
+    def has_series(self) -> bool:
+        """Whether each of its values takes many terms, in a loop or along an axis."""
+        loops = (each.params["length"] for each in equations(self._program) if each.primitive.name == "scan")
+        return max([self.widest // self._program.out_avals[0].size, *loops]) >= _MANY_TERMS
 
     def check_indices(self, *arguments: Any) -> None:
         """Refuse a result that depends on an index out of range, which JAX would silently clamp."""

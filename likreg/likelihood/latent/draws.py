@@ -6,7 +6,6 @@ import numpy as np
 
 from likreg.likelihood.latent.columns import EffectColumns
 from likreg.likelihood.latent.model import Mixed
-from likreg.likelihood.latent.modes import row_terms
 from likreg.likelihood.latent.posterior import Posterior
 from likreg.numerics.arrays import Floats
 from likreg.numerics.block_cholesky import inverse_roots
@@ -25,7 +24,7 @@ def drawn_effects(model: Mixed, theta: Floats, posterior: Posterior, rng: np.ran
     curvature, kernel = roots.curvature(posterior.gram), model.regression.kernel
 
     def by_row(v: Floats) -> Floats:
-        return row_terms(kernel, rows.y, columns.added(fixed, roots.times(v)), rows.columns, (0, 1, 2))[0] * rows.counts
+        return kernel(rows.y, columns.added(fixed, roots.times(v)), rows.columns, (0, 1, 2))[0] * rows.counts
 
     if not np.isfinite(values := by_row(v)).all():
         values = by_row(v := posterior.modes.copy())

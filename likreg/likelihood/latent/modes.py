@@ -5,7 +5,7 @@ v are the standardised effects. b is a change of the coefficients that REML inte
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +20,6 @@ from likreg.likelihood.regression.predictors import Predictors
 from likreg.numerics.arrays import Array, Floats
 from likreg.numerics.block_cholesky import BlockCholesky
 from likreg.numerics.linalg import ScaledSymmetric
-from likreg.numerics.threads import in_parallel
 
 if TYPE_CHECKING:
     from likreg.likelihood.autodiff.kernel import Kernel
@@ -29,22 +28,6 @@ _LAST_STEP = 1e-10  # after a Newton step with this decrement in every effect, t
 _NO_STEP = 1e-22  # a decrement that is rounding already
 _ROUGH = 1e-4  # of the first step's decrement: what a rough mode may leave
 _SAME_ROOT = 0.05  # the relative change in Lambda within which the last mode's curvature serves for a first step
-
-
-def row_terms(
-    kernel: Kernel, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...]
-) -> list[Array]:
-    """The kernel on any number of rows."""
-    if len(y) <= kernel.size:
-        return kernel(y, etas, columns, orders)
-
-    def of_block(start: int) -> list[Array]:
-        some = slice(start, start + kernel.size)
-        cut = [eta[some] if np.ndim(eta) else eta for eta in etas]
-        return kernel(y[some], cut, {name: column[some] for name, column in columns.items()}, orders)
-
-    blocks = in_parallel(of_block, range(0, len(y), kernel.size))
-    return [np.concatenate(same, axis=-1) for same in zip(*blocks, strict=True)]
 
 
 class Point(NamedTuple):
@@ -142,7 +125,7 @@ class Joint:
 
     def terms(self, etas: Sequence[Array], orders: tuple[int, ...]) -> list[Array]:
         """Each row's derivatives of these orders, times its frequency."""
-        terms = row_terms(self.kernel, self.unweighted.y, etas, self.unweighted.columns, orders)
+        terms = self.kernel(self.unweighted.y, etas, self.unweighted.columns, orders)
         return terms if self.freq is None else [each * self.freq for each in terms]
 
     def moved(self, etas: Sequence[Array], roots: Roots, latent: Floats) -> list[Array]:

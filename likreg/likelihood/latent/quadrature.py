@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from likreg.likelihood.latent.modes import Joint, Mode, row_terms
+from likreg.likelihood.latent.modes import Joint, Mode
 from likreg.numerics.arrays import Floats
 from likreg.numerics.block_cholesky import Blocks, times
 from likreg.numerics.threads import BLOCK_SIZES
@@ -69,7 +69,7 @@ def over_nodes(joint: Joint, mode: Mode, nodes: int) -> Averages:
         moved = joint.columns.added(point.etas, (root @ shift).reshape(count, -1))
         etas = [eta.ravel() if np.ndim(eta) == 2 else np.tile(eta, count) if np.ndim(eta) else eta for eta in moved]
         columns = {name: np.tile(column, count) for name, column in rows.columns.items()}
-        values, slope = row_terms(kernel, np.tile(rows.y, count) if count > 1 else rows.y, etas, columns, (0, 1))
+        values, slope = kernel(np.tile(rows.y, count) if count > 1 else rows.y, etas, columns, (0, 1))
         values, slope, v = values.reshape(count, n), slope.reshape(-1, count, n), shift + point.latent.reshape(q, -1)
         if joint.freq is not None:
             values, slope = values * joint.freq, slope * joint.freq
