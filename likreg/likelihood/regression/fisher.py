@@ -98,7 +98,7 @@ class _Conditionals:
     def at_quantiles(self, q: Iterable[Array]) -> Iterator[list[Floats]]:
         """For each probability, of all rows or of each: `at` its quantile, and whether that is a point mass.
 
-        A quantile may cost dozens of calls of a cdf, and a kernel costs as much on few rows as on many, so they share calls.
+        A quantile takes many calls of a cdf, and a kernel costs as much on few rows as on many, so they share calls.
         """
         remaining, quantile = iter(q), self.family.require("quantile", _PURPOSE)
         values = self.family.values(self.etas, self.columns)

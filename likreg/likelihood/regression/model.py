@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 OfBlock = Callable[[Rows, list[Array]], T]  # a function of a block's rows and of its etas
-_NARROW = 64  # dense columns, up to which one exact information costs less than the passes that it saves
+_NARROW = 32  # dense columns, up to which one exact information costs less than the passes that it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -302,11 +302,12 @@ class Regression(Likelihood):
         if not self.is_large:
             return None
         preconditioners = [predictor.preconditioner for predictor in self.predictors.linear]
+        widest = 2 * _NARROW if self.source.rereads else _NARROW
         return Subsample(
             self.on(self.sample),
             self.sample.n_rows / self.source.n_rows,
             is_representative=not any(each.rests_on_few_rows for each in preconditioners),
-            information_is_cheap=sum(each.n_dense for each in preconditioners) <= _NARROW,
+            information_is_cheap=sum(each.n_dense for each in preconditioners) <= widest,
             passes_are_costly=self.source.rereads,
         )
 
