@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from likreg.errors import ConvergenceError, DataError, listing
+from likreg.errors import ConvergenceError, listing
 from likreg.estimation.smoothness import Criterion
 from likreg.likelihood.constraints import Subspace
 from likreg.likelihood.smooths.conditional import Conditional, Expanded, Summed, conditional_of
@@ -80,10 +80,9 @@ def _at_variances(
 ) -> tuple[Criterion, Floats] | None:
     """The criterion at the first of these variances that gives a mode, and those variances."""
     is_coefficient = np.zeros(len(start), dtype=bool)
-    is_coefficient[np.r_[tuple(predictor.span for predictor in model.regression.predictors.linear)]] = True
+    predictors = model.regression.predictors
+    is_coefficient[np.r_[tuple(predictors.each[k].span for k in predictors.with_coefficients)]] = True
     is_inner = is_coefficient[space.kept]
-    if space.basis[is_coefficient][:, ~is_inner].any() or space.basis[~is_coefficient][:, is_inner].any():
-        raise DataError("With smooths, a cut point cannot be fixed. Put what is known in offset() instead.")
     if not (at := conditional.at(start)).finite:
         return None
     units = np.array([np.abs(at.information.diagonal()[each.span]).max() or 1.0 for each in model.each]) ** -0.5

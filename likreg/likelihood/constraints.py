@@ -91,8 +91,7 @@ class Subspace:
         return full._replace(score=full.score[moving] @ basis, information=information)
 
 
-def main_directions(parameters: ParameterMap, held: Collection[str]) -> Floats:
-    """A basis, (main_size, r), of the changes in the main coordinates that move none of the `held` labels."""
-    size, positions = parameters.main_size, [k for k in range(parameters.n_main) if parameters.labels[k] in held]
-    rows = parameters.jacobian(np.zeros(parameters.size))[positions, :size]
+def free_directions(parameters: ParameterMap, size: int, held: Collection[str]) -> Floats:
+    """A basis, (size, r), of the changes in the first coordinates that move none of the `held` labels."""
+    rows = parameters.jacobian(np.zeros(parameters.size))[[label in held for label in parameters.labels], :size]
     return Subspace.whole(size).where(rows, np.zeros(len(rows))).basis

@@ -304,6 +304,12 @@ class ParameterMap:
         return hidden
 
     @cached_property
+    def is_fixed_effect(self) -> Array:
+        """Which labels are the main formula's coefficients, or the cut points that are its intercepts."""
+        is_main = np.arange(len(self.labels)) < self.n_main
+        return is_main if self.centring is None else is_main | (self.centring.shares != 0)
+
+    @cached_property
     def is_linear(self) -> Array:
         """Which labels' values are linear in the working coordinates."""
         return np.array([isinstance(s, Coefficients) or not s.has_boundary for s in self.segments for _ in s.labels])

@@ -36,7 +36,7 @@ _SAME_HILL = 0.1  # the squared distance, in standard errors, within which a ste
 _STEPS, _HALVINGS = 100, 25
 _UNIDENTIFIED = 1e-6  # an eigenvalue of the scaled information that is within the error of its differences
 _SETTLED = 0.01  # standard errors by which a finer approximation may move an estimate
-_SETTLED_VALUE, _SETTLED_SHARE = 1e-3, 1e-6  # and how far it may move the log-likelihood, absolutely plus relatively
+_SETTLED_VALUE, _SETTLED_BY_ROW = 1e-3, 1e-6  # and how far it may move the log-likelihood, in all plus for each row
 
 
 def approach(likelihood: Unfolding, start: Floats, space: Subspace) -> tuple[Floats, int]:
@@ -85,7 +85,7 @@ def settled(likelihood: Likelihood, start: Floats, space: Subspace) -> tuple[Lik
             break
         at = space.reduce(fine.rough(space.embed(here.theta)))
         move = Quadratic(here.theta, at._replace(score=at.score - here.at.score, information=here.at.information))
-        is_close = abs(at.value - here.at.value) < _SETTLED_VALUE + _SETTLED_SHARE * abs(at.value)
+        is_close = abs(at.value - here.at.value) < _SETTLED_VALUE + _SETTLED_BY_ROW * likelihood.nobs
         if is_close and move.decrement < (_SETTLED / 2) ** 2:
             break
         likelihood = finer

@@ -244,3 +244,28 @@ def test_a_curves_parameter_can_vary_by_group(table):
     for member in (lr.Fit.predict, lr.Fit.influence, lambda fit: fit.residuals("standardized")):
         assert_allclose(member(curve), member(line), rtol=1e-5)
     assert "normality" in curve.check().table.index
+
+
+@pytest.mark.parametrize("formula", ["{} ~ x + (1 | g)", "{} ~ x + s(z)", "{} ~ x + s(z) + (1 | g)"])
+def test_reml_integrates_cut_points_as_it_does_an_intercept(table, formula):
+    data = table.assign(z=np.sin(table.x * 50) + table.y / 4, yes=table.yes * 1, grade=np.digitize(table.y, [-1, 0, 1]))
+    binomial, binary = (lr.fit(formula.format("yes"), data, family, reml=True) for family in ("binomial", "ordinal"))
+    assert_allclose([binary.loglik, binary.se["x"]], [binomial.loglik, binomial.se["x"]], rtol=1e-6)
+    assert_allclose(binary.predict()[1], binomial.predict(), atol=1e-6)
+    near, far = (lr.fit(formula.format("grade"), data.assign(x=data.x + by), "ordinal", reml=True) for by in (0, 2000))
+    assert_allclose([far.loglik, far.se["x"]], [near.loglik, near.se["x"]], rtol=1e-6)
+    assert_allclose(far.predict(), near.predict(), atol=1e-6)
+
+
+def test_a_cut_point_is_tested_by_ml(table):
+    data = table.assign(grade=np.digitize(table.y, [-1, 1]))
+    fits = (lr.fit("grade ~ x + (1 | g)", data, "ordinal", reml=reml, nodes=1) for reml in (True, False))
+    restricted, plain = (fit.test("`0|1` = -1", "lr") for fit in fits)
+    assert restricted.statistic == pytest.approx(plain.statistic, rel=1e-5)
+
+
+def test_the_nodes_do_not_depend_on_the_unit(table):
+    times = np.exp(table.y)
+    fits = [lr.fit("t ~ x + (1 | g)", table.assign(t=times * unit), "weibull") for unit in (1, 1e100)]
+    assert_allclose(fits[1].se, fits[0].se, rtol=1e-6)
+    assert fits[1].loglik + len(table) * np.log(1e100) == pytest.approx(fits[0].loglik, abs=1e-6)

@@ -29,8 +29,8 @@ _BY_ML = "REML cannot compare different coefficients, so the model was refitted 
 
 def for_positions(estimate: Estimate, positions: Iterable[int]) -> tuple[Estimate, str]:
     """The estimate in which to restrict these labels, and a note if it is not the user's own."""
-    n_main = estimate.likelihood.parameters.n_main
-    return for_coefficients(estimate) if any(k < n_main for k in positions) else (estimate, "")
+    is_fixed_effect = estimate.likelihood.parameters.is_fixed_effect
+    return for_coefficients(estimate) if any(is_fixed_effect[k] for k in positions) else (estimate, "")
 
 
 def for_coefficients(estimate: Estimate) -> tuple[Estimate, str]:
@@ -67,10 +67,7 @@ def other_method(one: Likelihood, other: Likelihood) -> str | None:
 
 def _integrated(likelihood: Likelihood) -> frozenset[str] | None:
     """The coefficients that REML integrates out; None under ML."""
-    if (latent := likelihood.latent) is None or not latent.reml:
-        return None
-    main = zip(latent.parameters.labels[: latent.parameters.n_main], latent.parameters.aliased, strict=False)
-    return frozenset(label for label, is_aliased in main if not is_aliased).difference(latent.held)
+    return latent.integrated_labels if (latent := likelihood.latent) is not None and latent.reml else None
 
 
 def alike(small: Estimate, large: Estimate) -> tuple[Estimate, Estimate, list[str]]:

@@ -19,7 +19,7 @@ from likreg.solvers.maximise import Optimum
 
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
     """A row (low, high) for each label."""
-    is_main = np.array([estimate.labels.get_loc(label) < estimate.n_main for label in labels], dtype=bool)
+    is_main = estimate.likelihood.parameters.is_fixed_effect[estimate.shown[estimate.labels.get_indexer(list(labels))]]
     by_ml, note = for_coefficients(estimate) if is_main.any() else (estimate, "")
     if note:
         warn(f"{note} The coefficients' profiles are those of that fit.")

@@ -17,7 +17,7 @@ from likreg.likelihood.absorbed.limits import LeftOut, without_certain_groups
 from likreg.likelihood.absorbed.modes import InnerSolve, Mode, Point
 from likreg.likelihood.absorbed.predictors import Profiled, ProfiledScores
 from likreg.likelihood.absorbed.projection import Projection
-from likreg.likelihood.constraints import Subspace, main_directions
+from likreg.likelihood.constraints import Subspace, free_directions
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.observations import ClusterLabels, Scores
 from likreg.likelihood.protocol import Description, Draw
@@ -115,7 +115,8 @@ class Absorbed(Regression):
     @cached_property
     def joint(self) -> Mode | None:
         """The maximum over the effects and the free main coefficients, with other parameters at their start."""
-        free = main_directions(self.parameters, self.held)
+        held = set(self.parameters.labels[: self.parameters.n_main]).intersection(self.held)
+        free = free_directions(self.parameters, self.parameters.main_size, held)
         free = np.pad(free, ((0, self.parameters.size - len(free)), (0, 0)))
         with quiet_blas_for(self.source.n_rows):
             found = InnerSolve(self.plain, self.factors).mode(self._constant, free)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from likreg.errors import LikregError, NoExpectation
 from likreg.likelihood.batch import MOST_ROWS, Batch, EvaluateBatch
-from likreg.likelihood.constraints import Subspace, main_directions
+from likreg.likelihood.constraints import Subspace, free_directions
 from likreg.likelihood.evaluation import Evaluation
 from likreg.likelihood.latent import batched, units
 from likreg.likelihood.latent.covariance import Cholesky, Spread
@@ -78,14 +79,22 @@ class Mixed(Wrapper):
         return list(map(Spread, self.structure.terms))
 
     @cached_property
-    def _integrated(self) -> tuple[Floats | None, float]:
-        """The main directions that REML integrates over, and the log of their unit's volume over sqrt(2 pi)."""
+    def integrated_labels(self) -> frozenset[str]:
+        """The coefficients and cut points that REML integrates out."""
         parameters = self.regression.parameters
-        if not (self.reml and (basis := main_directions(parameters, self.held)).size):
+        is_integrated = parameters.is_fixed_effect & ~parameters.aliased & self.reml
+        return frozenset(compress(parameters.labels, is_integrated)).difference(self.held)
+
+    @cached_property
+    def _integrated(self) -> tuple[Floats | None, float]:
+        """The directions that REML integrates over, and the log of their unit's volume over sqrt(2 pi)."""
+        parameters = self.regression.parameters
+        labels, size = np.array(parameters.labels), self.regression.predictors.with_cut_points.size
+        is_free = np.isin(labels, list(self.integrated_labels))
+        if not (is_free.any() and (basis := free_directions(parameters, size, set(labels[~is_free]))).size):
             return None, 0.0
-        natural = parameters.jacobian(np.zeros(parameters.size))[: parameters.n_main, : len(basis)] @ basis
-        free = [k for k in range(parameters.n_main) if not (parameters.labels[k] in self.held or parameters.aliased[k])]
-        return basis, np.linalg.slogdet(natural[free])[1] + basis.shape[1] * np.log(2 * np.pi) / 2
+        natural = parameters.jacobian(np.zeros(parameters.size))[is_free, :size] @ basis
+        return basis, np.linalg.slogdet(natural)[1] + basis.shape[1] * np.log(2 * np.pi) / 2
 
     @cached_property
     def integral(self) -> Integral:

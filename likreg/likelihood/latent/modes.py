@@ -73,7 +73,7 @@ class Curvature:
         self.factor = BlockCholesky(roots.pattern, roots.curvature(self.gram))
         self.logdet, self.schur = self.factor.logdet, None
         if (directions := joint.integrated) is not None and not np.isnan(self.logdet):
-            main, rows = joint.predictors.main, joint.unweighted
+            main, rows = joint.predictors.with_cut_points, joint.unweighted
             self.cross = joint.columns.cross(rows, weights, main.each) @ directions
             self.projected = self.factor.solve(scaled := roots.times(self.cross, transposed=True))
             self.information = directions.T @ main.curvature(rows, weights) @ directions - scaled.T @ self.projected
@@ -105,7 +105,7 @@ class Joint:
         freq: The frequencies.
         columns: Z.
         levels: With one factor, the number of each of these rows' levels among all of them.
-        integrated: Under REML, the directions of b in the main working coordinates, as columns.
+        integrated: Under REML, the directions of b in the first working coordinates, as columns.
         last: The last mode, from which the next search starts.
     """
 
@@ -133,7 +133,7 @@ class Joint:
         size = roots.pattern.size
         etas = self.columns.added(etas, roots.times(latent[:size]).T)
         if self.integrated is not None:
-            for k, predictor in enumerate(self.predictors.main.each):
+            for k, predictor in enumerate(self.predictors.with_cut_points.each):
                 change = predictor.jvp(self.unweighted, self.integrated @ latent[size:]).T
                 if predictor.formula is None and latent.ndim > 1:
                     change = np.repeat(change[:, None], len(self.unweighted), axis=1)
@@ -145,7 +145,7 @@ class Joint:
         level_scores = self.columns.transpose_times(gradient)
         score = roots.times(level_scores, transposed=True)
         if self.integrated is not None:
-            score = np.append(score, self.predictors.main.score(self.unweighted, gradient) @ self.integrated)
+            score = np.append(score, self.predictors.with_cut_points.score(self.unweighted, gradient) @ self.integrated)
         return level_scores, score
 
     def at(self, fixed: Sequence[Array], roots: Roots, latent: Floats) -> Point:

@@ -235,6 +235,12 @@ class Predictors:
         """Those that have a formula."""
         return [p for p in self.each if isinstance(p, Linear)]
 
+    @property
+    def with_coefficients(self) -> list[int]:
+        """The places of those that have a formula, and of the cut points, which are the main one's intercepts."""
+        shares = np.zeros(len(self.each)) if self.centring is None else self.centring.shares
+        return [k for k, p in enumerate(self.each) if p.formula is not None or shares[k]]
+
     def of_formula(self, formula: int) -> Linear:
         """The first that takes this formula."""
         return next(p for p in self.linear if p.formula == formula)

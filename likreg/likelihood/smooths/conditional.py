@@ -80,7 +80,7 @@ class Summed(Conditional):
     def gradient(self, theta: Floats, covariance: Floats) -> Floats:
         """That of -tr(V I) / 2, from each row's third derivatives."""
         kernel, predictors = self.regression.kernel, self.regression.predictors
-        varying = [k for k, predictor in enumerate(predictors.each) if predictor.formula is not None]
+        varying = predictors.with_coefficients
 
         def partial_sum(rows: Rows, etas: list[Array]) -> Floats:
             [third] = kernel(rows.y, etas, rows.columns, (3,))
