@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from likreg.numerics.arrays import Array, float64, is_jax
+from likreg.numerics.arrays import Array, float64, in_fixed_lengths, is_jax
 
 # JAX reuses the trace of a jitted helper or a loop's body only under the same value of this. A user's function is
 # traced under a new one. The functions here cannot change, so they go back to the default and keep their traces.
@@ -27,7 +27,16 @@ def on_floats(function: Callable[..., Array]) -> Callable[..., Array]:
             with trace_context(None):
                 return function(*map(_on_device, positional), **{name: _on_device(arg) for name, arg in named.items()})
         with float64(), trace_context(None), jax.ensure_compile_time_eval():
-            return np.array(compiled(*positional, **named))[()]
+            given, structure = jax.tree.flatten((positional, named))
+            if not (shape := np.broadcast_shapes(*map(np.shape, given))) or 0 in shape:
+                return np.array(compiled(*positional, **named))[()]
+
+            def of_block(*columns: Array) -> Array:
+                own, by_name = jax.tree.unflatten(structure, columns)
+                return compiled(*own, **by_name)
+
+            flat = (np.broadcast_to(value, shape).ravel() if value.ndim else value for value in given)
+            return in_fixed_lengths(of_block, *flat).reshape(shape)
 
     return call
 

@@ -79,10 +79,7 @@ def _at_variances(
     model: Smoothed, conditional: Conditional, start: Floats, space: Subspace, tried: Sequence[float] = _FIRST_VARIANCES
 ) -> tuple[Criterion, Floats] | None:
     """The criterion at the first of these variances that gives a mode, and those variances."""
-    is_coefficient = np.zeros(len(start), dtype=bool)
-    predictors = model.regression.predictors
-    is_coefficient[np.r_[tuple(predictors.each[k].span for k in predictors.with_coefficients)]] = True
-    is_inner = is_coefficient[space.kept]
+    is_inner = np.isin(space.kept, model.regression.predictors.coefficients)
     if not (at := conditional.at(start)).finite:
         return None
     units = np.array([np.abs(at.information.diagonal()[each.span]).max() or 1.0 for each in model.each]) ** -0.5
@@ -99,8 +96,7 @@ def _without_curves(model: Smoothed, start: Floats, space: Subspace) -> tuple[Fl
     size = model.regression.parameters.size
     found, more = maximise(model.regression, start[:size], model.straight(space.first(size))), len(start) - size
     is_inside = model.parameters.has_boundary[:size] & (np.abs(found.theta) > _FAR)
-    for predictor in model.regression.predictors.linear:
-        is_inside[predictor.span] = False
+    is_inside[model.regression.predictors.coefficients] = False
     start, separations = np.append(np.where(is_inside, start[:size], found.theta), start[size:]), []
     for each in (boundary for boundary in found.boundaries if boundary.separated is not None):
         held, steps = (np.pad(rows, ((0, 0), (0, more))) for rows in (each.held, each.steps))

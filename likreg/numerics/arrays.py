@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ Floats: TypeAlias = NDArray[Any]  # of float64
 Array: TypeAlias = Any  # a NumPy array, a number, a JAX array or a tracer
 _device: contextvars.ContextVar[Any] = contextvars.ContextVar("device", default="cpu")
 UNCHANGED = contextlib.nullcontext()
+_LENGTHS = (128, 4096)  # that are compiled: few, and short enough for a long series in each row
 
 # glibc keeps freed memory up to twice the largest block that it has freed. Without this one, a pass over some ten
 # thousand rows would give its arrays back to the system, and the next would wait for fresh pages.
@@ -59,3 +60,13 @@ def _in_float64(jax: Any, device: Any) -> Iterator[None]:
             yield
     finally:
         _device.reset(token)
+
+
+def in_fixed_lengths(compiled: Callable[..., Array], *columns: Floats) -> Floats:
+    """A function of each row of these vectors or numbers. It sees few lengths, since JAX compiles for each."""
+    n = max(len(column) for column in columns if column.ndim)
+    size, parts = _LENGTHS[n > 8 * _LENGTHS[0]], []
+    for first in range(0, n, size):
+        rows = slice(first, first + size) if first + size <= n else np.minimum(np.arange(first, first + size), n - 1)
+        parts.append(compiled(*(column[rows] if column.ndim else column for column in columns)))
+    return np.concatenate(parts)[:n]

@@ -9,13 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from likreg.numerics.arrays import Array, Floats, float64
+from likreg.numerics.arrays import Array, Floats, float64, in_fixed_lengths
 from likreg.tracing.program import SCALAR, Program, constants, equations, reused, trace
 from likreg.tracing.replay import replay
 
 _REDUCING = ("reduce_sum", "reduce_prod", "reduce_m", "reduce_or", "reduce_and", "argm", "cum", "sort", "dot_general")
 _MANY = jax.ShapeDtypeStruct((1013,), np.float64)  # a length that no series or table is likely to have
-_BLOCKS = (64, 4096)  # lengths that are compiled: few, and short enough for a long series in each row
 
 
 def over_rows(function: Callable[..., Array], *arguments: Array) -> Array:
@@ -37,13 +36,9 @@ def _mapped(function: Callable[..., Array], *arguments: Array) -> Array:
 
 def in_blocks(program: Program, *columns: Floats) -> Floats:
     """The program's result for each row of these NumPy vectors."""
-    n, compiled = len(columns[0]), reused((program.key, "rows"), lambda: jax.jit(jax.vmap(program.__call__)))
-    size, parts = _BLOCKS[n > 4 * _BLOCKS[0]], [np.empty((0, *program.shape))]
+    compiled = reused((program.key, "rows"), lambda: jax.jit(jax.vmap(program.__call__)))
     with float64(), jax.core.eval_context():
-        for first in range(0, n, size):
-            rows = np.minimum(np.arange(first, first + size), n - 1)
-            parts.append(compiled(*(column[rows] for column in columns)))
-    return np.concatenate(parts)[:n]
+        return in_fixed_lengths(compiled, *columns) if len(columns[0]) else np.empty((0, *program.shape))
 
 
 def reduces_rows(program: Any) -> bool:

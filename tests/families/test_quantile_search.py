@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
+from likreg.dist.calling import on_floats
 from likreg.families.links import as_domain
 from likreg.families.lookup import resolve
 from likreg.families.quantiles import quantile_from
@@ -55,3 +56,13 @@ def test_the_negative_binomial_cdf_keeps_its_digits(y, mu, theta):
         p = mpmath.mpf(theta) / (mpmath.mpf(theta) + mu)
         exact = sum(mpmath.binomial(k + mpmath.mpf(theta) - 1, k) * p**theta * (1 - p) ** k for k in range(y + 1))
     assert resolve("negative_binomial").cdf(y, mu=mu, theta=theta) == pytest.approx(float(exact), rel=1e-12, abs=0)
+
+
+def test_numpy_arguments_of_any_shape_share_two_compilations():
+    shapes = []
+    hypot = on_floats(lambda a, b: shapes.append(a.shape) or (a * a + b * b) ** 0.5)
+    for shape in [(1,), (2, 3), (128,), (600,), (3, 1, 1500), (8192,)]:
+        a = np.random.default_rng(0).normal(size=shape)
+        np.testing.assert_allclose(hypot(a, b=np.arange(shape[-1])), np.hypot(a, np.arange(shape[-1])), strict=True)
+    assert len(shapes) == 2
+    assert hypot(3, 4) == 5 and hypot(np.zeros((0, 2)), 1).shape == (0, 2)

@@ -255,6 +255,9 @@ def test_reml_integrates_cut_points_as_it_does_an_intercept(table, formula):
     near, far = (lr.fit(formula.format("grade"), data.assign(x=data.x + by), "ordinal", reml=True) for by in (0, 2000))
     assert_allclose([far.loglik, far.se["x"]], [near.loglik, near.se["x"]], rtol=1e-6)
     assert_allclose(far.predict(), near.predict(), atol=1e-6)
+    if formula.endswith("s(z)"):
+        of_k = [fit.check().table.statistic["k of s(z)"] for fit in (far, near, binary, binomial)]
+        assert_allclose(of_k[::2], of_k[1::2], rtol=1e-5)
 
 
 def test_a_cut_point_is_tested_by_ml(table):
@@ -266,6 +269,6 @@ def test_a_cut_point_is_tested_by_ml(table):
 
 def test_the_nodes_do_not_depend_on_the_unit(table):
     times = np.exp(table.y)
-    fits = [lr.fit("t ~ x + (1 | g)", table.assign(t=times * unit), "weibull") for unit in (1, 1e100)]
+    fits = [lr.fit("t ~ x + (1 | g)", table.assign(t=times * unit), "gamma", link="log") for unit in (1, 1e100)]
     assert_allclose(fits[1].se, fits[0].se, rtol=1e-6)
     assert fits[1].loglik + len(table) * np.log(1e100) == pytest.approx(fits[0].loglik, abs=1e-6)

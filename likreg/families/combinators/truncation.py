@@ -76,11 +76,16 @@ def truncated(family: str | Family, left: Bound = None, right: Bound = None) -> 
             return seen.require("quantile", "Truncation")(q, **values)  # which works from the logs of the tails
         return base.require("quantile", "Truncation")(before + q * (through - before), **values)
 
+    def given_log_kept(y: Array, /, **values: Array) -> Array:
+        return _log_conditional(base.logpdf(y, **values), values["log kept"], kept(y, values))
+
     def moment(order: int) -> FamilyFunction | None:
         def of_seen(**values: Array) -> Array:
             from likreg.families.combinators.moments import truncated_moments  # which imports JAX
 
-            return truncated_moments(base, replace(seen, quantile=quantile), bounds, values)[order]
+            values["log kept"] = log_kept(values)  # once for each row, and not for each term of its sum
+            summed = replace(seen, logpdf=given_log_kept, quantile=quantile)
+            return truncated_moments(base, summed, bounds, values)[order]
 
         return of_seen if base.mean and (base.discrete or base.atom is None) else None
 

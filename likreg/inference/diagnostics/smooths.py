@@ -55,7 +55,7 @@ def check_smooths(estimate: Estimate, model: Smoothed) -> Findings:
 def _at_draw(estimate: Estimate, model: Smoothed) -> Estimate:
     """A point of the model without its prior, at which the penalised coefficients are drawn and then fixed."""
     space, parameters = estimate.optimum.space, model.parameters
-    is_coefficient = np.isin(space.kept, np.r_[tuple(each.span for each in model.regression.predictors.linear)])
+    is_coefficient = np.isin(space.kept, model.regression.predictors.coefficients)
     root = ScaledSymmetric(estimate.information[is_coefficient][:, is_coefficient]).inverse_root
     root = root * np.sqrt(model.regression.dispersion)
     theta = estimate.theta + space.basis[:, is_coefficient] @ root @ np.random.default_rng(0).standard_normal(len(root))
@@ -90,7 +90,7 @@ def _finer_basis(estimate: Estimate, model: Smoothed, regression: Regression, ea
     precisions[each.span] = _SPANNED**2 * np.abs(information.diagonal()[each.span]).max()
     score[:size] -= precisions * theta
     prior = np.diag(np.pad(precisions, (0, len(score) - size)))
-    free = space.basis[:size, np.isin(space.kept, np.r_[tuple(p.span for p in predictors.linear)])]
+    free = space.basis[:size, np.isin(space.kept, predictors.coefficients)]
     inverse = inverse_within((information + prior)[:size, :size], free)
     efficient = np.hstack([-information[size:, :size] @ inverse, np.eye(len(score) - size)])
     scale = np.sqrt(np.abs(information.diagonal()[size:]))

@@ -147,8 +147,10 @@ def _slope(quantity: Averaged, rows: Rows, settings: Sequence[list[Increment]]) 
 
     def slopes(copies: Rows, etas: list[Floats], z: dict[int, Floats]) -> Floats:
         moves = np.tile(changes, count := len(copies) // len(rows))
-        for k in z:
-            moves[k] += z[k] * np.tile(widening[k], count)
-        return np.einsum("kn,kn...->n...", moves, given.gradient(copies, etas))
+        for j in z:
+            moves[j] += z[j] * np.tile(widening[j], count)
+        if (k := given.predictor) is None:
+            return model.slope(lambda moved: given.at(copies, moved), etas, moves)
+        return moves[k] * given.link.slope(etas[k])
 
     return [quantity.mean(slopes, rows, model.etas(rows), at)]

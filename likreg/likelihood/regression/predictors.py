@@ -241,6 +241,11 @@ class Predictors:
         shares = np.zeros(len(self.each)) if self.centring is None else self.centring.shares
         return [k for k, p in enumerate(self.each) if p.formula is not None or shares[k]]
 
+    @property
+    def coefficients(self) -> Array:
+        """The working coordinates of those `with_coefficients`."""
+        return np.r_[tuple(self.each[k].span for k in self.with_coefficients)]
+
     def of_formula(self, formula: int) -> Linear:
         """The first that takes this formula."""
         return next(p for p in self.linear if p.formula == formula)
