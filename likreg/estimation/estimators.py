@@ -100,6 +100,7 @@ class MaximumLikelihood(Estimator):
         held = by_label(likelihood.parameters, fixed, "fixed")
         likelihood = likelihood.prepared(start, held)
         space = subspace_holding(likelihood.parameters, start, held)
+        _require_finite_integral(likelihood, start, space)
         start = from_least_squares(likelihood, start, space)
         likelihood, start = settled(likelihood, start, space)
         try:
@@ -129,6 +130,7 @@ class MaximumLikelihood(Estimator):
         return self.fit(likelihood, estimate.interior_start() if start is None else start, estimate.fixed)
 
     def refit(self, estimate: Estimate, replicate: Likelihood, start: Floats) -> Estimate:
+        _require_finite_integral(replicate, start, estimate.space)
         objective = self.objective(replicate)
         try:
             optimum = maximise(objective, start, estimate.space)
@@ -144,6 +146,24 @@ class MaximumLikelihood(Estimator):
         if estimate.is_normal and estimate.has_curve and estimate.space.is_whole:  # least squares finds the same maxima
             return partial(_with_information, evaluate, batched_curves(estimate, start))
         return lambda batch: batched_newton(evaluate, Restricted(estimate.objective, estimate.space), start, batch)
+
+
+def _require_finite_integral(likelihood: Likelihood, start: Floats, space: Subspace) -> None:
+    """Refuse REML under separation, which random effects neither cause nor cure."""
+    if (latent := likelihood.latent) is None or not latent.reml or latent.is_linear:
+        return
+    regression, size = latent.regression, latent.structure.n_fixed
+    try:
+        boundaries = maximise(regression, start[:size], space.first(size), supremum=True).boundaries
+    except ConvergenceError:
+        return
+    labels = np.array(regression.parameters.labels)
+    separated = [label for each in boundaries if each.separated is not None for label in labels[each.separated]]
+    if infinite := [label for label in separated if label in latent.integrated_labels]:
+        raise SeparationError(
+            f"REML integrates over {listing(infinite, most=20)}, but some rows are predicted perfectly (separation), "
+            "so that integral is infinite. Use reml=False."
+        )
 
 
 def warn_of_boundaries(likelihood: Likelihood, optimum: Optimum) -> None:

@@ -41,6 +41,7 @@ class Likelihood(ABC):
         nobs: The sum of the frequencies.
         dispersion: What a quasi-likelihood is divided by, so that the solvers' tolerances apply to it; 1 otherwise.
         n_absorbed: How many main coefficients it maximises out, which are estimated and yet no part of theta.
+        trusted_pivot: A smaller squared pivot of its scaled information may be only the error of that information.
         has_observations: False if only the sum l is known, and not its terms l_i.
         arrays: The data, as far as they can tell whether another likelihood is of the same observations.
     """
@@ -49,6 +50,7 @@ class Likelihood(ABC):
     nobs: int
     dispersion: float = 1.0
     n_absorbed: int = 0
+    trusted_pivot: float = 0.0
     has_observations: bool = True
     arrays: Sequence[Array] = ()
 

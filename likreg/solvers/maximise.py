@@ -3,7 +3,7 @@
 1. Choose a start: on large data, a warm start from a subsample; else the one given, made feasible if need be,
    and improved by a `dispersion_step`.
 2. Run Newton's method. Nearly every fit ends here.
-3. If it does not converge, test for separation. Raise it if it leaves nothing to estimate.
+3. If it does not converge, or its curvature is in doubt, test for separation. Raise it if nothing is left to estimate.
 4. Look for a boundary: separation, a parameter going to the limit of its domain, or an active inequality constraint.
    Hold the model there, and go back to step 2 with the other parameters.
 5. Step past what may be an inflection point, or run Newton's method for longer, since the maximum may be far out.
@@ -143,10 +143,11 @@ def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float,
     last = newton(objective, first, at, damping=damping, iterations=1000 if inequalities is None else 40)
     if last.status is Status.MAXIMUM and last.iterate.least_pivot < tol.UNIDENTIFIED:  # it may have started on one
         last = past_inflection(objective, last.iterate) or last
-    if (outcome := _conclusion(objective, last)) is not None:
-        return outcome
+    concluded = _conclusion(objective, last)
+    if isinstance(concluded, _Failure) or (concluded and last.iterate.least_pivot >= likelihood.trusted_pivot):
+        return concluded
 
-    if (outcome := _on_boundary(objective, _separation(objective, last, supremum), supremum)) is not None:
+    if outcome := _on_boundary(objective, _separation(objective, last, supremum), supremum) or concluded:
         return outcome
     # Where the gain is lost in rounding, Newton's step may point the wrong way, and only the walk looks both ways.
     is_lost = last.iterate.decrement < tol.CLEAR_GAIN * rounding(objective, last.iterate)

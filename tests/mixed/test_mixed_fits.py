@@ -272,3 +272,27 @@ def test_the_nodes_do_not_depend_on_the_unit(table):
     fits = [lr.fit("t ~ x + (1 | g)", table.assign(t=times * unit), "gamma", link="log") for unit in (1, 1e100)]
     assert_allclose(fits[1].se, fits[0].se, rtol=1e-6)
     assert fits[1].loglik + len(table) * np.log(1e100) == pytest.approx(fits[0].loglik, abs=1e-6)
+
+
+def separated_at_the_reference(seed):
+    rng, n = np.random.default_rng(seed), 1500
+    g, x, arm = rng.integers(60, size=n), rng.normal(size=n), rng.choice(list("abc"), n, p=[0.1, 0.5, 0.4])
+    y = np.digitize(x / 2 + rng.normal(size=60)[g] + rng.logistic(size=n), [-1, 0, 1]) * (arm != "a")
+    return pd.DataFrame({"y": y, "x": x, "arm": arm, "g": g})
+
+
+@pytest.mark.parametrize("seed", [1, 3, 7])
+def test_separation_along_several_coordinates_gives_the_fit_to_the_other_rows(seed):
+    data = separated_at_the_reference(seed)
+    with pytest.warns(lr.SeparationWarning):
+        fit = lr.fit("y ~ x + arm + (1 | g)", data, "ordinal")
+    rest = lr.fit("y ~ x + arm + (1 | g)", data[data.arm != "a"], "ordinal")
+    assert np.isposinf(fit.coef[["arm[T.b]", "arm[T.c]"]]).all()
+    assert_allclose([fit.coef["x"], fit.se["x"], fit.loglik], [rest.coef["x"], rest.se["x"], rest.loglik], rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["ordinal", "poisson"])
+@pytest.mark.parametrize("terms", ["arm + (1 | g)", "I(arm == 'a') + (1 | g)", "I(arm == 'a')"])
+def test_reml_refuses_separation(family, terms):
+    with pytest.raises(lr.SeparationError, match=r"REML integrates over .*arm.* Use reml=False"):
+        lr.fit(f"y ~ x + {terms}", separated_at_the_reference(0), family, reml=True)

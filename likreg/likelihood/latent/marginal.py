@@ -43,6 +43,7 @@ class Marginal(Unfolding):
     segments: Sequence[Spread]
     constant: float
     errors: Floats
+    trusted_pivot = 1e-4  # along a separation, differences of the score have given pivots of up to 3e-7
 
     def __post_init__(self) -> None:
         vars(self).update(nobs=self.regression.nobs, parameters=self.regression.parameters.followed_by(self.segments))
