@@ -41,7 +41,6 @@ class Likelihood(ABC):
         nobs: The sum of the frequencies.
         dispersion: What a quasi-likelihood is divided by, so that the solvers' tolerances apply to it; 1 otherwise.
         n_absorbed: How many main coefficients it maximises out, which are estimated and yet no part of theta.
-        trusted_pivot: A smaller squared pivot of its scaled information may be only the error of that information.
         has_observations: False if only the sum l is known, and not its terms l_i.
         arrays: The data, as far as they can tell whether another likelihood is of the same observations.
     """
@@ -50,7 +49,6 @@ class Likelihood(ABC):
     nobs: int
     dispersion: float = 1.0
     n_absorbed: int = 0
-    trusted_pivot: float = 0.0
     has_observations: bool = True
     arrays: Sequence[Array] = ()
 
@@ -217,6 +215,10 @@ class Likelihood(ABC):
     def inequalities(self) -> Inequalities | None:
         """The limits on theta outside which the likelihood is undefined; None if there are none."""
         return None
+
+    def doubts_curvature(self, theta: Floats, least_pivot: float) -> bool:
+        """Whether this squared pivot of its scaled information may be only the error of that information."""
+        return False
 
     def separation(self, theta: Floats) -> Separation | None:
         """The exact conditions for an infinite estimate; None if they are not known."""

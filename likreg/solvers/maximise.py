@@ -143,8 +143,9 @@ def _solve(objective: Restricted, first: Floats, at: Evaluation, damping: float,
     last = newton(objective, first, at, damping=damping, iterations=1000 if inequalities is None else 40)
     if last.status is Status.MAXIMUM and last.iterate.least_pivot < tol.UNIDENTIFIED:  # it may have started on one
         last = past_inflection(objective, last.iterate) or last
-    concluded = _conclusion(objective, last)
-    if isinstance(concluded, _Failure) or (concluded and last.iterate.least_pivot >= likelihood.trusted_pivot):
+    if isinstance(concluded := _conclusion(objective, last), _Failure):
+        return concluded
+    if concluded and not likelihood.doubts_curvature(concluded.theta, last.iterate.least_pivot):
         return concluded
 
     if outcome := _on_boundary(objective, _separation(objective, last, supremum), supremum) or concluded:

@@ -17,6 +17,7 @@ from likreg.likelihood.latent.structure import Term
 from likreg.likelihood.protocol import Folded, Separation, Unfolding
 from likreg.likelihood.regression.model import Regression
 from likreg.numerics.arrays import Floats
+from likreg.numerics.linalg import ScaledSymmetric
 from likreg.sources.protocol import Remote
 
 _ZERO = 1e-4  # standard errors: an entry of Lambda this near zero raises the log-likelihood by 5e-9 at most
@@ -24,6 +25,8 @@ _LEAST_START = 0.2  # of one level's standard error: a start nearer to zero woul
 _STEP = 1e-5  # for central differences of the map between coordinates
 _MANY_LEVELS = 100  # with fewer, the likelihood of a variance is far from quadratic, and may have several maxima
 _MANY_ROWS = 20_000  # with more, a second maximum is too rare to pay for other starts
+_CLEAR_PIVOT = 1e-4  # along a separation, differences of the score give squared pivots of up to about 3e-7
+_SINGULAR_PIVOT = 1e-8  # less than the preconditioner leaves in any design
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,6 @@ class Marginal(Unfolding):
     segments: Sequence[Spread]
     constant: float
     errors: Floats
-    trusted_pivot = 1e-4  # along a separation, differences of the score have given pivots of up to 3e-7
 
     def __post_init__(self) -> None:
         vars(self).update(nobs=self.regression.nobs, parameters=self.regression.parameters.followed_by(self.segments))
@@ -84,6 +86,12 @@ class Marginal(Unfolding):
 
     def impossible(self, theta: Floats) -> FirstFew:
         return self.regression.impossible(theta)
+
+    def doubts_curvature(self, theta: Floats, least_pivot: float) -> bool:
+        """The rough information is a plain cross product, so it shows a singularity that differences can hide."""
+        if least_pivot > _CLEAR_PIVOT:
+            return False
+        return ScaledSymmetric(self.rough(theta, True).information).least_pivot < _SINGULAR_PIVOT
 
     def separation(self, theta: Floats) -> Separation | None:
         conditions = self.regression.separation(theta)
