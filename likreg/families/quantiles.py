@@ -9,7 +9,7 @@ from scipy import special
 
 from likreg.families.family import Family, FamilyFunction
 from likreg.families.links import Domain
-from likreg.families.support import at_rows, shape_of
+from likreg.families.support import at_rows, flattened, shape_of
 from likreg.numerics.arrays import Array, Floats
 
 _LARGEST, _LEAST = 1e150, 1e-307  # the furthest y tried, whose square is still finite, and the nearest to zero
@@ -23,8 +23,7 @@ def quantile_from(cdf: FamilyFunction, discrete: bool, span: Domain) -> FamilyFu
 
     def quantile(q: Array, /, **values: Array) -> Floats:
         shape = shape_of(values, q)
-        values = {name: np.broadcast_to(v, shape).ravel() if np.ndim(v) else v for name, v in values.items()}
-        q = np.broadcast_to(q, shape).ravel()
+        q, values = np.broadcast_to(q, shape).ravel(), flattened(values, shape)
         weights = np.broadcast_to(values.get("weights", 1.0), len(q))
         known = np.isfinite(q + sum(np.where(np.isnan(value), np.nan, 0.0) for value in values.values()))
         rows, gaps = np.flatnonzero(known), discrete / weights

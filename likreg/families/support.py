@@ -21,6 +21,11 @@ def at_rows(values: Mapping[str, Array], rows: Array) -> dict[str, Array]:
     return {name: value[rows] if np.ndim(value) else value for name, value in values.items()}
 
 
+def flattened(values: Mapping[str, Array], shape: tuple[int, ...]) -> dict[str, Array]:
+    """The arguments of a family's function with a row for each element of `shape`. A scalar stays one."""
+    return {name: np.broadcast_to(value, shape).ravel() if np.ndim(value) else value for name, value in values.items()}
+
+
 def unweighted(weights: Array) -> bool:
     """Whether `weights` is the plain 1.0 that stands for no weights."""
     return isinstance(weights, float) and weights == 1.0

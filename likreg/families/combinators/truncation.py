@@ -12,7 +12,7 @@ from likreg import dist
 from likreg.families.combinators.common import Bound, Bounds, base_family, modified, recipe_of
 from likreg.families.family import Family, FamilyFunction
 from likreg.families.quantiles import quantile_from
-from likreg.families.support import at_rows
+from likreg.families.support import at_rows, flattened
 from likreg.numerics.arrays import Array, Floats, namespace
 
 _REDRAWS = 20  # rounds of rejection, after which inverting the cdf is the faster
@@ -168,7 +168,7 @@ def _rejection_sampler(base: Family, kept: Callable, quantile: Any) -> FamilyFun
     def sample(rng: np.random.Generator, /, **values: Array) -> Floats:
         draw = base.require("sample", "Simulation")
         y = np.array(draw(rng, **values), dtype=float)
-        flat = {k: np.broadcast_to(v, y.shape).ravel() if np.ndim(v) else v for k, v in values.items()}
+        flat = flattened(values, y.shape)
         draws, rows = y.reshape(-1), np.arange(y.size)
         for attempt in range(_REDRAWS if quantile else 1000 * _REDRAWS):
             of_rows = at_rows(flat, rows)

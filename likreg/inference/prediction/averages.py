@@ -147,10 +147,8 @@ def _slope(quantity: Averaged, rows: Rows, settings: Sequence[list[Increment]]) 
 
     def slopes(copies: Rows, etas: list[Floats], z: dict[int, Floats]) -> Floats:
         moves = np.tile(changes, count := len(copies) // len(rows))
-        for j in z:
-            moves[j] += z[j] * np.tile(widening[j], count)
-        if (k := given.predictor) is None:
-            return model.slope(lambda moved: given.at(copies, moved), etas, moves)
-        return moves[k] * given.link.slope(etas[k])
+        for k in z:
+            moves[k] += z[k] * np.tile(widening[k], count)
+        return given.slope(copies, etas, moves)
 
     return [quantity.mean(slopes, rows, model.etas(rows), at)]

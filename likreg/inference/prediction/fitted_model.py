@@ -307,6 +307,12 @@ class Quantity:
         gradient[self.predictor] = self.link.slope(etas[self.predictor])
         return gradient
 
+    def slope(self, rows: Rows, etas: Sequence[Floats], changes: Floats) -> Floats:
+        """The derivative along each row's `changes` (K, n) in the predictors."""
+        if self.predictor is None:
+            return self.model.slope(lambda moved: self.at(rows, moved), etas, changes)
+        return changes[self.predictor] * self.link.slope(etas[self.predictor])
+
 
 def is_same(moved: Floats, at_theta: Floats) -> Array:
     """Whether one of the model's `steps` leaves a value as it was. A NaN, from 0 / 0 so far out, shows nothing."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from likreg.errors import ConvergenceError, warn
 from likreg.estimation.estimate import Estimate
-from likreg.inference.testing.comparable import for_coefficients
+from likreg.inference.testing.comparable import for_positions
 from likreg.inference.testing.hypothesis import holding
 from likreg.inference.testing.profile_path import Profile
 from likreg.inference.testing.restricted_fit import RestrictedFits
@@ -19,12 +19,13 @@ from likreg.solvers.maximise import Optimum
 
 def profile_intervals(estimate: Estimate, labels: Sequence[str], level: float) -> Floats:
     """A row (low, high) for each label."""
-    is_main = estimate.likelihood.parameters.is_fixed_effect[estimate.shown[estimate.labels.get_indexer(list(labels))]]
-    by_ml, note = for_coefficients(estimate) if is_main.any() else (estimate, "")
+    positions = estimate.shown[estimate.labels.get_indexer(list(labels))]
+    by_ml, note = for_positions(estimate, positions)
     if note:
+        is_fixed_effect = estimate.likelihood.parameters.is_fixed_effect[positions]
         warn(f"{note} The coefficients' profiles are those of that fit.")
         ends = np.empty((len(labels), 2))
-        for fit, some in ((by_ml, is_main), (estimate, ~is_main)):
+        for fit, some in ((by_ml, is_fixed_effect), (estimate, ~is_fixed_effect)):
             ends[some] = profile_intervals(fit, np.array(labels)[some].tolist(), level)
         return ends
     fits, critical, ends = RestrictedFits(estimate), critical_value(level), np.full((len(labels), 2), np.nan)

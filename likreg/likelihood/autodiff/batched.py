@@ -95,7 +95,7 @@ def _in_one_design(likelihood: Regression, batched: BatchedDesign, valued: bool)
     n, size = len(batched.y), batched.size
     grain = 2 ** max(n.bit_length() - 4, 1)
     width = -(-n // grain) * grain
-    kernel = kernel_for(*likelihood.kernel.signature[:3], width)
+    kernel = likelihood.kernel.of_size(width)
 
     def padded(values: Floats, mode: Any = "edge") -> Floats:
         return np.pad(values, [(0, width - n)] + [(0, 0)] * (values.ndim - 1), mode)

@@ -154,7 +154,7 @@ class Kernel:
     def _of_series(self) -> Kernel | None:
         """Where a series in each row dwarfs the cost of a call, the shortest kernel serves every size."""
         is_shortened = self.size > BLOCK_SIZES[0] and not self.sums_constants and self.logpdf.has_series
-        return kernel_for(*self.signature[:3], BLOCK_SIZES[0], self.signature[4]) if is_shortened else None
+        return self.of_size(BLOCK_SIZES[0]) if is_shortened else None
 
     def _of_block(
         self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array], orders: tuple[int, ...]
@@ -168,10 +168,14 @@ class Kernel:
                 results.append(terms[start:stop].reshape(*shape, len(y)))
         return results
 
+    def of_size(self, size: int) -> Kernel:
+        """The same function, for blocks of another length."""
+        return kernel_for(*self.signature[:3], size, self.signature[4])
+
     def for_rows(self, n_rows: int) -> Kernel:
         """Itself or, so that a sample is not padded to the length of an accelerator's blocks, a shorter one."""
         is_wasteful = self.size > _LONG and n_rows <= BLOCK_SIZES[-1]
-        return kernel_for(*self.signature[:3], BLOCK_SIZES[-1], self.signature[4]) if is_wasteful else self
+        return self.of_size(BLOCK_SIZES[-1]) if is_wasteful else self
 
     def check(self, y: Array, etas: Sequence[Array], columns: Mapping[str, Array]) -> None:
         """Refuse a log-density that indexes out of range on these rows."""

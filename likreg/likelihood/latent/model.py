@@ -82,16 +82,18 @@ class Mixed(Wrapper):
     def integrated_labels(self) -> frozenset[str]:
         """The coefficients and cut points that REML integrates out."""
         parameters = self.regression.parameters
-        is_integrated = parameters.is_fixed_effect & ~parameters.aliased & self.reml
+        is_integrated = parameters.is_fixed_effect & ~parameters.aliased
         return frozenset(compress(parameters.labels, is_integrated)).difference(self.held)
 
     @cached_property
     def _integrated(self) -> tuple[Floats | None, float]:
         """The directions that REML integrates over, and the log of their unit's volume over sqrt(2 pi)."""
+        if not (self.reml and self.integrated_labels):
+            return None, 0.0
         parameters = self.regression.parameters
         labels, size = np.array(parameters.labels), self.regression.predictors.with_cut_points.size
         is_free = np.isin(labels, list(self.integrated_labels))
-        if not (is_free.any() and (basis := free_directions(parameters, size, set(labels[~is_free]))).size):
+        if not (basis := free_directions(parameters, size, set(labels[~is_free]))).size:
             return None, 0.0
         natural = parameters.jacobian(np.zeros(parameters.size))[is_free, :size] @ basis
         return basis, np.linalg.slogdet(natural)[1] + basis.shape[1] * np.log(2 * np.pi) / 2

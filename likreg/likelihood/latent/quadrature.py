@@ -52,14 +52,12 @@ def at_mode(mode: Mode) -> Averages:
 
 def over_nodes(joint: Joint, mode: Mode, nodes: int) -> Averages:
     """The nodes are the mode plus R z, where RR' = H^-1. The rows must be sorted by the level of their one factor."""
-    from likreg.likelihood.autodiff.kernel import kernel_for
-
     point, rows, [effects], [codes] = mode.point, joint.unweighted, joint.columns.effects, joint.columns.codes
     (q, levels), n, root = mode.roots.pattern.shapes[0], len(rows), mode.roots.each[0][:, :, 0]
     points, log_weights = hermite_rule(nodes, q)
     kernel, scale = joint.kernel, mode.curvature.factor.root.swapaxes(0, 1)
     if kernel.size < BLOCK_SIZES[-1] and n * len(log_weights) > _FEW_BLOCKS * kernel.size:
-        kernel = kernel_for(*kernel.signature[:3], BLOCK_SIZES[-1])
+        kernel = kernel.of_size(BLOCK_SIZES[-1])
     starts, run = np.searchsorted(codes, np.arange(levels)), max(1, BLOCK_SIZES[-1] // n)
     total, gradient = np.zeros(levels), np.zeros(point.gradient.shape)
     slopes, pull, stretch = np.zeros((q, q, levels)), np.zeros((q, levels)), np.zeros((q, q, levels))
